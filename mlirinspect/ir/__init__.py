@@ -1,0 +1,1 @@
+"""The structure of IR text, in pure Python. Types and attributes are opaque text."""

@@ -1,0 +1,119 @@
+"""The options that all verbs share. They mean the same on the command line and in the API."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import Any, Self, TypedDict
+
+from mlirinspect.errors import InputError, unknown
+from mlirinspect.progress import Progress
+
+StrPath = str | PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Keyword arguments of the verbs that take a source. docs/api.md describes each."""
+
+    pipeline: StrPath | None
+    pass_pipeline: str | None
+    set: Sequence[str]
+    skip: Sequence[str]
+    from_: str | None
+    to: str | None
+    timeout: float | None
+    memory_limit: int | str | None
+    jobs: int | None
+    budget: float | None
+    output: StrPath | None
+    force: bool
+    task: str | None
+    seq_len: int | None
+    dynamic: Sequence[str] | str
+    attention_mask: bool
+    trust_remote_code: bool
+    kwargs: Mapping[str, Any] | None
+    dynamic_shapes: Any
+    progress: Progress
+
+
+def given(options: Options) -> Options:
+    """Check the options' names, and drop those that were left at "not given"."""
+    for name in options:
+        if name not in Options.__annotations__:
+            raise unknown("option", name, Options.__annotations__)
+    chosen: Any = {
+        name: value for name, value in options.items() if not _is_blank(value)
+    }
+    for name in ("timeout", "jobs", "budget", "seq_len"):
+        if not chosen.get(name, 1) > 0:
+            raise InputError(
+                f"--{name.replace('_', '-')} must be more than 0, not {chosen[name]}"
+            )
+    if "memory_limit" in chosen:
+        chosen["memory_limit"] = parse_size(chosen["memory_limit"])
+    for name in ("set", "skip", "dynamic"):
+        if name in chosen:
+            value = chosen[name]
+            chosen[name] = (value,) if isinstance(value, str) else tuple(value)
+    checked: Options = chosen
+    return checked
+
+
+def _is_blank(value: object) -> bool:
+    return (
+        value is None
+        or value is False
+        or (isinstance(value, list | tuple) and not value)
+    )
+
+
+def parse_size(size: int | str) -> int:
+    """Read a size such as 4G, 512MiB or a number of bytes."""
+    match = re.fullmatch(
+        r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(size).strip().lower()
+    )
+    amount = (
+        int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    )
+    if amount < 1 << 20:
+        raise InputError(
+            f"'{size}' is not a memory limit", "Write it with a unit: 4G or 512M."
+        )
+    return amount
+
+
+@dataclass(frozen=True)
+class _Group:
+    @classmethod
+    def chosen_in(cls, options: Options) -> dict[str, Any]:
+        names = {field.name for field in fields(cls)}
+        return {name: value for name, value in options.items() if name in names}
+
+    @classmethod
+    def pick(cls, options: Options) -> Self:
+        return cls(**cls.chosen_in(options))
+
+
+@dataclass(frozen=True)
+class ModelOptions(_Group):
+    """How a Hugging Face model and its example inputs are built."""
+
+    task: str | None = None
+    seq_len: int = 128
+    dynamic: tuple[str, ...] = ()
+    attention_mask: bool = False
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class LoweringOptions(_Group):
+    """Which passes run, and under what limits. A run keeps these for when it is lowered again."""
+
+    set: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    from_: str | None = None
+    to: str | None = None
+    timeout: float = 120.0
+    memory_limit: int | None = None
+    """In bytes. None stands for half of the machine's memory."""

@@ -1,0 +1,21 @@
+"""Pipelines as data: the text of passes, stages, and the TOML files that list them."""
+
+from mlirinspect.pipeline.files import (
+    DEFAULT_PIPELINE,
+    load_pipeline,
+    shipped_pipelines,
+)
+from mlirinspect.pipeline.passes import Pass, parse_passes, pipeline_text
+from mlirinspect.pipeline.stages import SOURCE_STAGE, Pipeline, Stage
+
+__all__ = [
+    "DEFAULT_PIPELINE",
+    "SOURCE_STAGE",
+    "Pass",
+    "Pipeline",
+    "Stage",
+    "load_pipeline",
+    "parse_passes",
+    "pipeline_text",
+    "shipped_pipelines",
+]

@@ -1,0 +1,98 @@
+"""MLIR's textual pass pipelines, read into single passes and written back."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from mlirinspect.errors import InputError
+
+_ROOT = "builtin.module"
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
+_ELEMENT = re.compile(r"([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?", re.DOTALL)
+_MAX_NESTING = 50
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One pass, or a named pipeline that the toolchain has yet to expand."""
+
+    name: str
+    options: tuple[str, ...] = ()
+    """Each as `key=value`, or a bare `key`."""
+    anchors: tuple[str, ...] = ()
+    """The ops that it is nested under, outermost first, without the module itself."""
+    stage: str = ""
+
+    @property
+    def text(self) -> str:
+        """As in `func.func(canonicalize{top-down=false})`."""
+        return _nest([self], 0)
+
+    def with_option(self, key: str, value: str) -> "Pass":
+        others = (option for option in self.options if option.partition("=")[0] != key)
+        return replace(self, options=(*others, f"{key}={value}"))
+
+
+def parse_passes(text: str) -> tuple[Pass, ...]:
+    """Read a pipeline, with or without `builtin.module(...)` around it."""
+    elements = _split(text, ",")
+    whole = _ELEMENT.fullmatch(elements[0]) if len(elements) == 1 else None
+    if whole and whole[1] == _ROOT and whole[2] is not None:
+        text = whole[2]
+    return tuple(_flatten(text, ()))
+
+
+def pipeline_text(passes: Iterable[Pass]) -> str:
+    """Write passes as one pipeline that any `mlir-opt` takes."""
+    return f"{_ROOT}({_nest(passes, 0)})"
+
+
+def _flatten(text: str, anchors: tuple[str, ...]) -> Iterator[Pass]:
+    for element in _split(text, ","):
+        match = _ELEMENT.fullmatch(element)
+        if not match or len(anchors) > _MAX_NESTING:
+            raise _malformed(element, "it is neither a pass nor a nested pipeline")
+        name, nested, options = match.groups()
+        if nested is None:
+            yield Pass(name, tuple(_split(options or "", " \t\r\n")), anchors)
+        else:
+            yield from _flatten(nested, (*anchors, name))
+
+
+def _split(text: str, separators: str) -> list[str]:
+    """Split where no bracket or quote is open."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token in "({") - (token in ")}")
+        if depth < 0:
+            break
+        if depth == 0 and token in separators:
+            parts.append("")
+        else:
+            parts[-1] += token
+    if depth:
+        raise _malformed(text, "its brackets do not match")
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _nest(passes: Iterable[Pass], depth: int) -> str:
+    parts = []
+    for anchor, group in groupby(passes, lambda each: each.anchors[depth : depth + 1]):
+        if anchor:
+            parts.append(f"{anchor[0]}({_nest(group, depth + 1)})")
+        else:
+            parts += [
+                f"{each.name}{{{' '.join(each.options)}}}"
+                if each.options
+                else each.name
+                for each in group
+            ]
+    return ",".join(parts)
+
+
+def _malformed(text: str, why: str) -> InputError:
+    return InputError(
+        f"cannot read the pass pipeline '{text[:200]}': {why}",
+        "Write it as in 'builtin.module(func.func(canonicalize{top-down=false}),cse)'.",
+    )

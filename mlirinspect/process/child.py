@@ -1,0 +1,166 @@
+"""A child process that is watched for time and memory, and that never outlives us."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from mlirinspect.errors import SetupError
+from mlirinspect.failure import Kind
+from mlirinspect.process import reaper
+from mlirinspect.process.ending import Ending
+
+_POLL_SECONDS = 0.05
+_KEPT_OUTPUT_BYTES = 256 << 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 120.0
+    memory: int | None = None
+    """Resident bytes; None stands for half of the machine's memory.
+
+    A cap on address space would not do: it kills a healthy JIT, and hides why a runaway ended.
+    """
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.memory or psutil.virtual_memory().total // 2
+
+
+class LimitReached(Exception):
+    """The child was killed for it."""
+
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(ending.description)
+        self.ending = ending
+
+
+class Child:
+    """Runs in its own session, so that Ctrl-C reaches only us and is not taken for a crash."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        stdin: int | IO[bytes] = subprocess.PIPE,
+        stdout: int | IO[bytes] = subprocess.PIPE,
+        environment: Mapping[str, str] | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        try:
+            self.process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                env={**os.environ, **(environment or {})},
+                cwd=folder,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SetupError(f"cannot start {command[0]}: {error.strerror}") from None
+        reaper.watch(self.process.pid)
+        self._killed = False
+        self._head, self._tail = bytearray(), bytearray()
+        self._drain = threading.Thread(target=self._keep_stderr, daemon=True)
+        self._drain.start()
+
+    def wait_until(self, ready: Callable[[float], bool], limits: Limits) -> None:
+        """Call `ready(seconds to wait)` until it holds, or a limit is reached."""
+        deadline = time.monotonic() + limits.seconds
+        while not ready(_POLL_SECONDS):
+            if time.monotonic() > deadline:
+                ending = Ending(
+                    f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT
+                )
+            elif self._resident_bytes() > limits.memory_bytes:
+                size = f"{limits.memory_bytes >> 20:,} MB"
+                ending = Ending(f"used more than {size} of memory", Kind.MEMORY)
+            else:
+                continue
+            self.kill()
+            raise LimitReached(ending)
+
+    def has_ended(self, seconds: float) -> bool:
+        # The end of stderr wakes us at once, where Popen.wait would sleep and poll.
+        self._drain.join(seconds)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(0 if self._drain.is_alive() else seconds)
+        return self.process.returncode is not None
+
+    def take_stderr(self) -> str:
+        """What it wrote since the last call. Of a flood, only the start and the end are kept."""
+        head, tail = self._head, self._tail
+        self._head, self._tail = bytearray(), bytearray()
+        return (head + tail).decode(errors="replace")
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed = True
+            reaper.kill_group(self.process.pid)
+            self.process.wait()
+            reaper.forget(self.process.pid)
+            self._drain.join(1)
+
+    def _keep_stderr(self) -> None:
+        assert self.process.stderr
+        with self.process.stderr as stream:
+            while chunk := os.read(stream.fileno(), 1 << 16):
+                if len(self._head) < _KEPT_OUTPUT_BYTES:
+                    self._head += chunk
+                else:
+                    self._tail = (self._tail + chunk)[-_KEPT_OUTPUT_BYTES:]
+
+    def _resident_bytes(self) -> int:
+        try:
+            root = psutil.Process(self.process.pid)
+            return max(
+                each.memory_info().rss
+                for each in (root, *root.children(recursive=True))
+            )
+        except psutil.Error:
+            return 0
+
+
+@dataclass(frozen=True)
+class Finished:
+    ending: Ending
+    stdout: bytes
+    stderr: str
+
+
+def run_program(
+    command: Sequence[str],
+    limits: Limits,
+    *,
+    stdin: bytes = b"",
+    environment: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+) -> Finished:
+    """Run a program to its end, or to a limit."""
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as sink:
+        source.write(stdin)
+        source.seek(0)
+        child = Child(
+            command, stdin=source, stdout=sink, environment=environment, folder=folder
+        )
+        ending = None
+        try:
+            child.wait_until(child.has_ended, limits)
+        except LimitReached as reached:
+            ending = reached.ending
+        finally:
+            child.kill()
+        stderr = child.take_stderr()
+        sink.seek(0)
+        ending = ending or Ending.from_status(child.process.returncode, stderr)
+        return Finished(ending, sink.read(), stderr)

@@ -1,0 +1,21 @@
+"""How long-running work tells a user interface what it is doing."""
+
+from pathlib import Path
+
+from mlirinspect.blocker import Blocker
+
+
+class Progress:
+    """Hears nothing by default. Its methods may be called from any thread."""
+
+    def status(self, message: str, done: int = 0, total: int = 0) -> None:
+        """The work now under way, and how far it has come if that is known."""
+
+    def started(self, run: Path) -> None:
+        """The source is imported. From here on the run opens, whatever happens."""
+
+    def note(self, message: str) -> None:
+        """Something that the user should read, such as what was mended in a source."""
+
+    def culprit(self, blocker: Blocker) -> None:
+        """The op that stopped the run is known; the search for the others goes on."""

@@ -1,0 +1,17 @@
+"""The run folder: its format, its writer and its reader. docs/run-format.md describes it."""
+
+from mlirinspect.run.format import Manifest, Provenance, StepRecord
+from mlirinspect.run.reader import Run, Step, is_run
+from mlirinspect.run.writer import RunWriter, save_findings, write_atomically
+
+__all__ = [
+    "Manifest",
+    "Provenance",
+    "Run",
+    "RunWriter",
+    "Step",
+    "StepRecord",
+    "is_run",
+    "save_findings",
+    "write_atomically",
+]

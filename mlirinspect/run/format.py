@@ -1,0 +1,68 @@
+"""The files of a run, and the records in them.
+
+Released runs must always open: give a new field a default, and never rename or remove one.
+Any other change needs a new `VERSION` and a migration in the reader.
+"""
+
+from dataclasses import dataclass, field
+
+from mlirinspect.failure import Diagnostic, Failure
+from mlirinspect.options import LoweringOptions
+from mlirinspect.origin import Origin
+from mlirinspect.pipeline import Pipeline
+
+FORMAT = "mlirinspect-run"
+VERSION = 1
+
+MANIFEST = "run.json"
+STEPS = "steps.jsonl"
+SNAPSHOTS = "snapshots"
+SOURCE = "source.mlirbc"
+ORIGINS = "origins.json.zst"
+FINDINGS = "findings.json"
+REPROS = "repros"
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: str
+    version: int
+    name: str
+    source: str
+    command: str
+    created: str
+    versions: dict[str, str]
+    pipeline: Pipeline
+    """As written, with all its stages: what is reused when the run is lowered again."""
+    options: LoweringOptions
+    plan: Pipeline | None = None
+    """The stages to go through, expanded into single passes. None if the import failed."""
+    complete: bool = False
+    failure: Failure | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    index: int
+    stage: str
+    pass_name: str | None
+    pass_text: str | None
+    """With its nesting and options, as in `func.func(cse)`."""
+    seconds: float
+    snapshot: str
+    """A file name in `snapshots/`. A pass that left no IR repeats the snapshot that went in."""
+    changed: bool
+    op_counts: dict[str, int]
+    diagnostics: tuple[Diagnostic, ...] = ()
+    diagnostics_dropped: int = 0
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Provenance:
+    origins: tuple[Origin, ...] = ()
+    """Indexed by id."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of the model's Python files, by the names that origins use."""

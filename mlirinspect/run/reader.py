@@ -1,0 +1,192 @@
+"""Opens a run. This needs neither torch nor a compiler."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+from mlirinspect.blocker import Blocker, Findings
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.failure import Failure
+from mlirinspect.origin import Origin
+from mlirinspect.run import format
+from mlirinspect.run.format import Manifest, Provenance, StepRecord
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class _Stamp:
+    format: str
+    version: int
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        stamp = msgspec.json.decode(
+            (folder / format.MANIFEST).read_bytes(), type=_Stamp
+        )
+    except (OSError, ValueError, msgspec.DecodeError):
+        return False
+    return stamp.format == format.FORMAT
+
+
+@dataclass(frozen=True, repr=False)
+class Step(StepRecord):
+    """One pass applied once, and the IR after it. Step 0 is the source."""
+
+    _run: "Run" = field(kw_only=True, compare=False)
+
+    @property
+    def ir(self) -> str:
+        """The snapshot, with locations and without weights."""
+        return self._run.read(f"{format.SNAPSHOTS}/{self.snapshot}").decode()
+
+    @property
+    def ops(self) -> int:
+        return sum(self.op_counts.values())
+
+    @property
+    def title(self) -> str:
+        return self.pass_name or "source"
+
+    def __repr__(self) -> str:
+        return f"<Step {self.index}: {self.title}, {self.ops} ops>"
+
+
+class Run:
+    """The steps, findings and report of one lowering, as they were when it was opened."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        if not is_run(self.path):
+            what = "is not a run" if self.path.exists() else "does not exist"
+            runs = (str(each) for each in self.path.parent.glob("*") if is_run(each))
+            hint = suggest(str(path), runs) or "`mlirinspect lower SOURCE` makes one."
+            raise InputError(f"{path} {what}", hint)
+        version = self._decode(format.MANIFEST, _Stamp).version
+        if version > format.VERSION:
+            raise InputError(
+                f"{path} has format {version}, and this mlirinspect reads up to {format.VERSION}",
+                "Upgrade mlirinspect.",
+            )
+        self.manifest = self._decode(format.MANIFEST, Manifest)
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def status(self) -> str:
+        """`lowered`, `failed`, or `incomplete` if the lowering was cut short."""
+        if not self.manifest.complete:
+            return "incomplete"
+        return "failed" if self.failure else "lowered"
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.manifest.failure
+
+    @property
+    def report(self) -> Path:
+        return self.path / format.REPORT
+
+    @property
+    def source_file(self) -> Path:
+        return self.path / format.SOURCE
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        if not (self.path / format.STEPS).exists():
+            return ()
+        # A line without its newline was cut off.
+        *lines, _ = self.read(format.STEPS).split(b"\n")
+        records = (self._decode(format.STEPS, StepRecord, line) for line in lines)
+        return tuple(Step(**vars(record), _run=self) for record in records)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        stored = (self.path / format.ORIGINS).exists()
+        return self._decode(format.ORIGINS, Provenance) if stored else Provenance()
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return self.provenance.origins
+
+    @cached_property
+    def findings(self) -> Findings:
+        stored = (self.path / format.FINDINGS).exists()
+        return self._decode(format.FINDINGS, Findings) if stored else Findings()
+
+    @property
+    def blockers(self) -> tuple[Blocker, ...]:
+        return self.findings.blockers
+
+    def step(self, name: int | str) -> Step:
+        """By number, by stage (its last step), or by pass (`canonicalize:2` for its second use)."""
+        name = str(name)
+        if not self.steps:
+            raise InputError(
+                f"{self.path} has no steps", "Its source was never imported."
+            )
+        if name.removeprefix("-").isdecimal():
+            if not -len(self.steps) <= int(name) < len(self.steps):
+                last = len(self.steps) - 1
+                raise InputError(
+                    f"{self.path} has no step {name}", f"Its steps are 0 to {last}."
+                )
+            return self.steps[int(name)]
+        if in_stage := [step for step in self.steps if step.stage == name]:
+            return in_stage[-1]
+        pass_name, _, nth = name.partition(":")
+        uses = [step for step in self.steps if step.pass_name == pass_name]
+        if not uses:
+            known = (word for step in self.steps for word in (step.stage, step.title))
+            hint = (
+                suggest(name, known)
+                or f"`mlirinspect show {self.path}` lists the steps."
+            )
+            raise InputError(f"{self.path} has no stage or pass '{name}'", hint)
+        if len(uses) == 1 and not nth:
+            return uses[0]
+        if nth.isdecimal() and 1 <= int(nth) <= len(uses):
+            return uses[int(nth) - 1]
+        raise InputError(
+            f"'{pass_name}' ran at steps {', '.join(str(step.index) for step in uses)}",
+            f"Give the step's number, or {pass_name}:1 to {pass_name}:{len(uses)}.",
+        )
+
+    def read(self, name: str) -> bytes:
+        """A file of the run, unpacked. Runs get passed around, so a name may not lead outside."""
+        file = self.path / name
+        if not file.resolve().is_relative_to(self.path.resolve()):
+            raise self._damaged(name, "it lies outside the run")
+        try:
+            data = file.read_bytes()
+            return zstandard.decompress(data) if file.suffix == ".zst" else data
+        except OSError as error:
+            raise self._damaged(name, error.strerror) from None
+        except zstandard.ZstdError as error:
+            raise self._damaged(name, error) from None
+
+    def _decode(
+        self, name: str, record: type[Record], data: bytes | None = None
+    ) -> Record:
+        try:
+            return msgspec.json.decode(
+                self.read(name) if data is None else data, type=record
+            )
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self._damaged(name, error) from None
+
+    def _damaged(self, name: str, why: object) -> InputError:
+        return InputError(
+            f"{self.path / name} is damaged: {why}", "Lower the source again."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.status}>"

@@ -42,14 +42,10 @@ def given(options: Options) -> Options:
     for name in options:
         if name not in Options.__annotations__:
             raise unknown("option", name, Options.__annotations__)
-    chosen: Any = {
-        name: value for name, value in options.items() if not _is_blank(value)
-    }
+    chosen: Any = {name: value for name, value in options.items() if not _is_blank(value)}
     for name in ("timeout", "jobs", "budget", "seq_len"):
         if not chosen.get(name, 1) > 0:
-            raise InputError(
-                f"--{name.replace('_', '-')} must be more than 0, not {chosen[name]}"
-            )
+            raise InputError(f"--{name.replace('_', '-')} must be more than 0, not {chosen[name]}")
     if "memory_limit" in chosen:
         chosen["memory_limit"] = parse_size(chosen["memory_limit"])
     for name in ("set", "skip", "dynamic"):
@@ -61,25 +57,15 @@ def given(options: Options) -> Options:
 
 
 def _is_blank(value: object) -> bool:
-    return (
-        value is None
-        or value is False
-        or (isinstance(value, list | tuple) and not value)
-    )
+    return value is None or value is False or (isinstance(value, list | tuple) and not value)
 
 
 def parse_size(size: int | str) -> int:
     """Read a size such as 4G, 512MiB or a number of bytes."""
-    match = re.fullmatch(
-        r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(size).strip().lower()
-    )
-    amount = (
-        int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
-    )
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(size).strip().lower())
+    amount = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
     if amount < 1 << 20:
-        raise InputError(
-            f"'{size}' is not a memory limit", "Write it with a unit: 4G or 512M."
-        )
+        raise InputError(f"'{size}' is not a memory limit", "Write it with a unit: 4G or 512M.")
     return amount
 
 

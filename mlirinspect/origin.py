@@ -57,9 +57,7 @@ def public_path(path: str) -> str:
     if not _ABSOLUTE.match(path):
         return path
     here = Path.cwd()
-    if here != Path(here.anchor) and PurePosixPath(path).is_relative_to(
-        here.as_posix()
-    ):
+    if here != Path(here.anchor) and PurePosixPath(path).is_relative_to(here.as_posix()):
         return str(PurePosixPath(path).relative_to(here.as_posix()))
     return PurePosixPath(path).name
 

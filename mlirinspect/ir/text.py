@@ -14,9 +14,7 @@ _OP_NAME = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 # Custom syntax leaves out the dialect of these.
-_FULL_NAMES = {
-    name: f"func.{name}" for name in ("return", "call", "call_indirect", "constant")
-} | {
+_FULL_NAMES = {name: f"func.{name}" for name in ("return", "call", "call_indirect", "constant")} | {
     "module": "builtin.module",
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
@@ -58,13 +56,9 @@ def without_empty_metadata(text: str) -> str:
 
 def strip_locations(text: str, *, keep_lines: bool = False) -> str:
     """The text without locations. With `keep_lines`, every op stays on its line."""
-    text = _SIMPLE_LOCATION.sub(
-        "", LOCATION_ALIAS.sub("\n" if keep_lines else "", text)
-    )
+    text = _SIMPLE_LOCATION.sub("", LOCATION_ALIAS.sub("\n" if keep_lines else "", text))
     lines = text.split("\n")
-    return "\n".join(
-        split_locations(line)[0] if "loc(" in line else line for line in lines
-    )
+    return "\n".join(split_locations(line)[0] if "loc(" in line else line for line in lines)
 
 
 def split_locations(line: str) -> tuple[str, list[str]]:

@@ -1,10 +1,6 @@
 """Pipelines as data: the text of passes, stages, and the TOML files that list them."""
 
-from mlirinspect.pipeline.files import (
-    DEFAULT_PIPELINE,
-    load_pipeline,
-    shipped_pipelines,
-)
+from mlirinspect.pipeline.files import DEFAULT_PIPELINE, load_pipeline, shipped_pipelines
 from mlirinspect.pipeline.passes import Pass, parse_passes, pipeline_text
 from mlirinspect.pipeline.stages import SOURCE_STAGE, Pipeline, Stage
 

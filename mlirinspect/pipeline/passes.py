@@ -83,9 +83,7 @@ def _nest(passes: Iterable[Pass], depth: int) -> str:
             parts.append(f"{anchor[0]}({_nest(group, depth + 1)})")
         else:
             parts += [
-                f"{each.name}{{{' '.join(each.options)}}}"
-                if each.options
-                else each.name
+                f"{each.name}{{{' '.join(each.options)}}}" if each.options else each.name
                 for each in group
             ]
     return ",".join(parts)

@@ -38,9 +38,7 @@ class Pipeline:
     @property
     def passes(self) -> tuple[Pass, ...]:
         return tuple(
-            replace(each, stage=stage.name)
-            for stage in self.stages
-            for each in stage.passes
+            replace(each, stage=stage.name) for stage in self.stages for each in stage.passes
         )
 
     def position(self, stage: str) -> int:
@@ -51,9 +49,7 @@ class Pipeline:
 
     def between(self, start: str, target: str | None) -> "Pipeline":
         """The stages after `start`, up to `target`: by default `llvm`, or else the last."""
-        target = target or (
-            "llvm" if "llvm" in self.stage_names else self.stage_names[-1]
-        )
+        target = target or ("llvm" if "llvm" in self.stage_names else self.stage_names[-1])
         first, last = self.position(start), self.position(target)
         if first > last:
             raise InputError(
@@ -66,7 +62,4 @@ class Pipeline:
         """The earliest stage that ops of these dialects belong to."""
         if SOURCE_STAGE in dialects:
             return SOURCE_STAGE
-        return next(
-            (s.name for s in self.stages if any(d in dialects for d in s.dialects)),
-            None,
-        )
+        return next((s.name for s in self.stages if any(d in dialects for d in s.dialects)), None)

@@ -79,9 +79,7 @@ class Child:
         deadline = time.monotonic() + limits.seconds
         while not ready(_POLL_SECONDS):
             if time.monotonic() > deadline:
-                ending = Ending(
-                    f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT
-                )
+                ending = Ending(f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT)
             elif self._resident_bytes() > limits.memory_bytes:
                 size = f"{limits.memory_bytes >> 20:,} MB"
                 ending = Ending(f"used more than {size} of memory", Kind.MEMORY)
@@ -123,10 +121,7 @@ class Child:
     def _resident_bytes(self) -> int:
         try:
             root = psutil.Process(self.process.pid)
-            return max(
-                each.memory_info().rss
-                for each in (root, *root.children(recursive=True))
-            )
+            return max(each.memory_info().rss for each in (root, *root.children(recursive=True)))
         except psutil.Error:
             return 0
 
@@ -150,9 +145,7 @@ def run_program(
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as sink:
         source.write(stdin)
         source.seek(0)
-        child = Child(
-            command, stdin=source, stdout=sink, environment=environment, folder=folder
-        )
+        child = Child(command, stdin=source, stdout=sink, environment=environment, folder=folder)
         ending = None
         try:
             child.wait_until(child.has_ended, limits)

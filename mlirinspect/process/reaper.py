@@ -28,9 +28,7 @@ def kill_group(pid: int) -> None:
     """Kill a child that leads its own session, and whatever it started."""
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
-            subprocess.run(
-                ["taskkill", "/f", "/t", "/pid", str(pid)], capture_output=True
-            )
+            subprocess.run(["taskkill", "/f", "/t", "/pid", str(pid)], capture_output=True)
         else:
             os.killpg(pid, signal.SIGKILL)
 

@@ -27,9 +27,7 @@ class _Stamp:
 
 def is_run(folder: Path) -> bool:
     try:
-        stamp = msgspec.json.decode(
-            (folder / format.MANIFEST).read_bytes(), type=_Stamp
-        )
+        stamp = msgspec.json.decode((folder / format.MANIFEST).read_bytes(), type=_Stamp)
     except (OSError, ValueError, msgspec.DecodeError):
         return False
     return stamp.format == format.FORMAT
@@ -130,15 +128,11 @@ class Run:
         """By number, by stage (its last step), or by pass (`canonicalize:2` for its second use)."""
         name = str(name)
         if not self.steps:
-            raise InputError(
-                f"{self.path} has no steps", "Its source was never imported."
-            )
+            raise InputError(f"{self.path} has no steps", "Its source was never imported.")
         if name.removeprefix("-").isdecimal():
             if not -len(self.steps) <= int(name) < len(self.steps):
                 last = len(self.steps) - 1
-                raise InputError(
-                    f"{self.path} has no step {name}", f"Its steps are 0 to {last}."
-                )
+                raise InputError(f"{self.path} has no step {name}", f"Its steps are 0 to {last}.")
             return self.steps[int(name)]
         if in_stage := [step for step in self.steps if step.stage == name]:
             return in_stage[-1]
@@ -146,10 +140,7 @@ class Run:
         uses = [step for step in self.steps if step.pass_name == pass_name]
         if not uses:
             known = (word for step in self.steps for word in (step.stage, step.title))
-            hint = (
-                suggest(name, known)
-                or f"`mlirinspect show {self.path}` lists the steps."
-            )
+            hint = suggest(name, known) or f"`mlirinspect show {self.path}` lists the steps."
             raise InputError(f"{self.path} has no stage or pass '{name}'", hint)
         if len(uses) == 1 and not nth:
             return uses[0]
@@ -173,20 +164,14 @@ class Run:
         except zstandard.ZstdError as error:
             raise self._damaged(name, error) from None
 
-    def _decode(
-        self, name: str, record: type[Record], data: bytes | None = None
-    ) -> Record:
+    def _decode(self, name: str, record: type[Record], data: bytes | None = None) -> Record:
         try:
-            return msgspec.json.decode(
-                self.read(name) if data is None else data, type=record
-            )
+            return msgspec.json.decode(self.read(name) if data is None else data, type=record)
         except (ValueError, msgspec.DecodeError) as error:
             raise self._damaged(name, error) from None
 
     def _damaged(self, name: str, why: object) -> InputError:
-        return InputError(
-            f"{self.path / name} is damaged: {why}", "Lower the source again."
-        )
+        return InputError(f"{self.path / name} is damaged: {why}", "Lower the source again.")
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.status}>"

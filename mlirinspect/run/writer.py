@@ -83,12 +83,8 @@ class RunWriter:
                 hint = "Add --force to replace it, or choose another folder with -o."
                 raise InputError(f"{output} already holds a run", hint)
             # Renaming needs the folder's own name: not that of a link to it, nor ".".
-            self._replaces = (
-                output.resolve() if output.is_symlink() or not output.name else output
-            )
-            staging = Path(
-                tempfile.mkdtemp(prefix=".replacing-", dir=self._replaces.parent)
-            )
+            self._replaces = output.resolve() if output.is_symlink() or not output.name else output
+            staging = Path(tempfile.mkdtemp(prefix=".replacing-", dir=self._replaces.parent))
             shutil.copymode(output, staging)
             return staging
         self._existed = output.exists()
@@ -99,17 +95,13 @@ class RunWriter:
             output.mkdir(parents=True, exist_ok=True)
         except (NotADirectoryError, FileExistsError, PermissionError) as error:
             hint = "Choose another folder with -o."
-            raise InputError(
-                f"cannot create {output}: {error.strerror}", hint
-            ) from None
+            raise InputError(f"cannot create {output}: {error.strerror}", hint) from None
         return output
 
 
 def _first_free(wanted: Path) -> Path:
     wanted.parent.mkdir(parents=True, exist_ok=True)
-    numbered = (
-        wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2)
-    )
+    numbered = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
     for folder in itertools.chain([wanted], numbered):
         try:
             folder.mkdir()

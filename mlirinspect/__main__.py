@@ -1,0 +1,3 @@
+from mlirinspect.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""Decides which passes a lowering runs."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.options import LoweringOptions, Options
+from mlirinspect.pipeline import (
+    DEFAULT_PIPELINE,
+    SOURCE_STAGE,
+    Pass,
+    Pipeline,
+    load_pipeline,
+    shipped_pipelines,
+)
+from mlirinspect.sources import EarlierRun, Source
+from mlirinspect.toolchain import Toolchain
+
+
+def lowering_options(source: Source, options: Options) -> LoweringOptions:
+    """The options given, over those of an earlier run."""
+    if not isinstance(source, EarlierRun):
+        return LoweringOptions.pick(options)
+    earlier = source.run.manifest.options
+    if "pipeline" in options or "pass_pipeline" in options:
+        # These name stages and passes of the pipeline that is being left.
+        earlier = replace(earlier, set=(), skip=(), to=None)
+    return replace(earlier, **LoweringOptions.chosen_in(options))
+
+
+def choose_pipeline(source: Source, options: Options, dialects: Collection[str]) -> Pipeline:
+    text, name = options.get("pass_pipeline"), options.get("pipeline")
+    if text is not None and name:
+        raise InputError("--pipeline and --pass-pipeline exclude each other", "Give only one.")
+    if text is not None:
+        return Pipeline.from_text(text)
+    if name:
+        return load_pipeline(os.fspath(name))
+    stages = {stage for stage in (options.get("from_"), options.get("to")) if stage}
+    if source.embedded_pipeline and not stages:
+        return Pipeline.from_text(source.embedded_pipeline)
+    if isinstance(source, EarlierRun):
+        return source.run.manifest.pipeline
+    # The default, unless only another pipeline has the stages named or the source's dialects.
+    shipped = shipped_pipelines()
+    suitable = [each for each in shipped.values() if stages <= set(each.stage_names)]
+    return min(
+        suitable or [shipped[DEFAULT_PIPELINE]],
+        key=lambda each: each.position(each.stage_of(dialects) or each.stage_names[-1]),
+    )
+
+
+def starting_stage(pipeline: Pipeline, options: LoweringOptions, dialects: Collection[str]) -> str:
+    if options.from_:
+        return options.from_
+    if not any(stage.dialects for stage in pipeline.stages):
+        return SOURCE_STAGE
+    detected = pipeline.stage_of(dialects)
+    # Upstream's small dialects mark no stage; `llvm` takes them all, and may have begun on them.
+    if "llvm" in pipeline.stage_names and (
+        detected is None or (detected == "llvm" and set(dialects) - {"llvm", "builtin"})
+    ):
+        return pipeline.stage_names[pipeline.position("llvm") - 1]
+    return detected or SOURCE_STAGE
+
+
+def make_plan(
+    pipeline: Pipeline, start: str, options: LoweringOptions, toolchain: Toolchain
+) -> Pipeline:
+    """The stages to go through, as single passes, with `--set` and `--skip` applied."""
+    edits = _Edits(options.set, options.skip)
+    stages = []
+    for stage in pipeline.between(start, options.to).stages:
+        # Edit twice: first the named pipelines, then the passes that they stand for.
+        expanded = toolchain.expand(edits.apply(stage.passes))
+        stages.append(replace(stage, passes=toolchain.expand(edits.apply(expanded))))
+    edits.check_all_used()
+    return replace(pipeline, stages=tuple(stages))
+
+
+class _Edits:
+    def __init__(self, settings: Sequence[str], skipped: Sequence[str]) -> None:
+        self._skipped = skipped
+        self._settings = [_parse_setting(setting) for setting in settings]
+        self._seen: set[str] = set()
+
+    def apply(self, passes: Sequence[Pass]) -> list[Pass]:
+        self._seen.update(each.name for each in passes)
+        edited = [each for each in passes if each.name not in self._skipped]
+        for name, key, value in self._settings:
+            edited = [
+                each.with_option(key, value) if each.name == name else each for each in edited
+            ]
+        return edited
+
+    def check_all_used(self) -> None:
+        for name in (*self._skipped, *(name for name, _, _ in self._settings)):
+            if name not in self._seen:
+                hint = suggest(name, sorted(self._seen))
+                raise InputError(f"no pass '{name}' is among those that would run", hint)
+
+
+def _parse_setting(setting: str) -> tuple[str, str, str]:
+    target, equals, value = setting.partition("=")
+    name, _, key = target.partition(".")
+    if not (name and key and equals):
+        hint = "Write PASS.OPTION=VALUE, as in canonicalize.top-down=false."
+        raise InputError(f"cannot read --set '{setting}'", hint)
+    return (name, key, f"{{{value}}}" if " " in value and value[0] not in "{\"'" else value)

@@ -1,0 +1,68 @@
+"""`mlirinspect show`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from mlirinspect.cli.arguments import Json, RunFolder
+from mlirinspect.cli.highlight import highlight
+from mlirinspect.cli.run_json import run_json, step_json
+from mlirinspect.cli.summary import failure_lines, status_line
+from mlirinspect.cli.terminal import counted, err, out, print_json, print_lines, printable, text
+from mlirinspect.failure import headline
+from mlirinspect.ir.text import strip_locations
+from mlirinspect.run import Run, Step
+
+
+def show(
+    folder: RunFolder,
+    step: Annotated[
+        str | None, typer.Argument(metavar="[STEP]", help="A number, a stage or a pass.")
+    ] = None,
+    locations: Annotated[
+        bool, typer.Option("--locations", help="Keep the ops' locations.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Print a run's steps, or the IR of one step."""
+    run = Run(folder)
+    if step is not None:
+        _show_step(run, run.step(step), locations, json)
+    elif json:
+        print_json(run_json(run))
+    else:
+        failure = failure_lines(run.failure) if run.failure else ()
+        print_lines([*_step_table(run), text(), *failure, status_line(run)])
+
+
+def _show_step(run: Run, step: Step, locations: bool, json: bool) -> None:
+    ir = step.ir if locations else strip_locations(step.ir)
+    if json:
+        print_json(step_json(step) | {"op_counts": step.op_counts, "ir": ir})
+        return
+    sys.stdout.write(highlight(printable(ir)) if out.is_terminal and not out.no_color else ir)
+    sys.stdout.flush()
+    for diagnostic in step.diagnostics:
+        err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
+    if step.failed and step.index:
+        what = "the broken IR that it left" if step.changed else "the IR that went in"
+        err.print(text(("note: ", "bold cyan"), f"{step.title} failed; this is {what}."))
+    if run.status == "incomplete":
+        err.print(status_line(run))
+
+
+def _step_table(run: Run) -> Iterator[Text]:
+    width = max((len(step.title) for step in run.steps), default=0)
+    header = f"step  {'stage':<14}{'pass':<{width}}{'ops':>9}{'change':>9}{'ms':>8}"
+    yield text((header, "bold"))
+    for before, step in zip((None, *run.steps), run.steps, strict=False):
+        change = f"{step.ops - before.ops:+,}" if before and step.changed else ""
+        row = f"{step.index:>4}  {step.stage:<14}{step.title:<{width}}{step.ops:>9,}{change:>9}"
+        row += f"{step.seconds * 1000:>8,.0f}" if before else ""
+        said = len(step.diagnostics) + step.diagnostics_dropped
+        remarks = ["failed"] * step.failed + [counted(said, "diagnostic")] * bool(said)
+        style = "bold red" if step.failed else "" if step.changed else "dim"
+        yield text((f"{row}  {', '.join(remarks)}".rstrip(), style))

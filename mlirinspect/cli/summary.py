@@ -1,0 +1,60 @@
+"""A run in a few lines: its stages, and how it ended."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.text import Text
+
+from mlirinspect.cli.terminal import counted, text
+from mlirinspect.failure import Failure, Kind, headline
+from mlirinspect.run import Run
+
+
+def stage_lines(run: Run) -> Iterator[Text]:
+    reached = []
+    for stage, group in groupby(run.steps, lambda step: step.stage):
+        steps = list(group)
+        passes = [step for step in steps if step.pass_name]
+        reached.append(stage)
+        if steps[-1].failed:
+            what = f"failed at step {steps[-1].index}, {steps[-1].title}"
+            yield text(("  ✗ ", "bold red"), f"{stage:<14}", (what, "red"))
+            continue
+        work = f"{counted(len(passes), 'pass'):>10} {sum(s.seconds for s in passes):6.2f} s"
+        size = f"{stage:<14}{counted(steps[-1].ops, 'op'):>11}"
+        yield text(("  ✓ ", "green"), size, (f"  {work if passes else '    source'}", "dim"))
+    for planned in run.manifest.plan.stages if run.manifest.plan else ():
+        if planned.name not in reached and planned.passes:
+            yield text((f"  · {planned.name:<14}not reached", "dim"))
+
+
+def status_line(run: Run) -> Text:
+    if run.status == "incomplete":
+        last = f"after step {run.steps[-1].index}" if run.steps else "before its first step"
+        return text(
+            ("incomplete: ", "bold yellow"), f"the lowering of {run.name} was cut short {last}"
+        )
+    if run.failure:
+        where = f" in {run.failure.pass_name}" if run.failure.pass_name else ""
+        return text(("failed: ", "bold red"), f"{run.name} stops{where} ({run.failure.kind})")
+    stage = run.steps[-1].stage if run.steps else ""
+    steps = counted(len(run.steps), "step")
+    return text(("lowered: ", "bold green"), f"{run.name} reaches {stage} in {steps}")
+
+
+def failure_lines(failure: Failure) -> Iterator[Text]:
+    """A failure that has no culprit op."""
+    message = failure.message if failure.kind is Kind.IMPORT else headline(failure.message)
+    yield text((f"error[{failure.kind}]: ", "bold red"), (message[:500], "bold"))
+    for frame in failure.frames[:1]:
+        yield from source_lines(frame.file, frame.line, frame.source)
+    for frame in failure.frames[1:4]:
+        yield text((f"      called from {frame.file}:{frame.line}", "dim"))
+    for line in [line for line in failure.detail.splitlines() if line.strip()][:4]:
+        yield text((f"  {line[:200]}", "dim"))
+
+
+def source_lines(file: str, line: int | None, source: str, context: str = "") -> Iterator[Text]:
+    yield text(("  --> ", "bold blue"), f"{file}:{line}", (context, "cyan"))
+    if source:
+        yield text((f"{line:>5} | ", "bold blue"), source[:160])

@@ -1,0 +1,32 @@
+"""A run as a source: its import is reused, so nothing is exported again."""
+
+import shutil
+from pathlib import Path
+
+from mlirinspect.errors import InputError
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
+from mlirinspect.run import Run
+from mlirinspect.sources.base import Imported, Source
+from mlirinspect.toolchain import Toolchain
+
+
+class EarlierRun(Source):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.name = run.name
+        self.description = run.manifest.source
+
+    def load(
+        self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
+    ) -> Imported:
+        if not self.run.source_file.is_file():
+            hint = f"Lower its source again: {self.description}"
+            raise InputError(f"{self.run.path} holds no imported IR", hint)
+        try:
+            # The weights can be gigabytes, and neither run ever changes them.
+            bytecode.hardlink_to(self.run.source_file)
+        except OSError:
+            shutil.copyfile(self.run.source_file, bytecode)
+        manifest = self.run.manifest
+        return Imported(self.run.provenance, manifest.versions, manifest.notes)

@@ -1,0 +1,103 @@
+"""Hugging Face models, by id or from a folder. The config says which class to build."""
+
+from pathlib import Path
+from typing import Any
+
+from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
+from mlirinspect.options import ModelOptions
+from mlirinspect.origin import public_path
+from mlirinspect.sources.model import Model, ModelSource
+
+_TASKS = {
+    "feature-extraction": "AutoModel",
+    "text-generation": "AutoModelForCausalLM",
+    "text2text-generation": "AutoModelForSeq2SeqLM",
+    "fill-mask": "AutoModelForMaskedLM",
+    "text-classification": "AutoModelForSequenceClassification",
+    "token-classification": "AutoModelForTokenClassification",
+    "question-answering": "AutoModelForQuestionAnswering",
+    "image-classification": "AutoModelForImageClassification",
+    "object-detection": "AutoModelForObjectDetection",
+    "semantic-segmentation": "AutoModelForSemanticSegmentation",
+    "audio-classification": "AutoModelForAudioClassification",
+    "automatic-speech-recognition": "AutoModelForSpeechSeq2Seq",
+    "ctc": "AutoModelForCTC",
+}
+_NO_NETWORK = ("Connect", "Timeout", "Offline", "LocalEntryNotFound", "Proxy")
+
+
+class HuggingFaceModel(ModelSource):
+    def __init__(self, model_id: str, options: ModelOptions) -> None:
+        if not model_id:
+            raise InputError("hf: needs a model id", "For example: hf:distilbert/distilgpt2")
+        if options.task and options.task not in _TASKS:
+            raise unknown("task", options.task, _TASKS)
+        for dimension in options.dynamic:
+            if dimension not in ("seq", "batch"):
+                raise unknown("dynamic dimension", dimension, ("seq", "batch"))
+        self._id = model_id
+        self._options = options
+        is_folder = Path(model_id).is_dir()
+        self.name = Path(model_id).resolve().name if is_folder else model_id.rpartition("/")[2]
+        self.description = public_path(model_id) if is_folder else f"hf:{model_id}"
+
+    def build(self) -> Model:
+        import torch
+        import transformers
+
+        from mlirinspect.sources.example_inputs import example_inputs
+        from mlirinspect.sources.export import quietly
+
+        try:
+            # Seeded, because a task's head may have no pretrained weights.
+            with quietly(), torch.random.fork_rng(devices=()):
+                torch.manual_seed(0)
+                module = self._load(transformers).eval()
+        except MlirInspectError:
+            raise
+        except Exception as error:
+            raise self._explain(error) from None
+        inputs, dynamic_shapes = example_inputs(module, self._options)
+        return Model(module, (), inputs, dynamic_shapes)
+
+    def _load(self, transformers: Any) -> Any:
+        trust = self._options.trust_remote_code
+        config = transformers.AutoConfig.from_pretrained(self._id, trust_remote_code=trust)
+        for part in (config, *(getattr(config, name, None) for name in config.sub_configs)):
+            if part and hasattr(part, "use_cache"):
+                part.use_cache = False
+        model_class = self._model_class(transformers, config)
+        remote = {"trust_remote_code": trust} if model_class.__name__.startswith("Auto") else {}
+        return model_class.from_pretrained(self._id, config=config, **remote)
+
+    def _model_class(self, transformers: Any, config: Any) -> Any:
+        if self._options.task:
+            return getattr(transformers, _TASKS[self._options.task])
+        architecture = (config.architectures or ["AutoModel"])[0]
+        remote = getattr(config, "auto_map", None) or {}
+        for auto_class, target in remote.items():
+            if str(target).endswith(f".{architecture}") and hasattr(transformers, auto_class):
+                return getattr(transformers, auto_class)
+        return getattr(transformers, architecture, transformers.AutoModel)
+
+    def _explain(self, error: Exception) -> MlirInspectError:
+        chain: list[BaseException] = [error]
+        while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+            chain.append(cause)
+        kinds = " ".join(type(each).__name__ for each in chain)
+        statuses = {getattr(getattr(each, "response", None), "status_code", 0) for each in chain}
+        first_line = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            hint = "Read that code, then add --trust-remote-code to run it."
+            return InputError(f"{self.description} needs code from its own repository", hint)
+        if statuses & {401, 403, 404}:
+            hint = "Check the id. A private or gated model needs `hf auth login`."
+            return InputError(f"Hugging Face has no model '{self._id}' that you may read", hint)
+        if any(word in kinds for word in _NO_NETWORK):
+            hint = "Check the network and HF_HUB_OFFLINE, or give a local model folder."
+            return SetupError(f"cannot reach Hugging Face, and '{self._id}' is not cached", hint)
+        if "Unrecognized configuration class" in first_line:
+            hint = "Choose another --task, or leave it out."
+            return InputError(f"{self.description} has no model for {self._options.task}", hint)
+        hint = "Check that transformers can load it with `from_pretrained`."
+        return InputError(f"cannot load {self.description}: {first_line}", hint)

@@ -1,0 +1,123 @@
+"""Imports a model with torch-mlir's FX importer, and says where it went wrong if it does."""
+
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch_mlir
+from torch_mlir import ir
+from torch_mlir.extras import fx_importer
+
+from mlirinspect.failure import Failure, Kind
+from mlirinspect.origin import Frame, ids_in, with_public_paths
+from mlirinspect.progress import Progress
+from mlirinspect.sources.base import Imported
+from mlirinspect.sources.export import export, frames_of, module_path_of, quietly
+from mlirinspect.sources.model import Model
+from mlirinspect.sources.provenance import Texts, provenance_of, users_first
+from mlirinspect.sources.weights import WeightHooks
+from mlirinspect.toolchain import Form
+from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
+from mlirinspect.toolchain.modules import first_error, label_ops, print_module, save_bytecode
+
+_MACHINERY = (
+    *torch.__path__,
+    *torch_mlir.__path__,
+    str(Path(__file__).parent),
+    str(Path(traceback.__file__).with_name("contextlib.py")),
+    "<",
+)
+
+
+def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
+    progress.status("exporting with torch.export")
+    try:
+        program = export(model)
+    except Exception as error:
+        return Imported(failure=_python_failure(error, ()))
+    progress.status("importing into the torch dialect")
+    return import_program(program, bytecode)
+
+
+def import_program(program: Any, bytecode: Path) -> Imported:
+    """Import a decomposed `ExportedProgram`, which is used up by it."""
+    importer = fx_importer.FxImporter(context=_new_context(), hooks=WeightHooks())
+    locations = importer._cc = _NodeLocations(
+        importer._c, py_attr_tracker=importer._py_attr_tracker
+    )
+    # The importer looks for buffers only in the state dict, which lacks the non-persistent ones.
+    for name in program.graph_signature.non_persistent_buffers:
+        program.state_dict.setdefault(name, program.constants.get(name))
+    try:
+        with quietly():
+            importer.import_frozen_program(program)
+    except Exception as error:
+        return Imported(failure=_python_failure(error, locations.latest_frames))
+
+    module = importer.module
+    provenance = provenance_of(label_ops(module), Texts())
+    try:
+        # The importer can return invalid IR without raising.
+        module.operation.verify()
+    except ir.MLIRError as invalid:
+        complaint = first_error(invalid)
+        origins = [provenance.origins[each] for each in ids_in(complaint.location)]
+        frames = [Frame(each.file, each.line or 0, each.source) for each in origins if each.file]
+        failure = Failure(
+            Kind.IMPORT,
+            f"the importer made invalid IR: {complaint.message}",
+            location=complaint.location,
+            frames=tuple(frames),
+        )
+        broken = print_module(module, Form.SNAPSHOT, valid=False)
+        return Imported(provenance, failure=failure, broken_ir=broken)
+    save_bytecode(module, bytecode)
+    return Imported(provenance)
+
+
+def _new_context() -> ir.Context:
+    from torch_mlir.dialects import torch as torch_dialect
+
+    context = ir.Context()
+    torch_dialect.register_dialect(context)
+    return context
+
+
+class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]
+    """Adds the module path to each location: the stock ones are the same for every layer."""
+
+    latest_frames: Sequence[tuple[str, int]] = ()
+
+    def get_node_location(self, node: Any) -> ir.Location | None:
+        frames = users_first(frames_of(node))
+        if not frames:
+            return None
+        self.latest_frames = frames
+        callee, *callers = (ir.Location.file(*frame, 0, context=self._c) for frame in frames)
+        location = ir.Location.callsite(callee, callers, context=self._c) if callers else callee
+        path = module_path_of(node)
+        return location if path is None else ir.Location.name(path, location, context=self._c)
+
+
+def _python_failure(error: Exception, frames: Sequence[tuple[str, int]]) -> Failure:
+    """`frames` are those of the node being imported; an export's are in its traceback."""
+    cause: BaseException | None = error
+    while cause and not frames:
+        # Errors of dynamo carry the user's stack apart from their own.
+        stack = [
+            *traceback.extract_tb(cause.__traceback__),
+            *(getattr(cause, "real_stack", ()) or ()),
+        ]
+        own = (each for each in reversed(stack) if not each.filename.startswith(_MACHINERY))
+        frames = [(each.filename, each.lineno or 0) for each in own]
+        cause = cause.__cause__ or cause.__context__
+    first_line, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
+    texts = Texts()
+    return Failure(
+        Kind.IMPORT,
+        f"{type(error).__name__}: {first_line}",
+        detail=rest.strip(),
+        frames=tuple(texts.frame(*frame) for frame in frames),
+    )

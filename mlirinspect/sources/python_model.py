@@ -1,0 +1,114 @@
+"""Models that the user built: a live object, a Python file, or a saved export."""
+
+import contextlib
+import hashlib
+import importlib.util
+import inspect
+import logging
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.origin import public_path
+from mlirinspect.sources.model import Model, ModelSource
+
+_CONTRACT = "It must return (module, example_args) or (module, example_args, dynamic_shapes)."
+
+
+class LiveModel(ModelSource):
+    def __init__(
+        self, module: object, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
+    ) -> None:
+        self.name = self.description = type(module).__name__
+        self._model = _checked(module, args, dynamic_shapes, kwargs or {})
+
+    def build(self) -> Model:
+        return self._model
+
+
+class PythonFile(ModelSource):
+    def __init__(self, path: Path, function: str) -> None:
+        self._path = path
+        self._function = function
+        self.name = path.stem
+        self.description = public_path(str(path)) + ("" if function == "build" else f":{function}")
+
+    def build(self) -> Model:
+        with self._running_users_code():
+            names = self._execute()
+        if not callable(names.get(self._function)):
+            functions = (name for name, value in names.items() if inspect.isfunction(value))
+            hint = f"{suggest(self._function, functions)} {_CONTRACT}".strip()
+            raise InputError(f"{self._path} has no function '{self._function}'", hint)
+        with self._running_users_code():
+            built = names[self._function]()
+        if not isinstance(built, tuple | list) or len(built) not in (2, 3):
+            got = type(built).__name__
+            raise InputError(f"{self._function}() in {self._path} returned a {got}", _CONTRACT)
+        return _checked(built[0], built[1], built[2] if len(built) == 3 else None, {})
+
+    def _execute(self) -> dict[str, Any]:
+        path = self._path.resolve()
+        name = f"mlirinspect_model_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec
+        # torch.export looks classes up by their module's name.
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        return vars(module)
+
+    @contextlib.contextmanager
+    def _running_users_code(self) -> Iterator[None]:
+        path = self._path.resolve()
+        sys.path.insert(0, str(path.parent))
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if frame.filename == str(path)]
+            where = f"{self._path}:{own[-1].lineno}" if own else str(self._path)
+            line = f"\n  {own[-1].line}" if own else ""
+            message = f"{where}: {type(error).__name__}: {error}{line}"
+            raise InputError(message, "The model could not be built. Mend the file.") from None
+        finally:
+            sys.path.remove(str(path.parent))
+
+
+class ExportedFile(ModelSource):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.name = path.stem
+        self.description = public_path(str(path))
+
+    def build(self) -> Model:
+        import torch
+
+        # torch logs the traceback of each format that it tries.
+        level = logging.root.manager.disable
+        logging.disable(logging.WARNING)
+        try:
+            return Model(torch.export.load(self._path))
+        except Exception as error:
+            hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"cannot load {self._path}: {cause}", hint) from None
+        finally:
+            logging.disable(level)
+
+
+def _checked(module: object, args: Any, dynamic_shapes: Any, kwargs: Mapping[str, Any]) -> Model:
+    import torch
+
+    if not isinstance(module, torch.nn.Module | torch.export.ExportedProgram):
+        raise InputError(
+            f"a {type(module).__name__} is not a model",
+            "Give a torch.nn.Module with its example inputs, or an ExportedProgram.",
+        )
+    if isinstance(args, Mapping):
+        return Model(module, (), {**args, **kwargs}, dynamic_shapes)
+    if not isinstance(args, tuple | list):
+        args = () if args is None else (args,)
+    return Model(module, tuple(args), kwargs, dynamic_shapes)

@@ -1,0 +1,42 @@
+"""Hands weights to MLIR as buffers. The stock importer goes through `tensor.tolist()`."""
+
+from typing import Any
+
+import torch
+from torch_mlir import ir
+from torch_mlir.extras import fx_importer
+
+
+class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
+    def __init__(self) -> None:
+        # Each entry keeps its tensor alive, so that no other can take its address.
+        self._resources: dict[tuple[Any, ...], tuple[torch.Tensor, ir.Attribute]] = {}
+
+    def resolve_literal(self, importer: Any, literal: Any, info: Any = None) -> ir.Value | None:
+        # As resources, one-element tensors hang or crash passes: they stay `dense<>`.
+        if (
+            not isinstance(literal, torch.Tensor)
+            or literal.numel() <= 1
+            or literal.layout is not torch.strided
+        ):
+            return None
+        return ir.Operation.create(
+            "torch.vtensor.literal",
+            results=[importer._cc.tensor_to_vtensor_type(literal)],
+            attributes={"value": self._resource(literal)},
+        ).result
+
+    def _resource(self, tensor: torch.Tensor) -> ir.Attribute:
+        """Tied weights share one resource."""
+        key = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj())
+        if key not in self._resources:
+            # MLIR borrows the buffer without a look at its strides.
+            plain = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+            resource = ir.DenseResourceElementsAttr.get_from_buffer(
+                plain.reshape(-1).view(torch.uint8).numpy(),
+                f"weight{len(self._resources)}",
+                fx_importer.create_mlir_tensor_type(tensor),
+                alignment=tensor.element_size(),
+            )
+            self._resources[key] = tensor, resource
+        return self._resources[key][1]

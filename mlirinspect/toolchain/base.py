@@ -1,0 +1,153 @@
+"""What every toolchain can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Self
+
+from mlirinspect.failure import Diagnostic, Failure, Kind, kind_of_error
+from mlirinspect.origin import with_public_paths
+from mlirinspect.pipeline import Pass
+from mlirinspect.process import Ending, Limits
+
+MAX_DIAGNOSTICS = 200
+MAX_MESSAGE_CHARS = 4000
+SNAPSHOT_ELEMENTS = 64
+"""A snapshot elides constants with more elements than this: they may be folded weights."""
+EXPERIMENT_ELEMENTS = 4096
+"""Experiments keep the values of constants up to this size, since folds may depend on them."""
+
+
+class Form(Enum):
+    """How IR is printed."""
+
+    SNAPSHOT = auto()
+    """Custom syntax with locations, without weights."""
+    GENERIC = auto()
+    """Generic syntax with locations and small constants: what `ir.generic` reads."""
+    GENERIC_WITH_WEIGHTS = auto()
+    PLAIN = auto()
+    """Custom syntax without locations, nothing elided: for repros."""
+
+
+@dataclass(frozen=True)
+class PassResult:
+    seconds: float = 0.0
+    ir: str | None = None
+    """After a failure, the broken IR, if the pass left any."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    diagnostics_dropped: int = 0
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a list of passes ended."""
+
+    completed: int
+    """How many passes succeeded."""
+    failure: Failure | None = None
+    ir: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelledOp:
+    """An op of the source, and what its own location said before it got its origin's label."""
+
+    name: str
+    operator: str | None
+    frames: tuple[tuple[str, int], ...]
+    """Files and lines, innermost first. The file of IR given as text is "-"."""
+    scope: str | None
+
+
+class InvalidIR(Exception):
+    """The IR does not parse or does not verify."""
+
+    def __init__(self, error: Diagnostic) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class Toolchain(ABC):
+    """Does one thing at a time; `clone` makes another for another thread."""
+
+    @abstractmethod
+    def versions(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
+        """Turn named pipelines into single passes. An unknown pass or option is an InputError."""
+
+    @abstractmethod
+    def ingest(
+        self, source: Path | str | bytes, bytecode: Path, limits: Limits
+    ) -> list[LabelledOp]:
+        """Label each op of the source as an origin, and store the result. May raise InvalidIR."""
+
+    @abstractmethod
+    def steps(
+        self, source: Path, passes: Sequence[Pass], limits: Limits
+    ) -> Generator[PassResult, None, None]:
+        """The source's snapshot, then each pass's, up to a failure. May raise InvalidIR."""
+
+    @abstractmethod
+    def run(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        *,
+        form: Form | None = None,
+        fresh: bool = False,
+    ) -> Outcome:
+        """Run passes, and print the IR in `form` if they succeed. May raise InvalidIR.
+
+        With `fresh`, it happens in a process that has done nothing else.
+        """
+
+    @abstractmethod
+    def native_opt(self, passes: Sequence[Pass]) -> Path | None:
+        """A program that can run these passes by itself, if there is one."""
+
+    @abstractmethod
+    def clone(self) -> Self: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def error_failure(
+    failing: Pass, diagnostics: Sequence[Diagnostic], *, from_verifier: bool
+) -> Failure:
+    """The failure of a pass that gave up in good order."""
+    silent = Diagnostic("error", "the pass failed without a message")
+    first = next((each for each in diagnostics if each.severity == "error"), silent)
+    kind = kind_of_error(first.message, from_verifier=from_verifier)
+    return Failure(kind, first.message, failing.stage, failing.name, first.location)
+
+
+def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
+    """The failure of a pass whose process died or was killed, whatever it said before."""
+    return Failure(
+        ending.kind or Kind.CRASH,
+        f"{failing.name} {ending.description}",
+        failing.stage,
+        failing.name,
+        signal=ending.signal,
+        detail=with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip(),
+    )
+
+
+def without_default_options(expanded: Pass, bare: Pass) -> Pass:
+    """Expansion spells out every option. Without the defaults a pass is short and portable."""
+    options = (option for option in expanded.options if option not in bare.options)
+    return replace(expanded, options=tuple(options))

@@ -1,0 +1,24 @@
+"""An MLIR context that knows every dialect and pass of torch-mlir. Loads the compiler."""
+
+import contextlib
+from functools import cache
+
+from torch_mlir import ir
+from torch_mlir._mlir_libs import _torchMlir
+from torch_mlir.passmanager import PassManager
+
+
+@cache
+def context() -> ir.Context:
+    created = ir.Context()
+    _torchMlir.register_dialect(created)
+    # A build of torch-mlir may have been made without StableHLO.
+    with contextlib.suppress(ImportError):
+        from torch_mlir._mlir_libs import _stablehlo
+
+        _stablehlo.register_stablehlo_passes()
+        _stablehlo.register_dialect(created)
+    # tm_tensor and torch_c have no binding: only a pass that depends on them loads them.
+    loader = PassManager.parse("builtin.module(func.func(convert-torch-to-tmtensor))", created)
+    loader.run(ir.Module.parse("func.func @f() { return }", created).operation)
+    return created

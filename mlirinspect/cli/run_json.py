@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from mlirinspect.blocker import Blocker
+from mlirinspect.blocker import Blocker, Check, Comparison, Mismatch
 from mlirinspect.failure import Failure
 from mlirinspect.run import Run, Step
 
@@ -24,7 +24,16 @@ def run_json(run: Run) -> Json:
         "blockers": [blocker_json(run, blocker) for blocker in run.blockers],
         "flaky": run.findings.flaky,
         "untried": run.findings.untried,
+        "check": check_json(run.check) if run.check else None,
     }
+
+
+def check_json(check: Check) -> Json:
+    return asdict(check) | {"outputs": [comparison_json(each) for each in check.outputs]}
+
+
+def comparison_json(comparison: Comparison) -> Json:
+    return asdict(comparison) | {"matches": comparison.matches}
 
 
 def step_json(step: Step) -> Json:
@@ -75,4 +84,9 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "repro": str(run.path / blocker.repro) if blocker.repro else None,
         "files": {file.role: str(run.path / file.path) for file in blocker.files},
         "notes": blocker.notes,
+        "mismatch": mismatch_json(blocker.mismatch) if blocker.mismatch else None,
     }
+
+
+def mismatch_json(mismatch: Mismatch) -> Json:
+    return asdict(mismatch) | {"values": comparison_json(mismatch.values)}

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
-from mlirinspect.blocker import Blocker, Findings
+from mlirinspect.blocker import Blocker, Check, Findings
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.failure import Failure
 from mlirinspect.origin import Origin
@@ -123,6 +123,11 @@ class Run:
     @property
     def blockers(self) -> tuple[Blocker, ...]:
         return self.findings.blockers
+
+    @property
+    def check(self) -> Check | None:
+        """How the compiled model compared with PyTorch, if it was run."""
+        return self.findings.check
 
     def step(self, name: int | str) -> Step:
         """By number, by stage (its last step), or by pass (`canonicalize:2` for its second use)."""

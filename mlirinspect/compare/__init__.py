@@ -1,0 +1,21 @@
+"""Diffs, rewrites and lineage: pure functions of stored snapshots, which need no compiler."""
+
+from mlirinspect.compare.diff import Change, Diff, Row
+from mlirinspect.compare.history import History
+from mlirinspect.compare.rewrites import Count, Rewrite, Summary, summarise
+from mlirinspect.compare.runs import RunComparison, StepPair
+from mlirinspect.compare.words import Span
+
+__all__ = [
+    "Change",
+    "Count",
+    "Diff",
+    "History",
+    "Rewrite",
+    "Row",
+    "RunComparison",
+    "Span",
+    "StepPair",
+    "Summary",
+    "summarise",
+]

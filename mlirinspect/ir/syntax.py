@@ -1,0 +1,128 @@
+"""What a line is, told from its shape: its text without comments and local names."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+
+from mlirinspect.ir.text import op_name
+
+HOLE = "\0"
+"""Stands in a shape for the name of a value or block."""
+
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+# Inside a string these mean nothing, so each is swapped for a character that no pattern looks for.
+_INERT = {ord(char): 0xE000 + ord(char) for char in "%^#!{}() \0"}
+_RESULTS = re.compile(r"\0(?::\d+)?(?: ?, ?\0(?::\d+)?)* ?=")
+_LABEL = re.compile(r"\0 ?[:(]")
+_BINDER = re.compile(r"\0(?=:| ?=|(?:, ?\0)*\) ?(?:=|in\b))")
+_FUNCTION = re.compile(r"define |[\w.]*func (?:\w+ )*@")
+_CONSTANT = re.compile(
+    r"\.(?:constant(?:\.\w+)?|const|const_shape|literal|poison|undef|zero|addressof|global)$"
+)
+ALIAS_DEFINITION = re.compile(r"(?:attributes )?([#!][\w.$-]+) ?= ?")
+
+
+class Role(Enum):
+    OP = auto()
+    CONSTANT = auto()
+    """An op without operands or effects, whose place among its neighbours means nothing."""
+    ALIAS = auto()
+    CLOSER = auto()
+    """Ends a region, and belongs to the op that opened it."""
+    OTHER = auto()
+    """A block's header, or the rest of an op that takes several lines."""
+    BLANK = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """What all lines of one shape have in common."""
+
+    shape: str
+    role: Role
+    op: str | None
+    names: int
+    results: int
+    """How many of the names, from the first, the line defines."""
+    binders: frozenset[int]
+    """The other names that look like a region's arguments, as `%i` does in `scf.for %i = ...`."""
+    is_label: bool
+    opens: bool
+    closes: bool
+    plain: bool
+    """At most one result, and nothing else that bears on which names are visible."""
+
+
+@dataclass(frozen=True, eq=False)
+class Syntax:
+    """The little that must be known of a language to tell its noise from its meaning."""
+
+    name: str
+    local_name: re.Pattern[str]
+    string_or_comment: re.Pattern[str]
+    op_of: Callable[[str], str | None]
+
+    def masked(self, text: str) -> str:
+        """The text without comments, and with harmless strings. Columns stay where they are."""
+        return self.string_or_comment.sub(_mask, text).replace(HOLE, "\ue000")
+
+
+def _mask(token: re.Match[str]) -> str:
+    return token[0].translate(_INERT) if token[0][0] == '"' else ""
+
+
+def _instruction(shape: str) -> str | None:
+    match = re.match(r"(?:% = )?(?:(?:must|no)?tail )?([a-z][\w.]*)(?: (?!=)|$)", shape)
+    return match[1] if match and match[1] not in ("target", "attributes") else None
+
+
+MLIR = Syntax("mlir", re.compile(r"([%^][\w.$-]+)"), re.compile(rf"{_STRING}|//.*"), op_name)
+LLVM_IR = Syntax(
+    "llvm",
+    re.compile(r"(%[\w.$-]+|!\d+|^[\w.$-]+(?=:))", re.MULTILINE),
+    re.compile(rf"{_STRING}|;.*"),
+    _instruction,
+)
+ASSEMBLY = Syntax(
+    "asm",
+    re.compile(r"(\.L\w+|\bL(?:BB|CPI|tmp)\w+)"),
+    re.compile(rf"{_STRING}|#(?:[ #].*|$)|//.*|;.*", re.MULTILINE),
+    _instruction,
+)
+
+
+def syntax_of(file_name: str) -> Syntax:
+    suffix = file_name.removesuffix(".zst").rpartition(".")[2]
+    return {"ll": LLVM_IR, "s": ASSEMBLY}.get(suffix, MLIR)
+
+
+@lru_cache(maxsize=1 << 14)
+def form_of(shape: str, syntax: Syntax) -> Form:
+    shape = " ".join(shape.split())
+    names = shape.count(HOLE)
+    braces = shape.count("{") - shape.count("}")
+    closes = braces < 0 or (braces == 0 and shape.startswith("}"))
+    opens = braces > 0 or (braces == 0 and closes)
+    is_label = bool(_LABEL.match(shape)) and shape.endswith(":")
+    assigned = _RESULTS.match(shape)
+    results = names if is_label else assigned[0].count(HOLE) if assigned else 0
+    if _FUNCTION.match(shape):
+        binders = frozenset(range(names))
+    else:
+        found = (shape.count(HOLE, 0, each.start()) for each in _BINDER.finditer(shape))
+        binders = frozenset(position for position in found if position >= results)
+    op = None if closes or is_label else syntax.op_of(shape.replace(HOLE, "%"))
+    if not shape:
+        role = Role.BLANK
+    elif closes:
+        role = Role.CLOSER
+    elif ALIAS_DEFINITION.match(shape) and not opens:
+        role = Role.ALIAS
+    elif op and names == results and not opens and _CONSTANT.search(op):
+        role = Role.CONSTANT
+    else:
+        role = Role.OP if op else Role.OTHER
+    plain = results <= 1 and not (binders or is_label or opens or closes)
+    return Form(shape, role, op, names, results, binders, is_label, opens, closes, plain)

@@ -1,15 +1,17 @@
 """Steps through a pipeline and fills a run."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 from mlirinspect.failure import Failure
+from mlirinspect.ir.llvm_text import count_instructions
 from mlirinspect.ir.text import count_ops
 from mlirinspect.pipeline import Pass
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import RunWriter, StepRecord
 from mlirinspect.toolchain import PassResult, Toolchain
+from mlirinspect.toolchain.codegen import Codegen, mlir_passes, suffix_after
 
 
 class Recorder:
@@ -22,8 +24,9 @@ class Recorder:
 
     def record(self, applied: Pass | None, result: PassResult) -> None:
         last = self._last
+        suffix = suffix_after(applied) if applied else ".mlir"
         if result.ir is not None:
-            snapshot = self._writer.save_snapshot(result.ir)
+            snapshot = self._writer.save_snapshot(result.ir, suffix)
         else:
             assert last
             snapshot = last.snapshot
@@ -36,12 +39,16 @@ class Recorder:
             seconds=result.seconds,
             snapshot=snapshot,
             changed=not unchanged,
-            op_counts=unchanged.op_counts if unchanged else count_ops(result.ir or ""),
+            op_counts=unchanged.op_counts if unchanged else _count(result.ir or "", suffix),
             diagnostics=result.diagnostics,
             diagnostics_dropped=result.diagnostics_dropped,
             failed=result.failure is not None,
         )
         self._writer.append(self._last)
+
+
+def _count(text: str, suffix: str) -> dict[str, int]:
+    return count_ops(text) if suffix == ".mlir" else count_instructions(text, suffix)
 
 
 def capture(
@@ -55,10 +62,23 @@ def capture(
     """Record the source and each pass's result, up to the first failure."""
     recorder = Recorder(writer, first_stage)
     failure = None
-    with contextlib.closing(toolchain.steps(writer.source_file, passes, limits)) as results:
+    with contextlib.closing(_results(writer, passes, toolchain, limits)) as results:
         for done, result in enumerate(results):
             if done < len(passes) and not result.failure:
                 progress.status(f"{passes[done].stage}: {passes[done].name}", done, len(passes))
             recorder.record(passes[done - 1] if done else None, result)
             failure = result.failure
     return failure
+
+
+def _results(
+    writer: RunWriter, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
+) -> Generator[PassResult, None, None]:
+    in_mlir = mlir_passes(passes)
+    with contextlib.closing(toolchain.steps(writer.source_file, in_mlir, limits)) as results:
+        for last in results:
+            yield last
+    if past_mlir := () if last.failure else passes[len(in_mlir) :]:
+        codegen = Codegen()
+        yield from codegen.steps(last.ir or "", past_mlir, limits)
+        writer.update(versions=writer.manifest.versions | codegen.versions)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.options import LoweringOptions, Options
@@ -16,6 +17,7 @@ from mlirinspect.pipeline import (
 )
 from mlirinspect.sources import EarlierRun, Source
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.codegen import check_codegen, is_codegen
 
 
 def lowering_options(source: Source, options: Options) -> LoweringOptions:
@@ -73,10 +75,20 @@ def make_plan(
     stages = []
     for stage in pipeline.between(start, options.to).stages:
         # Edit twice: first the named pipelines, then the passes that they stand for.
-        expanded = toolchain.expand(edits.apply(stage.passes))
-        stages.append(replace(stage, passes=toolchain.expand(edits.apply(expanded))))
+        expanded = _expand(edits.apply(stage.passes), toolchain)
+        stages.append(replace(stage, passes=_expand(edits.apply(expanded), toolchain)))
     edits.check_all_used()
-    return replace(pipeline, stages=tuple(stages))
+    plan = replace(pipeline, stages=tuple(stages))
+    check_codegen(plan.passes)
+    return plan
+
+
+def _expand(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[Pass, ...]:
+    expanded: list[Pass] = []
+    for past_mlir, group in groupby(passes, is_codegen):
+        written = list(group)
+        expanded += written if past_mlir else toolchain.expand(written)
+    return tuple(expanded)
 
 
 class _Edits:

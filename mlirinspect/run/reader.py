@@ -45,6 +45,11 @@ class Step(StepRecord):
         return self._run.read(f"{format.SNAPSHOTS}/{self.snapshot}").decode()
 
     @property
+    def suffix(self) -> str:
+        """What the snapshot is written in: `.mlir`, `.ll` for LLVM IR or `.s` for assembly."""
+        return Path(self.snapshot).with_suffix("").suffix
+
+    @property
     def ops(self) -> int:
         return sum(self.op_counts.values())
 

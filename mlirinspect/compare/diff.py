@@ -1,15 +1,19 @@
 """The difference between two listings, without the noise of names, locations and aliases."""
 
 from collections import Counter
-from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
+from itertools import repeat
+from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from mlirinspect.compare.matching import NONE, Matching
 from mlirinspect.compare.sequences import longest_rising
 from mlirinspect.compare.words import Span, changed_words
 from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.scopes import NOWHERE, Ints, Mask
 from mlirinspect.ir.syntax import Role
 
 
@@ -33,6 +37,10 @@ class Row(NamedTuple):
     after: int | None
 
 
+_CHANGES = np.array(list(Change), object)
+_SAME, _ADDED, _REMOVED, _CHANGED, _MOVED = range(len(Change))
+
+
 class Diff:
     """Two lines are the same if their meanings are equal and each operand has the same source."""
 
@@ -41,143 +49,148 @@ class Diff:
         self.before, self.after = before, after
         matching = Matching(before, after, by_origin=by_origin)
         self._forward, self._backward = matching.forward, matching.backward
-        self._values = matching.values()
-        self._changed = self._find_changed()
-        self._floating = {*before.by_role[Role.CONSTANT], *before.by_role[Role.ALIAS]}
-        self._moved = self._find_moved()
+        self._carried = matching.values()[before.scopes.values]
+        """For each old mention of a name, the new value that would leave it unchanged."""
+        paired = self._forward != NONE
+        self._reworded = np.zeros(len(before), bool)
+        self._reworded[paired] = before.meanings[paired] != after.meanings[self._forward[paired]]
+        self._floating = before.has_role(Role.CONSTANT, Role.ALIAS, Role.BLANK)
+        self._table = self._lay_out(self._find_changed(matching.mentions()), self._find_moved())
+        """A column for each row: its change, and its line on each side."""
 
     def __bool__(self) -> bool:
         """Whether anything differs."""
-        return bool(self.changes)
+        return bool(self._table[0].any())
+
+    def __repr__(self) -> str:
+        return f"<Diff: {', '.join(f'{n} {change}' for change, n in self.counts.items())}>"
 
     def line_after(self, before: int) -> int | None:
         """What a line became, if it was not removed."""
-        return None if self._forward[before] == NONE else self._forward[before]
+        return None if self._forward[before] == NONE else int(self._forward[before])
 
     def line_before(self, after: int) -> int | None:
         """What a line was, if it was not added."""
-        return None if self._backward[after] == NONE else self._backward[after]
+        return None if self._backward[after] == NONE else int(self._backward[after])
 
     @cached_property
     def rows(self) -> list[Row]:
         """Every line of both sides once, in the order of `after`."""
-        return list(self._rows())
+        return _rows(self._table)
 
     @cached_property
     def changes(self) -> list[Row]:
-        return [row for row in self.rows if row.change is not Change.SAME]
+        return _rows(self._table[:, self._table[0] != _SAME])
+
+    @cached_property
+    def changed_ops(self) -> list[Row]:
+        """Each op that differs, once, by its first line. A moved op's row has only `after`."""
+        table = self._table[:, self._table[0] != _SAME]
+        changes, olds, news = table
+        old_owners = np.append(self.before.scopes.owners, [NOWHERE, NOWHERE])[olds]
+        new_owners = np.append(self.after.scopes.owners, [NOWHERE, NOWHERE])[news]
+        arrives = new_owners == news
+        leaves = (old_owners == olds) & (changes == _REMOVED)
+        # The types, attributes and block arguments of an op with regions are on later lines.
+        kept = np.append(self._forward, NONE)[old_owners]
+        touched = np.setdiff1d(np.concatenate((new_owners, kept)), news[arrives])
+        touched = touched[touched >= 0]
+        later = np.stack((np.full(len(touched), _CHANGED), self._backward[touched], touched))
+        return _rows(np.hstack((table[:, arrives | leaves], later)))
 
     @cached_property
     def counts(self) -> dict[Change, int]:
         """How many ops were added, removed, changed and moved."""
-        counts = Counter(change for change, _ in self.changed_ops())
+        counts = Counter(map(itemgetter(0), self.changed_ops))
         return {change: counts[change] for change in Change if change is not Change.SAME}
 
-    def changed_ops(self) -> Iterator[tuple[Change, Row]]:
-        """Each op that differs, once, with the row of its first line."""
-        old_ops, new_ops = self.before.ops, self.after.ops
-        seen = set()
-        for row in self.changes:
-            change, i, j = row
-            if j is None:
-                if change is Change.REMOVED and i is not None and old_ops[i]:
-                    yield change, row
-            elif new_ops[j]:
-                seen.add(j)
-                yield change, row
-            elif change is Change.CHANGED and self.after.forms[j].role is Role.CLOSER:
-                # The types and attributes of an op with regions come after them.
-                owner = self.after.scopes.parents[j]
-                if owner not in seen and owner >= 0 and new_ops[owner]:
-                    seen.add(owner)
-                    yield change, Row(change, self.line_before(owner), owner)
+    @cached_property
+    def stretches(self) -> tuple[Ints, Ints]:
+        """For each line of each side, a number that it shares with those that it replaces."""
+        _, olds, news = self._table
+        numbers = np.cumsum((olds != NONE) & (news != NONE))
+        before = np.empty(len(self.before), np.int64)
+        before[olds[olds != NONE]] = numbers[olds != NONE]
+        return before, numbers[news != NONE]
+
+    def reworded_ops(self) -> set[int]:
+        """The old ops that differ in more than their operands, on any of their lines."""
+        olds, news = np.flatnonzero(self._forward == NONE), np.flatnonzero(self._backward == NONE)
+        old_owners = self.before.scopes.owners
+        gained = np.append(self._backward, NONE)[self.after.scopes.owners[news]]
+        return {*old_owners[self._reworded].tolist(), *old_owners[olds].tolist(), *gained.tolist()}
 
     def words(self, row: Row) -> tuple[list[Span], list[Span]]:
         """In a changed row, the columns of the words that differ on each side."""
         if row.change is not Change.CHANGED or row.before is None or row.after is None:
             return [], []
-        return changed_words(self.before, row.before, self.after, row.after, self._values)
+        return changed_words(self.before, row.before, self.after, row.after, self._carried)
 
     def hunks(self, context: int = 3) -> list[list[Row]]:
         """The rows that differ, with those around them."""
-        spans: list[list[int]] = []
-        for at, row in enumerate(self.rows):
-            if row.change is Change.SAME:
-                continue
-            if spans and at - context <= spans[-1][1]:
-                spans[-1][1] = at + context + 1
-            else:
-                spans.append([max(at - context, 0), at + context + 1])
-        return [self.rows[start:end] for start, end in spans]
+        at = np.flatnonzero(self._table[0])
+        groups = np.split(at, np.flatnonzero(np.diff(at) > 2 * context + 1) + 1) if len(at) else []
+        return [self.rows[max(each[0] - context, 0) : each[-1] + context + 1] for each in groups]
 
-    def _find_changed(self) -> set[int]:
-        old_meanings, new_meanings = self.before.meanings, self.after.meanings
-        old_uses, new_uses = self.before.scopes.uses, self.after.scopes.uses
-        translate = self._values.__getitem__
-        return {
-            i
-            for i, j in enumerate(self._forward)
-            if j != NONE
-            and (
-                old_meanings[i] != new_meanings[j]
-                or tuple(map(translate, old_uses[i])) != new_uses[j]
-            )
-        }
+    def _find_changed(self, images: Ints) -> Mask:
+        """The old lines whose partner says something else, or says it of other values."""
+        old, new, changed = self.before, self.after, self._reworded.copy()
+        placed = images != NONE
+        rewired = self._carried[placed] != new.scopes.values[images[placed]]
+        changed[old.scopes.mention_lines[placed][rewired]] = True
+        return changed
 
-    def _find_moved(self) -> set[int]:
-        """The lines that went to another op's region, or out of order."""
-        forward, backward = self._forward, self._backward
-        old_parents, new_parents = self.before.scopes.parents, self.after.scopes.parents
-        values = self._values
+    def _find_moved(self) -> Mask:
+        """The old lines that went to another op's region, or out of order."""
+        olds = np.flatnonzero((self._forward != NONE) & ~self.before.has_role(Role.BLANK))
+        expected = np.append(self._forward, NOWHERE)[self.before.scopes.parents[olds]]
+        parents = self.after.scopes.parents[self._forward[olds]]
         # Where a region itself came or went, its op's rows say so: what it held has not moved.
-        moved = {
-            i
-            for i, j in enumerate(forward)
-            if j != NONE
-            and values[old_parents[i]] != new_parents[j]
-            and values[old_parents[i]] != NONE
-            and (new_parents[j] < 0 or backward[new_parents[j]] != NONE)
-        }
-        unordered = moved | self._floating
-        ordered = [i for i in backward if i != NONE and i not in unordered]
-        in_order = longest_rising(ordered)
-        if len(in_order) < len(ordered):
-            moved |= set(ordered).difference(map(ordered.__getitem__, in_order))
+        both_kept = (expected != NONE) & (np.append(self._backward, NOWHERE)[parents] != NONE)
+        moved = np.zeros(len(self.before), bool)
+        moved[olds] = both_kept & (expected != parents)
+
+        ordered = self._backward[self._backward != NONE]
+        ordered = ordered[~(moved | self._floating)[ordered]]
+        if (np.diff(ordered) < 0).any():
+            moved[np.delete(ordered, longest_rising(ordered.tolist()))] = True
         return moved
 
-    def _rows(self) -> Iterator[Row]:
-        changed, moved, floating = self._changed, self._moved, self._floating
-        anchors = [i for i in self._backward if i != NONE and i not in moved and i not in floating]
-        upcoming = iter(anchors)
-        limit = next(upcoming, len(self.before))
-        done = 0
-        arrivals: list[Row] = []
-        for j, i in enumerate(self._backward):
-            if i == NONE or i in moved:
-                arrivals.append(Row(self._lone_change(self.after, j, i, Change.ADDED), None, j))
-                continue
-            # Constants may be in any order: one leads the old side on only if that skips no anchor.
-            if done <= i <= limit:
-                if done < i:
-                    yield from self._departures(done, i)
-                done = i + 1
-                if i == limit:
-                    limit = next(upcoming, len(self.before))
-            if arrivals:
-                yield from arrivals
-                arrivals.clear()
-            yield Row(Change.CHANGED if i in changed else Change.SAME, i, j)
-        yield from self._departures(done, len(self.before))
-        yield from arrivals
+    def _lay_out(self, changed: Mask, moved: Mask) -> Ints:
+        old, new = self.before, self.after
+        stays = (self._forward != NONE) & ~moved
+        # A line that both moved and changed shows as removed there and added here.
+        old_changes = np.select(
+            (stays & changed, stays | old.has_role(Role.BLANK), moved & ~changed),
+            (_CHANGED, _SAME, _MOVED),
+            _REMOVED,
+        )
+        new_changes = np.append(old_changes, [_REMOVED, _REMOVED])[self._backward]
+        new_changes[new_changes == _REMOVED] = _ADDED
+        new_changes[new.has_role(Role.BLANK)] = _SAME
+        beside = np.where(np.append(stays, [False, False])[self._backward], self._backward, NONE)
 
-    def _departures(self, start: int, end: int) -> Iterator[Row]:
-        for i in range(start, end):
-            if self._forward[i] == NONE or i in self._moved:
-                old = i if i in self._moved else NONE
-                yield Row(self._lone_change(self.before, i, old, Change.REMOVED), i, None)
+        gone = np.flatnonzero(~stays)
+        leads = self._leads(beside)
+        places = np.append(0, leads + 1)[np.searchsorted(beside[leads], gone)]
+        table = np.stack((new_changes, beside, np.arange(len(new))))
+        return np.insert(table, places, (old_changes[gone], gone, np.full(len(gone), NONE)), axis=1)
 
-    def _lone_change(self, side: Listing, line: int, moved: int, otherwise: Change) -> Change:
-        """What happened to a line with a row of its own. One that moved and changed is new."""
-        if moved != NONE:
-            return otherwise if moved in self._changed else Change.MOVED
-        return Change.SAME if side.forms[line].role is Role.BLANK else otherwise
+    def _leads(self, beside: Ints) -> Ints:
+        """New lines whose old ones are in order: what is gone is shown after the last of these."""
+        news = np.flatnonzero(beside != NONE)
+        olds = beside[news]
+        # Constants may be in any order, so one leads only if it passes no line that may not.
+        fixed = np.where(self._floating[olds], len(self.before), olds)
+        in_bounds = olds <= np.minimum.accumulate(fixed[::-1])[::-1]
+        news, olds = news[in_bounds], olds[in_bounds]
+        leads: Ints = news[olds == np.maximum.accumulate(olds)]
+        return leads
+
+
+def _rows(table: Ints) -> list[Row]:
+    lines = table[1:].astype(object)
+    lines[table[1:] == NONE] = None
+    # Three times as fast as calling `Row`.
+    fields = zip(_CHANGES[table[0]].tolist(), *lines.tolist(), strict=True)
+    return list(map(tuple.__new__, repeat(Row), fields))

@@ -2,9 +2,12 @@
 
 from functools import lru_cache
 
+import numpy as np
+
 from mlirinspect.compare.diff import Diff
 from mlirinspect.ir.listing import Listing, Origins
-from mlirinspect.ir.syntax import syntax_of
+from mlirinspect.ir.scopes import NOWHERE
+from mlirinspect.ir.syntax import Role, syntax_of
 from mlirinspect.run import Run, Step
 
 
@@ -29,7 +32,7 @@ class History:
         return self._diff(before.snapshot, after.snapshot)
 
     def origins(self, step: Step) -> list[Origins]:
-        """For each line: those of its location, else those that it had before, else none."""
+        """For each line: those of its location, else any that can be recovered, else none."""
         for each in self.run.steps[len(self._origins) : step.index + 1]:
             self._origins.append(self._recover(each))
         return self._origins[step.index]
@@ -40,10 +43,37 @@ class History:
         previous, earlier = self.run.steps[step.index - 1], self._origins[-1]
         if previous.snapshot == step.snapshot:
             return earlier
-        listing = self.listing(step)
-        origins = list(listing.origins)
-        for line, op in enumerate(listing.ops):
-            if op and not origins[line]:
-                was = self.diff(previous, step).line_before(line)
-                origins[line] = () if was is None else earlier[was]
-        return origins
+        if syntax_of(previous.snapshot) is not syntax_of(step.snapshot) or not any(earlier):
+            return self.listing(step).origins
+        return _with_recovered(self.diff(previous, step), earlier)
+
+
+def _with_recovered(diff: Diff, earlier: list[Origins]) -> list[Origins]:
+    """An op without a location has the origins of what it was, of what holds it, or replaced."""
+    listing, origins = diff.after, list(diff.after.origins)
+    is_op = listing.has_role(Role.OP)
+    unknown = (listing.origin_keys == hash(())) & (is_op | listing.has_role(Role.CONSTANT))
+    for line in np.flatnonzero(unknown).tolist():
+        was, parent = diff.line_before(line), listing.scopes.parents[line]
+        if was is not None:
+            origins[line] = earlier[was]
+        elif is_op[line]:
+            held = parent != NOWHERE and not is_container(listing.ops[parent] or "")
+            origins[line] = (origins[parent] if held else ()) or _replaced(diff, line, earlier)
+    return origins
+
+
+def _replaced(diff: Diff, line: int, earlier: list[Origins]) -> Origins:
+    """The origins of the ops that stood where this one stands, if they agree."""
+    old_stretches, new_stretches = diff.stretches
+    near = np.flatnonzero(old_stretches == new_stretches[line])
+    gone = [at for at in near[diff.before.roles[near] == Role.OP] if diff.line_after(at) is None]
+    # A pass mostly hands a location on, so an op without one came from another without.
+    likely = [at for at in gone if not diff.before.origins[at]] or gone
+    candidates = {earlier[at] for at in likely}
+    return candidates.pop() if len(candidates) == 1 else ()
+
+
+def is_container(op: str) -> bool:
+    """A function or module holds the ops of many lines of Python, and stands for none."""
+    return op.endswith((".func", ".module"))

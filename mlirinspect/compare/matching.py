@@ -4,18 +4,21 @@ All of this is guesswork, and none of it can hide a change: `Diff` checks every 
 A poor guess only makes a diff longer.
 """
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+import numpy as np
 
 from mlirinspect.compare.sequences import common_runs
-from mlirinspect.ir.listing import Listing
-from mlirinspect.ir.scopes import TOP
+from mlirinspect.ir.listing import Listing, mixed
+from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, starts
 from mlirinspect.ir.syntax import Role
 
 NONE = -2
-"""The partner of a line that has none. It equals no value and no parent."""
+"""The partner of a line or value that has none. It equals no line, no value and no parent."""
 
-_Column = Callable[[Listing], Sequence[Hashable]]
+_Key = Callable[[Listing], Ints]
+_ORDERED = Role.OP, Role.LABEL, Role.CONTINUATION
 
 
 class Matching:
@@ -23,174 +26,168 @@ class Matching:
 
     def __init__(self, old: Listing, new: Listing, *, by_origin: bool) -> None:
         self._old, self._new = old, new
-        self.forward = [NONE] * len(old)
-        self.backward = [NONE] * len(new)
-        self._gaps = [(_ordered(old), _ordered(new))]
-        """The lines still unpaired, between one pair that is in order and the next."""
+        self.forward, self.backward = np.full(len(old), NONE), np.full(len(new), NONE)
+        self._anchors = np.zeros(len(old), bool), np.zeros(len(new), bool)
+        """The pairs that are in order. Later alignments stay within the gaps between them."""
 
-        origin: list[_Column] = [lambda side: side.origins] if by_origin else []
-        self._align(lambda side: side.fingerprints, *origin)
-        self._pair_unique(lambda side: side.fingerprints, *origin)
-        self._align(lambda side: side.meanings, *origin)
+        def with_origin(key: _Key) -> _Key:
+            return (lambda side: mixed(key(side), side.origin_keys)) if by_origin else key
+
+        self._align(with_origin(_fingerprints))
+        self._pair_equal(Role.OP, with_origin(_fingerprints), only_unique=True)
+        self._align(with_origin(_meanings))
         if by_origin:
-            self._align(_kinds, *origin)
-            self._align(lambda side: side.meanings)
+            self._align(with_origin(_kinds))
+            self._align(_meanings)
+        # Elided constants look alike but differ: going by their users would hide a swap of two.
+        self._pair_equal(Role.CONSTANT, with_origin(_meanings), among=_elided)
+        self._pair_equal(Role.CONSTANT, _meanings, among=_elided)
+        self._pair_equal(Role.CONSTANT, _meanings, only_unique=True)
         self._pair_moved()
         self._align(_kinds)
-        self._pair_closers()
-        self._pair_constants(by_origin)
-        self._pair_in_order(Role.ALIAS, lambda side: side.meanings)
-        self._pair_in_order(Role.ALIAS, _alias_names)
+        self._pair_constants_by_users(_meanings)
+        self._pair_equal(Role.CONSTANT, _meanings)
+        self._pair_constants_by_users(_kinds)
+        self._pair_equal(Role.CLOSER, self._owners)
+        self._pair_equal(Role.ALIAS, _meanings)
+        self._pair_equal(Role.ALIAS, _alias_names)
+        self._align(_meanings, (Role.BLANK,))
 
-    def values(self) -> list[int]:
-        """For each old value, the new one. The last entry takes `UNDEFINED` and `TOP` to itself."""
-        further = self._new.scopes.further_values
-        return [
-            *self.forward,
-            *(
-                further.get((self.forward[line], position), NONE)
-                for line, position in self._old.scopes.further_values
-            ),
-            TOP,
-        ]
+    def values(self) -> Ints:
+        """For each old value, the new one. The last entry takes `NOWHERE` to itself."""
+        old, new = self._old.scopes, self._new.scopes
+        images = self._carry(old.value_lines, old.first_value, new.first_value)
+        return np.append(images, NOWHERE)
 
-    def _pair(self, i: int, j: int) -> None:
-        self.forward[i], self.backward[j] = j, i
+    def mentions(self) -> Ints:
+        """For each old mention of a name, the one in its place on the new line."""
+        old, new = self._old.scopes, self._new.scopes
+        return self._carry(old.mention_lines, old.first_mention, new.first_mention)
 
-    def _align(self, *columns: _Column) -> None:
-        """Within each gap, pair the lines that agree in these columns and are in order."""
-        if not self._gaps:
-            return
-        forward, backward = self.forward, self.backward
-        old_columns = [column(self._old) for column in columns]
-        new_columns = [column(self._new) for column in columns]
-        gaps = []
-        for olds, news in self._gaps:
-            olds = [i for i in olds if forward[i] == NONE]
-            news = [j for j in news if backward[j] == NONE]
-            old_end = new_end = 0
-            runs = common_runs(_keys(old_columns, olds), _keys(new_columns, news))
-            for a, b, size in (*runs, (len(olds), len(news), 0)):
-                if a > old_end and b > new_end:
-                    gaps.append((olds[old_end:a], news[new_end:b]))
-                old_end, new_end = a + size, b + size
-                for i, j in zip(olds[a:old_end], news[b:new_end], strict=True):
-                    forward[i], backward[j] = j, i
-        self._gaps = gaps
+    def _carry(self, lines: Ints, old_starts: Ints, new_starts: Ints) -> Ints:
+        """Take the nth item of each old line to the nth of its partner."""
+        partners = self.forward[lines]
+        known = np.maximum(partners, 0)
+        images = np.arange(len(lines)) - old_starts[lines] + new_starts[known]
+        ends = new_starts.take(known + 1, mode="clip")
+        return np.where((partners != NONE) & (images < ends), images, NONE)
 
-    def _unpaired(self, *roles: Role) -> tuple[list[int], list[int]]:
-        forward, backward = self.forward, self.backward
+    def _pair(self, olds: Ints, news: Ints) -> None:
+        self.forward[olds], self.backward[news] = news, olds
+
+    def _unpaired(self, *roles: Role) -> tuple[Ints, Ints]:
         return (
-            [i for role in roles for i in self._old.by_role[role] if forward[i] == NONE],
-            [j for role in roles for j in self._new.by_role[role] if backward[j] == NONE],
+            np.flatnonzero((self.forward == NONE) & self._old.has_role(*roles)),
+            np.flatnonzero((self.backward == NONE) & self._new.has_role(*roles)),
         )
 
-    def _pair_unique(self, *columns: _Column) -> None:
-        """Pair the ops that agree in these columns with just one other, wherever that is."""
-        olds, news = self._unpaired(Role.OP)
-        if olds and news:
-            old_keys = _keys([column(self._old) for column in columns], olds)
-            new_keys = _keys([column(self._new) for column in columns], news)
-            only_new = _singles(new_keys, news)
-            for key, i in _singles(old_keys, olds).items():
-                if key in only_new:
-                    self._pair(i, only_new[key])
+    def _align(self, key: _Key, roles: tuple[Role, ...] = _ORDERED) -> None:
+        """Within each gap, pair as many lines with equal keys as can be in order."""
+        olds, news = self._unpaired(*roles)
+        if not len(olds) or not len(news):
+            return
+        old_gaps, new_gaps = map(np.cumsum, self._anchors)
+        old_keys = mixed(key(self._old)[olds], old_gaps[olds])
+        new_keys = mixed(key(self._new)[news], new_gaps[news])
+        # Without the keys that only one side has, what is left is often equal.
+        in_new, in_old = _shared(old_keys, new_keys)
+        runs = common_runs(old_keys[in_new].tolist(), new_keys[in_old].tolist())
+        old_starts, new_starts, sizes = np.array(list(runs), np.int64).reshape(-1, 3).T
+        offsets = np.arange(sizes.sum()) - np.repeat(starts(sizes)[:-1], sizes)
+        olds = olds[in_new][np.repeat(old_starts, sizes) + offsets]
+        news = news[in_old][np.repeat(new_starts, sizes) + offsets]
+        self._pair(olds, news)
+        self._anchors[0][olds] = self._anchors[1][news] = True
+
+    def _pair_equal(
+        self, role: Role, key: _Key, *, among: _Key | None = None, only_unique: bool = False
+    ) -> None:
+        """Wherever they are, pair the first with the first of those with equal keys, and so on."""
+        olds, news = self._unpaired(role)
+        if among:
+            olds, news = olds[among(self._old)[olds] != 0], news[among(self._new)[news] != 0]
+        if not len(olds) or not len(news):
+            return
+        old_keys, old_alone = _numbered(key(self._old)[olds])
+        new_keys, new_alone = _numbered(key(self._new)[news])
+        _, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
+        if only_unique:
+            alone = old_alone[in_old] & new_alone[in_new]
+            in_old, in_new = in_old[alone], in_new[alone]
+        self._pair(olds[in_old], news[in_new])
 
     def _pair_moved(self) -> None:
         """Pair the ops that say the same of the same values, wherever they are."""
         old, new = self._old, self._new
         olds, news = self._unpaired(Role.OP)
-        said = {old.meanings[i] for i in olds}
-        places = _places(
-            ((new.meanings[j], new.scopes.uses[j]), j) for j in news if new.meanings[j] in said
-        )
-        if not places:
-            return
-        self._pair_in_order(Role.CONSTANT, lambda side: side.meanings, only_unique=True)
-        values = self.values()
-        for i in olds:
-            used = tuple(map(values.__getitem__, old.scopes.uses[i]))
-            if found := places.get((old.meanings[i], used)):
-                values[i] = found.popleft()
-                self._pair(i, values[i])
+        in_new, in_old = _shared(old.meanings[olds], new.meanings[news])
+        places: dict[tuple[int, ...], deque[int]] = defaultdict(deque)
+        for j in news[in_old].tolist():
+            places[new.meanings[j], *new.sources(j)].append(j)
+        for i in olds[in_new].tolist():
+            if found := places.get((old.meanings[i], *self.forward[old.sources(i)])):
+                self.forward[i] = found.popleft()
+                self.backward[self.forward[i]] = i
 
-    def _pair_closers(self) -> None:
-        old, new = self._old, self._new
-        places = _places((new.scopes.parents[j], j) for j in new.by_role[Role.CLOSER])
-        for i in old.by_role[Role.CLOSER]:
-            owner = old.scopes.parents[i]
-            if found := places.get(TOP if owner == TOP else self.forward[owner]):
-                self._pair(i, found.popleft())
-
-    def _pair_constants(self, by_origin: bool) -> None:
+    def _pair_constants_by_users(self, key: _Key) -> None:
         """Equal constants are told apart by their users, and changed ones are found by them."""
-        # Elided constants look alike but differ: going by users would hide a swap of two.
-        if by_origin:
-            self._pair_in_order(Role.CONSTANT, _elided, lambda side: side.origins)
-        self._pair_in_order(Role.CONSTANT, _elided)
-        self._pair_in_order(Role.CONSTANT, lambda side: side.meanings, only_unique=True)
-        self._pair_by_users(lambda side: side.meanings)
-        self._pair_in_order(Role.CONSTANT, lambda side: side.meanings)
-        self._pair_by_users(lambda side: side.ops)
-
-    def _pair_by_users(self, column: _Column) -> None:
-        olds, news = map(set, self._unpaired(Role.CONSTANT))
-        if not olds or not news:
+        olds, news = self._unpaired(Role.CONSTANT)
+        if not len(olds) or not len(news):
             return
-        old_keys, new_keys = column(self._old), column(self._new)
-        new_uses = self._new.scopes.uses
-        for used, j in zip(self._old.scopes.uses, self.forward, strict=True):
-            if j != NONE and not olds.isdisjoint(used):
-                for a, b in zip(used, new_uses[j], strict=False):
-                    if a in olds and b in news and old_keys[a] == new_keys[b]:
-                        self._pair(a, b)
-                        olds.remove(a)
-                        news.remove(b)
+        old, new = self._old.scopes, self._new.scopes
+        images = self.mentions()
+        old_sources = np.append(old.value_lines, NOWHERE)[old.values[images != NONE]]
+        new_sources = np.append(new.value_lines, NOWHERE)[new.values[images[images != NONE]]]
+        free = np.isin(old_sources, olds) & np.isin(new_sources, news)
+        olds, news = old_sources[free], new_sources[free]
+        alike = key(self._old)[olds] == key(self._new)[news]
+        # The pairs that most users agree on come first.
+        votes, counts = np.unique(olds[alike] * len(self._new) + news[alike], return_counts=True)
+        pairs: dict[int, int] = {}
+        taken = set()
+        for vote in votes[np.argsort(-counts, kind="stable")].tolist():
+            i, j = divmod(vote, len(self._new))
+            if i not in pairs and j not in taken:
+                pairs[i] = j
+                taken.add(j)
+        self._pair(np.fromiter(pairs, np.int64), np.fromiter(pairs.values(), np.int64))
 
-    def _pair_in_order(self, role: Role, *columns: _Column, only_unique: bool = False) -> None:
-        """Pair the first with the first of those that agree in these columns, and so on."""
-        olds, news = self._unpaired(role)
-        if not olds or not news:
-            return
-        old_columns = [column(self._old) for column in columns]
-        new_columns = [column(self._new) for column in columns]
-        olds = [i for i in olds if old_columns[0][i]]
-        news = [j for j in news if new_columns[0][j]]
-        places = _places(zip(_keys(new_columns, news), news, strict=True))
-        for key, lines in _places(zip(_keys(old_columns, olds), olds, strict=True)).items():
-            found = places.get(key, ())
-            if not only_unique or len(lines) == len(found) == 1:
-                for i, j in zip(lines, found, strict=False):
-                    self._pair(i, j)
+    def _owners(self, side: Listing) -> Ints:
+        """In the new side's numbering."""
+        owners = side.scopes.owners
+        return np.append(self.forward, NOWHERE)[owners] if side is self._old else owners
 
 
-def _ordered(side: Listing) -> list[int]:
-    return sorted(side.by_role[Role.OP] + side.by_role[Role.OTHER])
+def _fingerprints(side: Listing) -> Ints:
+    return side.fingerprints
 
 
-def _kinds(side: Listing) -> list[Hashable]:
-    return [form.op or form.is_label for form in side.forms]
+def _meanings(side: Listing) -> Ints:
+    return side.meanings
 
 
-def _alias_names(side: Listing) -> list[Hashable]:
-    return [form.role is Role.ALIAS and form.shape.partition("=")[0] for form in side.forms]
+def _kinds(side: Listing) -> Ints:
+    return side.by_form(form.op or form.role for form in side.forms)
 
 
-def _elided(side: Listing) -> list[Hashable]:
-    return ["elided" in meaning and meaning for meaning in side.meanings]
+def _alias_names(side: Listing) -> Ints:
+    return side.by_form(form.shape.partition("=")[0] for form in side.forms)
 
 
-def _keys(columns: Sequence[Sequence[Hashable]], lines: Sequence[int]) -> list[int]:
-    return list(map(hash, zip(*(map(each.__getitem__, lines) for each in columns), strict=True)))
+def _elided(side: Listing) -> Ints:
+    return side.by_form("elided" in form.shape for form in side.forms)
 
 
-def _singles(keys: Sequence[int], lines: Sequence[int]) -> dict[int, int]:
-    counts = Counter(keys)
-    return {key: line for key, line in zip(keys, lines, strict=True) if counts[key] == 1}
+def _shared(old_keys: Ints, new_keys: Ints) -> tuple[Ints, Ints]:
+    """On each side, the positions of the keys that the other side has too."""
+    distinct, numbers = np.unique(np.concatenate((old_keys, new_keys)), return_inverse=True)
+    old, new = np.split(numbers, [len(old_keys)])
+    both = np.bincount(old, minlength=len(distinct)) * np.bincount(new, minlength=len(distinct))
+    return np.flatnonzero(both[old]), np.flatnonzero(both[new])
 
 
-def _places(keyed_lines: Iterable[tuple[Hashable, int]]) -> dict[Hashable, deque[int]]:
-    places: dict[Hashable, deque[int]] = defaultdict(deque)
-    for key, line in keyed_lines:
-        places[key].append(line)
-    return places
+def _numbered(keys: Ints) -> tuple[Ints, Mask]:
+    """The keys, with equal ones told apart by their order, and which of them had no equal."""
+    _, numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    places = np.argsort(np.argsort(numbers, kind="stable"))
+    return mixed(keys, places - starts(counts)[numbers]), counts[numbers] == 1

@@ -1,13 +1,16 @@
 """Sums up a diff as rewrites: which ops became which, and how often."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from mlirinspect.compare.diff import Change, Diff, Row
+from mlirinspect.compare.diff import Diff, Row
 from mlirinspect.ir.listing import Origins
 from mlirinspect.ir.syntax import Role
 from mlirinspect.ir.text import dialect_of
+
+_KINDS = "replaced", "removed", "added", "changed", "rewired", "moved"
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Rewrite:
     """The same thing, done in `count` places."""
 
     kind: str
-    """One of: replaced, removed, added, changed, moved."""
+    """One of: replaced, removed, added, changed, rewired (only its operands changed), moved."""
     count: int
     before: dict[str, int]
     """The ops that went in, over all the places."""
@@ -50,13 +53,31 @@ class Summary:
     dialects: tuple[Count, ...]
 
 
+class _Edit(NamedTuple):
+    """What happened to some ops of one name and origin."""
+
+    kind: str
+    op: str
+    is_constant: bool
+    origins: Origins
+    stretch: int
+    """Without origins, ops are in one place if no line between them was kept."""
+
+
 @dataclass
 class _Tally:
     row: Row
     count: int = 0
-    before: list[str] = field(default_factory=list)
-    after: list[str] = field(default_factory=list)
+    before: dict[str, int] = field(default_factory=dict)
+    after: dict[str, int] = field(default_factory=dict)
     origins: set[int] = field(default_factory=set)
+
+    def add(self, edit: _Edit, times: int) -> None:
+        if edit.kind != "added":
+            self.before[edit.op] = self.before.get(edit.op, 0) + times
+        if edit.kind != "removed":
+            self.after[edit.op] = self.after.get(edit.op, 0) + times
+        self.origins.update(edit.origins)
 
 
 def summarise(diff: Diff) -> Summary:
@@ -67,65 +88,58 @@ def summarise(diff: Diff) -> Summary:
 
 
 def _rewrites(diff: Diff) -> tuple[Rewrite, ...]:
-    tallies: dict[tuple[str, frozenset[str], frozenset[str]], _Tally] = {}
-    for kind, place in _places(diff):
-        key = kind, frozenset(place.before), frozenset(place.after)
-        tally = tallies.setdefault(key, _Tally(place.row))
-        tally.count += place.count
-        tally.before += place.before
-        tally.after += place.after
-        tally.origins |= place.origins
+    edits = _edits(diff)
+    tallies: dict[tuple[str, Hashable], _Tally] = {}
+    for place in _replacements(edits):
+        names = frozenset((edit.kind, edit.op) for edit in place)
+        tally = tallies.setdefault(("replaced", names), _Tally(edits[place[0]][0]))
+        tally.count += 1
+        for edit in place:
+            tally.add(edit, len(edits.pop(edit)))
+    for edit, rows in edits.items():
+        if (edit.kind, edit.op) not in tallies:
+            tallies[edit.kind, edit.op] = _Tally(rows[0])
+        tallies[edit.kind, edit.op].count += len(rows)
+        tallies[edit.kind, edit.op].add(edit, len(rows))
     rewrites = (
         Rewrite(
-            kind,
-            tally.count,
-            dict(Counter(tally.before)),
-            dict(Counter(tally.after)),
-            tuple(sorted(tally.origins)),
-            tally.row,
+            str(kind), each.count, each.before, each.after, tuple(sorted(each.origins)), each.row
         )
-        for (kind, _, _), tally in tallies.items()
+        for (kind, _), each in tallies.items()
     )
-    return tuple(sorted(rewrites, key=lambda each: (each.kind != "replaced", -each.count)))
+    return tuple(sorted(rewrites, key=lambda each: (_KINDS.index(each.kind), -each.count)))
 
 
-def _places(diff: Diff) -> Iterable[tuple[str, _Tally]]:
-    """The ops that came and went for one origin, and by name those that replace nothing."""
-    ops = []
-    for change, row in diff.changed_ops():
-        side, line = (diff.before, row.before) if row.after is None else (diff.after, row.after)
-        assert line is not None
-        ops.append((change, row, side.forms[line], side.origins[line]))
-    swapped = Change.ADDED, Change.REMOVED
-    leaders = _leaders(
-        ids for change, _, form, ids in ops if change in swapped and form.role is Role.OP
+def _edits(diff: Diff) -> dict[_Edit, list[Row]]:
+    old, new = (
+        (side.ops, side.has_role(Role.CONSTANT).tolist(), side.origins, stretches.tolist())
+        for side, stretches in zip((diff.before, diff.after), diff.stretches, strict=True)
     )
-    stretches = _stretches(diff)
+    reworded = diff.reworded_ops()
+    rows: dict[tuple[str, Any, bool, Origins, int], list[Row]] = defaultdict(list)
+    for row in diff.changed_ops:
+        change, i, j = row
+        (ops, constants, origins, stretches), line = (old, i or 0) if j is None else (new, j)
+        kind = "rewired" if i is not None and j is not None and i not in reworded else change
+        stretch = 0 if origins[line] else stretches[line]
+        rows[kind, ops[line], constants[line], origins[line], stretch].append(row)
+    return {_Edit._make(edit): each for edit, each in rows.items()}
 
-    groups: dict[Hashable, list[tuple[Change, Row, str, Origins]]] = defaultdict(list)
-    for change, row, form, ids in ops:
-        key: Hashable = None
-        if change in swapped and form.role is Role.OP:
-            key = leaders.get(ids[0], ids[0]) if ids else ("stretch", stretches[row])
-        groups[key].append((change, row, form.op or "", ids))
 
-    by_name: dict[tuple[Change, str], _Tally] = {}
-    for key, group in groups.items():
-        replaces = key is not None and len({change for change, *_ in group}) == 2
-        place = _Tally(group[0][1], 1)
-        for change, row, op, ids in group:
-            if not replaces:
-                place = by_name.get((change, op)) or by_name.setdefault((change, op), _Tally(row))
-                place.count += 1
-            if change is not Change.ADDED:
-                place.before.append(op)
-            if change is not Change.REMOVED:
-                place.after.append(op)
-            place.origins.update(ids)
-        if replaces:
-            yield "replaced", place
-    for (change, _), place in by_name.items():
-        yield change.value, place
+def _replacements(edits: Iterable[_Edit]) -> Iterator[list[_Edit]]:
+    """For each place where ops both went and came, those ops."""
+    swapped = [edit for edit in edits if edit.kind in ("removed", "added")]
+    leaders = _leaders(edit.origins for edit in swapped if not edit.is_constant)
+    places: dict[Hashable, list[_Edit]] = defaultdict(list)
+    for edit in swapped:
+        first = edit.origins[0] if edit.origins else None
+        places[None if first is None else leaders.get(first, first), edit.stretch].append(edit)
+    for place in places.values():
+        # Constants come and go with most rewrites: they are named only where nothing else is.
+        kinds = {edit.kind for edit in place if not edit.is_constant}
+        named = [edit for edit in place if not (edit.is_constant and edit.kind in kinds)]
+        if len({edit.kind for edit in named}) == 2:
+            yield named
 
 
 def _leaders(origins: Iterable[Origins]) -> dict[int, int]:
@@ -135,11 +149,6 @@ def _leaders(origins: Iterable[Origins]) -> dict[int, int]:
         group = set(ids).union(*(groups.get(each, ()) for each in ids))
         groups |= dict.fromkeys(group, group)
     return {each: min(group) for each, group in groups.items()}
-
-
-def _stretches(diff: Diff) -> dict[Row, int]:
-    """Without origins, ops are one place if no line between them was kept."""
-    return {row: at for at, hunk in enumerate(diff.hunks(0)) for row in hunk}
 
 
 def _counts(before: dict[str, int], after: dict[str, int]) -> tuple[Count, ...]:

@@ -1,24 +1,43 @@
 """Reads printed IR line by line, in custom or generic syntax, whether or not it is valid.
 
 A listing is a set of columns with an entry for each line. Snapshots run to 100,000 lines with
-only a few thousand shapes, so the work is done on the whole text or once for each shape.
+only a few thousand shapes, so the work is done on whole columns or once for each shape.
 """
 
 import hashlib
 import re
 from collections import Counter
-from functools import cached_property
+from collections.abc import Hashable, Iterable
+from functools import cache, cached_property
+from itertools import compress, count, repeat
+from operator import not_
 
-from mlirinspect.ir.scopes import TOP, Scopes
+import numpy as np
+
+from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, Scopes, starts
 from mlirinspect.ir.syntax import ALIAS_DEFINITION, HOLE, MLIR, Form, Role, Syntax, form_of
 from mlirinspect.ir.text import LOCATION_ALIAS, OriginIndex, split_locations
 
 Origins = tuple[int, ...]
 
-ALIAS_USE = re.compile(r"[#!][\w.$-]+")
+_ALIAS_USE = re.compile(r"[#!][\w.$-]+")
+_FINGERPRINT_DEPTH = 4
 _LONGEST_INLINED_ALIAS = 1000
+_ARGUMENT_LOCATION = re.compile(r' loc\((unknown|#\w+|"[\w:]+"(?:\(#\w+\))?)\)')
 _DEBUG_LINE = re.compile(r"!\d+ = (?:distinct )?!DI|\s*\.loc\s")
 _DEBUG_ATTACHMENT = re.compile(r",? !dbg !\d+")
+
+
+def hashes(items: Iterable[Hashable]) -> Ints:
+    return np.fromiter(map(hash, items), np.int64)
+
+
+def mixed(first: Ints, *others: Ints) -> Ints:
+    """A hash of several columns, row by row."""
+    for column in others:
+        first = first * 0x2545F4914F6CDD1D + column
+        first = (first ^ (first >> 29)) * 0x3C79AC492BA7B653
+    return first
 
 
 class Listing:
@@ -35,26 +54,30 @@ class Listing:
         """The ids in each line's location. The first and last lines of an op have the same."""
 
         pieces = syntax.local_name.split(syntax.masked("\n".join(lines)))
-        shapes = HOLE.join(pieces[::2]).split("\n") if lines else []
-        forms = {shape: form_of(shape, syntax) for shape in dict.fromkeys(shapes)}
-        self.forms: list[Form] = list(map(forms.__getitem__, shapes))
-        self.scopes = Scopes(self.forms, pieces[1::2])
+        names, shapes = pieces[1::2], HOLE.join(pieces[::2]).split("\n")[: len(lines)]
+        numbers = dict(zip(dict.fromkeys(shapes), count()))
+        self.forms = [form_of(shape, syntax) for shape in numbers]
+        """Only the distinct ones."""
+        self._form_ids = np.fromiter(map(numbers.__getitem__, shapes), np.int64, len(shapes))
+        self.scopes = Scopes(self.forms, self._form_ids, names)
+        self.roles = self.by_form(form.role for form in self.forms)
 
         self.aliases: dict[str, str] = {}
         """The value of each alias, with the aliases inside it written out."""
-        for form in forms.values():
+        for form in self.forms:
             if form.role is Role.ALIAS:
                 self._define_alias(form.shape)
-        meanings = {shape: self._meaning(form) for shape, form in forms.items()}
-        self.meanings: list[str] = list(map(meanings.__getitem__, shapes))
-        """Two lines say the same if these are equal and they use the same values."""
-        for line, names in self.scopes.undefined.items():
-            self.meanings[line] += " ".join(("", *names))
+        self.meanings = self.by_form(map(self._meaning, self.forms))
+        """Two lines say the same if these hashes are equal and they use the same values."""
+        for mention in np.flatnonzero(self.scopes.dubious).tolist():
+            line = self.scopes.mention_lines[mention]
+            self.meanings[line] = hash((int(self.meanings[line]), names[mention]))
 
-        parents = self.scopes.parents
-        for line in self.by_role[Role.CLOSER]:
-            if parents[line] != TOP and origins[line]:
-                origins[parents[line]] = origins[line]
+        # The location of an op comes after its regions.
+        endings = np.flatnonzero(self.has_role(Role.CLOSER, Role.CONTINUATION))
+        for line, owner in zip(endings.tolist(), self.scopes.owners[endings].tolist(), strict=True):
+            if origins[line] and owner != NOWHERE:
+                origins[owner] = origins[line]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -62,27 +85,49 @@ class Listing:
     @cached_property
     def ops(self) -> list[str | None]:
         """The name of the op that starts on each line."""
-        return [form.op for form in self.forms]
+        ops: list[str | None] = np.array([form.op for form in self.forms], object)[
+            self._form_ids
+        ].tolist()
+        return ops
 
     @cached_property
     def op_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(filter(None, self.ops)).items()))
 
-    @cached_property
-    def by_role(self) -> dict[Role, list[int]]:
-        roles = [form.role for form in self.forms]
-        return {role: [at for at, each in enumerate(roles) if each is role] for role in Role}
+    def by_form(self, keys: Iterable[Hashable]) -> Ints:
+        """Given a key for each of `forms`, the hash of each line's."""
+        return hashes(keys)[self._form_ids]
 
     @cached_property
-    def fingerprints(self) -> list[int]:
-        """A hash of what each line says, and of all the lines that feed it."""
-        prints = list(map(hash, self.meanings))
-        prints += [prints[line] + position for line, position in self.scopes.further_values]
-        look_up = prints.__getitem__
-        for line, used in enumerate(self.scopes.uses):
-            if used:
-                prints[line] = hash((prints[line], *map(look_up, used)))
-        return prints[: len(self)]
+    def origin_keys(self) -> Ints:
+        return hashes(self.origins)
+
+    @cached_property
+    def fingerprints(self) -> Ints:
+        """A hash of what each line says, and of the lines that feed it, a few deep."""
+        scopes, prints = self.scopes, self.meanings
+        sources = np.append(scopes.value_lines, 0)[scopes.values]
+        # Which operand it is, and which of its line's values: so that a swap of either tells.
+        operands = np.arange(len(sources)) - scopes.first_mention[scopes.mention_lines]
+        salt = mixed(operands, scopes.values - scopes.first_value[sources])
+        for _ in range(_FINGERPRINT_DEPTH):
+            fed = starts(np.where(scopes.values == NOWHERE, 0, mixed(prints[sources], salt)))
+            prints = mixed(self.meanings, np.diff(fed[scopes.first_mention]))
+        return prints
+
+    def has_role(self, *roles: Role) -> Mask:
+        return np.array([role in roles for role in range(len(Role) + 1)])[self.roles]
+
+    def mentions(self, line: int) -> slice:
+        """Which of the mentions in `scopes` are on a line."""
+        return slice(self.scopes.first_mention[line], self.scopes.first_mention[line + 1])
+
+    def sources(self, line: int) -> list[int]:
+        """The lines that define a line's operands and successors."""
+        scopes, mentions = self.scopes, self.mentions(line)
+        values = scopes.values[mentions][~scopes.defines[mentions]]
+        lines: list[int] = scopes.value_lines[values[values != NOWHERE]].tolist()
+        return lines
 
     def _define_alias(self, shape: str) -> None:
         definition = ALIAS_DEFINITION.match(shape)
@@ -90,7 +135,7 @@ class Listing:
         value = self._without_aliases(shape[definition.end() :])
         # Aliases of aliases can double in length at each level.
         if len(value) > _LONGEST_INLINED_ALIAS:
-            value = hashlib.sha256(value.encode(errors="replace")).hexdigest()
+            value = hashlib.sha256(value.encode(errors="backslashreplace")).hexdigest()
         self.aliases[definition[1]] = value
 
     def _meaning(self, form: Form) -> str:
@@ -101,28 +146,30 @@ class Listing:
     def _without_aliases(self, shape: str) -> str:
         if not self.aliases:
             return shape
-        return ALIAS_USE.sub(lambda use: self.aliases.get(use[0], use[0]), shape)
+        return _ALIAS_USE.sub(lambda use: self.aliases.get(use[0], use[0]), shape)
 
 
 def _read_mlir(raw: list[str], keep_lines: bool) -> tuple[list[str], list[Origins]]:
-    definitions = {line for line in raw if line[:1] == "#" and LOCATION_ALIAS.match(line)}
-    index = OriginIndex("\n".join(filter(definitions.__contains__, raw)))
-    names = (line.partition(" ")[0] for line in definitions)
-    by_ending = {f"{name})": index.ids(name) for name in names}
-    lines: list[str] = []
-    origins: list[Origins] = []
-    for line in raw:
-        text, _, ending = line.partition(" loc(")
-        ids = by_ending.get(ending)
-        if text[:1] == "#" and line in definitions:
-            if not keep_lines:
-                continue
-            text = ""
-        elif ids is None and ending:
-            text, locations = split_locations(line)
-            ids = index.ids(locations[-1]) if locations else ()
-        lines.append(text)
-        origins.append(ids or ())
+    candidates = compress(count(), map(str.startswith, raw, repeat("#")))
+    definitions = {at: found[1] for at in candidates if (found := LOCATION_ALIAS.match(raw[at]))}
+    ids_in = cache(OriginIndex("\n".join(map(raw.__getitem__, definitions))).ids)
+    if keep_lines:
+        raw = ["" if at in definitions else line for at, line in enumerate(raw)]
+    else:
+        raw = list(compress(raw, map(not_, map(definitions.__contains__, count()))))
+    if not raw:
+        return [], []
+
+    # Nearly every line has one location, an alias, at its end.
+    by_ending = {f"{alias})": ids_in(alias) for alias in definitions.values()} | {"": ()}
+    texts, _, endings = zip(*map(str.partition, raw, repeat(" loc(")), strict=True)
+    lines, origins = list(texts), list(map(by_ending.get, endings, repeat(())))
+    for at in compress(count(), map(not_, map(by_ending.__contains__, endings))):
+        pieces = _ARGUMENT_LOCATION.split(raw[at])
+        line, locations = "".join(pieces[::2]), pieces[1::2]
+        if '"' in line or " loc(" in line:
+            line, locations = split_locations(raw[at])
+        lines[at], origins[at] = line, ids_in(locations[-1]) if locations else ()
     return lines, origins
 
 

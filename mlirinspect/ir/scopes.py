@@ -1,127 +1,141 @@
-"""Finds the definition of each name in a text. Regions reuse names, and uses can come first."""
+"""Finds the definition of each name in a text. Regions reuse names, and uses can come first.
+
+Each place where a name stands is a mention. Mentions and values are numbered in the text's order.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import count
 
-from mlirinspect.ir.syntax import Form
+import numpy as np
+from numpy.typing import NDArray
 
-TOP = -1
-"""The parent of a line that is in no region."""
-UNDEFINED = -1
+from mlirinspect.ir.syntax import Form, Role
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+NOWHERE = -1
+"""The parent of a line in no region, and the value of a name that nothing defines."""
 
 
-@dataclass
-class _Region:
-    owner: int
-    hidden: dict[str, int | None] = field(default_factory=dict)
-    """What each name that is defined here meant outside."""
-    labels: dict[str, int] = field(default_factory=dict)
-    waiting: list[tuple[int, Sequence[str]]] = field(default_factory=list)
-    """Lines that use a name ahead of its definition, with the names that they use."""
+def starts(sizes: Ints) -> Ints:
+    """Where each part begins, and after those, where the last one ends."""
+    return np.concatenate(([0], np.cumsum(sizes)))
 
 
 class Scopes:
-    """The data flow and nesting of lines.
+    """The nesting and data flow of a text whose line `n` has the form `forms[form_ids[n]]`."""
 
-    A value is a number. The first value that a line defines has the line's own number;
-    further ones are numbered from the end of the text.
-    """
-
-    def __init__(self, forms: Sequence[Form], names: Sequence[str]) -> None:
-        self.uses: list[tuple[int, ...]] = []
-        """For each line, the values and blocks that it uses."""
-        self.parents: list[int] = []
+    def __init__(self, forms: Sequence[Form], form_ids: Ints, names: Sequence[str]) -> None:
+        self._forms, self._form_ids = forms, form_ids
+        self.first_mention = starts(self._column("names"))
+        """By line."""
+        self.mention_lines = np.repeat(np.arange(len(form_ids)), self._column("names"))
+        roles = self._column("role")
+        is_op = (roles == Role.OP) | (roles == Role.CONSTANT)
+        self._last_op = np.maximum.accumulate(np.where(is_op, np.arange(len(roles)), NOWHERE))
+        self._nest()
+        self.parents = self._region_owners[self._regions]
         """For each line, the op whose region holds it, or that it closes."""
-        self.further_values: dict[tuple[int, int], int] = {}
-        """By line, and by position among the line's definitions."""
-        self.arguments: dict[int, list[int]] = {}
-        """For a line that names a region's arguments, their positions among its names."""
-        self.undefined: dict[int, list[str]] = {}
-        self._size = len(forms)
-        self._visible: dict[str, int | None] = {}
-        self._regions = [_Region(TOP)]
-        self._signature: list[tuple[str, int]] = []
-        self._read(forms, names)
+        self.owners = np.where(
+            (roles == Role.CLOSER) | (roles == Role.LABEL), self.parents, self._last_op
+        )
+        """For each line, the op that it is a part of."""
+        self.owners[(roles == Role.ALIAS) | (roles == Role.BLANK)] = NOWHERE
+        self._resolve(names)
 
-    def _read(self, forms: Sequence[Form], names: Sequence[str]) -> None:
-        visible, region, end = self._visible, self._regions[-1], 0
-        look_up = visible.get
-        for line, form in enumerate(forms):
-            start, end = end, end + form.names
-            self.parents.append(region.owner)
-            if not form.plain:
-                self._read_structure(line, form, names[start:end])
-                region = self._regions[-1]
-                continue
-            # Nearly every line comes this way, so `_use` and `_define` are written out.
-            used = names[start + form.results : end]
-            values = tuple(map(look_up, used))
-            if None in values:
-                region.waiting.append((line, used))
-            self.uses.append(values)  # type: ignore[arg-type]
-            if form.results:
-                name = names[start]
-                region.hidden.setdefault(name, look_up(name))
-                visible[name] = line
-        while len(self._regions) > 1:
-            self._leave()
-        for line, used in self._resolve(self._regions[0]):
-            pairs = list(zip(used, self.uses[line], strict=True))
-            self.undefined[line] = [name for name, value in pairs if value is None]
-            self.uses[line] = tuple(UNDEFINED if value is None else value for _, value in pairs)
+    def _column(self, field: str) -> Ints:
+        return np.array([getattr(form, field) for form in self._forms], np.int64)[self._form_ids]
 
-    def _read_structure(self, line: int, form: Form, names: Sequence[str]) -> None:
-        owner = self._leave() if form.closes and len(self._regions) > 1 else line
-        # A visible name cannot be defined again, so there it is a use, whatever it looks like.
-        arguments = [at for at in sorted(form.binders) if self._visible.get(names[at]) is None]
-        bound = set(arguments)
-        self._use(line, [names[at] for at in range(form.results, len(names)) if at not in bound])
-        for position, name in enumerate(names[: form.results]):
-            if form.is_label and not position:
-                # LLVM IR defines `5:` and uses `%5`.
-                self._regions[-1].labels[name if name[0] in "^%.L" else f"%{name}"] = line
-            else:
-                self._define(name, self._value(line, position))
-        if arguments:
-            self.arguments[line] = arguments
-        for position, at in enumerate(arguments, form.results):
-            self._signature.append((names[at], self._value(line, position)))
-        if form.opens:
-            self._regions.append(_Region(owner))
-            # A signature may take several lines before its region opens.
-            for name, value in self._signature:
-                self._define(name, value)
-            self._signature.clear()
+    def _nest(self) -> None:
+        """Number the regions. Region 0 is the text itself."""
+        outers, owners, region = [NOWHERE], [NOWHERE], 0
+        opens, closes = self._column("opens"), self._column("closes")
+        # A region can also open and close within a line, as in `func.func @f(%a: i1) { return }`.
+        inline = np.array(
+            [bool(form.binders) and form.shape.endswith("}") for form in self._forms], bool
+        )
+        events = np.flatnonzero(opens | closes | inline[self._form_ids])
+        current, opened = [0], []
+        for opening, closing, owner in zip(
+            opens[events].tolist(),
+            closes[events].tolist(),
+            self._last_op[events].tolist(),
+            strict=True,
+        ):
+            if closing and region:
+                owner, region = owners[region], outers[region]
+            outers.append(region)
+            owners.append(owner)
+            opened.append(len(outers) - 1)
+            if opening:
+                region = opened[-1]
+            current.append(region)
+        self._outer_regions, self._region_owners = np.array(outers), np.array(owners)
+        upcoming = np.searchsorted(events, np.arange(len(opens)))
+        self._regions = np.array(current)[upcoming]
+        # A signature may take several lines before its region opens.
+        same_op = np.append(self._last_op[events], -2)[upcoming] == self._last_op
+        self._inner_regions = np.where(same_op, np.array([*opened, NOWHERE])[upcoming], NOWHERE)
+        self._is_inline = inline[self._form_ids]
 
-    def _value(self, line: int, position: int) -> int:
-        further = self.further_values
-        return further.setdefault((line, position), self._size + len(further)) if position else line
+    def _resolve(self, names: Sequence[str]) -> None:
+        lines, mentions = self.mention_lines, np.arange(len(names))
+        numbers: dict[str, int] = {}
+        self._names = np.fromiter(map(numbers.setdefault, names, count()), np.int64, len(names))
+        regions = self._regions[lines]
+        defines = mentions - self.first_mention[lines] < self._column("results")[lines]
 
-    def _define(self, name: str, value: int) -> None:
-        self._regions[-1].hidden.setdefault(name, self._visible.get(name))
-        self._visible[name] = value
+        binders = self._binders()
+        homes = regions.copy()
+        homes[binders] = self._inner_regions[lines[binders]]
+        defines[binders] = True
+        # A name that is already visible cannot be defined again, whatever it looks like.
+        outside = self._look_up(binders, regions, defines, homes)
+        inside = self._look_up(binders, homes, defines, homes)
+        defines[binders] = ((outside == NOWHERE) | (outside > binders)) & (inside == binders)
 
-    def _use(self, line: int, names: Sequence[str]) -> None:
-        values = tuple(map(self._visible.get, names))
-        if None in values:
-            self._regions[-1].waiting.append((line, names))
-        self.uses.append(values)  # type: ignore[arg-type]
+        scopes = np.where(defines, homes, regions)
+        inline = ~defines & (self._is_inline & (self._inner_regions != NOWHERE))[lines]
+        scopes[inline] = self._inner_regions[lines[inline]]
+        sources = self._look_up(mentions, scopes, defines, homes)
 
-    def _leave(self) -> int:
-        region = self._regions.pop()
-        self._regions[-1].waiting += self._resolve(region)
-        self._visible.update(region.hidden)
-        return region.owner
+        self.defines: Mask = defines
+        """By mention."""
+        self.dubious: Mask = (sources == NOWHERE) | (defines & (sources != mentions))
+        """The mentions of a name with no definition, and second definitions of one."""
+        self.values: Ints = np.append(np.cumsum(defines) - 1, NOWHERE)[
+            np.where(defines, mentions, sources)
+        ]
+        """By mention."""
+        self.value_lines = lines[defines]
+        self.first_value = starts(np.bincount(self.value_lines, minlength=len(self._form_ids)))
+        """By line."""
 
-    def _resolve(self, region: _Region) -> list[tuple[int, Sequence[str]]]:
-        """Fill in the uses that came early. Returns those that this region does not define."""
-        left = []
-        for line, names in region.waiting:
-            values = [
-                region.labels.get(name, self._visible.get(name)) if value is None else value
-                for name, value in zip(names, self.uses[line], strict=True)
-            ]
-            self.uses[line] = tuple(values)
-            if None in values:
-                left.append((line, names))
-        return left
+    def _binders(self) -> Ints:
+        binds = np.array([bool(form.binders) for form in self._forms], bool)[self._form_ids]
+        lines = np.flatnonzero(binds & (self._inner_regions != NOWHERE))
+        found = zip(self.first_mention[lines].tolist(), self._form_ids[lines].tolist(), strict=True)
+        return np.array(
+            [first + at for first, form in found for at in self._forms[form].binders], np.int64
+        )
+
+    def _look_up(self, mentions: Ints, scopes: Ints, defines: Mask, homes: Ints) -> Ints:
+        """The mention that defines each of these, in its scope or the nearest one around that."""
+        found = np.full(len(mentions), NOWHERE)
+        definitions = np.flatnonzero(defines)
+        if not len(mentions) or not len(definitions):
+            return found
+        size = len(self._names)
+        keys, first = np.unique(
+            homes[definitions] * size + self._names[definitions], return_index=True
+        )
+        waiting, regions = np.arange(len(mentions)), scopes[mentions]
+        while len(waiting):
+            wanted = regions * size + self._names[mentions[waiting]]
+            at = np.searchsorted(keys, wanted) % len(keys)
+            hit = keys[at] == wanted
+            found[waiting[hit]] = definitions[first[at[hit]]]
+            further = ~hit & (regions > 0)
+            waiting, regions = waiting[further], self._outer_regions[regions[further]]
+        return found

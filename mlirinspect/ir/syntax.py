@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 from mlirinspect.ir.text import op_name
@@ -24,19 +24,20 @@ _CONSTANT = re.compile(
 ALIAS_DEFINITION = re.compile(r"(?:attributes )?([#!][\w.$-]+) ?= ?")
 
 
-class Role(Enum):
+class Role(IntEnum):
     OP = auto()
     CONSTANT = auto()
     """An op without operands or effects, whose place among its neighbours means nothing."""
     ALIAS = auto()
     CLOSER = auto()
     """Ends a region, and belongs to the op that opened it."""
-    OTHER = auto()
-    """A block's header, or the rest of an op that takes several lines."""
+    LABEL = auto()
+    CONTINUATION = auto()
+    """More of the op above it."""
     BLANK = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Form:
     """What all lines of one shape have in common."""
 
@@ -46,13 +47,10 @@ class Form:
     names: int
     results: int
     """How many of the names, from the first, the line defines."""
-    binders: frozenset[int]
+    binders: tuple[int, ...]
     """The other names that look like a region's arguments, as `%i` does in `scf.for %i = ...`."""
-    is_label: bool
     opens: bool
     closes: bool
-    plain: bool
-    """At most one result, and nothing else that bears on which names are visible."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,8 @@ def _instruction(shape: str) -> str | None:
 MLIR = Syntax("mlir", re.compile(r"([%^][\w.$-]+)"), re.compile(rf"{_STRING}|//.*"), op_name)
 LLVM_IR = Syntax(
     "llvm",
-    re.compile(r"(%[\w.$-]+|!\d+|^[\w.$-]+(?=:))", re.MULTILINE),
+    # A block is defined as `5:` and used as `%5`, so the sigil is no part of the name.
+    re.compile(r"(?:%|(?=!\d)|^(?=[\w.$-]+:))(!?[\w.$-]+)", re.MULTILINE),
     re.compile(rf"{_STRING}|;.*"),
     _instruction,
 )
@@ -109,10 +108,10 @@ def form_of(shape: str, syntax: Syntax) -> Form:
     assigned = _RESULTS.match(shape)
     results = names if is_label else assigned[0].count(HOLE) if assigned else 0
     if _FUNCTION.match(shape):
-        binders = frozenset(range(names))
+        binders = tuple(range(names))
     else:
         found = (shape.count(HOLE, 0, each.start()) for each in _BINDER.finditer(shape))
-        binders = frozenset(position for position in found if position >= results)
+        binders = tuple(position for position in found if position >= results)
     op = None if closes or is_label else syntax.op_of(shape.replace(HOLE, "%"))
     if not shape:
         role = Role.BLANK
@@ -123,6 +122,5 @@ def form_of(shape: str, syntax: Syntax) -> Form:
     elif op and names == results and not opens and _CONSTANT.search(op):
         role = Role.CONSTANT
     else:
-        role = Role.OP if op else Role.OTHER
-    plain = results <= 1 and not (binders or is_label or opens or closes)
-    return Form(shape, role, op, names, results, binders, is_label, opens, closes, plain)
+        role = Role.OP if op else Role.LABEL if is_label else Role.CONTINUATION
+    return Form(shape, role, op, names, results, binders, opens, closes)

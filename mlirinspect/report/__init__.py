@@ -1,5 +1,6 @@
-"""The HTML report: one file that opens from the disk."""
+"""The HTML pages: each is one file that opens from the disk. docs/report.md describes them."""
 
+from mlirinspect.report.comparison import write_comparison
 from mlirinspect.report.page import write_report
 
-__all__ = ["write_report"]
+__all__ = ["write_comparison", "write_report"]

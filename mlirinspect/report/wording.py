@@ -1,0 +1,28 @@
+"""Numbers and links, as the pages write them."""
+
+from urllib.parse import urlencode
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def signed(value: int) -> str:
+    return f"{value:+,}".replace("-", "\N{MINUS SIGN}") if value else ""
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:,.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+
+
+def link(view: str, **parameters: object) -> str:
+    """A place in the page. route.js reads it."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return f"#{view}?{urlencode(given)}" if given else f"#{view}"

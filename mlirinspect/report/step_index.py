@@ -129,7 +129,9 @@ class StepIndex:
             entry.growth = step.ops - previous.ops
             diff = self._history.diff(previous, step)
             self.gists[step.index] = self._compare(entry, previous, "the step before", diff)
-            entry.opens_as_diff = bool(diff) and diff.before.syntax is listing.syntax
+            # Broken IR is printed in generic form, and a translation is another language.
+            is_alike = not step.failed and diff.before.syntax is listing.syntax
+            entry.opens_as_diff = is_alike and bool(diff)
         later = self._run.steps[step.index + 1 : step.index + 2]
         if not later or later[0].stage != step.stage:
             self._compare_stages(entry, step, listing)

@@ -52,7 +52,7 @@ export function drawCell({ side, line, kind, text, language, marks, flags, badge
   const code = element("code", {}, highlighted(text, language, [...marks, ...breaks]));
   if (columns < Infinity) code.style.setProperty("--hang", `${hang(text, columns)}ch`);
   const tint = kind === "same" || kind === "moved" ? kind : side === "left" ? "removed" : "added";
-  const cell = element("div.cell", { "data-side": side, "data-line": line, "data-kind": kind });
+  const cell = element("div.cell", { "data-side": side, "data-line": line });
   cell.classList.add(tint, ...flags);
   cell.append(element("span.sign", {}, sign), code);
   return cell;

@@ -5,6 +5,9 @@ import { index, loadSnapshot } from "report/data.js";
 import { counted, fill, find, number } from "report/dom.js";
 import { change, link, linkWith } from "report/route.js";
 
+/** Constants are hoisted to the top, far from the ops that a reader is after. */
+const isWork = (op) => op && !/const|literal|global|addressof|poison/.test(op);
+
 export class StagePane {
   #step;
   #panel;
@@ -36,6 +39,7 @@ export class StagePane {
     const ids = new Set(selection.map(({ id }) => id));
     const isLinked = (line) => right.originsAt(line).some((id) => ids.has(id));
     const linked = [...right.lines.keys()].filter(isLinked);
+    const first = linked.find((line) => isWork(right.opAt(line))) ?? linked[0];
     const isPicked = pane === this.#position;
 
     this.#pane.cursor = isPicked ? { side: "right", line: at - 1 } : null;
@@ -44,7 +48,8 @@ export class StagePane {
     if (this.#wasClicked && step === this.#step) this.#pane.redraw();
     else {
       const keep = ids.size ? (row) => isLinked(row.right) : null;
-      this.#pane.show({ rows: plainRows(right.lines), right, keep, context: 1 });
+      this.#pane.show({ rows: plainRows(right.lines), right, keep });
+      if (linked.length) this.#pane.reveal({ side: "right", line: first }, 0.15);
     }
     this.#pane.reveal(this.#pane.cursor);
     this.#wasClicked = false;
@@ -52,16 +57,17 @@ export class StagePane {
 
     find("select", this.#panel).value = step.id;
     fill(find("h2", this.#panel), step.stage);
-    const line = linked.length ? linked[0] + 1 : null;
+    const line = linked.length ? first + 1 : null;
     find("header a", this.#panel).href = link({ view: "ir", step: step.id, mode: "ir", line });
-    fill(find("output", this.#panel), ids.size > 0 && summary(linked.map(right.opAt)));
+    const output = find("output", this.#panel);
+    output.value = output.title = ids.size ? summary(linked.map(right.opAt)) : "";
   }
 }
 
 function summary(names) {
   const groups = [...Map.groupBy(names.filter(Boolean), (name) => name)];
   if (!groups.length) return "No op here is known to come from it";
-  groups.sort(([, a], [, b]) => b.length - a.length);
+  groups.sort(([x, a], [y, b]) => isWork(y) - isWork(x) || b.length - a.length);
   const listed = groups.map(([name, all]) => `${number(all.length)} ${name}`).join(", ");
   return groups.length > 1 ? `${counted(names.filter(Boolean).length, "op")}: ${listed}` : listed;
 }

@@ -15,9 +15,9 @@ export function diagnostics(step) {
     ];
     return detail
       ? element(
-          "details.note",
+          "details.note.disclosure",
           { "data-severity": severity },
-          element("summary", {}, summary),
+          element("summary", {}, element("span", {}, summary)),
           element("pre", {}, detail),
         )
       : element("p.note", { "data-severity": severity }, summary);

@@ -2,7 +2,7 @@
 
 import { CodePane, placeOf, plainRows } from "report/code-pane.js";
 import { index, loadJson, loadSnapshot } from "report/data.js";
-import { changedWords, differs, hunkStarts, splitRows, unifiedRows } from "report/diff-rows.js";
+import { changedWords, differs, diffRows, hunkStarts } from "report/diff-rows.js";
 import { counted, element, fill, find, number } from "report/dom.js";
 import { change, linkWith, route } from "report/route.js";
 import { marksFor, neighbour, placesOf } from "report/search.js";
@@ -70,9 +70,10 @@ export class StepView {
       ({ line }) => line,
     );
     if (!diff) return this.#pane.show({ rows: plainRows(right.lines), right, notes });
+    fill(find("#rewrite-count"), counted(diff.rewrites.length + diff.more_rewrites, "rewrite"));
     fill(find("#tally"), tally(diff));
     fill(find("#rewrites tbody"), rewriteRows(diff));
-    const rows = mode === "split" ? splitRows(diff) : unifiedRows(diff);
+    const rows = diffRows(diff, { left, right }, mode);
     this.#pane.show({ rows, left, right, notes, layout: mode, keep: differs, context: CONTEXT });
   }
 

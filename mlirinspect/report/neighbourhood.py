@@ -84,13 +84,8 @@ def _line_of(blocker: Blocker, listing: Listing) -> int | None:
 
 def _def_use_graph(listing: Listing) -> "nx.DiGraph[int]":
     """An edge leads from the line that defines a value to each line that uses it."""
-    defined_on = {value: line for (line, _), value in listing.scopes.further_values.items()}
-    return nx.DiGraph(
-        (defined_on.get(value, value), line)
-        for line, values in enumerate(listing.scopes.uses)
-        for value in values
-        if value >= 0
-    )
+    lines = range(len(listing))
+    return nx.DiGraph((source, line) for line in lines for source in listing.sources(line))
 
 
 def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) -> Drawing:
@@ -132,7 +127,7 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
 
 def _box(step: Step, listing: Listing, line: int, role: str) -> Box:
     text, form = listing.lines[line].strip(), listing.forms[line]
-    is_argument = form.op is None or (not form.results and line in listing.scopes.arguments)
+    is_argument = form.op is None or (not form.results and form.opens)
     name = "argument" if is_argument else (form.op or "").removeprefix("torch.")
     if name.startswith("constant."):
         detail = text.rpartition(name)[2].strip()

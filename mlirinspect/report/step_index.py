@@ -62,7 +62,6 @@ def entry_of(step: Step, snapshot: Json, censor: Censor) -> Entry:
     facts = [f"step {step.index}", counted(step.ops, "op")]
     if step.pass_name and step.seconds:
         facts.append(duration(step.seconds))
-    suffix = step.snapshot.removesuffix(".zst").rpartition(".")[2]
     return Entry(
         id=step.index,
         number=step.index,
@@ -70,7 +69,7 @@ def entry_of(step: Step, snapshot: Json, censor: Censor) -> Entry:
         title=censor(step.title),
         pass_text=censor(step.pass_text or "") if step.pass_text != step.title else "",
         facts=" · ".join(facts),
-        file=f"{step.index}-{censor(step.title)}.{suffix}",
+        file=f"{step.index}-{censor(step.title)}{step.suffix}",
         snapshot=snapshot,
         failed=step.failed,
         quiet=is_quiet(step),

@@ -1,14 +1,17 @@
 """`mlirinspect show`."""
 
-import sys
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
+from mlirinspect.api import comparing
 from mlirinspect.cli.arguments import Json, RunFolder
+from mlirinspect.cli.compare_json import lineage_json
 from mlirinspect.cli.highlight import highlight
+from mlirinspect.cli.lineage_text import lineage_lines
+from mlirinspect.cli.paging import NoPager, Painter, page, wants_colour
 from mlirinspect.cli.run_json import run_json, step_json
 from mlirinspect.cli.summary import failure_lines, status_line
 from mlirinspect.cli.terminal import counted, err, out, print_json, print_lines, printable, text
@@ -25,12 +28,27 @@ def show(
     locations: Annotated[
         bool, typer.Option("--locations", help="Keep the ops' locations.")
     ] = False,
+    trace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHAT",
+            help="Follow an op, FILE:LINE or module through the steps. "
+            "After a STEP, also one of its line numbers or %values, back to the Python.",
+        ),
+    ] = None,
+    no_pager: NoPager = False,
     json: Json = False,
 ) -> None:
-    """Print a run's steps, or the IR of one step."""
+    """Print a run's steps, the IR of one step, or what became of an op."""
     run = Run(folder)
-    if step is not None:
-        _show_step(run, run.step(step), locations, json)
+    if trace is not None:
+        lineage = comparing.trace(run, trace, step)
+        if json:
+            print_json(lineage_json(lineage))
+        else:
+            page(map(Painter(wants_colour()).line, lineage_lines(lineage)), no_pager)
+    elif step is not None:
+        _show_step(run, run.step(step), locations, no_pager, json)
     elif json:
         print_json(run_json(run))
     else:
@@ -38,13 +56,14 @@ def show(
         print_lines([*_step_table(run), text(), *failure, status_line(run)])
 
 
-def _show_step(run: Run, step: Step, locations: bool, json: bool) -> None:
-    ir = step.ir if locations else strip_locations(step.ir)
+def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool) -> None:
+    ir = step.ir if locations or step.suffix != ".mlir" else strip_locations(step.ir)
     if json:
         print_json(step_json(step) | {"op_counts": step.op_counts, "ir": ir})
         return
-    sys.stdout.write(highlight(printable(ir)) if out.is_terminal and not out.no_color else ir)
-    sys.stdout.flush()
+    if out.is_terminal:
+        ir = highlight(printable(ir)) if wants_colour() else printable(ir)
+    page(ir.removesuffix("\n").split("\n"), no_pager)
     for diagnostic in step.diagnostics:
         err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
     if step.failed and step.index:

@@ -2,6 +2,7 @@
 
 from mlirinspect.compare.diff import Change, Diff, Row
 from mlirinspect.compare.history import History
+from mlirinspect.compare.lineage import Lineage, TracedOp, TracedStep
 from mlirinspect.compare.rewrites import Count, Rewrite, Summary, summarise
 from mlirinspect.compare.runs import RunComparison, StepPair
 from mlirinspect.compare.words import Span
@@ -11,11 +12,14 @@ __all__ = [
     "Count",
     "Diff",
     "History",
+    "Lineage",
     "Rewrite",
     "Row",
     "RunComparison",
     "Span",
     "StepPair",
     "Summary",
+    "TracedOp",
+    "TracedStep",
     "summarise",
 ]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from math import gcd
 from typing import Any, NamedTuple
 
 from mlirinspect.compare.diff import Diff, Row
@@ -93,7 +94,8 @@ def _rewrites(diff: Diff) -> tuple[Rewrite, ...]:
     for place in _replacements(edits):
         names = frozenset((edit.kind, edit.op) for edit in place)
         tally = tallies.setdefault(("replaced", names), _Tally(edits[place[0]][0]))
-        tally.count += 1
+        # Four muls that became eight adds are the same thing four times.
+        tally.count += gcd(*(len(edits[edit]) for edit in place))
         for edit in place:
             tally.add(edit, len(edits.pop(edit)))
     for edit, rows in edits.items():

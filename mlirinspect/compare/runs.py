@@ -31,9 +31,7 @@ class RunComparison:
     def __init__(self, before: Run, after: Run) -> None:
         self.before, self.after = before, after
         self._histories = History(before), History(after)
-        self._by_origin = [each.op for each in before.origins] == [
-            each.op for each in after.origins
-        ]
+        self._by_origin = same_origins(before, after)
         self._differs: dict[tuple[str, str], bool] = {}
 
     def __bool__(self) -> bool:
@@ -114,6 +112,11 @@ class RunComparison:
             else stages
         )
         return self.after.steps[-1].stage not in earlier
+
+
+def same_origins(run: Run, other: Run) -> bool:
+    """Whether an origin's id means the same op in both."""
+    return [each.op for each in run.origins] == [each.op for each in other.origins]
 
 
 def _missing(run: Run, other: Run) -> tuple[Blocker, ...]:

@@ -129,6 +129,20 @@ class Listing:
         lines: list[int] = scopes.value_lines[values[values != NOWHERE]].tolist()
         return lines
 
+    def definitions(self, name: str) -> list[int]:
+        """The lines that define a name. Regions reuse names, so there can be several."""
+        return [
+            line
+            for line, text in enumerate(self.lines)
+            if name in text
+            for found, defines in zip(
+                self.syntax.local_name.finditer(self.syntax.masked(text)),
+                self.scopes.defines[self.mentions(line)],
+                strict=False,
+            )
+            if defines and found[0] == name
+        ]
+
     def _define_alias(self, shape: str) -> None:
         definition = ALIAS_DEFINITION.match(shape)
         assert definition

@@ -1,0 +1,129 @@
+"""The def-use graph of a module."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+import networkx
+
+from mlirinspect.ir import roles
+from mlirinspect.ir.model import Module, Op, Value
+
+
+class Graph:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.ops = {op.id: op for op in module.walk()}
+        """By id, in the order of the text."""
+        self._position = {op_id: position for position, op_id in enumerate(self.ops)}
+        self._parent = {child.id: op for op in self.ops.values() for child in op.children}
+        self._producer = {value.id: op for op in self.ops.values() for value in op.results}
+        self._users: dict[int, list[Op]] = defaultdict(list)
+        for op in self.ops.values():
+            for value in op.operands:
+                self._users[value.id].append(op)
+
+    def producer(self, value: Value) -> Op | None:
+        return self._producer.get(value.id)
+
+    def users(self, value: Value) -> list[Op]:
+        return self._users.get(value.id, [])
+
+    def in_order(self, ops: Iterable[Op]) -> list[Op]:
+        return sorted(set(ops), key=lambda op: self._position[op.id])
+
+    def enclosing(self, op: Op) -> Iterator[Op]:
+        """The ops around this one, innermost first."""
+        while parent := self._parent.get(op.id):
+            yield (op := parent)
+
+    def function_of(self, op: Op) -> Op | None:
+        return next(filter(roles.is_function, self.enclosing(op)), None)
+
+    def is_nested(self, op: Op) -> bool:
+        """It lies in a region of another op of its function."""
+        return not roles.is_function(next(self.enclosing(op)))
+
+    @cached_property
+    def functions(self) -> list[Op]:
+        return [op for op in self.ops.values() if roles.is_function(op) and op.regions[0]]
+
+    @cached_property
+    def work(self) -> list[Op]:
+        """The ops that compute something: not constants, casts or terminators."""
+        terminators = {
+            block.ops[-1]
+            for op in self.ops.values()
+            for block in op.blocks
+            if block.ops and not block.ops[-1].results and not block.ops[-1].regions
+        }
+        return [
+            op
+            for op in self.ops.values()
+            if not roles.is_glue(op.name) and op not in terminators and self.function_of(op)
+        ]
+
+    def inputs(self, op: Op) -> list[Value]:
+        """Its operands, and what its regions take from around it."""
+        if not op.regions:
+            return list(op.operands)
+        inner = list(op.walk())
+        defined = {value.id for each in inner for value in each.results}
+        defined |= {v.id for each in inner for block in each.blocks for v in block.arguments}
+        return [value for each in inner for value in each.operands if value.id not in defined]
+
+    def with_context(self, ops: Iterable[Op], opaque: Collection[Op] = ()) -> set[Op]:
+        """Add what ops cannot be judged without: their constants, casts and scalar operands."""
+        found = set(ops)
+        for op in list(found):
+            found.update(self.followers(op))
+        pending = list(found)
+        while pending:
+            for value in self.inputs(pending.pop()):
+                producer = self.producer(value)
+                if not producer or producer in found:
+                    continue
+                if producer in opaque and roles.fits_signature(value.type):
+                    continue
+                if roles.is_feeder(producer.name) or roles.is_parameter(value.type):
+                    found.add(producer)
+                    pending.append(producer)
+        return found
+
+    def followers(self, op: Op) -> list[Op]:
+        users = (user for value in op.results for user in self.users(value))
+        direct = [user for user in users if roles.is_follower(user.name)]
+        return [*direct, *(indirect for user in direct for indirect in self.followers(user))]
+
+    def near(self, ops: Iterable[Op], distance: int) -> list[Op]:
+        """The work that is at most so many uses away from these ops, in either direction."""
+        reach = networkx.multi_source_dijkstra_path_length(self._uses, set(ops), cutoff=distance)
+        return [op for op in self.work if op in reach]
+
+    @cached_property
+    def _uses(self) -> "networkx.Graph[Op]":
+        graph: networkx.Graph[Op] = networkx.Graph()
+        graph.add_nodes_from(self.ops.values())
+        for op in self.ops.values():
+            # A shared constant does not make its users neighbours.
+            producers = filter(None, map(self.producer, self.inputs(op)))
+            graph.add_edges_from(
+                (each, op) for each in producers if not roles.is_constant(each.name)
+            )
+        return graph
+
+    @cached_property
+    def symbols(self) -> dict[str, Op]:
+        named = ((roles.symbol_name(op), op) for op in self.module.root.children)
+        return {name: op for name, op in named if name}
+
+    def symbols_needed(self, ops: Iterable[Op]) -> set[Op]:
+        """The functions and globals that these ops refer to, directly or not."""
+        found: set[Op] = set()
+        pending = list(ops)
+        while pending:
+            for name in roles.symbols_used(pending.pop()):
+                if (symbol := self.symbols.get(name)) and symbol not in found:
+                    found.add(symbol)
+                    pending.append(symbol)
+        return found

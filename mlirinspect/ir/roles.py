@@ -1,0 +1,80 @@
+"""The parts that ops play in a program, as far as their names and forms tell.
+
+Nothing here says whether an op lowers. A dialect that follows none of these conventions
+still reduces, only with more of its ops counted as work.
+"""
+
+import re
+from functools import cache
+
+from mlirinspect.ir.brackets import entries
+from mlirinspect.ir.model import Op
+from mlirinspect.ir.tensors import is_tensor
+
+_CONSTANT = re.compile(r"\.(const(ant|_shape)?(\.\w+)?|literal|poison)$|^llvm\.mlir\.(undef|zero)")
+_FEEDER = re.compile(
+    r"(List|Tuple)Construct$|^torch_c\.from_|^tensor\.empty$|conversion_cast$|^torch\.symbolic_int"
+)
+_FOLLOWER = re.compile(r"(List|Tuple)Unpack$|^torch_c\.to_|^torch\.bind_symbolic_shape$")
+_PARAMETER_TYPES = ("!torch.", "!tosa.shape", "!shape.")
+_PLAIN_SCALARS = ("!torch.int", "!torch.float", "!torch.bool")
+_SYMBOL = re.compile(r'@("[^"]+"|[\w.$-]+)')
+
+
+@cache
+def is_constant(name: str) -> bool:
+    return bool(_CONSTANT.search(name))
+
+
+@cache
+def is_feeder(name: str) -> bool:
+    """It only prepares an operand, and goes wherever its user goes."""
+    return is_constant(name) or bool(_FEEDER.search(name))
+
+
+@cache
+def is_follower(name: str) -> bool:
+    """It only unwraps a result, and goes wherever its producer goes."""
+    return bool(_FOLLOWER.search(name))
+
+
+def is_glue(name: str) -> bool:
+    return is_feeder(name) or is_follower(name)
+
+
+def is_parameter(type_: str) -> bool:
+    """A scalar, list or shape. As an argument it would make most healthy ops fail to lower."""
+    return type_.startswith(_PARAMETER_TYPES) and not is_tensor(type_)
+
+
+def fits_signature(type_: str) -> bool:
+    """A function can take or return it without that being a failure of its own."""
+    return type_ in _PLAIN_SCALARS or not is_parameter(type_)
+
+
+def is_function(op: Op) -> bool:
+    return bool(op.regions) and "function_type = " in op.properties + op.attributes
+
+
+def attribute(op: Op, name: str) -> str | None:
+    """Older toolchains print properties among the attributes."""
+    if name not in op.properties and name not in op.attributes:
+        return None
+    return (entries(op.attributes) | entries(op.properties)).get(name)
+
+
+def symbol_name(op: Op) -> str | None:
+    name = attribute(op, "sym_name")
+    return name and name.strip('"')
+
+
+def symbols_used(op: Op) -> set[str]:
+    """By the op itself, or by any op inside it."""
+    texts = (text for each in op.walk() for text in (each.properties, each.attributes))
+    return {name.strip('"') for text in texts if "@" in text for name in _SYMBOL.findall(text)}
+
+
+def constant_value(op: Op) -> str | None:
+    """The value of a scalar constant, as text without its type."""
+    value = attribute(op, "value") if is_constant(op.name) else None
+    return value and value.rsplit(" : ", 1)[0]

@@ -18,11 +18,15 @@ demo: venv
 test: venv
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
-lint: venv
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
+
+lint: venv node_modules/.package-lock.json
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # Pins what .venv holds. Local labels such as +cpu go, so that any build of torch fits.
 lock:

@@ -7,7 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mlirinspect.api.bisecting import bisect as bisect
+    from mlirinspect.api.replaying import replay as replay
+    from mlirinspect.api.reporting import write_report as write_report
     from mlirinspect.api.verbs import lower as lower
+    from mlirinspect.api.verbs import pin as pin
+    from mlirinspect.api.verbs import reduce as reduce
     from mlirinspect.blocker import Blocker as Blocker
     from mlirinspect.errors import InputError as InputError
     from mlirinspect.errors import MlirInspectError as MlirInspectError
@@ -20,6 +25,11 @@ if TYPE_CHECKING:
 # Imported on first use: each worker imports this package too, and must start quickly.
 _HOMES = {
     "lower": "api.verbs",
+    "pin": "api.verbs",
+    "bisect": "api.bisecting",
+    "reduce": "api.verbs",
+    "replay": "api.replaying",
+    "write_report": "api.reporting",
     "Blocker": "blocker",
     "Failure": "failure",
     "InputError": "errors",

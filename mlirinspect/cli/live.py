@@ -6,14 +6,18 @@ from typing import Self
 
 import rich.progress
 
-from mlirinspect.cli.terminal import command, err, printable, text
+from mlirinspect.blocker import Blocker
+from mlirinspect.cli.terminal import command, err, print_lines, printable, text
+from mlirinspect.cli.verdict import culprit_lines
 from mlirinspect.progress import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
 class LiveProgress(Progress):
-    def __init__(self) -> None:
+    def __init__(self, *, announce_culprit: bool = False) -> None:
+        self._announce_culprit = announce_culprit
+        self.announced: Blocker | None = None
         self._bar = rich.progress.Progress(
             rich.progress.SpinnerColumn(),
             rich.progress.TimeElapsedColumn(),
@@ -39,6 +43,13 @@ class LiveProgress(Progress):
 
     def note(self, message: str) -> None:
         err.print(text(("note: ", "bold cyan"), message))
+
+    def culprit(self, blocker: Blocker) -> None:
+        if self._announce_culprit:
+            self._pause()
+            print_lines(culprit_lines(blocker))
+            self.announced = blocker
+            self._resume()
 
     def __enter__(self) -> Self:
         # rich would otherwise draw on whatever sys.stderr is redirected to during an export.

@@ -1,0 +1,90 @@
+"""`bisect`."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from mlirinspect.api.lowering import limits_of
+from mlirinspect.api.session import Session, open_session
+from mlirinspect.diagnose import bisect_failure, bisect_steps
+from mlirinspect.diagnose.bisect_failure import Prefix
+from mlirinspect.diagnose.diagnosis import Depth
+from mlirinspect.diagnose.lab import OutOfTime
+from mlirinspect.errors import InputError
+from mlirinspect.options import Options
+from mlirinspect.pipeline import pipeline_text
+from mlirinspect.run import Run, Step
+
+
+@dataclass(frozen=True)
+class Bisection:
+    run: Run
+    step: Step | None = None
+    """The first step at which the condition holds; for a failure, the one that made the culprit."""
+    skipped: tuple[Step, ...] = ()
+    """Earlier steps that the command skipped, of which any could be the first."""
+    pipeline: str | None = None
+    """The passes that the failure needs."""
+    helpful_skips: tuple[str, ...] = ()
+    """Passes without which the whole lowering succeeds."""
+    prefix: Prefix | None = None
+    untried: tuple[str, ...] = ()
+
+
+def bisect(
+    source: object,
+    args: Any = None,
+    *,
+    op: str | None = None,
+    grep: str | None = None,
+    command: str | None = None,
+    **options: Unpack[Options],
+) -> Bisection:
+    """Find what a failure needs or, given a condition, the first step at which that holds."""
+    if sum(each is not None for each in (op, grep, command)) > 1:
+        raise InputError("--op, --grep and --run exclude each other", "Give one condition.")
+    try:
+        pattern = None if grep is None else re.compile(grep, re.MULTILINE)
+    except re.error as error:
+        hint = "--grep takes a Python regular expression: put \\ before ( [ . ? and *."
+        raise InputError(f"cannot read the pattern '{grep}': {error}", hint) from None
+    with open_session("bisect", source, args, options, reuse=True) as session:
+        run = session.run
+        if op is not None:
+            found = Bisection(run, bisect_steps.first_with_op(run, op))
+        elif pattern:
+            found = Bisection(run, bisect_steps.first_matching(run, pattern))
+        elif command is not None:
+            limits = limits_of(run.manifest.options)
+            steps = bisect_steps.first_bad(run, command, limits, session.progress)
+            found = Bisection(run, steps[-1] if steps else None, tuple(steps[:-1]))
+        else:
+            found = _bisect_failure(session)
+    return replace(found, run=session.run)
+
+
+def _bisect_failure(session: Session) -> Bisection:
+    if not session.run.failure or not session.can_experiment:
+        return Bisection(session.run)
+    if not session.is_diagnosed:
+        session.diagnose(Depth.PIN)
+    run, progress = session.run, session.progress
+    made_by = bisect_steps.first_with_culprit(run, run.blockers[0]) if run.blockers else None
+    found = Bisection(run, made_by)
+    with session.lab() as lab:
+        if not run.failure or run.failure.stage not in lab.plan.stage_names:
+            return replace(found, untried=run.findings.untried)
+        try:
+            source = lab.read(run.source_file)
+            progress.status("bisecting over passes")
+            passes = bisect_failure.needed_passes(run, source, lab)
+            if passes is None:
+                return replace(found, untried=("the failure did not repeat without the weights",))
+            found = replace(found, pipeline=pipeline_text(passes))
+            progress.status("bisecting over the model")
+            found = replace(found, prefix=bisect_failure.longest_prefix(run, source, lab))
+            progress.status("skipping one pass at a time")
+            return replace(found, helpful_skips=bisect_failure.helpful_skips(run, source, lab))
+        except OutOfTime:
+            why = f"the budget of {lab.budget:g} s ran out before all was tried"
+            return replace(found, untried=(why,))

@@ -1,0 +1,81 @@
+"""What every verb that takes a source does first and last: make the run, and write its report."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mlirinspect.api.lowering import make_run, open_toolchain, plain_disk_errors
+from mlirinspect.diagnose.diagnosis import Depth, diagnose
+from mlirinspect.diagnose.lab import Lab
+from mlirinspect.failure import Kind
+from mlirinspect.options import Options, given
+from mlirinspect.progress import Progress
+from mlirinspect.report import write_report
+from mlirinspect.run import Run
+from mlirinspect.sources import EarlierRun, resolve
+from mlirinspect.toolchain import Toolchain
+
+_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress"}
+
+
+@dataclass
+class Session:
+    run: Run
+    toolchain: Toolchain
+    options: Options
+
+    @property
+    def progress(self) -> Progress:
+        return self.options.get("progress", Progress())
+
+    @property
+    def can_experiment(self) -> bool:
+        """There is IR to run passes on, and what failed, if anything, is a pass."""
+        failure, plan = self.run.failure, self.run.manifest.plan
+        if not plan or not self.run.source_file.exists():
+            return False
+        return not failure or (
+            failure.kind is not Kind.MISMATCH
+            and self.run.steps[-1].failed
+            and failure.stage in plan.stage_names[1:]
+        )
+
+    @property
+    def is_diagnosed(self) -> bool:
+        return bool(self.run.blockers) and not self.run.findings.untried
+
+    def lab(self) -> Lab:
+        return Lab(self.run, self.toolchain, self.options.get("jobs"), self.options.get("budget"))
+
+    def diagnose(self, depth: Depth) -> None:
+        if self.can_experiment:
+            with self.lab() as lab:
+                diagnose(self.run, lab, depth, self.progress)
+            self.run = Run(self.run.path)
+
+
+@contextlib.contextmanager
+def open_session(
+    verb: str,
+    source: object,
+    args: Any,
+    options: Options,
+    *,
+    reuse: bool = False,
+    source_text: bool = True,
+) -> Iterator[Session]:
+    """With `reuse`, a whole run that no option would change is worked on in place."""
+    options = given(options)
+    resolved = resolve(source, args, options)
+    with plain_disk_errors(), open_toolchain(resolved, options) as toolchain:
+        in_place = reuse and options.keys() <= _LEAVE_A_RUN_AS_IT_IS
+        if in_place and isinstance(resolved, EarlierRun) and resolved.run.manifest.complete:
+            session = Session(resolved.run, toolchain, options)
+            session.progress.started(session.run.path)
+        else:
+            session = Session(make_run(verb, resolved, options, toolchain), toolchain, options)
+        yield session
+        session.progress.status("writing the report")
+        session.run = Run(session.run.path)
+        write_report(session.run, source=source_text)

@@ -1,0 +1,112 @@
+"""`mlirinspect bisect`."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+import mlirinspect
+from mlirinspect.cli.arguments import Json, Source, source_options
+from mlirinspect.cli.live import LiveProgress
+from mlirinspect.cli.run_json import run_json, step_json
+from mlirinspect.cli.summary import failure_lines, status_line
+from mlirinspect.cli.terminal import command, counted, print_json, print_lines, text
+from mlirinspect.cli.verdict import culprit_lines, origin_lines
+from mlirinspect.options import Options
+from mlirinspect.pipeline import parse_passes
+from mlirinspect.run import Step
+
+if TYPE_CHECKING:
+    from mlirinspect.api.bisecting import Bisection
+
+_CONDITION = "The first step at which"
+
+
+@source_options
+def bisect(
+    options: Options,
+    source: Source,
+    op: Annotated[
+        str | None, typer.Option(metavar="NAME", help="this op exists.", rich_help_panel=_CONDITION)
+    ] = None,
+    grep: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="the IR matches.", rich_help_panel=_CONDITION),
+    ] = None,
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="'CMD {}'",
+            help="the command fails, as in git bisect run: 0 is good, 125 skips.",
+            rich_help_panel=_CONDITION,
+        ),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Find which passes, and which part of the model, a failure needs."""
+    with LiveProgress() as options["progress"]:
+        found = mlirinspect.bisect(source, op=op, grep=grep, command=run, **options)
+    has_condition = (op, grep, run) != (None, None, None)
+    if json:
+        print_json(run_json(found.run) | {"bisection": _bisection_json(found)})
+    else:
+        print_lines(_condition_lines(found) if has_condition else _failure_lines(found))
+    raise typer.Exit(int(not found.step if has_condition else bool(found.run.failure)))
+
+
+def _bisection_json(found: "Bisection") -> dict[str, object]:
+    return {
+        "step": found.step and step_json(found.step),
+        "skipped": [step.index for step in found.skipped],
+        "pipeline": found.pipeline,
+        "helpful_skips": found.helpful_skips,
+        "prefix": found.prefix and asdict(found.prefix),
+        "untried": found.untried,
+    }
+
+
+def _named(step: Step) -> str:
+    return f"step {step.index}, {step.title} ({step.stage})"
+
+
+def _condition_lines(found: "Bisection") -> Iterator[Text]:
+    if not found.step:
+        yield text(f"The condition holds at none of the {counted(len(found.run.steps), 'step')}.")
+        return
+    yield text("The condition first holds at ", (_named(found.step), "bold"), ".")
+    for step in found.skipped:
+        yield text(f"It may already hold at {_named(step)}, which was skipped.")
+    verb = "diff" if found.step.index else "show"
+    yield text(("next: ", "bold"), command(verb, found.run.path, found.step.index))
+
+
+def _failure_lines(found: "Bisection") -> Iterator[Text]:
+    run = found.run
+    if not run.failure:
+        yield status_line(run)
+        yield text("There is no failure to bisect. To find a step, give --op, --grep or --run.")
+        return
+    yield from culprit_lines(run.blockers[0]) if run.blockers else failure_lines(run.failure)
+    if found.pipeline:
+        needed, earlier = len(parse_passes(found.pipeline)) - 1, run.steps[-1].index - 1
+        yield text()
+        yield text(
+            ("passes: ", "bold"), f"it needs {needed} of the {earlier} before the failing one"
+        )
+        yield text(f"  --pass-pipeline {shlex.quote(found.pipeline)}")
+    if found.step:
+        made = f"is made by {_named(found.step)}" if found.step.index else "is in the source"
+        yield text(f"  {run.blockers[0].op} {made}")
+    for name in found.helpful_skips:
+        yield text("  it lowers with ", (command("lower", run.path, "--skip", name), "green"))
+    if prefix := found.prefix:
+        breaking = prefix.breaking.title if prefix.breaking else "the next"
+        yield text()
+        lowering = f"the first {prefix.lowers:,} of {counted(prefix.ops, 'op')} lower"
+        yield text(("model: ", "bold"), f"{lowering}; {breaking} breaks it")
+        yield from origin_lines(prefix.breaking) if prefix.breaking else ()
+    for why in found.untried:
+        yield text(("untried: ", "bold yellow"), why)

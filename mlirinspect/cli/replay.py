@@ -1,0 +1,60 @@
+"""`mlirinspect replay`."""
+
+from typing import Annotated
+
+import typer
+
+import mlirinspect
+from mlirinspect.cli.arguments import Json, RunFolder
+from mlirinspect.cli.debugger import DebuggerOption, start_debugger
+from mlirinspect.cli.run_json import failure_json
+from mlirinspect.cli.terminal import counted, print_json, print_lines, text
+from mlirinspect.failure import headline
+from mlirinspect.run import Run
+
+_STATUSES = {
+    "fails": ("still fails", "red"),
+    "changed": ("fails anew", "yellow"),
+    "invalid": ("invalid IR", "yellow"),
+    "lowers": ("lowers", "green"),
+}
+
+
+def replay(
+    folder: RunFolder,
+    opt: Annotated[
+        str | None, typer.Option(metavar="PROGRAM", help="Replay with this mlir-opt-like program.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Repros at a time.")] = None,
+    debugger: DebuggerOption = None,
+    json: Json = False,
+) -> None:
+    """Say which of a run's repros still fail."""
+    run = Run(folder)
+    if debugger:
+        start_debugger(run, debugger, opt)
+        return
+    replays = mlirinspect.replay(run, opt=opt, jobs=jobs)
+    fixed = sum(each.status == "lowers" for each in replays)
+    if json:
+        entries = [
+            {
+                "op": each.blocker.op,
+                "repro": str(each.repro),
+                "status": each.status,
+                "failure": each.failure and failure_json(each.failure),
+            }
+            for each in replays
+        ]
+        print_json({"run": str(run.path), "repros": entries})
+    else:
+        lines = []
+        for each in replays:
+            word, colour = _STATUSES[each.status]
+            lines.append(text((f"{word:<13}", colour), each.repro))
+            if each.status == "changed" and each.failure:
+                lines.append(text((f"{'':<13}{headline(each.failure.message)}", "dim")))
+        print_lines(
+            [*lines, text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold"))]
+        )
+    raise typer.Exit(0 if fixed == len(replays) else 1)

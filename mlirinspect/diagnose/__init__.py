@@ -1,0 +1,1 @@
+"""Blame by experiment: propose IR, ask the toolchain, judge by signature."""

@@ -1,0 +1,23 @@
+"""For debuggers, which need a native program and no worker between them and the crash.
+
+Without arguments it prints the path of the wheel's `torch-mlir-opt`. Given a repro, it runs the
+embedded pipeline in this very process, for the passes that only the bindings have.
+"""
+
+import sys
+from pathlib import Path
+
+from mlirinspect.ir.text import embedded_pipeline
+from mlirinspect.toolchain import bundled_opt
+
+if len(sys.argv) == 1:
+    print(bundled_opt())
+else:
+    from torch_mlir import ir
+    from torch_mlir.passmanager import PassManager
+
+    from mlirinspect.toolchain.context import context
+
+    text = Path(sys.argv[1]).read_text(encoding="utf-8")
+    module = ir.Module.parse(text, context())
+    PassManager.parse(embedded_pipeline(text), context()).run(module.operation)

@@ -21,6 +21,9 @@ class Options(TypedDict, total=False):
     skip: Sequence[str]
     from_: str | None
     to: str | None
+    part: int | None
+    opt: StrPath | None
+    then_wheel: bool
     timeout: float | None
     memory_limit: int | str | None
     jobs: int | None
@@ -32,6 +35,7 @@ class Options(TypedDict, total=False):
     dynamic: Sequence[str] | str
     attention_mask: bool
     trust_remote_code: bool
+    no_weights: bool
     kwargs: Mapping[str, Any] | None
     dynamic_shapes: Any
     progress: Progress
@@ -43,7 +47,7 @@ def given(options: Options) -> Options:
         if name not in Options.__annotations__:
             raise unknown("option", name, Options.__annotations__)
     chosen: Any = {name: value for name, value in options.items() if not _is_blank(value)}
-    for name in ("timeout", "jobs", "budget", "seq_len"):
+    for name in ("timeout", "jobs", "budget", "seq_len", "part"):
         if not chosen.get(name, 1) > 0:
             raise InputError(f"--{name.replace('_', '-')} must be more than 0, not {chosen[name]}")
     if "memory_limit" in chosen:
@@ -90,6 +94,7 @@ class ModelOptions(_Group):
     dynamic: tuple[str, ...] = ()
     attention_mask: bool = False
     trust_remote_code: bool = False
+    no_weights: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,50 +3,80 @@
 import contextlib
 import errno
 import importlib.metadata
+import os
 import platform
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mlirinspect.api.planning import choose_pipeline, lowering_options, make_plan, starting_stage
+from mlirinspect.api.parts import choose_part
+from mlirinspect.api.planning import choose_pipeline, lowering_options
+from mlirinspect.api.routing import notes_on, plan_with, route_for
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.ir.text import dialect_of
 from mlirinspect.options import LoweringOptions, ModelOptions, Options
 from mlirinspect.origin import public_path
 from mlirinspect.pipeline import SOURCE_STAGE
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Manifest, Run, RunWriter, format
-from mlirinspect.sources import Imported, Source
-from mlirinspect.toolchain import Bindings, InvalidIR, PassResult, Toolchain
+from mlirinspect.sources import History, Imported, IRFile, Source
+from mlirinspect.toolchain import (
+    Bindings,
+    InvalidIR,
+    PassResult,
+    Relay,
+    Toolchain,
+    find_opt,
+)
+
+OPT_VARIABLE = "MLIRINSPECT_OPT"
 
 
-def open_toolchain(source: Source, options: Options) -> Toolchain:
-    return Bindings()
+def open_toolchain(source: Source | None, options: Options) -> Toolchain:
+    """A run never says which program to start: runs get passed around."""
+    program = options.get("opt") or os.environ.get(OPT_VARIABLE)
+    if not program:
+        if options.get("then_wheel"):
+            raise InputError("--then-wheel goes only with --opt", "Leave it out.")
+        return Bindings()
+    return Relay(find_opt(os.fspath(program)), then_wheel=options.get("then_wheel", False))
 
 
 def limits_of(options: LoweringOptions) -> Limits:
     return Limits(options.timeout, options.memory_limit)
 
 
-def make_run(verb: str, source: Source, options: Options, toolchain: Toolchain) -> Run:
-    """Import the source and capture its lowering. Bad input leaves nothing behind."""
+def make_run(
+    verb: str,
+    source: Source,
+    options: Options,
+    toolchain: Toolchain,
+    vet: Callable[[Run], None] | None = None,
+    *,
+    before_capture: Callable[[Path], None] = lambda run: None,
+) -> Run:
+    """Import the source and capture its lowering. Bad input leaves nothing behind.
+
+    `vet` sees the run once the source is in, and may still refuse it.
+    """
     progress = options.get("progress", Progress())
     lowering = lowering_options(source, options)
     limits = limits_of(lowering)
     pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
     if source.is_model:
         # A misspelt pass should not have to wait for the export.
-        make_plan(pipeline, lowering.from_ or SOURCE_STAGE, lowering, toolchain)
+        plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
+    if isinstance(source, IRFile) and source.parts:
+        source = choose_part(source, options, toolchain, limits)
 
     manifest = Manifest(
         format.FORMAT,
         format.VERSION,
         name=source.name,
         source=source.description,
-        command=_command(verb, source, options),
+        command=_command(verb, source, options, toolchain),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(toolchain),
         pipeline=pipeline,
@@ -58,35 +88,44 @@ def make_run(verb: str, source: Source, options: Options, toolchain: Toolchain) 
     )
     try:
         imported = source.load(writer.source_file, toolchain, limits, progress)
-        dialects = {dialect_of(origin.op) for origin in imported.provenance.origins}
-        pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
-        start = starting_stage(pipeline, lowering, dialects)
-        plan = None if imported.failure else make_plan(pipeline, start, lowering, toolchain)
+        origins = imported.provenance.origins
+        ops = {name for origin in origins for name in (origin.op, origin.operator) if name}
+        pipeline, start = route_for(source, options, ops)
+        plan = None
+        if imported.history:
+            pipeline = plan = imported.history.plan
+        elif not imported.failure:
+            plan = plan_with(toolchain, pipeline, start, lowering)
         writer.save_provenance(imported.provenance)
         writer.update(
             pipeline=pipeline,
             plan=plan,
-            notes=imported.notes,
+            notes=imported.notes + notes_on(plan, toolchain),
             versions=imported.versions | manifest.versions,
         )
+        if vet and plan:
+            vet(Run(writer.path))
     except BaseException:
         writer.discard()
         raise
     writer.commit()
     progress.started(writer.path)
-    for note in imported.notes:
+    for note in writer.manifest.notes:
         progress.note(note)
 
-    if plan is None:
+    failure = imported.failure
+    if imported.history:
+        _record_history(writer, imported.history, progress)
+    elif plan is None:
         _record_broken_import(writer, imported)
-        failure = imported.failure
     else:
+        before_capture(writer.path)
         try:
             failure = capture(writer, start, plan.passes, toolchain, limits, progress)
         except InvalidIR as invalid:
             message = f"the toolchain cannot load the stored source: {invalid.error.message}"
             raise InputError(message, f"Lower {source.description} again.") from None
-    writer.update(complete=True, failure=failure)
+    writer.update(complete=not imported.history or imported.history.complete, failure=failure)
     return Run(writer.path)
 
 
@@ -100,6 +139,13 @@ def plain_disk_errors() -> Iterator[None]:
             raise SetupError(f"cannot write the run: {error.strerror}", hint) from None
         where = f"{error.filename}: " if error.filename else ""
         raise SetupError(f"{where}{error.strerror or error}") from None
+
+
+def _record_history(writer: RunWriter, history: History, progress: Progress) -> None:
+    recorder = Recorder(writer, history.plan.name)
+    for number, (applied, result) in enumerate(history.steps):
+        progress.status(f"storing step {number}")
+        recorder.record(applied, result)
 
 
 def _record_broken_import(writer: RunWriter, imported: Imported) -> None:
@@ -117,12 +163,15 @@ def _versions(toolchain: Toolchain) -> dict[str, str]:
     }
 
 
-def _command(verb: str, source: Source, options: Options) -> str:
+def _command(verb: str, source: Source, options: Options, toolchain: Toolchain) -> str:
     """The command that makes this run, rebuilt so that it holds no absolute path."""
     words = ["mlirinspect", verb, source.description]
     chosen = {
         "pipeline": public_path(str(options["pipeline"])) if "pipeline" in options else None,
         "pass_pipeline": options.get("pass_pipeline"),
+        "part": options.get("part"),
+        "opt": toolchain.versions().get("opt"),
+        "then_wheel": options.get("then_wheel"),
         **ModelOptions.chosen_in(options),
         **LoweringOptions.chosen_in(options),
     }

@@ -14,7 +14,8 @@ Source = Annotated[
     str,
     typer.Argument(
         metavar="SOURCE",
-        help="hf:ID, a model folder, model.py:function, .pt2, .mlir, .mlirbc, - or a run.",
+        help="hf:ID, a model folder, model.py:function, .pt2, .onnx, .mlir, .mlirbc, -, "
+        "a dump log or a run.",
     ),
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
@@ -41,6 +42,15 @@ PIPELINE = (
     _passes("skip", list[str], "PASS", "Leave a pass out. Repeatable."),
     _passes("from_", str, "STAGE", "The stage that the source is at. Detected by default."),
     _passes("to", str, "STAGE", "The last stage to reach. Default: llvm."),
+    _passes("part", int, "N", "Of a lit file. Default: try each, and keep the first that fails."),
+)
+
+_toolchain = functools.partial(_option, "Toolchain")
+TOOLCHAIN = (
+    _toolchain("opt", str, "PROGRAM", "Your own mlir-opt-like program. Default: $MLIRINSPECT_OPT."),
+    _toolchain(
+        "then_wheel", bool, None, "Where that lacks a stage, go on with torch-mlir's wheel."
+    ),
 )
 
 _limit = functools.partial(_option, "Limits")
@@ -58,6 +68,7 @@ MODEL = (
     _model("dynamic", list[str], "seq|batch", "Leave this dimension dynamic. Repeatable."),
     _model("attention_mask", bool, None, "Add an attention mask to the inputs."),
     _model("trust_remote_code", bool, None, "Run the code in the model's repository."),
+    _model("no_weights", bool, None, "Build the model from its config alone."),
 )
 
 OUTPUT = (
@@ -84,4 +95,4 @@ def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], 
     return decorate
 
 
-source_options = with_options(PIPELINE, MODEL, LIMITS, OUTPUT)
+source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, LIMITS, OUTPUT)

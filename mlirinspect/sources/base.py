@@ -1,14 +1,31 @@
 """What every kind of source can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlirinspect.failure import Failure
+from mlirinspect.pipeline import Pass, Pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Provenance
-from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain import PassResult, Toolchain
+
+NO_WEIGHTS = (
+    "the weights are missing: passes that read their values may act otherwise with the real "
+    "ones, and the result cannot be run"
+)
+
+
+@dataclass(frozen=True)
+class History:
+    """Passes that ran elsewhere, and are only recorded here."""
+
+    steps: Iterable[tuple[Pass | None, PassResult]]
+    plan: Pipeline
+    """What repeats the failure on the stored source. It has no stages if nothing can."""
+    complete: bool
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,7 @@ class Imported:
     failure: Failure | None = None
     broken_ir: str | None = None
     """What the importer made, if that is what failed."""
+    history: History | None = None
 
 
 class Source(ABC):

@@ -8,7 +8,11 @@ from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run
 from mlirinspect.sources.base import Imported, Source
+from mlirinspect.sources.model import IMPORTERS
 from mlirinspect.toolchain import Toolchain
+
+WHEEL_RUNS = "the installed torch-mlir runs"
+"""Starts a note on the toolchain, which does not hold for the next run."""
 
 
 class EarlierRun(Source):
@@ -29,4 +33,8 @@ class EarlierRun(Source):
         except OSError:
             shutil.copyfile(self.run.source_file, bytecode)
         manifest = self.run.manifest
-        return Imported(self.run.provenance, manifest.versions, manifest.notes)
+        versions = {name: v for name, v in manifest.versions.items() if name in IMPORTERS}
+        if (opt := manifest.versions.get("opt")) and "opt" not in toolchain.versions():
+            progress.note(f"{self.run.path} was made with --opt {opt}; this run uses the wheel")
+        notes = tuple(note for note in manifest.notes if not note.startswith(WHEEL_RUNS))
+        return Imported(self.run.provenance, versions, notes)

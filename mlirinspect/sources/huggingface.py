@@ -1,5 +1,6 @@
 """Hugging Face models, by id or from a folder. The config says which class to build."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -48,17 +49,21 @@ class HuggingFaceModel(ModelSource):
         from mlirinspect.sources.example_inputs import example_inputs
         from mlirinspect.sources.export import quietly
 
+        # Fake tensors have a shape and no data. The meta device would leave ops that do not lower.
+        fake = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
+        tensors = fake if self._options.no_weights else contextlib.nullcontext()
         try:
             # Seeded, because a task's head may have no pretrained weights.
-            with quietly(), torch.random.fork_rng(devices=()):
+            with quietly(), torch.random.fork_rng(devices=()), tensors:
                 torch.manual_seed(0)
                 module = self._load(transformers).eval()
         except MlirInspectError:
             raise
         except Exception as error:
             raise self._explain(error) from None
-        inputs, dynamic_shapes = example_inputs(module, self._options)
-        return Model(module, (), inputs, dynamic_shapes)
+        with tensors:
+            inputs, dynamic_shapes = example_inputs(module, self._options)
+        return Model(module, (), inputs, dynamic_shapes, has_weights=not self._options.no_weights)
 
     def _load(self, transformers: Any) -> Any:
         trust = self._options.trust_remote_code
@@ -68,6 +73,13 @@ class HuggingFaceModel(ModelSource):
                 part.use_cache = False
         model_class = self._model_class(transformers, config)
         remote = {"trust_remote_code": trust} if model_class.__name__.startswith("Auto") else {}
+        if self._options.no_weights:
+            # Only the Auto classes have a public way to build from a config, in its dtype.
+            build = getattr(model_class, "from_config", None) or model_class._from_config
+            with transformers.initialization.no_init_weights():
+                module = build(config, **remote)
+            module.tie_weights()
+            return module
         return model_class.from_pretrained(self._id, config=config, **remote)
 
     def _model_class(self, transformers: Any, config: Any) -> Any:

@@ -11,16 +11,15 @@ from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
 from mlirinspect.failure import Failure, Kind
-from mlirinspect.origin import Frame, ids_in, with_public_paths
+from mlirinspect.origin import with_public_paths
 from mlirinspect.progress import Progress
 from mlirinspect.sources.base import Imported
 from mlirinspect.sources.export import export, frames_of, module_path_of, quietly
 from mlirinspect.sources.model import Model
-from mlirinspect.sources.provenance import Texts, provenance_of, users_first
+from mlirinspect.sources.provenance import Texts, users_first
+from mlirinspect.sources.verified import new_context, store_if_valid
 from mlirinspect.sources.weights import WeightHooks
-from mlirinspect.toolchain import Form
 from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
-from mlirinspect.toolchain.modules import first_error, label_ops, print_module, save_bytecode
 
 _MACHINERY = (
     *torch.__path__,
@@ -43,7 +42,7 @@ def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
 
 def import_program(program: Any, bytecode: Path) -> Imported:
     """Import a decomposed `ExportedProgram`, which is used up by it."""
-    importer = fx_importer.FxImporter(context=_new_context(), hooks=WeightHooks())
+    importer = fx_importer.FxImporter(context=new_context(), hooks=WeightHooks())
     locations = importer._cc = _NodeLocations(
         importer._c, py_attr_tracker=importer._py_attr_tracker
     )
@@ -55,34 +54,7 @@ def import_program(program: Any, bytecode: Path) -> Imported:
             importer.import_frozen_program(program)
     except Exception as error:
         return Imported(failure=_python_failure(error, locations.latest_frames))
-
-    module = importer.module
-    provenance = provenance_of(label_ops(module), Texts())
-    try:
-        # The importer can return invalid IR without raising.
-        module.operation.verify()
-    except ir.MLIRError as invalid:
-        complaint = first_error(invalid)
-        origins = [provenance.origins[each] for each in ids_in(complaint.location)]
-        frames = [Frame(each.file, each.line or 0, each.source) for each in origins if each.file]
-        failure = Failure(
-            Kind.IMPORT,
-            f"the importer made invalid IR: {complaint.message}",
-            location=complaint.location,
-            frames=tuple(frames),
-        )
-        broken = print_module(module, Form.SNAPSHOT, valid=False)
-        return Imported(provenance, failure=failure, broken_ir=broken)
-    save_bytecode(module, bytecode)
-    return Imported(provenance)
-
-
-def _new_context() -> ir.Context:
-    from torch_mlir.dialects import torch as torch_dialect
-
-    context = ir.Context()
-    torch_dialect.register_dialect(context)
-    return context
+    return store_if_valid(importer.module, bytecode)
 
 
 class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]

@@ -1,87 +1,102 @@
 """IR that the user brings: text or bytecode, from a file or standard input."""
 
+import copy
+import itertools
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Diagnostic, headline
-from mlirinspect.ir.text import embedded_pipeline, op_name, strip_locations
+from mlirinspect.ir.mending import METADATA, Mended, Unpacked, check_size, mend
+from mlirinspect.ir.text import count_ops, embedded_pipeline
 from mlirinspect.origin import public_path
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import Imported, Source
+from mlirinspect.sources.base import NO_WEIGHTS, Imported, Source
 from mlirinspect.sources.provenance import Texts, provenance_of
+from mlirinspect.sources.refusal import refusal
 from mlirinspect.toolchain import InvalidIR, Toolchain
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_POSITION = re.compile(r'"-":(\d+):(\d+)')
-_EXCERPT_CHARS = 160
+_SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
+_ELIDED = re.compile(r"(?<=dense_resource<)__elided__(?=>)")
+
+
+@dataclass(frozen=True)
+class Part:
+    """What lies between two `// -----` lines."""
+
+    line: int
+    text: str
 
 
 class IRFile(Source):
-    def __init__(self, file_name: str, content: bytes | Path) -> None:
-        """`content` is a path for bytecode on the disk, which is mapped instead of read."""
+    def __init__(self, file_name: str, content: Mended | bytes | Path) -> None:
+        """Bytecode comes as bytes, or as a path if it can be mapped instead of read."""
         self._file_name = file_name
         self.description = public_path(file_name)
-        self.name = Path(file_name).stem
-        self._content: str | bytes | Path = content
-        self._text = ""
-        if isinstance(content, bytes) and not content.startswith(_BYTECODE_MAGIC):
-            self._content = self._text = self._decode(content)
-            self.embedded_pipeline = embedded_pipeline(self._text)
+        self.name = Path(file_name.removesuffix(".gz")).stem
+        self._bytecode = None if isinstance(content, Mended) else content
+        self._notes = content.note(self.description) if isinstance(content, Mended) else ()
+        self.text = _with_distinct_elisions(content.text) if isinstance(content, Mended) else ""
+        self.embedded_pipeline = embedded_pipeline(self.text)
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        try:
-            with path.open("rb") as stream:
-                start = stream.read(len(_BYTECODE_MAGIC))
-                mappable = start == _BYTECODE_MAGIC and path.is_file()
-                content = path if mappable else start + stream.read()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        return cls(str(path), content)
+    def read(cls, content: Unpacked, path: Path | None) -> Self:
+        on_disk = path if path and path.is_file() and not content.gzipped else None
+        if content.head.startswith(_BYTECODE_MAGIC):
+            return cls(content.name, on_disk or content.whole())
+        if on_disk:
+            check_size(content.name, on_disk.stat().st_size)
+        return cls(content.name, mend(content))
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """Those that hold ops. A file without separators has none."""
+        pieces = _SEPARATOR.split(self.text) if "// -----" in self.text else []
+        lines = itertools.accumulate((piece.count("\n") for piece in pieces), initial=1)
+        parts = [Part(line, text) for line, text in zip(lines, pieces, strict=False)]
+        return [part for part in parts if count_ops(part.text)] if len(parts) > 1 else []
+
+    def only(self, part: Part, *notes: str) -> Self:
+        """The part alone, still on its own lines."""
+        alone = copy.copy(self)
+        alone.text = "\n" * (part.line - 1) + part.text
+        alone.parts = []
+        alone.embedded_pipeline = embedded_pipeline(part.text)
+        alone._notes += notes
+        return alone
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
         progress.status(f"reading {self._file_name}")
         try:
-            ops = toolchain.ingest(self._content, bytecode, limits)
+            ops = toolchain.ingest(self._bytecode or self.text, bytecode, limits)
         except InvalidIR as invalid:
-            raise self._refusal(self._with_own_line(invalid.error, toolchain, limits)) from None
+            raise refusal(self._file_name, self.text, invalid.error, toolchain, limits) from None
         if len(ops) < 2:
             raise InputError(f"{self._file_name} holds no ops", "Check that it is the right file.")
-        return Imported(provenance_of(ops, Texts(self._file_name, self._text)))
+        notes = self._notes
+        if ops[0].frames == (("-", 0),):
+            notes += (f"{self.description}: put its ops in a module",)
+        if _lacks_weights(self.text):
+            notes += (NO_WEIGHTS,)
+        texts = Texts(self.text, lambda line: (self._file_name, line))
+        return Imported(provenance_of(ops, texts), notes=notes)
 
-    def _decode(self, content: bytes) -> str:
-        try:
-            return content.decode()
-        except UnicodeDecodeError:
-            message = f"{self._file_name} is neither MLIR text nor MLIR bytecode"
-            raise InputError(message, "`mlirinspect lower --help` lists the sources.") from None
 
-    def _with_own_line(self, error: Diagnostic, toolchain: Toolchain, limits: Limits) -> Diagnostic:
-        """The verifier blames an op's `loc(...)`. Without those, it blames the file's line."""
-        if self._text and not _POSITION.search(error.location):
-            try:
-                toolchain.run(strip_locations(self._text, keep_lines=True), (), limits)
-            except InvalidIR as invalid:
-                return invalid.error
-        return error
+def _with_distinct_elisions(text: str) -> str:
+    """Under one name, CSE would take all elided constants of a shape for the same one."""
+    numbers = itertools.count()
+    return (
+        _ELIDED.sub(lambda _: f"__elided__{next(numbers)}", text) if "__elided__" in text else text
+    )
 
-    def _refusal(self, error: Diagnostic) -> InputError:
-        hint = "This is not valid IR for the installed torch-mlir. Mend it, or import it again."
-        position = _POSITION.search(error.location)
-        if not position or not self._text:
-            return InputError(f"{self._file_name}: {headline(error.message)}", hint)
-        line, column = int(position[1]), int(position[2])
-        text = "".join(self._text.split("\n")[line - 1 : line])
-        op = op_name(text)
-        start = max(0, column - _EXCERPT_CHARS + 20)
-        return InputError(
-            f"{self._file_name}:{line}:{column}: {f'in {op}: ' if op else ''}"
-            f"{headline(error.message)}\n"
-            f"  {text[start : start + _EXCERPT_CHARS]}\n  {'^':>{max(column - start, 1)}}",
-            hint,
-        )
+
+def _lacks_weights(text: str) -> bool:
+    code, _, metadata = text.partition(METADATA)
+    stored = re.findall(r'^\s*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
+    return not set(re.findall(r'dense_resource<"?([^\s">]+)', code)) <= set(stored)

@@ -7,13 +7,18 @@ import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import Imported, Source
+from mlirinspect.sources.base import NO_WEIGHTS, Imported, Source
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.opt import torch_mlir_version
+
+IMPORTERS = ("torch", "transformers", "onnx", "torch-mlir")
+"""The packages whose versions say how a source was imported."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Model:
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     dynamic_shapes: Any = None
+    has_weights: bool = True
 
 
 class ModelSource(Source):
@@ -32,6 +38,10 @@ class ModelSource(Source):
     def build(self) -> Model:
         """The model with its example inputs."""
 
+    @cached_property
+    def model(self) -> Model:
+        return self.build()
+
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
@@ -40,9 +50,12 @@ class ModelSource(Source):
             progress.status(f"loading {self.description}")
             from mlirinspect.sources.importer import import_model
 
-            imported = import_model(self.build(), bytecode, progress)
+            imported = import_model(self.model, bytecode, progress)
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
-        return replace(imported, versions={name: _version(name) for name in loaded})
+        versions: dict[str, str] = {name: _version(name) for name in loaded}
+        versions["torch-mlir"] = torch_mlir_version()
+        notes = () if self.model.has_weights else (NO_WEIGHTS,)
+        return replace(imported, versions=versions, notes=notes)
 
 
 def _version(package: str) -> str:

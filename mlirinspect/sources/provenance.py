@@ -2,7 +2,7 @@
 
 import re
 import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -26,8 +26,11 @@ def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
 class Texts:
     """Reads the lines that locations point at. Only Python files are read from the disk."""
 
-    def __init__(self, ir_name: str = "", ir_text: str = "") -> None:
-        self._ir_name = ir_name
+    def __init__(
+        self, ir_text: str = "", place: Callable[[int], tuple[str, int]] = lambda line: ("", line)
+    ) -> None:
+        """`place` says in which file, and where, the user has a line of the IR."""
+        self._place = place
         self._ir_lines = ir_text.split("\n")
         self._python: dict[str, list[str]] = {}
         self.frame = cache(self._frame)
@@ -39,7 +42,8 @@ class Texts:
         lines = self._ir_lines if file == "-" else self._python_lines(file)
         text = lines[line - 1].strip() if 0 < line <= len(lines) else ""
         if file == "-":
-            file, text = (self._ir_name, split_locations(_DENSE_VALUES.sub("dense<...>", text))[0])
+            file, line = self._place(line)
+            text = split_locations(_DENSE_VALUES.sub("dense<...>", text))[0]
         return Frame(public_path(file), line, text[:_MAX_SOURCE_CHARS])
 
     def _python_lines(self, file: str) -> list[str]:

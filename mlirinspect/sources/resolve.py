@@ -7,15 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, suggest
+from mlirinspect.ir.mending import Unpacked
 from mlirinspect.options import ModelOptions, Options
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources.base import Source
+from mlirinspect.sources.dump_log import DumpLog
+from mlirinspect.sources.dump_reader import Log, dump_files, has_dump_header
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.huggingface import HuggingFaceModel
 from mlirinspect.sources.ir_file import IRFile
+from mlirinspect.sources.onnx_file import OnnxFile
 from mlirinspect.sources.python_model import ExportedFile, LiveModel, PythonFile
 
-_KINDS = "A source is hf:ID, a model folder, model.py[:function], .pt2, .mlir, .mlirbc, - or a run."
+_KINDS = (
+    "A source is hf:ID, a model folder, model.py[:function], .pt2, .onnx, .mlir, .mlirbc, -, "
+    "a dump log or a run."
+)
+_PIPELINE_OPTIONS = ("pipeline", "pass_pipeline", "set", "skip", "from_", "to")
 
 
 def resolve(source: object, args: Any, options: Options) -> Source:
@@ -33,12 +41,22 @@ def resolve(source: object, args: Any, options: Options) -> Source:
             f"{flag} applies only to hf: models and model folders",
             f"Leave it out: {resolved.description} brings its own inputs.",
         )
+    if isinstance(resolved, DumpLog) and any(name in options for name in _PIPELINE_OPTIONS):
+        raise InputError(
+            f"{resolved.description} is a dump log, whose passes have run already",
+            "Leave out the pipeline's options, or save one dump as a file and lower that.",
+        )
+    if "part" in options and not (isinstance(resolved, IRFile) and resolved.parts):
+        hint = "--part is for a lit file with `// -----` lines."
+        raise InputError(f"{resolved.description} has no parts", hint)
     return resolved
 
 
 def _from_name(name: str, options: Options) -> Source:
     if name == "-":
-        return IRFile("stdin", sys.stdin.buffer.read())
+        if sys.stdin.isatty():
+            raise InputError("- stands for standard input, and nothing is piped in", _KINDS)
+        return _from_content(Unpacked(sys.stdin.buffer, "stdin"), None)
     if name.startswith("hf:"):
         return HuggingFaceModel(name.removeprefix("hf:"), ModelOptions.pick(options))
     python = re.fullmatch(r"(.*\.py)(?::(\w+))?", name)
@@ -48,16 +66,33 @@ def _from_name(name: str, options: Options) -> Source:
     if is_run(path):
         return EarlierRun(Run(path))
     if path.is_dir():
-        if not (path / "config.json").is_file():
-            raise InputError(
-                f"{path} is neither a run nor a model folder with a config.json", _KINDS
-            )
-        return HuggingFaceModel(name, ModelOptions.pick(options))
+        if (path / "config.json").is_file():
+            return HuggingFaceModel(name, ModelOptions.pick(options))
+        if files := dump_files(path):
+            return DumpLog(str(path), Log.of_files(files))
+        kinds = "a run, a model folder with a config.json, or a folder of dumps"
+        raise InputError(f"{path} is not {kinds}", _KINDS)
     if python:
         return PythonFile(path, python[2] or "build")
     if path.suffix == ".pt2":
         return ExportedFile(path)
-    return IRFile.open(path)
+    if path.suffix == ".onnx":
+        return OnnxFile(path)
+    try:
+        with path.open("rb") as stream:
+            return _from_content(Unpacked(stream, name), path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _from_content(content: Unpacked, path: Path | None) -> Source:
+    if not has_dump_header(content):
+        return IRFile.read(content, path)
+    log = Log.of_stream(content)
+    if len(log.dumps) == 1 and not log.tells_of_failure:
+        # One dump that came with its header is IR to be lowered.
+        return IRFile(content.name, log.only_dump())
+    return DumpLog(content.name, log)
 
 
 def _hint_for_missing(path: Path) -> str:

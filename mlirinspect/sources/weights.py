@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
@@ -14,17 +15,37 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
 
     def resolve_literal(self, importer: Any, literal: Any, info: Any = None) -> ir.Value | None:
         # As resources, one-element tensors hang or crash passes: they stay `dense<>`.
-        if (
-            not isinstance(literal, torch.Tensor)
-            or literal.numel() <= 1
-            or literal.layout is not torch.strided
-        ):
+        if not isinstance(literal, torch.Tensor) or literal.layout is not torch.strided:
+            return None
+        if isinstance(literal, FakeTensor):
+            value = self._placeholder(literal)
+        elif literal.numel() > 1:
+            value = self._resource(literal)
+        else:
             return None
         return ir.Operation.create(
             "torch.vtensor.literal",
             results=[importer._cc.tensor_to_vtensor_type(literal)],
-            attributes={"value": self._resource(literal)},
+            attributes={"value": value},
         ).result
+
+    def _placeholder(self, tensor: FakeTensor) -> ir.Attribute:
+        """A resource without data, for a weight that was never loaded."""
+        kind = fx_importer.create_mlir_tensor_type(tensor)
+        if tensor.numel() <= 1:
+            # Passes need its value. Unlike zero, one can be divided by.
+            one = "1.0" if tensor.is_floating_point() else "1"
+            return ir.Attribute.parse(f"dense<{one if tensor.numel() else ''}> : {kind}")
+        key = (
+            tensor.untyped_storage()._cdata,
+            tensor.storage_offset(),
+            tensor.shape,
+            tensor.stride(),
+        )
+        if key not in self._resources:
+            text = f"dense_resource<weight{len(self._resources)}> : {kind}"
+            self._resources[key] = tensor, ir.Attribute.parse(text)
+        return self._resources[key][1]
 
     def _resource(self, tensor: torch.Tensor) -> ir.Attribute:
         """Tied weights share one resource."""

@@ -1,7 +1,10 @@
 """The only place where passes run, and never in the user's process."""
 
 from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
-from mlirinspect.toolchain.bindings import Bindings, bundled_opt
+from mlirinspect.toolchain.bindings import Bindings
+from mlirinspect.toolchain.expansion import UnknownPass
+from mlirinspect.toolchain.opt import bundled_opt, find_opt
+from mlirinspect.toolchain.relay import Relay
 
 __all__ = [
     "Bindings",
@@ -10,6 +13,9 @@ __all__ = [
     "LabelledOp",
     "Outcome",
     "PassResult",
+    "Relay",
     "Toolchain",
+    "UnknownPass",
     "bundled_opt",
+    "find_opt",
 ]

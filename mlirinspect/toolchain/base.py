@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Self
@@ -145,9 +145,3 @@ def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
         signal=ending.signal,
         detail=with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip(),
     )
-
-
-def without_default_options(expanded: Pass, bare: Pass) -> Pass:
-    """Expansion spells out every option. Without the defaults a pass is short and portable."""
-    options = (option for option in expanded.options if option not in bare.options)
-    return replace(expanded, options=tuple(options))

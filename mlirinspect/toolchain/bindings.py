@@ -1,10 +1,6 @@
 """The installed torch-mlir, driven through its Python bindings in a worker."""
 
 import contextlib
-import importlib.metadata
-import importlib.util
-import re
-import shutil
 import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -12,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from mlirinspect.errors import InputError, suggest
+from mlirinspect.errors import InputError
 from mlirinspect.failure import Diagnostic
-from mlirinspect.pipeline import Pass, parse_passes, pipeline_text, shipped_pipelines
-from mlirinspect.process import Limits, run_program
+from mlirinspect.pipeline import Pass, pipeline_text
+from mlirinspect.process import Limits
 from mlirinspect.toolchain.base import (
     Form,
     InvalidIR,
@@ -25,8 +21,9 @@ from mlirinspect.toolchain.base import (
     Toolchain,
     death_failure,
     error_failure,
-    without_default_options,
 )
+from mlirinspect.toolchain.expansion import Expander, Refused
+from mlirinspect.toolchain.opt import bundled, bundled_opt, torch_mlir_version
 from mlirinspect.toolchain.worker import Worker, WorkerDied
 
 _TASKS = "mlirinspect.toolchain.tasks"
@@ -37,17 +34,11 @@ class Bindings(Toolchain):
         self.worker = Worker()
 
     def versions(self) -> dict[str, str]:
-        versions = {}
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions["torch-mlir"] = importlib.metadata.version("torch-mlir")
-        if llvm := re.search(r"LLVM version (\S+)", _ask_bundled_opt("--version")):
-            versions["llvm"] = llvm[1]
-        return versions
+        opt = bundled()
+        return {"torch-mlir": torch_mlir_version(), **(opt.versions if opt else {})}
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
-        expanded = [each for group in self._expand_each(passes) for each in group]
-        bare = self._expand_each([replace(each, options=()) for each in expanded])
-        return tuple(map(without_default_options, expanded, (group[0] for group in bare)))
+        return Expander("torch-mlir", self._spell_out, _bundled_passes).expand(passes)
 
     def ingest(
         self, source: Path | str | bytes, bytecode: Path, limits: Limits
@@ -86,14 +77,25 @@ class Bindings(Toolchain):
         form: Form | None = None,
         fresh: bool = False,
     ) -> Outcome:
-        replies = self._start(source, passes, limits, form, every_step=False, fresh=fresh)
-        with contextlib.closing(replies), _blaming_the_ir():
-            for completed, each in enumerate(passes):
-                if failure := self._await_pass(replies, each).failure:
-                    next(replies, None)
-                    return Outcome(completed, failure)
-            printed = list(replies)
-        return Outcome(len(passes), ir=printed[0] if printed else None)
+        return self._run(source, passes, limits, form, fresh)
+
+    def store(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        file: Path,
+        *,
+        as_text: bool,
+        fresh: bool = False,
+    ) -> Outcome:
+        """As `run`, but the IR goes to a file, with its weights and locations."""
+        outcome = self._run(
+            source, passes, limits, Form.GENERIC_WITH_WEIGHTS if as_text else file, fresh
+        )
+        if outcome.ir:
+            file.write_bytes(outcome.ir.encode())
+        return replace(outcome, ir=None)
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         return bundled_opt() if {each.name for each in passes} <= _bundled_passes() else None
@@ -104,12 +106,29 @@ class Bindings(Toolchain):
     def close(self) -> None:
         self.worker.close()
 
+    def _run(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        form: Form | Path | None,
+        fresh: bool,
+    ) -> Outcome:
+        replies = self._start(source, passes, limits, form, every_step=False, fresh=fresh)
+        with contextlib.closing(replies), _blaming_the_ir():
+            for completed, each in enumerate(passes):
+                if failure := self._await_pass(replies, each).failure:
+                    next(replies, None)
+                    return Outcome(completed, failure)
+            printed = list(replies)
+        return Outcome(len(passes), ir=printed[0] if printed else None)
+
     def _start(
         self,
         source: Path | str,
         passes: Sequence[Pass],
         limits: Limits,
-        form: Form | None,
+        form: Form | Path | None,
         *,
         every_step: bool,
         fresh: bool,
@@ -136,32 +155,14 @@ class Bindings(Toolchain):
         failure = error_failure(running, result.diagnostics, from_verifier=verdict == "invalid")
         return replace(result, failure=failure)
 
-    def _expand_each(self, passes: Sequence[Pass]) -> list[tuple[Pass, ...]]:
-        groups: list[tuple[Pass, ...]] = []
-        pipelines = [_alone(each) for each in passes]
+    def _spell_out(self, pipeline: str) -> str:
         try:
-            for text in self.worker.call(f"{_TASKS}:expand", pipelines, limits=Limits()):
-                groups.append(parse_passes(text))
+            [text] = self.worker.call(f"{_TASKS}:expand", pipeline, limits=Limits())
         except InputError as error:
-            raise self._explain(passes[len(groups)], error.message) from None
+            raise Refused(error.message) from None
         except WorkerDied as death:
-            raise self._explain(passes[len(groups)], death.last_words or str(death)) from None
-        return groups
-
-    def _explain(self, refused: Pass, complaint: str) -> InputError:
-        if "does not refer to a registered pass" in complaint:
-            shipped = (each.name for p in shipped_pipelines().values() for each in p.passes)
-            hint = suggest(refused.name, [*shipped, *sorted(_bundled_passes())])
-            return InputError(f"unknown pass '{refused.name}'", hint)
-        if anchor := re.search(r"restricted to '([\w.]+)'", complaint):
-            hint = f"Write it as {anchor[1]}({refused.name})."
-            return InputError(f"the pass '{refused.name}' runs only on {anchor[1]}", hint)
-        if option := re.search(r"no such option (\S+)", complaint):
-            [[bare, *_]] = self._expand_each([replace(refused, options=())])
-            known = [each.partition("=")[0] for each in bare.options if bare.name == refused.name]
-            message = f"the pass '{refused.name}' has no option '{option[1]}'"
-            return InputError(message, suggest(option[1], known))
-        return InputError(f"torch-mlir refuses '{refused.text}'", complaint.strip())
+            raise Refused(death.last_words or str(death)) from None
+        return str(text)
 
 
 @cache
@@ -179,22 +180,6 @@ def _blaming_the_ir() -> Iterator[None]:
         raise InvalidIR(Diagnostic("error", message)) from None
 
 
-@cache
-def bundled_opt() -> Path | None:
-    """The wheel's `torch-mlir-opt`: it prints backtraces, but lacks upstream's passes."""
-    spec = importlib.util.find_spec("torch_mlir")
-    for folder in (spec and spec.submodule_search_locations) or ():
-        if program := shutil.which("torch-mlir-opt", path=Path(folder, "_mlir_libs")):
-            return Path(program)
-    return None
-
-
-@cache
-def _ask_bundled_opt(flag: str) -> str:
-    program = bundled_opt()
-    return run_program([str(program), flag], Limits()).stdout.decode() if program else ""
-
-
-@cache
 def _bundled_passes() -> frozenset[str]:
-    return frozenset(re.findall(r"^ {6}--([\w-]+)", _ask_bundled_opt("--help"), re.MULTILINE))
+    opt = bundled()
+    return opt.passes if opt else frozenset()

@@ -102,12 +102,19 @@ def _drop_large_resources(module: ir.Module) -> None:
     for number, op in enumerate(walk(module)):
         for name in list(op.attributes):
             value = op.attributes[name]
-            if (
-                isinstance(value, ir.DenseResourceElementsAttr)
-                and math.prod(value.type.shape) > EXPERIMENT_ELEMENTS
-            ):
+            if _is_large_resource(value):
                 empty = f"dense_resource<elided{number}> : {value.type}"
                 op.attributes[name] = ir.Attribute.parse(empty, module.context)
+
+
+def _is_large_resource(value: ir.Attribute) -> bool:
+    # The bindings leave a resource as a plain Attribute, and `dense<>` is slow to print.
+    return (
+        type(value) in (ir.Attribute, ir.DenseResourceElementsAttr)
+        and isinstance(value.type, ir.RankedTensorType)
+        and math.prod(value.type.shape) > EXPERIMENT_ELEMENTS
+        and str(value).startswith("dense_resource")
+    )
 
 
 def save_bytecode(module: ir.Module, file: Path) -> None:

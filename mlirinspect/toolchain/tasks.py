@@ -26,12 +26,11 @@ Tell = Callable[[object], None]
 _CONTEXT = context()
 
 
-def expand(_: Tell, pipelines: Sequence[str]) -> Iterator[str]:
-    for pipeline in pipelines:
-        try:
-            yield str(_pass_manager(pipeline))
-        except ValueError as error:
-            raise InputError(str(error)) from None
+def expand(_: Tell, pipeline: str) -> Iterator[str]:
+    try:
+        yield str(PassManager.parse(pipeline, _CONTEXT))
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def ingest(_: Tell, source: Path | str | bytes, bytecode: Path) -> Iterator[list[LabelledOp]]:
@@ -42,26 +41,33 @@ def ingest(_: Tell, source: Path | str | bytes, bytecode: Path) -> Iterator[list
 
 
 def run_passes(
-    tell: Tell, source: Path | str, pipelines: Sequence[str], form: Form | None, every_step: bool
+    tell: Tell,
+    source: Path | str,
+    pipelines: Sequence[str],
+    form: Form | Path | None,
+    every_step: bool,
 ) -> Iterator[object]:
     """Yield None once the source is loaded, and for each pass (seconds, verdict, dropped).
 
     With `every_step` each of those is followed by the IR; otherwise only the last, if it is good.
+    A path for `form` stands for bytecode in that file.
     """
     module = load(source)
     yield None
-    if form and every_step:
+    if isinstance(form, Form) and every_step:
         yield print_module(module, form)
     for pipeline in pipelines:
         seconds, verdict, dropped = _run_pass(tell, module, pipeline)
         yield seconds, verdict, dropped
-        if form and every_step:
+        if isinstance(form, Form) and every_step:
             with _Listener(None):
                 text = print_module(module, form, valid=verdict == "ok")
             yield text
         if verdict != "ok":
             return
-    if form and not every_step:
+    if isinstance(form, Path):
+        save_bytecode(module, form)
+    elif form and not every_step:
         yield print_module(module, form)
 
 

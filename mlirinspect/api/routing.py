@@ -1,0 +1,80 @@
+"""Which way a source goes, and whether the toolchain can take it there."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from mlirinspect.api.planning import choose_pipeline, lowering_options, make_plan, starting_stage
+from mlirinspect.errors import InputError
+from mlirinspect.ir.text import dialect_of
+from mlirinspect.options import LoweringOptions, Options
+from mlirinspect.pipeline import SOURCE_STAGE, Pipeline, load_pipeline, shipped_pipelines
+from mlirinspect.sources import WHEEL_RUNS, Source
+from mlirinspect.toolchain import Bindings, Relay, Toolchain, UnknownPass
+
+
+def route_for(source: Source, options: Options, ops: Collection[str]) -> tuple[Pipeline, str]:
+    """The pipeline for a source that has these ops and operators, and the stage that it is at."""
+    dialects = set(map(dialect_of, ops))
+    pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
+    if "onnx" in dialects:
+        [stock] = load_pipeline("stages/torch-backend.toml").stages
+        [for_onnx] = load_pipeline("stages/torch-backend-from-onnx.toml").stages
+        stages = tuple(for_onnx if stage == stock else stage for stage in pipeline.stages)
+        pipeline = replace(pipeline, stages=stages)
+    return pipeline, starting_stage(pipeline, lowering_options(source, options), dialects)
+
+
+def plan_with(
+    toolchain: Toolchain, pipeline: Pipeline, start: str, options: LoweringOptions
+) -> Pipeline:
+    """The plan, or else what the user's program lacks for it and what can be done about that."""
+    try:
+        plan = make_plan(pipeline, start, options, toolchain)
+    except UnknownPass as unknown:
+        if not isinstance(toolchain, Relay):
+            raise
+        raise _lacking(toolchain, pipeline.between(start, options.to), unknown) from None
+    if isinstance(toolchain, Relay) and 0 < len(plan.passes) == len(
+        toolchain.left_to_the_wheel(plan.passes)
+    ):
+        message = f"{toolchain.opt.name} cannot run the first stage, '{plan.passes[0].stage}'"
+        raise InputError(message, "The wheel would do all the work: leave out --opt.")
+    return plan
+
+
+def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
+    """Which of the passes do not run in the user's program."""
+    if not (plan and isinstance(toolchain, Relay)):
+        return ()
+    borrowed = toolchain.left_to_the_wheel(plan.passes)
+    own_stages = {each.stage for each in plan.passes if each not in borrowed}
+    passes = dict.fromkeys(each.name for each in borrowed if each.stage in own_stages)
+    stages = dict.fromkeys(each.stage for each in borrowed if each.stage not in own_stages)
+    notes = []
+    if passes:
+        listed = ", ".join(passes)
+        notes.append(f"{WHEEL_RUNS} {listed}: {toolchain.opt.name} cannot run these by name")
+    if stages:
+        notes.append(f"{WHEEL_RUNS} these stages: {', '.join(stages)}")
+    return tuple(notes)
+
+
+def _lacking(program: Relay, wanted: Pipeline, unknown: UnknownPass) -> InputError:
+    missing = next((each for each in wanted.passes if each.name == unknown.name), None)
+    if missing is None:
+        return unknown
+    if wanted.name not in shipped_pipelines():
+        with Bindings() as wheel:
+            try:
+                wheel.expand([replace(missing, options=())])
+            except UnknownPass:
+                return unknown
+    position = wanted.position(missing.stage)
+    hint = (
+        f"Stop before it with --to {wanted.stage_names[position - 1]}, "
+        "or add --then-wheel to go on from there with the installed torch-mlir."
+        if position > 1
+        else "Name its own passes with --pass-pipeline or --pipeline, or use another program."
+    )
+    message = f"{program.opt.name} cannot run the stage '{missing.stage}'"
+    return InputError(f"{message}: it has no pass '{missing.name}'", hint)

@@ -1,0 +1,230 @@
+"""Reads IR text as people save, send and paste it. Every line keeps its number."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from io import BufferedReader, BytesIO
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, cast
+
+from mlirinspect.errors import InputError
+from mlirinspect.ir.text import STRING, count_ops
+
+MAX_TEXT_BYTES = 4 << 30
+MAX_NESTING = 500
+CHUNK_BYTES = 1 << 20
+METADATA = "\n{-#"
+"""Starts the section at the end of a file that holds its weights."""
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
+# A gist's table has a cell for the line number, which may come out empty.
+_TABLE_ROW = re.compile(r"[ \t]*\|(?:[ \t]*\d*[ \t]*\|)? ?(.*?) ?\|[ \t]*")
+_TABLE_RULE = re.compile(r"[ \t|:-]*")
+_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
+_PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
+_STRING_OR_COMMENT = re.compile(rf"({STRING}|//[^\n]*)")
+_ALIAS_DEFINITION = re.compile(r"^[ \t]*(#loc\d*)[ \t]*=", re.MULTILINE)
+_ALIAS_USE = re.compile(r"( ?loc\()?(#loc\d*)(?![\w.$<-])(?(1)\))")
+_OLD_ELISION = re.compile(r'opaque<"\w+", "0xDEADBEEF">|dense<"?(?:\.\.\.|…|__elided__)"?>')
+_DEPTH_CHANGE = dict.fromkeys(b"([{<", 1) | dict.fromkeys(b")]}>", -1)
+_NO_BRACKET = bytes(set(range(256)) - set(_DEPTH_CHANGE))
+
+
+@dataclass(frozen=True)
+class Mended:
+    text: str
+    mends: tuple[str, ...] = ()
+    """What was done to the file, as in "removed a byte order mark"."""
+
+    def note(self, name: str) -> tuple[str, ...]:
+        return (f"{name}: {'; '.join(self.mends)}",) if self.mends else ()
+
+
+def read_ir(path: Path) -> Mended:
+    """The text of an IR file, without a compiler's opinion of it."""
+    try:
+        with path.open("rb") as stream:
+            return mend(Unpacked(stream, str(path)))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+class Unpacked:
+    """The bytes of a stream, gunzipped if need be. `head` is there before anything is read."""
+
+    def __init__(self, stream: IO[bytes], name: str, head_bytes: int = 4 * CHUNK_BYTES) -> None:
+        self.name = name
+        buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
+        self.gzipped = buffered.peek(2).startswith(_GZIP_MAGIC)
+        self.cut_off = False
+        self._stream = cast(BufferedReader, gzip.open(buffered) if self.gzipped else buffered)  # noqa: SIM115
+        self.head = self._read(head_bytes)
+        self.encoding = json.detect_encoding(self.head[:4])
+
+    @classmethod
+    def of(cls, content: bytes, name: str) -> "Unpacked":
+        return cls(BytesIO(content), name)
+
+    def chunks(self) -> Iterator[bytes]:
+        yield self.head
+        while chunk := self._read(CHUNK_BYTES):
+            yield chunk
+
+    def whole(self) -> bytes:
+        content = BytesIO()
+        for chunk in self.chunks():
+            check_size(self.name, content.tell() + len(chunk))
+            content.write(chunk)
+        if self.cut_off:
+            raise InputError(f"{self.name} is truncated: its gzip data ends early", "Get it again.")
+        return content.getvalue()
+
+    def _read(self, size: int) -> bytes:
+        content = bytearray()
+        try:
+            while len(content) < size and (piece := self._stream.read1(size - len(content))):
+                content += piece
+        except EOFError:
+            self.cut_off = True
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{self.name} is damaged: {error}", "Get it again.") from None
+        return bytes(content)
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{name} has more than {MAX_TEXT_BYTES >> 30} GB of IR text",
+            "Save it as bytecode, or with --mlir-elide-resource-strings-if-larger=0.",
+        )
+
+
+def mend(content: Unpacked) -> Mended:
+    mends = ["unpacked gzip"] if content.gzipped else []
+    text = _decode(content, mends)
+    if "\r" in text:
+        text = re.sub(r"\r+\n|\r", "\n", text)
+        mends.append("changed CR line ends to LF")
+    # Weights are most of a large file, and only what wraps every line can have harmed them.
+    for what, mender in _WRAPPERS:
+        if (mended := mender(text)) != text:
+            text = mended
+            mends.append(what)
+    code, separator, metadata = text.partition(METADATA)
+    for what, mender in _LOSSES:
+        if (mended := mender(code)) != code:
+            code = mended
+            mends.append(what)
+    if max(depths(code), default=0) > MAX_NESTING:
+        hint = "Compilers overflow their stack on such IR. Check that it is the right file."
+        raise InputError(f"{content.name} nests more than {MAX_NESTING} brackets deep", hint)
+    return Mended(code + separator + metadata, tuple(mends))
+
+
+def depths(code: str) -> Iterator[int]:
+    """How many brackets are open after each bracket."""
+    bare = _STRING_OR_COMMENT.sub("", code).replace("->", "").replace(">=", "").replace("<=", "")
+    return accumulate(map(_DEPTH_CHANGE.__getitem__, bare.encode().translate(None, _NO_BRACKET)))
+
+
+def _decode(content: Unpacked, mends: list[str]) -> str:
+    data = content.whole()
+    if content.encoding.startswith(("utf-16", "utf-32")):
+        text = data.decode(content.encoding, errors="replace")
+        mends.append(f"read it as {content.encoding[:6].upper()}")
+    else:
+        try:
+            text = data.decode(content.encoding)
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+            mends.append("read it as Windows-1252")
+        if content.encoding == "utf-8-sig":
+            mends.append("removed a byte order mark")
+    if re.search(r"[\x00-\x08]", text[:CHUNK_BYTES]):
+        message = f"{content.name} is neither MLIR text nor MLIR bytecode"
+        raise InputError(message, "`mlirinspect lower --help` lists the sources.")
+    return text
+
+
+def _with_plain_spaces(text: str) -> str:
+    if text.isascii():
+        return text
+    pieces = _STRING_OR_COMMENT.split(text)
+    pieces[::2] = [code.translate(_PLAIN_SPACES) for code in pieces[::2]]
+    return "".join(pieces)
+
+
+def _with_straight_quotes(text: str) -> str:
+    if text.isascii():
+        return text
+    pieces = _STRING_OR_COMMENT.split(text)
+    pieces[::2] = [re.sub("[\u201c\u201d]", '"', code) for code in pieces[::2]]
+    return "".join(pieces)
+
+
+def _without_fences(text: str) -> str:
+    """Keep the fenced blocks that hold ops. Several become the parts of a lit file."""
+    if "```" not in text and "~~~" not in text:
+        return text
+    lines = text.split("\n")
+    fences = [number for number, line in enumerate(lines) if _FENCE.fullmatch(line)]
+    kept = [""] * len(lines)
+    for start, end in zip(fences[::2], [*fences[1::2], len(lines)], strict=False):
+        block = "\n".join(lines[start + 1 : end])
+        if count_ops(block) and re.search(r"\{$", block, re.MULTILINE):
+            kept[start:end] = ["// -----" if any(kept) else "", *lines[start + 1 : end]]
+    if any(kept):
+        return "\n".join(kept)
+    # Half of a fence came along with the IR.
+    return "\n".join("" if _FENCE.fullmatch(line) else line for line in lines)
+
+
+def _without_bars(text: str) -> str:
+    if "|" not in text:
+        return text
+    lines = text.split("\n")
+    rows = [_TABLE_ROW.fullmatch(line) for line in lines]
+    if 2 * sum(map(bool, rows)) <= sum(bool(line.strip()) for line in lines):
+        return text
+    cells = (row[1] if row else line for row, line in zip(rows, lines, strict=True))
+    return "\n".join("" if _TABLE_RULE.fullmatch(cell) else cell for cell in cells)
+
+
+def _without_lost_locations(code: str) -> str:
+    """An op that loses its location gets its line in the file instead."""
+    defined = set(_ALIAS_DEFINITION.findall(code))
+
+    def replacement(use: re.Match[str]) -> str:
+        if use[2] in defined:
+            return use[0]
+        is_alias_itself = use.string.endswith("=", 0, use.start())
+        return "unknown" if not use[1] else " loc(unknown)" if is_alias_itself else ""
+
+    if defined.issuperset(re.findall(r"#loc\d*", code)):
+        return code
+    pieces = _STRING_OR_COMMENT.split(code)
+    pieces[::2] = [_ALIAS_USE.sub(replacement, piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def _with_current_elisions(code: str) -> str:
+    return _OLD_ELISION.sub("dense_resource<__elided__>", code)
+
+
+_Menders = tuple[tuple[str, Callable[[str], str]], ...]
+_WRAPPERS: _Menders = (
+    ("replaced no-break and invisible spaces", _with_plain_spaces),
+    ("straightened curly quotes", _with_straight_quotes),
+    ("removed a table's bars", _without_bars),
+    ("removed a Markdown fence", _without_fences),
+)
+_LOSSES: _Menders = (
+    ("dropped #loc aliases that are never defined", _without_lost_locations),
+    ("respelt elided constants", _with_current_elisions),
+)

@@ -1,0 +1,40 @@
+"""What importers share: a context to build in, and a check of what they built."""
+
+from pathlib import Path
+
+from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
+
+from mlirinspect.failure import Failure, Kind
+from mlirinspect.origin import Frame, ids_in
+from mlirinspect.sources.base import Imported
+from mlirinspect.sources.provenance import Texts, provenance_of
+from mlirinspect.toolchain import Form
+from mlirinspect.toolchain.modules import first_error, label_ops, print_module, save_bytecode
+
+
+def new_context() -> ir.Context:
+    context = ir.Context()
+    torch_dialect.register_dialect(context)
+    return context
+
+
+def store_if_valid(module: ir.Module, bytecode: Path) -> Imported:
+    """An importer can return invalid IR without raising."""
+    provenance = provenance_of(label_ops(module), Texts())
+    try:
+        module.operation.verify()
+    except ir.MLIRError as invalid:
+        complaint = first_error(invalid)
+        origins = [provenance.origins[each] for each in ids_in(complaint.location)]
+        frames = [Frame(each.file, each.line or 0, each.source) for each in origins if each.file]
+        failure = Failure(
+            Kind.IMPORT,
+            f"the importer made invalid IR: {complaint.message}",
+            location=complaint.location,
+            frames=tuple(frames),
+        )
+        broken = print_module(module, Form.SNAPSHOT, valid=False)
+        return Imported(provenance, failure=failure, broken_ir=broken)
+    save_bytecode(module, bytecode)
+    return Imported(provenance)

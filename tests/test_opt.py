@@ -1,0 +1,210 @@
+"""`--opt`, with three real programs: torch-mlir-opt, iree-opt and Debian's mlir-opt."""
+
+import json
+import shutil
+
+import pytest
+
+import mlirinspect
+from mlirinspect.failure import Kind
+from mlirinspect.pipeline import load_pipeline, parse_passes
+from mlirinspect.process import Limits
+from mlirinspect.toolchain import Form, InvalidIR, Relay, bundled_opt, find_opt
+from tests.support import CASES, cli, need_program
+
+FAILING = [
+    case
+    for case in json.loads((CASES / "cases.json").read_text())
+    if case["file"].endswith(".mlir") and case["kind"] != "bad-input"
+]
+SMALL = """\
+func.func @twice(%x: i32) -> i32 {
+  %a = arith.addi %x, %x : i32
+  %b = arith.addi %x, %x : i32
+  %c = arith.muli %a, %b : i32
+  return %c : i32
+}
+func.func @calls(%x: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %a = func.call @twice(%x) : (i32) -> i32
+  %b = arith.addi %a, %zero : i32
+  return %b : i32
+}
+"""
+TANH = """\
+module {
+  func.func @main(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32> {
+    %w = torch.vtensor.literal(dense_resource<w> : tensor<2xf32>) : !torch.vtensor<[2],f32>
+    %0 = torch.aten.mul.Tensor %x, %w : !torch.vtensor<[2],f32>, !torch.vtensor<[2],f32> -> !torch.vtensor<[2],f32> loc("block.0"("model.py":7:0))
+    %1 = torch.aten.tanh %0 : !torch.vtensor<[2],f32> -> !torch.vtensor<[2],f32>
+    return %1 : !torch.vtensor<[2],f32>
+  }
+}
+{-#
+  dialect_resources: { builtin: {
+    w: "0x040000000000803F00000040"
+  } }
+#-}
+"""  # noqa: E501
+
+
+@pytest.fixture(scope="module")
+def program():
+    with Relay(find_opt(str(bundled_opt()))) as relay:
+        yield relay
+
+
+@pytest.fixture
+def tanh(tmp_path):
+    (tmp_path / "tanh.mlir").write_text(TANH)
+    return "tanh.mlir"
+
+
+@pytest.fixture
+def small(tmp_path):
+    (tmp_path / "small.mlir").write_text(SMALL)
+    return "small.mlir"
+
+
+def passes_to(pipeline, toolchain):
+    return toolchain.expand(load_pipeline(pipeline).between("torch", pipeline).passes)
+
+
+@pytest.mark.parametrize("case", FAILING, ids=lambda case: case["file"])
+def test_a_program_fails_as_the_bindings_do(case, program, toolchain, tmp_path):
+    passes = passes_to(case["pipeline"], program)
+    assert passes == passes_to(case["pipeline"], toolchain)
+    limits = Limits(seconds=2 if case["kind"] == "hang" else 60)
+    text, stored = (CASES / case["file"]).read_text(), tmp_path / "source.mlirbc"
+    assert program.ingest(text, stored, limits) == toolchain.ingest(text, tmp_path / "b", limits)
+
+    own, stock = (each.run(stored, passes, limits) for each in (program, toolchain))
+
+    assert own.failure.pass_name == case["pass"]
+    assert (own.completed, own.failure.signature) == (stock.completed, stock.failure.signature)
+    if not own.failure.kind.ends_process:
+        assert own.failure == stock.failure
+
+
+@pytest.mark.parametrize("form", Form)
+def test_a_program_prints_as_the_bindings_do(form, program, toolchain, tmp_path):
+    stored = tmp_path / "source.mlirbc"
+    program.ingest(TANH, stored, Limits())
+    passes = passes_to("tosa", program)
+    own, stock = (
+        each.run(stored, passes, Limits(), form=form, fresh=True).ir.rstrip()
+        for each in (program, toolchain)
+    )
+    assert own == stock
+
+
+def test_every_step_is_that_of_the_bindings(tanh):
+    stock = mlirinspect.lower(tanh, to="tosa")
+    own = mlirinspect.lower(tanh, to="tosa", opt=bundled_opt())
+    assert [step.ir for step in own.steps] == [step.ir for step in stock.steps]
+    assert own.origins == stock.origins
+    assert own.manifest.versions["opt"] == "torch-mlir-opt"
+    assert "--opt torch-mlir-opt" in own.manifest.command
+
+
+def test_a_failing_step_keeps_the_broken_ir_and_a_crash_its_backtrace(program, tmp_path):
+    def last_step(file):
+        program.ingest((CASES / file).read_text(), tmp_path / "source", Limits())
+        *_, last = program.steps(tmp_path / "source", passes_to("linalg", program), Limits())
+        return last
+
+    broken = last_step("linalg_avgpool_unbatched.mlir")
+    assert broken.failure.kind is Kind.VERIFY
+    assert '"linalg.pooling_nchw_sum"' in broken.ir
+    crashed = last_step("crash_var_of_scalar.mlir")
+    assert (crashed.failure.signal, crashed.ir) == ("SIGSEGV", None)
+    assert "Stack dump" in crashed.failure.detail
+    assert "Program arguments" not in crashed.failure.detail
+
+
+def test_invalid_ir_has_its_line(program):
+    with pytest.raises(InvalidIR) as invalid:
+        program.run("func.func @f() {\n  return %x : i32\n}", (), Limits())
+    assert invalid.value.error.location == 'loc("-":2:10)'
+
+
+def test_a_lacking_stage_is_named_before_the_model_is_even_built(tmp_path):
+    (tmp_path / "model.py").write_text("raise SystemExit('was run')")
+    done = cli("lower", "model.py", env={"MLIRINSPECT_OPT": str(bundled_opt())})
+    assert done.returncode == 2
+    assert "torch-mlir-opt cannot run the stage 'linalg'" in done.stderr
+    assert "--to tosa" in done.stderr and "--then-wheel" in done.stderr
+    assert not (tmp_path / "reports").exists()
+
+
+def test_the_wheel_goes_on_where_the_program_ends(tanh):
+    stock = mlirinspect.lower(tanh)
+    relayed = mlirinspect.lower(stock, opt=bundled_opt(), then_wheel=True)
+    assert relayed.status == "lowered"
+    assert [step.op_counts for step in relayed.steps] == [step.op_counts for step in stock.steps]
+
+
+def test_a_run_never_starts_the_program_that_made_it(tanh):
+    first = mlirinspect.lower(tanh, to="tosa", opt=bundled_opt())
+    assert "opt" not in mlirinspect.lower(first).manifest.versions
+
+
+@pytest.mark.parametrize("name", ["mlir-opt-19", "iree-opt"])
+def test_each_pass_runs_on_every_function_before_the_next(name, small):
+    pipeline = "builtin.module(func.func(cse,canonicalize),inline)"
+    run = mlirinspect.lower(small, pass_pipeline=pipeline, opt=need_program(name))
+    assert [step.op_counts["arith.addi"] for step in run.steps] == [3, 2, 1, 2]
+    assert run.origins[2].position == "small.mlir:2"
+
+
+def test_an_older_program_takes_what_the_wheel_imported(small):
+    first = mlirinspect.lower(small, pass_pipeline="cse")
+    again = mlirinspect.lower(first, opt=need_program("mlir-opt-19"))
+    assert again.manifest.versions["llvm"].startswith("19.")
+    assert again.steps[1].op_counts == first.steps[1].op_counts
+
+
+def test_a_program_with_hardly_any_passes_works(tmp_path):
+    (tmp_path / "m.mlir").write_text(
+        "module {\n  module @inner {}\n  %0 = builtin.unrealized_conversion_cast to i32\n}\n"
+    )
+    minimal = need_program("mlir-minimal-opt-canonicalize-19")
+    run = mlirinspect.lower("m.mlir", pass_pipeline="canonicalize,canonicalize", opt=minimal)
+    assert [step.ops for step in run.steps] == [3, 2, 2]
+
+
+def test_a_wrapper_script_does_not_hide_a_signal(tmp_path):
+    wrapper = tmp_path / "my öpt"
+    wrapper.write_text(f'#!/bin/sh\n"{bundled_opt()}" "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    wrapped = Relay(find_opt(str(wrapper)))
+    text = (CASES / "crash_var_of_scalar.mlir").read_text()
+    assert wrapped.run(text, passes_to("linalg", wrapped), Limits()).failure.signal == "SIGSEGV"
+
+
+def test_a_wheels_command_stands_for_the_program_behind_it():
+    assert find_opt("torch-mlir-opt").path.samefile(bundled_opt())
+
+
+@pytest.mark.parametrize(
+    ("passes", "complaint"),
+    [
+        ("canonicalise", "Did you mean 'canonicalize'"),
+        ("canonicalize{top-dwn=1}", "Did you mean 'top-down'"),
+        ("cse,convert-torch-to-tosa", "runs only on func.func"),
+    ],
+)
+def test_a_refused_pass_is_explained(passes, complaint, program, toolchain):
+    for each in (program, toolchain):
+        with pytest.raises(mlirinspect.InputError, match=complaint):
+            each.expand(parse_passes(passes))
+
+
+def test_a_wrong_program_is_refused(small):
+    for wrong, complaint in (
+        ("build/bin/none", "does not exist"),
+        (small, "not an executable"),
+        (shutil.which("true"), "has no --pass-pipeline"),
+    ):
+        with pytest.raises(mlirinspect.InputError, match=complaint):
+            mlirinspect.lower(small, opt=wrong)

@@ -10,6 +10,7 @@ import networkx as nx
 
 from mlirinspect.blocker import Blocker
 from mlirinspect.compare import History
+from mlirinspect.compare.history import is_container
 from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.syntax import Role
 from mlirinspect.report.wording import link
@@ -102,8 +103,7 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
             lines = [
                 line
                 for line in found
-                if line not in boxes
-                and (distance == 1 or listing.forms[line].role is not Role.CONSTANT)
+                if line not in boxes and (distance == 1 or listing.roles[line] != Role.CONSTANT)
             ]
             frontier = lines[:_BOXES_IN_A_ROW]
             if not frontier:
@@ -126,13 +126,13 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
 
 
 def _box(step: Step, listing: Listing, line: int, role: str) -> Box:
-    text, form = listing.lines[line].strip(), listing.forms[line]
-    is_argument = form.op is None or (not form.results and form.opens)
-    name = "argument" if is_argument else (form.op or "").removeprefix("torch.")
+    text, op = listing.lines[line].strip(), listing.ops[line]
+    is_argument = op is None or is_container(op)
+    name = "argument" if is_argument else (op or "").removeprefix("torch.")
     if name.startswith("constant."):
         detail = text.rpartition(name)[2].strip()
     else:
-        result = None if is_argument or not form.results else _LAST_TYPE.search(text)
+        result = _LAST_TYPE.search(text) if text.startswith("%") else None
         detail = re.sub(r"^!torch\.(?:vtensor<(.*)>)?", r"\1", result[1]) if result else ""
     href = link("ir", step=step.index, mode="ir", line=line + 1)
     return Box(_shortened(name), _shortened(detail), role, text[:300], href)

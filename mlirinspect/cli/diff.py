@@ -21,6 +21,7 @@ from mlirinspect.cli.terminal import command, err, print_json, text
 from mlirinspect.compare import Diff, History
 from mlirinspect.errors import InputError
 from mlirinspect.origin import Origin
+from mlirinspect.report import write_comparison
 from mlirinspect.run import Run, Step, is_run
 
 _USAGE = "Give RUN [STEP [STEP]], RUN RUN [STEP [STEP]] or FILE FILE."
@@ -67,6 +68,10 @@ def diff(
         typer.Option("--width", "-W", min=1, metavar="COLUMNS", help="For --side-by-side."),
     ] = None,
     color: Annotated[When, typer.Option(help="When to use colour.")] = When.AUTO,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With two runs: also write a page that compares them."),
+    ] = None,
     no_pager: NoPager = False,
     json: Json = False,
 ) -> None:
@@ -78,10 +83,15 @@ def diff(
     columns = (width or shutil.get_terminal_size((160, 0)).columns) if side_by_side else None
     view = _View(stat, json, context, columns, Painter(wants_colour(color)), no_pager)
     first, *rest = what
-    if not Path(first).is_dir() and any(map(_is_file, what)):
+    two_runs = bool(rest) and (is_run(Path(rest[0])) or len(Path(rest[0]).parts) > 1)
+    files = not Path(first).is_dir() and any(map(_is_file, what))
+    if html and (files or not two_runs):
+        hint = "`mlirinspect report RUN` writes the page of one run, with all its diffs."
+        raise InputError("--html needs two runs", hint)
+    if files:
         differs = _files(what, view)
-    elif rest and (is_run(Path(rest[0])) or len(Path(rest[0]).parts) > 1):
-        differs = _runs(Run(first), Run(rest[0]), rest[1:], view)
+    elif two_runs:
+        differs = _runs(Run(first), Run(rest[0]), rest[1:], html, view)
     elif rest:
         differs = _steps(Run(first), rest, view)
     else:
@@ -162,10 +172,16 @@ def _every_step(run: Run, view: _View) -> bool:
     return bool(lines)
 
 
-def _runs(before: Run, after: Run, names: list[str], view: _View) -> bool:
+def _runs(before: Run, after: Run, names: list[str], html: Path | None, view: _View) -> bool:
     def titles(old: Step, new: Step) -> list[str]:
         return [f"{before.path} {step_title(old)}", f"{after.path} {step_title(new)}"]
 
+    if html:
+        try:
+            write_comparison(before, after, html)
+        except OSError as error:
+            raise InputError(f"cannot write {html}: {error.strerror}") from None
+        err.print(text("report: ", html))
     if names:
         old, new = _named_steps(before, after, names)
         return _print_steps(old, new, titles(old, new), (), view)

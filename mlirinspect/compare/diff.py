@@ -1,10 +1,8 @@
 """The difference between two listings, without the noise of names, locations and aliases."""
 
-from collections import Counter
 from enum import StrEnum
 from functools import cached_property
 from itertools import repeat
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +10,9 @@ import numpy as np
 from mlirinspect.compare.matching import NONE, Matching
 from mlirinspect.compare.sequences import longest_rising
 from mlirinspect.compare.words import Span, changed_words
-from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.listing import Listing, Origins, mixed
 from mlirinspect.ir.scopes import NOWHERE, Ints, Mask
-from mlirinspect.ir.syntax import Role
+from mlirinspect.ir.syntax import Form, Role
 
 
 class Change(StrEnum):
@@ -35,6 +33,20 @@ class Row(NamedTuple):
     change: Change
     before: int | None
     after: int | None
+
+
+class Edit(NamedTuple):
+    """What happened to some ops of one name and origin."""
+
+    kind: str
+    """A `Change`, or `rewired` if only operands changed."""
+    form: Form
+    origins: Origins
+    stretch: int
+    """Without origins, ops are in one place if no line between them was kept."""
+    times: int
+    row: Row
+    """That of the first."""
 
 
 _CHANGES = np.array(list(Change), object)
@@ -83,8 +95,18 @@ class Diff:
         return _rows(self._table[:, self._table[0] != _SAME])
 
     @cached_property
-    def changed_ops(self) -> list[Row]:
-        """Each op that differs, once, by its first line. A moved op's row has only `after`."""
+    def runs(self) -> list[tuple[Row, int]]:
+        """Rows of one change whose lines follow each other: the first, and how many they are."""
+        changes, lines = self._table[0], self._table[1:]
+        expected = np.where(lines == NONE, NONE, lines + 1)
+        goes_on = (changes[1:] == changes[:-1]) & (lines[:, 1:] == expected[:, :-1]).all(axis=0)
+        firsts = np.flatnonzero(np.append(True, ~goes_on)[: len(changes)])
+        lengths = np.diff(firsts, append=len(changes)).tolist()
+        return list(zip(_rows(self._table[:, firsts]), lengths, strict=True))
+
+    @cached_property
+    def _op_table(self) -> Ints:
+        """Each op that differs, once, by its first line. A moved op has only its new one."""
         table = self._table[:, self._table[0] != _SAME]
         changes, olds, news = table
         old_owners = np.append(self.before.scopes.owners, [NOWHERE, NOWHERE])[olds]
@@ -96,13 +118,38 @@ class Diff:
         touched = np.setdiff1d(np.concatenate((new_owners, kept)), news[arrives])
         touched = touched[touched >= 0]
         later = np.stack((np.full(len(touched), _CHANGED), self._backward[touched], touched))
-        return _rows(np.hstack((table[:, arrives | leaves], later)))
+        return np.hstack((table[:, arrives | leaves], later))
 
     @cached_property
     def counts(self) -> dict[Change, int]:
         """How many ops were added, removed, changed and moved."""
-        counts = Counter(map(itemgetter(0), self.changed_ops))
-        return {change: counts[change] for change in Change if change is not Change.SAME}
+        counts = np.bincount(self._op_table[0], minlength=len(Change)).tolist()
+        return dict(list(zip(Change, counts, strict=True))[1:])
+
+    def edits(self) -> list[Edit]:
+        """The ops that differ, in the diff's order, with those that are alike counted as one."""
+        changes, olds, news = self._op_table
+        rewired = (olds != NONE) & (news != NONE) & ~np.isin(olds, self._reworded_ops())
+        # One column for both sides, in which each op is taken from the new side if it is there.
+        lines = np.where(news == NONE, olds, news + len(self.before))
+        sides = self.before, self.after
+        kinds = np.concatenate([side.kinds for side in sides])[lines]
+        origins = np.concatenate([side.origin_keys for side in sides])[lines]
+        stretches = np.where(origins == hash(()), np.concatenate(self.stretches)[lines], 0)
+        keys = mixed(kinds, origins, stretches, changes, rewired * 1)
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        firsts, counts = np.sort(firsts), counts[np.argsort(firsts)]
+        columns = (column.tolist() for column in (rewired[firsts], stretches[firsts], counts))
+        edits = []
+        for row, is_rewired, stretch, times in zip(
+            _rows(self._op_table[:, firsts]), *columns, strict=True
+        ):
+            side, line = (
+                (self.before, row.before or 0) if row.after is None else (self.after, row.after)
+            )
+            kind = "rewired" if is_rewired else str(row.change)
+            edits.append(Edit(kind, side.form(line), side.origins[line], stretch, times, row))
+        return edits
 
     @cached_property
     def stretches(self) -> tuple[Ints, Ints]:
@@ -112,13 +159,6 @@ class Diff:
         before = np.empty(len(self.before), np.int64)
         before[olds[olds != NONE]] = numbers[olds != NONE]
         return before, numbers[news != NONE]
-
-    def reworded_ops(self) -> set[int]:
-        """The old ops that differ in more than their operands, on any of their lines."""
-        olds, news = np.flatnonzero(self._forward == NONE), np.flatnonzero(self._backward == NONE)
-        old_owners = self.before.scopes.owners
-        gained = np.append(self._backward, NONE)[self.after.scopes.owners[news]]
-        return {*old_owners[self._reworded].tolist(), *old_owners[olds].tolist(), *gained.tolist()}
 
     def words(self, row: Row) -> tuple[list[Span], list[Span]]:
         """In a changed row, the columns of the words that differ on each side."""
@@ -131,6 +171,12 @@ class Diff:
         at = np.flatnonzero(self._table[0])
         groups = np.split(at, np.flatnonzero(np.diff(at) > 2 * context + 1) + 1) if len(at) else []
         return [self.rows[max(each[0] - context, 0) : each[-1] + context + 1] for each in groups]
+
+    def _reworded_ops(self) -> Ints:
+        """The old ops that differ in more than their operands, on any of their lines."""
+        lost = self.before.scopes.owners[self._reworded | (self._forward == NONE)]
+        gained = np.append(self._backward, NONE)[self.after.scopes.owners[self._backward == NONE]]
+        return np.concatenate((lost, gained))
 
     def _find_changed(self, images: Ints) -> Mask:
         """The old lines whose partner says something else, or says it of other values."""

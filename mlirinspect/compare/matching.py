@@ -167,7 +167,7 @@ def _meanings(side: Listing) -> Ints:
 
 
 def _kinds(side: Listing) -> Ints:
-    return side.by_form(form.op or form.role for form in side.forms)
+    return side.kinds
 
 
 def _alias_names(side: Listing) -> Ints:

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any, NamedTuple
 
-from mlirinspect.compare.diff import Diff, Row
+from mlirinspect.compare.diff import Diff, Edit, Row
 from mlirinspect.ir.listing import Origins
 from mlirinspect.ir.syntax import Role
 from mlirinspect.ir.text import dialect_of
@@ -54,17 +53,6 @@ class Summary:
     dialects: tuple[Count, ...]
 
 
-class _Edit(NamedTuple):
-    """What happened to some ops of one name and origin."""
-
-    kind: str
-    op: str
-    is_constant: bool
-    origins: Origins
-    stretch: int
-    """Without origins, ops are in one place if no line between them was kept."""
-
-
 @dataclass
 class _Tally:
     row: Row
@@ -73,11 +61,12 @@ class _Tally:
     after: dict[str, int] = field(default_factory=dict)
     origins: set[int] = field(default_factory=set)
 
-    def add(self, edit: _Edit, times: int) -> None:
+    def add(self, edit: Edit) -> None:
+        op = edit.form.op or ""
         if edit.kind != "added":
-            self.before[edit.op] = self.before.get(edit.op, 0) + times
+            self.before[op] = self.before.get(op, 0) + edit.times
         if edit.kind != "removed":
-            self.after[edit.op] = self.after.get(edit.op, 0) + times
+            self.after[op] = self.after.get(op, 0) + edit.times
         self.origins.update(edit.origins)
 
 
@@ -89,57 +78,43 @@ def summarise(diff: Diff) -> Summary:
 
 
 def _rewrites(diff: Diff) -> tuple[Rewrite, ...]:
-    edits = _edits(diff)
     tallies: dict[tuple[str, Hashable], _Tally] = {}
-    for place in _replacements(edits):
-        names = frozenset((edit.kind, edit.op) for edit in place)
-        tally = tallies.setdefault(("replaced", names), _Tally(edits[place[0]][0]))
+
+    def count(kind: str, place: list[Edit]) -> None:
+        key = kind, frozenset([(edit.kind, edit.form.op) for edit in place])
+        tally = tallies.get(key) or tallies.setdefault(key, _Tally(place[0].row))
         # Four muls that became eight adds are the same thing four times.
-        tally.count += gcd(*(len(edits[edit]) for edit in place))
+        tally.count += gcd(*[edit.times for edit in place])
         for edit in place:
-            tally.add(edit, len(edits.pop(edit)))
-    for edit, rows in edits.items():
-        if (edit.kind, edit.op) not in tallies:
-            tallies[edit.kind, edit.op] = _Tally(rows[0])
-        tallies[edit.kind, edit.op].count += len(rows)
-        tallies[edit.kind, edit.op].add(edit, len(rows))
+            tally.add(edit)
+
+    edits = diff.edits()
+    replaced: set[Row] = set()
+    for place in _replacements(edits):
+        count("replaced", place)
+        replaced.update(edit.row for edit in place)
+    for edit in edits:
+        if edit.row not in replaced:
+            count(edit.kind, [edit])
     rewrites = (
-        Rewrite(
-            str(kind), each.count, each.before, each.after, tuple(sorted(each.origins)), each.row
-        )
+        Rewrite(kind, each.count, each.before, each.after, tuple(sorted(each.origins)), each.row)
         for (kind, _), each in tallies.items()
     )
     return tuple(sorted(rewrites, key=lambda each: (_KINDS.index(each.kind), -each.count)))
 
 
-def _edits(diff: Diff) -> dict[_Edit, list[Row]]:
-    old, new = (
-        (side.ops, side.has_role(Role.CONSTANT).tolist(), side.origins, stretches.tolist())
-        for side, stretches in zip((diff.before, diff.after), diff.stretches, strict=True)
-    )
-    reworded = diff.reworded_ops()
-    rows: dict[tuple[str, Any, bool, Origins, int], list[Row]] = defaultdict(list)
-    for row in diff.changed_ops:
-        change, i, j = row
-        (ops, constants, origins, stretches), line = (old, i or 0) if j is None else (new, j)
-        kind = "rewired" if i is not None and j is not None and i not in reworded else change
-        stretch = 0 if origins[line] else stretches[line]
-        rows[kind, ops[line], constants[line], origins[line], stretch].append(row)
-    return {_Edit._make(edit): each for edit, each in rows.items()}
-
-
-def _replacements(edits: Iterable[_Edit]) -> Iterator[list[_Edit]]:
+def _replacements(edits: Iterable[Edit]) -> Iterator[list[Edit]]:
     """For each place where ops both went and came, those ops."""
     swapped = [edit for edit in edits if edit.kind in ("removed", "added")]
-    leaders = _leaders(edit.origins for edit in swapped if not edit.is_constant)
-    places: dict[Hashable, list[_Edit]] = defaultdict(list)
+    leaders = _leaders(edit.origins for edit in swapped if edit.form.role is Role.OP)
+    places: dict[Hashable, list[Edit]] = defaultdict(list)
     for edit in swapped:
         first = edit.origins[0] if edit.origins else None
         places[None if first is None else leaders.get(first, first), edit.stretch].append(edit)
     for place in places.values():
         # Constants come and go with most rewrites: they are named only where nothing else is.
-        kinds = {edit.kind for edit in place if not edit.is_constant}
-        named = [edit for edit in place if not (edit.is_constant and edit.kind in kinds)]
+        kinds = {edit.kind for edit in place if edit.form.role is Role.OP}
+        named = [edit for edit in place if edit.form.role is Role.OP or edit.kind not in kinds]
         if len({edit.kind for edit in named}) == 2:
             yield named
 

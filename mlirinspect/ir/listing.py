@@ -9,20 +9,22 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import cache, cached_property
-from itertools import compress, count, repeat
-from operator import not_
+from itertools import accumulate, compress, count, repeat
+from operator import contains
 
 import numpy as np
 
 from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, Scopes, starts
 from mlirinspect.ir.syntax import ALIAS_DEFINITION, HOLE, MLIR, Form, Role, Syntax, form_of
-from mlirinspect.ir.text import LOCATION_ALIAS, OriginIndex, split_locations
+from mlirinspect.ir.text import OriginIndex, split_locations
 
 Origins = tuple[int, ...]
 
 _ALIAS_USE = re.compile(r"[#!][\w.$-]+")
 _FINGERPRINT_DEPTH = 4
 _LONGEST_INLINED_ALIAS = 1000
+_LOCATION_DEFINITION = re.compile(r"\n(#[\w.$-]+ = loc\(.*\))[ \t]*$", re.MULTILINE)
+_FINAL_LOCATION = re.compile(r" loc\((#[\w.$-]+)\)$", re.MULTILINE)
 _ARGUMENT_LOCATION = re.compile(r' loc\((unknown|#\w+|"[\w:]+"(?:\(#\w+\))?)\)')
 _DEBUG_LINE = re.compile(r"!\d+ = (?:distinct )?!DI|\s*\.loc\s")
 _DEBUG_ATTACHMENT = re.compile(r",? !dbg !\d+")
@@ -46,8 +48,8 @@ class Listing:
     def __init__(self, text: str, syntax: Syntax = MLIR, *, keep_lines: bool = False) -> None:
         """With `keep_lines`, a line that only defines a location stays, as an empty one."""
         self.syntax = syntax
-        raw = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
-        lines, origins = _read_mlir(raw, keep_lines) if syntax is MLIR else _read_native(raw)
+        text = text.replace("\r\n", "\n").removesuffix("\n")
+        lines, origins = _read_mlir(text, keep_lines) if syntax is MLIR else _read_native(text)
         self.lines: list[str] = lines
         """The real text, without locations."""
         self.origins: list[Origins] = origins
@@ -92,7 +94,22 @@ class Listing:
 
     @cached_property
     def op_counts(self) -> dict[str, int]:
-        return dict(sorted(Counter(filter(None, self.ops)).items()))
+        counts: Counter[str] = Counter()
+        for form, times in zip(self.forms, np.bincount(self._form_ids).tolist(), strict=True):
+            if form.op:
+                counts[form.op] += times
+        return dict(sorted(counts.items()))
+
+    def form(self, line: int) -> Form:
+        return self.forms[int(self._form_ids[line])]
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """A hash of each line's op or role, or of the symbol that it defines."""
+        return self.by_form(
+            form.op or (form.shape.partition(" ")[0] if form.shape[:1] == "@" else form.role)
+            for form in self.forms
+        )
 
     def by_form(self, keys: Iterable[Hashable]) -> Ints:
         """Given a key for each of `forms`, the hash of each line's."""
@@ -163,31 +180,30 @@ class Listing:
         return _ALIAS_USE.sub(lambda use: self.aliases.get(use[0], use[0]), shape)
 
 
-def _read_mlir(raw: list[str], keep_lines: bool) -> tuple[list[str], list[Origins]]:
-    candidates = compress(count(), map(str.startswith, raw, repeat("#")))
-    definitions = {at: found[1] for at in candidates if (found := LOCATION_ALIAS.match(raw[at]))}
-    ids_in = cache(OriginIndex("\n".join(map(raw.__getitem__, definitions))).ids)
-    if keep_lines:
-        raw = ["" if at in definitions else line for at, line in enumerate(raw)]
-    else:
-        raw = list(compress(raw, map(not_, map(definitions.__contains__, count()))))
-    if not raw:
-        return [], []
-
-    # Nearly every line has one location, an alias, at its end.
-    by_ending = {f"{alias})": ids_in(alias) for alias in definitions.values()} | {"": ()}
-    texts, _, endings = zip(*map(str.partition, raw, repeat(" loc(")), strict=True)
-    lines, origins = list(texts), list(map(by_ending.get, endings, repeat(())))
-    for at in compress(count(), map(not_, map(by_ending.__contains__, endings))):
-        pieces = _ARGUMENT_LOCATION.split(raw[at])
-        line, locations = "".join(pieces[::2]), pieces[1::2]
-        if '"' in line or " loc(" in line:
-            line, locations = split_locations(raw[at])
-        lines[at], origins[at] = line, ids_in(locations[-1]) if locations else ()
+def _read_mlir(text: str, keep_lines: bool) -> tuple[list[str], list[Origins]]:
+    # Both patterns start with a literal, which makes them many times faster to search for.
+    pieces = _LOCATION_DEFINITION.split(f"\n{text}")
+    ids_in = cache(OriginIndex("\n".join(pieces[1::2])).ids)
+    pieces = _FINAL_LOCATION.split(("\n" * keep_lines).join(pieces[::2]))
+    lines = "".join(pieces[::2]).split("\n")[1:] if text else []
+    origins: list[Origins] = [()] * len(lines)
+    for at in compress(count(), map(contains, lines, repeat(" loc("))):
+        lines[at], locations = _without_locations(lines[at])
+        origins[at] = ids_in(locations[-1]) if locations else ()
+    numbers = accumulate(map(str.count, pieces[::2], repeat("\n")))
+    for number, ids in zip(numbers, map(ids_in, pieces[1::2]), strict=False):
+        origins[number - 1] = ids
     return lines, origins
 
 
-def _read_native(raw: list[str]) -> tuple[list[str], list[Origins]]:
+def _without_locations(line: str) -> tuple[str, list[str]]:
+    pieces = _ARGUMENT_LOCATION.split(line)
+    rest = "".join(pieces[::2])
+    return split_locations(line) if '"' in rest or " loc(" in rest else (rest, pieces[1::2])
+
+
+def _read_native(text: str) -> tuple[list[str], list[Origins]]:
     """LLVM IR and assembly. Their debug information is what locations are to MLIR."""
+    raw = text.split("\n") if text else []
     lines = ["" if _DEBUG_LINE.match(line) else _DEBUG_ATTACHMENT.sub("", line) for line in raw]
     return lines, [()] * len(lines)

@@ -11,9 +11,9 @@ from mlirinspect.ir.text import op_name
 HOLE = "\0"
 """Stands in a shape for the name of a value or block."""
 
-_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 # Inside a string these mean nothing, so each is swapped for a character that no pattern looks for.
-_INERT = {ord(char): 0xE000 + ord(char) for char in "%^#!{}() \0"}
+_INERT = {ord(char): 0xE000 + ord(char) for char in "%^#!{}()/; "}
 _RESULTS = re.compile(r"\0(?::\d+)?(?: ?, ?\0(?::\d+)?)* ?=")
 _LABEL = re.compile(r"\0 ?[:(]")
 _BINDER = re.compile(r"\0(?=:| ?=|(?:, ?\0)*\) ?(?:=|in\b))")
@@ -59,35 +59,36 @@ class Syntax:
 
     name: str
     local_name: re.Pattern[str]
-    string_or_comment: re.Pattern[str]
+    comment: re.Pattern[str]
     op_of: Callable[[str], str | None]
 
     def masked(self, text: str) -> str:
         """The text without comments, and with harmless strings. Columns stay where they are."""
-        return self.string_or_comment.sub(_mask, text).replace(HOLE, "\ue000")
+        text = _STRING.sub(_inert, text) if '"' in text else text
+        return self.comment.sub("", text).replace(HOLE, "\ue000")
 
 
-def _mask(token: re.Match[str]) -> str:
-    return token[0].translate(_INERT) if token[0][0] == '"' else ""
+def _inert(string: re.Match[str]) -> str:
+    return string[0].translate(_INERT)
 
 
 def _instruction(shape: str) -> str | None:
     match = re.match(r"(?:% = )?(?:(?:must|no)?tail )?([a-z][\w.]*)(?: (?!=)|$)", shape)
-    return match[1] if match and match[1] not in ("target", "attributes") else None
+    return match[1] if match and match[1] not in ("target", "attributes", "distinct") else None
 
 
-MLIR = Syntax("mlir", re.compile(r"([%^][\w.$-]+)"), re.compile(rf"{_STRING}|//.*"), op_name)
+MLIR = Syntax("mlir", re.compile(r"([%^][\w.$-]+)"), re.compile("//.*"), op_name)
 LLVM_IR = Syntax(
     "llvm",
     # A block is defined as `5:` and used as `%5`, so the sigil is no part of the name.
     re.compile(r"(?:%|(?=!\d)|^(?=[\w.$-]+:))(!?[\w.$-]+)", re.MULTILINE),
-    re.compile(rf"{_STRING}|;.*"),
+    re.compile(";.*"),
     _instruction,
 )
 ASSEMBLY = Syntax(
     "asm",
     re.compile(r"(\.L\w+|\bL(?:BB|CPI|tmp)\w+)"),
-    re.compile(rf"{_STRING}|#(?:[ #].*|$)|//.*|;.*", re.MULTILINE),
+    re.compile(r"#(?:[ #].*|$)|//.*|;.*", re.MULTILINE),
     _instruction,
 )
 

@@ -2,7 +2,7 @@
 
 from mlirinspect.run.format import Manifest, Provenance, StepRecord
 from mlirinspect.run.reader import Run, Step, is_run
-from mlirinspect.run.writer import RunWriter, save_findings, write_atomically
+from mlirinspect.run.writer import RunWriter, amend_manifest, save_findings, write_atomically
 
 __all__ = [
     "Manifest",
@@ -11,6 +11,7 @@ __all__ = [
     "RunWriter",
     "Step",
     "StepRecord",
+    "amend_manifest",
     "is_run",
     "save_findings",
     "write_atomically",

@@ -21,6 +21,8 @@ SOURCE = "source.mlirbc"
 ORIGINS = "origins.json.zst"
 FINDINGS = "findings.json"
 REPROS = "repros"
+INPUTS = "inputs.npz"
+EXPECTED = "expected.npz"
 REPORT = "report.html"
 
 

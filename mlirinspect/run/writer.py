@@ -17,7 +17,7 @@ from mlirinspect.blocker import Findings
 from mlirinspect.errors import InputError
 from mlirinspect.run import format
 from mlirinspect.run.format import Manifest, Provenance, StepRecord
-from mlirinspect.run.reader import is_run
+from mlirinspect.run.reader import Run, is_run
 
 DEFAULT_FOLDER = Path("reports")
 
@@ -109,6 +109,12 @@ def _first_free(wanted: Path) -> Path:
             continue
         break
     return folder
+
+
+def amend_manifest(run_folder: Path, **changes: Any) -> None:
+    """For what is learnt after the lowering, as that the compiled code is wrong."""
+    manifest = replace(Run(run_folder).manifest, **changes)
+    write_atomically(run_folder / format.MANIFEST, _readable_json(manifest))
 
 
 def save_findings(run_folder: Path, findings: Findings) -> None:

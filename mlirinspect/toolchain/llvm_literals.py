@@ -7,10 +7,11 @@ llvmlite's LLVM rejects all of those, and every LLVM reads the old hexadecimal f
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-_TYPES = {"half": np.float16, "bfloat": ml_dtypes.bfloat16, "float": np.float32, "double": float}
+from mlirinspect.ir.arrays import dtype_of
+
+_TYPES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}
 _TOKEN = re.compile(
     r"""(?<![\w.%@!$-])(?:
           (?P<type>half|bfloat|float|double)\b
@@ -34,7 +35,8 @@ def with_portable_floats(text: str) -> str:
 
 
 def _hexadecimal(literal: str, type_name: str) -> str:
-    dtype = np.dtype(_TYPES[type_name])
+    dtype = dtype_of(_TYPES[type_name])
+    assert dtype is not None
     value: Any
     if literal.startswith("f0x"):
         value = np.array(int(literal[3:], 16), f"u{dtype.itemsize}").view(dtype)

@@ -1,0 +1,169 @@
+"""Which stage and pass make a repro wrong, as far as experiments show it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mlirinspect.diagnose.lab import OutOfTime
+from mlirinspect.diagnose.numerics.bench import Bench
+from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, arrays
+from mlirinspect.diagnose.numerics.repro import Repro
+from mlirinspect.errors import MlirInspectError
+from mlirinspect.ir import roles
+from mlirinspect.ir.arrays import Array, MissingData
+from mlirinspect.ir.model import Module
+from mlirinspect.ir.printer import print_generic
+from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+
+UNDETERMINED = "undetermined"
+
+
+@dataclass
+class Attribution:
+    stages: tuple[str, ...]
+    """Those that no experiment has cleared."""
+    pass_name: str | None = None
+    evidence: list[str] = field(default_factory=list)
+    other_pipelines: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def stage(self) -> str:
+        return self.stages[0] if len(self.stages) == 1 else UNDETERMINED
+
+
+@dataclass(frozen=True)
+class _Change:
+    """What a pass did to the repro."""
+
+    applied: Pass
+    after: Module
+    rewrites_culprit: bool
+
+
+def attribute(repro: Repro, origins: Sequence[int], plan: Pipeline, bench: Bench) -> Attribution:
+    """`origins` are those of the ops at fault."""
+    inquiry = _Inquiry(repro, bench)
+    with contextlib.suppress(OutOfTime):
+        inquiry.conduct(origins, plan)
+    return inquiry.found
+
+
+class _Inquiry:
+    def __init__(self, repro: Repro, bench: Bench) -> None:
+        self._repro = repro
+        self._bench = bench
+        self.found = Attribution(_stages_of(bench.passes))
+
+    def conduct(self, origins: Sequence[int], plan: Pipeline) -> None:
+        changes = list(self._changes(origins))
+        suspects = self._evaluate_each(changes)
+        cleared_stages = self._try_other_pipelines(plan)
+        if (first := next((c for c in changes if "decompose" in c.applied.name), None)) and (
+            first not in suspects or len(suspects) == 1
+        ):
+            self._try_without(first.applied.name, say=True)
+        if len(suspects) > 1:
+            suspects = self._leave_each_out(suspects, cleared_stages)
+        if suspects:
+            self.found.stages = _stages_of([each.applied for each in suspects])
+        rewriting = [each for each in suspects if each.rewrites_culprit]
+        if len(suspects) == 1:
+            self.found.pass_name = suspects[0].applied.name
+        elif len(self.found.stages) == len(rewriting) == 1:
+            self.found.pass_name = rewriting[0].applied.name
+            self.found.evidence.append(
+                f"Of the passes not cleared, only {self.found.pass_name} rewrites the op."
+            )
+
+    def _changes(self, origins: Sequence[int]) -> Iterator[_Change]:
+        def made_of_culprit(module: Module) -> Counter[str]:
+            ops = (op for op in module.walk() if not set(origins).isdisjoint(op.origins))
+            return Counter(op.name for op in ops if not roles.is_glue(op.name))
+
+        before = self._repro.program.module
+        for each in self._bench.passes:
+            if not (after := self._bench.lab.lower(before, [each])):
+                return
+            if print_generic(after) != print_generic(before):
+                yield _Change(each, after, bool(made_of_culprit(after) - made_of_culprit(before)))
+            before = after
+
+    def _evaluate_each(self, changes: list[_Change]) -> list[_Change]:
+        """Those after the last IR that evaluates right, up to the first that is as wrong."""
+        compiled, start = self._repro.run(self._bench), 0
+        for index, change in enumerate(changes):
+            if (values := self._evaluated(change.after)) is None:
+                continue
+            if self._repro.judge(values).matches:
+                start = index + 1
+            elif compiled and self._repro.judge(values, against=compiled).matches:
+                suspects = changes[start : index + 1]
+                self.found.evidence.append(
+                    f"Evaluated op by op, the IR is right before {suspects[0].applied.name} and "
+                    f"wrong after {'it' if len(suspects) == 1 else change.applied.name}."
+                )
+                return suspects
+        if start:
+            last = changes[start - 1].applied
+            self.found.evidence.append(
+                f"Evaluated op by op, the IR is still right after {last.name} ({last.stage})."
+            )
+        return changes[start:]
+
+    def _evaluated(self, module: Module) -> list[Array] | None:
+        if not any(op.name == "func.func" for op in module.root.children):
+            return None
+        program = Program(module)
+        try:
+            values = arrays(program.results, program.evaluate(list(self._repro.inputs.values())))
+        except (CannotEvaluate, MissingData):
+            return None
+        # Lowered integers have no sign.
+        return [
+            got.view(right.dtype) if (got.dtype.kind, right.dtype.kind) == ("i", "u") else got
+            for got, right in zip(values, self._repro.expected, strict=True)
+        ]
+
+    def _try_other_pipelines(self, plan: Pipeline) -> set[str]:
+        """Returns the last stage if another pipeline, which ends in the same one, is right."""
+        cleared = set()
+        for name, pipeline in shipped_pipelines().items():
+            other = pipeline.between(SOURCE_STAGE, None)
+            if name != plan.name and (right := self._is_right(other.passes)) is not None:
+                self.found.other_pipelines[name] = right
+                if right:
+                    cleared.add(other.stages[-1].name)
+        return cleared
+
+    def _leave_each_out(self, suspects: list[_Change], cleared_stages: set[str]) -> list[_Change]:
+        """The pass without which the values are right; or else those that cannot be left out."""
+        names = dict.fromkeys(each.applied.name for each in suspects)
+        verdicts = {name: self._try_without(name) for name in names}
+        if curing := [each for each in suspects if verdicts[each.applied.name]]:
+            # Leaving out an earlier pass may only keep a later one from applying.
+            last = curing[-1].applied.name
+            self.found.evidence.append(f"Without {last} the values are right.")
+            return [next(each for each in curing if each.applied.name == last)]
+        needed = [each for each in suspects if verdicts[each.applied.name] is None]
+        return [each for each in needed if each.applied.stage not in cleared_stages] or needed
+
+    def _try_without(self, name: str, *, say: bool = False) -> bool | None:
+        right = self._is_right([each for each in self._bench.passes if each.name != name])
+        if say:
+            outcome = {True: "the values are right", False: "the values are still wrong"}
+            what = "it does not lower" if right is None else outcome[right]
+            self.found.evidence.append(f"Without {name} {what}.")
+        return right
+
+    def _is_right(self, passes: Sequence[Pass]) -> bool | None:
+        try:
+            actual = self._repro.run(self._bench, passes)
+        except MlirInspectError:
+            # The toolchain lacks a pass, or what is left cannot be called.
+            return None
+        return None if actual is None else self._repro.judge(actual).matches
+
+
+def _stages_of(passes: Sequence[Pass]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.stage for each in passes))

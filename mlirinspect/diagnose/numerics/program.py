@@ -1,0 +1,132 @@
+"""A function in the torch dialect, and what PyTorch computes for each of its values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlirinspect.diagnose.numerics import tosa
+from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
+from mlirinspect.ir import roles
+from mlirinspect.ir.arrays import Array, dtype_of
+from mlirinspect.ir.edits import cut
+from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module, Op, Value
+
+Values = dict[int, Any]
+"""By the ids of a program's values, which its cuts keep."""
+
+
+class CannotEvaluate(Exception):
+    """PyTorch has no such op, or refuses these operands."""
+
+
+class Program:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.graph = Graph(module)
+        functions = self.graph.functions
+        self.function = next(op for op in functions if not roles.attribute(op, "sym_visibility"))
+        self.arguments = _without_none(arguments(self.function))
+        self.results = _without_none(returned(self.function))
+        self.body = list(self.function.children)[:-1]
+
+    @cached_property
+    def work(self) -> list[Op]:
+        """The ops that could be wrong."""
+        return [op for op in self.body if not roles.is_glue(op.name) and self.products(op)]
+
+    def products(self, op: Op) -> list[Value]:
+        """The tensors and scalars that the op makes and that something uses."""
+        values = (value for each in (op, *self.graph.followers(op)) for value in each.results)
+        return [each for each in values if dtype_of(each.type) and self.graph.users(each)]
+
+    def feeds(self, op: Op) -> list[Value]:
+        """Its operands, with lists opened up."""
+        found = []
+        for value in op.operands:
+            producer = self.graph.producer(value)
+            found += self.feeds(producer) if producer and _is_list(producer) else [value]
+        return found
+
+    def cut(self, ops: Iterable[Op], results: Sequence[Value] | None = None) -> "Program":
+        """These ops alone. By default they return what the rest of the program uses."""
+        part = Program(cut(self.graph, ops))
+        return part if results is None else part.with_signature(None, results)
+
+    def with_signature(
+        self, new_arguments: Sequence[Value] | None, new_results: Sequence[Value] | None
+    ) -> "Program":
+        function = with_signature(self.function, new_arguments, new_results)
+        return Program(replace_op(self.module, self.function, function))
+
+    def evaluate(self, inputs: Sequence[Array]) -> Values:
+        values: Values = dict.fromkeys(value.id for value in arguments(self.function))
+        values |= {value.id: array for value, array in zip(self.arguments, inputs, strict=True)}
+        for op in self.body:
+            values |= self.apply(op, values)
+        return values
+
+    def propagate(self, right: Values, changed: Values) -> Values:
+        """The values if these were changed: only what depends on them is computed again."""
+        values, stale = right | changed, set(changed)
+        for op in self.body:
+            if any(value.id in stale for value in op.operands):
+                results = self.apply(op, values)
+                values |= {key: results[key] for key in results.keys() - changed.keys()}
+                stale.update(results)
+        return values
+
+    def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
+        """What PyTorch makes of one op. May raise CannotEvaluate and MissingData."""
+        # Here, so that importing this package does not load torch.
+        from mlirinspect.sources.interpreter import Unsupported, evaluate
+
+        operands, resources = [values[each.id] for each in op.operands], self.module.resources
+        if tosa.knows(op):
+            try:
+                return {op.results[0].id: tosa.evaluate(op, operands, resources)}
+            except (LookupError, TypeError, ValueError):
+                raise CannotEvaluate(f"{op.name} cannot be evaluated") from None
+        try:
+            results = evaluate(op, operands, resources)
+        except Unsupported as error:
+            raise CannotEvaluate(str(error)) from None
+        return {value.id: result for value, result in zip(op.results, results, strict=True)}
+
+    def tolerance(self, value: Value, expected: Array) -> Tolerance:
+        """The default. A float32 result of float16 arithmetic is only as exact as float16."""
+        return Tolerance.default(expected, self._precision.get(value.id, 0.0))
+
+    def error(self, values: Iterable[Value], right: Values, actual: Values) -> float:
+        """Of the worst of these values, in multiples of its default tolerance."""
+        pairs = ((each, np.asarray(right[each.id]), np.asarray(actual[each.id])) for each in values)
+        errors = (self.tolerance(each, a).error(a, b) for each, a, b in pairs if a is not b)
+        return max(errors, default=0.0)
+
+    @cached_property
+    def _precision(self) -> dict[int, float]:
+        precision: dict[int, float] = {}
+        for op in self.body:
+            inherited = max((precision.get(each.id, 0.0) for each in op.operands), default=0.0)
+            coarsest = max((default_for(dtype_of(each.type)) for each in self.feeds(op)), default=0)
+            for result in op.results:
+                # A cast, up or down, has one exact answer: only arithmetic is coarse.
+                own = min(coarsest, default_for(dtype_of(result.type)))
+                precision[result.id] = max(inherited, own)
+        return precision
+
+
+def arrays(values: Iterable[Value], known: Values) -> list[Array]:
+    return [np.asarray(known[value.id]) for value in values]
+
+
+def _without_none(values: Iterable[Value]) -> list[Value]:
+    """The lowering drops these from the signature."""
+    return [value for value in values if value.type != "!torch.none"]
+
+
+def _is_list(op: Op) -> bool:
+    return op.name.endswith("Construct")

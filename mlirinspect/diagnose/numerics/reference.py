@@ -1,0 +1,147 @@
+"""What a model is run on, and what PyTorch makes of it."""
+
+import io
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, arrays
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
+from mlirinspect.ir.model import Value
+from mlirinspect.ir.tensors import tensor_type
+from mlirinspect.run import Run, format, write_atomically
+from mlirinspect.sources.model import Model
+
+Arrays = dict[str, Array]
+
+_NPZ_HINT = "Write it with numpy.savez, with one array for each input of the model."
+
+
+@dataclass(frozen=True)
+class Reference:
+    inputs: Arrays
+    outputs: Arrays
+
+    @classmethod
+    def of_model(
+        cls, model: Model, program: Program, run: Run, given: Arrays | None
+    ) -> "Reference":
+        from mlirinspect.sources.eager import EagerModel
+
+        eager = EagerModel(model)
+        inputs = eager.examples
+        if len(inputs) != len(program.arguments):
+            hint = "Wrap the model so that it takes only tensors and numbers."
+            raise InputError(f"check cannot pass {run.name} all of its inputs", hint)
+        if given is not None:
+            inputs = _fit(given, dict(zip(inputs, program.arguments, strict=True)))
+        return cls(inputs, eager.run(inputs, run.origins))
+
+    @classmethod
+    def of_ir(cls, program: Program, run: Run, given: Arrays | None) -> "Reference":
+        """PyTorch evaluates the IR op by op. The program must hold its weights."""
+        from mlirinspect.sources.eager import refusing_randomness
+
+        if given is None and program.arguments:
+            raise InputError(
+                f"there is no reference for {run.name}: it comes without example inputs",
+                "Check the PyTorch model itself, or give inputs with --inputs FILE.npz.",
+            )
+        given = given or {}
+        names = list(given) if len(given) == len(program.arguments) else []
+        slots = {f"arg{index}": value for index, value in enumerate(program.arguments)}
+        if names and not slots.keys() & names:
+            slots = dict(zip(names, program.arguments, strict=True))
+        inputs = _fit(given, slots)
+        try:
+            with refusing_randomness(run.origins):
+                outputs = arrays(program.results, program.evaluate(list(inputs.values())))
+        except MissingData:
+            raise without_weights(run.manifest.source) from None
+        except CannotEvaluate as error:
+            message = f"there is no reference for {run.manifest.source}: {error}"
+            raise InputError(message, "Check the PyTorch model that it came from.") from None
+        return cls(inputs, name_outputs(outputs))
+
+    @classmethod
+    def stored_in(cls, folder: Path) -> "Reference | None":
+        files = [folder / format.INPUTS, folder / format.EXPECTED]
+        return cls(*map(read_arrays, files)) if all(file.is_file() for file in files) else None
+
+    def store_in(self, folder: Path) -> None:
+        for name, named_arrays in ((format.INPUTS, self.inputs), (format.EXPECTED, self.outputs)):
+            # Not numpy.savez, whose own parameters would clash with an input named `file`.
+            with io.BytesIO() as data:
+                with zipfile.ZipFile(data, "w") as archive:
+                    for key, array in named_arrays.items():
+                        with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                            np.save(member, array)
+                write_atomically(folder / name, data.getvalue())
+
+
+def without_weights(source: str) -> InputError:
+    hint = "Check the model itself, without --no-weights, or IR that holds its constants."
+    return InputError(f"{source} has no weights, so it cannot be run", hint)
+
+
+def name_outputs(outputs: list[Array]) -> Arrays:
+    if len(outputs) == 1:
+        return {"output": outputs[0]}
+    return {f"output[{index}]": array for index, array in enumerate(outputs)}
+
+
+def read_arrays(source: str | os.PathLike[str] | Mapping[str, Any]) -> Arrays:
+    if isinstance(source, Mapping):
+        from mlirinspect.sources.tensors import to_numpy
+
+        return {name: to_numpy(value) for name, value in source.items()}
+    try:
+        with open(source, "rb") as stream:  # noqa: PTH123
+            if not zipfile.is_zipfile(stream):
+                raise ValueError("it is not an .npz file")
+            with np.load(source) as archive:
+                return {name: with_bfloat16(np.asarray(archive[name])) for name in archive.files}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {os.fspath(source)}: {cause}", _NPZ_HINT) from None
+
+
+def _fit(given: Arrays, slots: Mapping[str, Value]) -> Arrays:
+    """By name, or in order if the arrays were saved without names."""
+    if list(given) == [f"arr_{index}" for index in range(len(slots))]:
+        given = dict(zip(slots, given.values(), strict=True))
+    takes = f"The model takes: {', '.join(slots) or 'nothing'}."
+    for name in given.keys() - slots.keys():
+        hint = suggest(name, slots)
+        message = f"--inputs has '{name}', which is no input of the model"
+        raise InputError(message, hint if hint.startswith("Did") else takes)
+    for name in slots.keys() - given.keys():
+        raise InputError(f"--inputs lacks '{name}'", takes)
+    return {name: _as_argument(name, given[name], slot) for name, slot in slots.items()}
+
+
+def _as_argument(name: str, array: Array, slot: Value) -> Array:
+    tensor, dtype = tensor_type(slot.type), dtype_of(slot.type)
+    if dtype is None:
+        raise InputError(f"check cannot pass a {slot.type} into the compiled model")
+    shape = tensor.shape if tensor else ()
+    wanted = f"{dtype.name}{tensor.sizes.replace(',', ', ') if tensor else '[]'}"
+    problem = f"--inputs has '{name}' as {describe(array)}, but the model takes {wanted}"
+    sizes = zip(shape, array.shape, strict=False)
+    if len(shape) != array.ndim or any(size not in (None, own) for size, own in sizes):
+        hint = "Only dimensions that were exported as dynamic can differ from the example's."
+        raise InputError(problem, hint)
+    if array.dtype == dtype:
+        return array
+    # NumPy makes float64 and int64 by default. Floats may be rounded; all else must stay exact.
+    if array.dtype.kind in "biuf" and (
+        is_inexact(dtype) or (array.dtype.kind != "f" and (array.astype(dtype) == array).all())
+    ):
+        return array.astype(dtype)
+    raise InputError(problem, f"Save it as {dtype.name}.")

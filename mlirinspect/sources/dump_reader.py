@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -39,6 +40,8 @@ _OP_END = re.compile(r"\n(?![ \t^\n]|\}[^\n]*\{\n)")
 _TRAILER = re.compile(r"[^\n]*\n?(?:#[^\n]*\n)*(?:\s*\{-#\n.*?\n#-\}\n?)?", re.DOTALL)
 _SYMBOL = re.compile(rf"@([\w.$-]+|{STRING})|sym_name = ({STRING})")
 _TREE_FILE = re.compile(r"((?:\d+_)+)[^_].*\.mlir")
+_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+")
+_UNCONVENTIONAL = {"canonicalizer": "canonicalize", "inliner": "inline"}
 _KEPT_CHARS = 1 << 20
 
 
@@ -53,7 +56,8 @@ class Dump:
     whole: bool
     file: str
     line: int
-    """Where its IR starts."""
+    """Where its IR starts. The slices are for `Log.read`."""
+    beforehand: slice
     ir: slice
     afterwards: slice
     """What was printed between its IR and the next header."""
@@ -62,7 +66,7 @@ class Dump:
 class Log:
     def __init__(self) -> None:
         self.dumps: list[Dump] = []
-        self.preamble = ""
+        self._last_said = slice(0, 0)
         self.cut_off = False
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
@@ -88,12 +92,20 @@ class Log:
         said = self.read(last.afterwards)
         return last.failed or "error: " in said or crash_report(said) is not None
 
+    @cached_property
+    def final_output(self) -> str | None:
+        """What the program printed as its result, if that went to the log too."""
+        text = self.read(self.dumps[-1].afterwards).lstrip("\n")
+        first_line, end, whole = _extent_of_op(text)
+        return text[:end] if whole and op_name(first_line) == MODULE else None
+
     def only_dump(self) -> Mended:
-        """As if all other lines of the log were blank."""
+        """As if the log's other lines were blank. Ops that were added after the dump stay."""
         [dump] = self.dumps
-        text = "\n" * (dump.line - 1) + self.read(dump.ir)
-        mended = mend(Unpacked.of(text.encode(), dump.file))
-        return Mended(mended.text, ("took the IR from its one dump", *mended.mends))
+        rest = self.read(dump.afterwards)
+        is_ir = not self.final_output and re.search(r"^\s*[%#}]|\{$", rest, re.MULTILINE)
+        text = "\n" * (dump.line - 1) + self.read(dump.ir) + (rest if is_ir else "")
+        return mend(Unpacked.of(text.encode(), dump.file))
 
     def read(self, stored: slice) -> str:
         self._spool.seek(stored.start)
@@ -109,20 +121,22 @@ class Log:
         line = 1
         for header, body in _sections(content):
             if header is None:
-                self.preamble += _shortened(body)
+                self._last_said = self._store(_shortened(body)) if body else self._last_said
             else:
                 line += 1
                 self.dumps.append(self._dump(header, body, content.name, line))
             line += body.count("\n")
-        self.cut_off |= content.cut_off
+        ends_in_a_header = re.fullmatch(r"\s*//[^\n]*", self.read(self._last_said))
+        self.cut_off |= content.cut_off or bool(ends_in_a_header)
 
     def _dump(self, header: re.Match[str], body: str, file: str, line: int) -> Dump:
         title = _TITLE.fullmatch(header["title"])
         assert title
-        first_line, end, whole = extent_of_op(body)
+        first_line, end, whole = _extent_of_op(body)
         op = op_name(first_line) or ""
         symbol = _SYMBOL.search(first_line)
         anchor = title["anchor"] or op
+        beforehand, self._last_said = self._last_said, self._store(_shortened(body[end:]))
         return Dump(
             is_before=header["when"] == "Before",
             applied=_pass_in(title, () if anchor in (MODULE, "") else (anchor,)),
@@ -132,12 +146,13 @@ class Log:
             whole=whole and bool(op),
             file=file,
             line=line,
+            beforehand=beforehand,
             ir=self._store(body[:end]),
-            afterwards=self._store(_shortened(body[end:])),
+            afterwards=self._last_said,
         )
 
 
-def extent_of_op(text: str) -> tuple[str, int, bool]:
+def _extent_of_op(text: str) -> tuple[str, int, bool]:
     """Of the op that a text starts with: its first line, its end, and whether it is all there."""
     start = _OP_START.search(text)
     if not start:
@@ -158,8 +173,10 @@ def extent_of_op(text: str) -> tuple[str, int, bool]:
     return first_line, trailer.end(), True
 
 
-def has_dump_header(content: Unpacked) -> bool:
-    return bool(_find_header(content.head.decode(content.encoding, errors="ignore"), 0))
+def is_plain_log(content: Unpacked) -> bool:
+    """Whether it is a log that can be streamed as it is. One that was pasted may need mending."""
+    head = content.head.decode(content.encoding, errors="ignore")
+    return bool(find_header(head)) and "\n\u00a0" not in head
 
 
 def dump_files(folder: Path) -> list[Path]:
@@ -175,7 +192,7 @@ def dump_files(folder: Path) -> list[Path]:
     return [file for _, file in sorted(ordered)]
 
 
-def _find_header(text: str, start: int) -> re.Match[str] | None:
+def find_header(text: str, start: int = 0) -> re.Match[str] | None:
     # Searching for plain text first is many times as fast.
     while (found := text.find(" IR Dump ", start)) >= 0:
         line_start = text.rfind("\n", 0, found) + 1
@@ -193,7 +210,7 @@ def _sections(content: Unpacked) -> Iterator[tuple[re.Match[str] | None, str]]:
     pieces: list[str] = []
     for block in _blocks_of_lines(content):
         position = 0
-        while found := _find_header(block, position):
+        while found := find_header(block, position):
             yield header, "".join([*pieces, block[position : found.start()]])
             header, pieces, size, position = _HEADER.match(found[0]), [], 0, found.end()
         pieces.append(block[position:])
@@ -227,8 +244,10 @@ def _shortened(text: str) -> str:
 
 
 def _pass_in(title: re.Match[str], anchors: tuple[str, ...]) -> Pass:
-    """The oldest headers name only the class of a pass."""
+    """The oldest headers name only a class: by convention, ConvertFoo is convert-foo."""
     with contextlib.suppress(InputError, ValueError):
         [parsed] = parse_passes(title["text"] or title["argument"] or "")
         return Pass(parsed.name, parsed.options, anchors)
-    return Pass(title["name"].rpartition("::")[2], (), anchors)
+    words = _WORD.findall(title["name"].rpartition("::")[2].removesuffix("Pass"))
+    name = "-".join(words).lower() or "unnamed"
+    return Pass(_UNCONVENTIONAL.get(name, name), (), anchors)

@@ -33,13 +33,15 @@ class Part:
 
 
 class IRFile(Source):
-    def __init__(self, file_name: str, content: Mended | bytes | Path) -> None:
+    def __init__(
+        self, file_name: str, content: Mended | bytes | Path, notes: tuple[str, ...] = ()
+    ) -> None:
         """Bytecode comes as bytes, or as a path if it can be mapped instead of read."""
         self._file_name = file_name
         self.description = public_path(file_name)
         self.name = Path(file_name.removesuffix(".gz")).stem
         self._bytecode = None if isinstance(content, Mended) else content
-        self._notes = content.note(self.description) if isinstance(content, Mended) else ()
+        self.notes = notes + (content.note(self.description) if isinstance(content, Mended) else ())
         self.text = _with_distinct_elisions(content.text) if isinstance(content, Mended) else ""
         self.embedded_pipeline = embedded_pipeline(self.text)
 
@@ -66,7 +68,7 @@ class IRFile(Source):
         alone.text = "\n" * (part.line - 1) + part.text
         alone.parts = []
         alone.embedded_pipeline = embedded_pipeline(part.text)
-        alone._notes += notes
+        alone.notes += notes
         return alone
 
     def load(
@@ -79,7 +81,7 @@ class IRFile(Source):
             raise refusal(self._file_name, self.text, invalid.error, toolchain, limits) from None
         if len(ops) < 2:
             raise InputError(f"{self._file_name} holds no ops", "Check that it is the right file.")
-        notes = self._notes
+        notes = self.notes
         if ops[0].frames == (("-", 0),):
             notes += (f"{self.description}: put its ops in a module",)
         if _lacks_weights(self.text):

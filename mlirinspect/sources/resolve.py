@@ -12,7 +12,7 @@ from mlirinspect.options import ModelOptions, Options
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log import DumpLog
-from mlirinspect.sources.dump_reader import Log, dump_files, has_dump_header
+from mlirinspect.sources.dump_reader import Log, dump_files, find_header, is_plain_log
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.huggingface import HuggingFaceModel
 from mlirinspect.sources.ir_file import IRFile
@@ -86,13 +86,17 @@ def _from_name(name: str, options: Options) -> Source:
 
 
 def _from_content(content: Unpacked, path: Path | None) -> Source:
-    if not has_dump_header(content):
-        return IRFile.read(content, path)
+    notes: tuple[str, ...] = ()
+    if not is_plain_log(content):
+        file = IRFile.read(content, path)
+        if not find_header(file.text):
+            return file
+        content, notes = Unpacked.of(file.text.encode(), content.name), file.notes
     log = Log.of_stream(content)
     if len(log.dumps) == 1 and not log.tells_of_failure:
         # One dump that came with its header is IR to be lowered.
-        return IRFile(content.name, log.only_dump())
-    return DumpLog(content.name, log)
+        return IRFile(content.name, log.only_dump(), notes)
+    return DumpLog(content.name, log, notes)
 
 
 def _hint_for_missing(path: Path) -> str:

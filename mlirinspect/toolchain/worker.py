@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Generator
+from pathlib import Path
 from typing import IO, Any
 
 from mlirinspect.errors import SetupError
@@ -46,7 +47,9 @@ class Worker:
             self._start()
         self._asides.clear()
         self._tasks_served += 1
-        self._send(Request(task, arguments))
+        # We may have changed our working directory since the worker started.
+        anchored = (each.absolute() if isinstance(each, Path) else each for each in arguments)
+        self._send(Request(task, tuple(anchored)))
         try:
             while not isinstance(message := self._receive(limits), Done):
                 yield message.value

@@ -24,13 +24,13 @@ from mlirinspect.toolchain import bundled_opt
 from tests.support import CASES, cli, need_program
 
 FUNCTIONS = """\
-func.func @twice(%x: i32) -> i32 {
+func.func @double(%x: i32) -> i32 {
   %a = arith.addi %x, %x : i32
   %b = arith.addi %x, %x : i32
   %c = arith.muli %a, %b : i32
   return %c : i32
 }
-func.func private @unused()
+func.func private @idle()
 func.func @same(%x: i32) -> i32 {
   %zero = arith.constant 0 : i32
   %a = arith.addi %x, %zero : i32

@@ -1,5 +1,7 @@
 """Pipeline files: the shipped ones and the user's own."""
 
+import json
+import re
 import tomllib
 from collections.abc import Iterator
 from functools import cache
@@ -17,6 +19,7 @@ _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = next(
     folder for folder in (_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines") if folder.is_dir()
 )
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u201c\u201d\u2018\u2019", "  \"\"''", "\u200b\ufeff")
 _FILE_KEYS: dict[str, type] = {"description": str, "stage": list}
 _STAGE_KEYS: dict[str, type] = {"name": str, "passes": list, "dialects": list, "include": str}
 
@@ -75,11 +78,17 @@ def _stages(file: Path, including: tuple[Path, ...]) -> Iterator[Stage]:
 
 def _read_table(file: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(_text_of(file.read_bytes()))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {file}: {error}", "A pipeline file is TOML.") from None
     _check_keys(table, _FILE_KEYS, str(file))
     return table
+
+
+def _text_of(content: bytes) -> str:
+    """As editors, PowerShell and web pages leave it. Nothing in a pipeline needs these marks."""
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    return re.sub(r"\r+\n?", "\n", text).translate(_TYPOGRAPHY)
 
 
 def _check_keys(table: object, types: dict[str, type], where: str) -> None:

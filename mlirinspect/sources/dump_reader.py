@@ -10,7 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -184,11 +184,18 @@ def dump_files(folder: Path) -> list[Path]:
 
     A name starts with a counter for each op from the module down to the one that was printed.
     """
+
+    @cache
+    def begun(inner_folder: Path) -> int:
+        return min(file.stat().st_mtime_ns for file in inner_folder.glob("*.mlir"))
+
     ordered = []
     for file in folder.rglob("*.mlir"):
         if name := _TREE_FILE.fullmatch(file.name):
             module, *inner = map(int, name[1].split("_")[:-1])
-            ordered.append(((module, bool(inner), file.parent, inner), file))
+            # Nothing but the clock tells which function came first.
+            function = begun(file.parent), file.parent
+            ordered.append(((module, bool(inner), function, inner), file))
     return [file for _, file in sorted(ordered)]
 
 

@@ -1,0 +1,137 @@
+"""`doctor`: what is installed, what each toolchain can run, and whether it works."""
+
+import importlib.metadata
+import os
+import platform
+import shutil
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from pathlib import Path
+
+from mlirinspect.api.lowering import OPT_VARIABLE
+from mlirinspect.api.planning import make_plan
+from mlirinspect.errors import InputError, MlirInspectError
+from mlirinspect.failure import headline
+from mlirinspect.options import LoweringOptions, StrPath
+from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, Stage, shipped_pipelines
+from mlirinspect.process import Limits
+from mlirinspect.toolchain import Bindings, InvalidIR, Relay, Toolchain, UnknownPass, find_opt
+from mlirinspect.toolchain.codegen import mlir_passes
+from mlirinspect.toolchain.opt import torch_mlir_folder
+
+_PACKAGES = ("mlirinspect", "torch", "transformers", "onnx", "llvmlite")
+_DEBUGGERS = ("gdb", "lldb")
+# By the stage that they are at. A program without torch's passes may still take the second.
+_TINY_SOURCES = {
+    SOURCE_STAGE: """
+        func.func @main(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32> {
+          %0 = torch.aten.tanh %x : !torch.vtensor<[2],f32> -> !torch.vtensor<[2],f32>
+          return %0 : !torch.vtensor<[2],f32>
+        }""",
+    "tosa": """
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %0 = "tosa.tanh"(%x) : (tensor<2xf32>) -> tensor<2xf32>
+          return %0 : tensor<2xf32>
+        }""",
+}
+
+
+@dataclass(frozen=True)
+class StageSupport:
+    pipeline: str
+    stage: str
+    problem: str | None = None
+    """Why the toolchain cannot run it."""
+
+
+@dataclass(frozen=True)
+class ToolchainHealth:
+    name: str
+    path: Path | None
+    versions: dict[str, str] = field(default_factory=dict)
+    stages: tuple[StageSupport, ...] = ()
+    works: bool = False
+    trial: str = ""
+    """How a tiny lowering went."""
+
+
+@dataclass(frozen=True)
+class Health:
+    versions: dict[str, str | None]
+    """None for a package that is not installed."""
+    debuggers: tuple[str, ...]
+    toolchains: tuple[ToolchainHealth, ...]
+
+    @property
+    def works(self) -> bool:
+        return all(each.works for each in self.toolchains)
+
+
+def doctor(*, opt: StrPath | None = None) -> Health:
+    """Examine the installed torch-mlir, and the program of `opt` or MLIRINSPECT_OPT."""
+    program = opt or os.environ.get(OPT_VARIABLE)
+    own = find_opt(os.fspath(program)) if program else None
+    toolchains = [_examine("torch-mlir", torch_mlir_folder(), Bindings())]
+    if own:
+        toolchains.append(_examine(own.name, own.path, Relay(own)))
+    versions = {
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        **{name: _version(name) for name in _PACKAGES},
+    }
+    return Health(versions, tuple(filter(shutil.which, _DEBUGGERS)), tuple(toolchains))
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _examine(name: str, path: Path | None, toolchain: Toolchain) -> ToolchainHealth:
+    health = ToolchainHealth(name, path)
+    try:
+        with toolchain:
+            health = replace(health, versions=toolchain.versions())
+            stages, plans = [], []
+            for pipeline in shipped_pipelines().values():
+                planned = {}
+                for stage in (each for each in pipeline.stages if mlir_passes(each.passes)):
+                    planned[stage.name], problem = _plan(stage, toolchain)
+                    stages.append(StageSupport(pipeline.name, stage.name, problem))
+                plans.append(planned)
+            health = replace(health, stages=tuple(stages))
+            works, trial = _try(plans[0], toolchain)
+    except MlirInspectError as error:
+        return replace(health, trial=f"{error.message}. {error.hint}".strip())
+    return replace(health, works=works, trial=trial)
+
+
+def _plan(stage: Stage, toolchain: Toolchain) -> tuple[tuple[Pass, ...], str | None]:
+    try:
+        alone = Pipeline(stage.name, (stage,))
+        return make_plan(alone, SOURCE_STAGE, LoweringOptions(), toolchain).passes, None
+    except UnknownPass as unknown:
+        return (), f"no pass {unknown.name}"
+    except InputError as error:
+        return (), error.message
+
+
+def _try(plan: dict[str, tuple[Pass, ...]], toolchain: Toolchain) -> tuple[bool, str]:
+    """Lower a tanh as far as the toolchain has the stages of the default pipeline."""
+    names = [SOURCE_STAGE, *plan]
+    source, what = "module {}", "reads and prints an empty module"
+    passes: list[Pass] = []
+    for start, tiny in _TINY_SOURCES.items():
+        if stages := list(takewhile(plan.get, names[names.index(start) + 1 :])):
+            source, passes = tiny, [each for stage in stages for each in plan[stage]]
+            what = f"lowers a tanh from {start} to {stages[-1]}"
+            break
+    try:
+        failure = toolchain.run(source, passes, Limits()).failure
+    except InvalidIR as invalid:
+        return False, f"cannot read a tiny module: {headline(invalid.error.message)}"
+    if failure:
+        return False, f"a tanh fails in {failure.pass_name}: {headline(failure.message)}"
+    return True, what

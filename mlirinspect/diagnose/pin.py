@@ -17,6 +17,7 @@ from mlirinspect.diagnose.stand_ins import StandIns
 from mlirinspect.failure import Failure, headline
 from mlirinspect.ir import roles
 from mlirinspect.ir.edits import without
+from mlirinspect.ir.functions import hollow
 from mlirinspect.ir.generic import UnreadableIR
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
@@ -87,7 +88,7 @@ class _Search:
                 lowered = self._lab.lower(module, passes)
                 if not lowered:
                     self.give_up("the stage failed when it was run again")
-                module = lowered and self._stand_ins.drop_unused(lowered)
+                module = lowered and self._stand_ins.narrow(lowered)
             del self._stages_left[0]
 
     def give_up(self, why: str) -> None:
@@ -138,7 +139,13 @@ class _Search:
             found = len(self.result.pinned)
             self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
             graph = Graph(module)
-            located = locator.locate(graph, failure)
+            signatures = module.with_symbols(map(hollow, graph.functions))
+            if not alike(self._lab.failure(signatures, passes), failure):
+                located = locator.locate(graph, failure)
+            elif (module := self._stand_ins.narrow(module)) is graph.module:
+                located = []
+            else:
+                continue
             if not located:
                 self._blame_the_whole(graph, passes, failure)
                 return None

@@ -63,7 +63,8 @@ def forward_operands(graph: Graph, culprit: Op | None) -> Iterator[Module]:
         if len(op.results) == 1 and not roles.is_parameter(op.results[0].type):
             for operand in op.operands:
                 if operand.type == op.results[0].type:
-                    yield _substitute(replace_op(graph.module, op), {op.results[0]: operand})
+                    bridged = Graph(_substitute(graph.module, {op.results[0]: operand}))
+                    yield without(bridged, [bridged.ops[op.id]])
 
 
 def tidy_glue(graph: Graph, culprit: Op | None) -> Iterator[Module]:
@@ -146,7 +147,10 @@ def _with_elements(graph: Graph, op: Op, old: str, new: str) -> Module:
 
 
 def _substitute(module: Module, values: dict[Value, Value]) -> Module:
-    return module.map_values(lambda value: values.get(value, value))
+    """Replace the uses of some values."""
+    return module.rewrite(
+        lambda op: [replace(op, operands=tuple(values.get(each, each) for each in op.operands))]
+    )
 
 
 def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -124,3 +124,9 @@ def retype_tensors(module: Module, edit: Callable[[TensorType], object]) -> Modu
     return module.rewrite(
         lambda op: [replace(op, properties=map_tensor_types(op.properties, edit))]
     )
+
+
+def hollow(function: Op) -> Op:
+    """A function with no body to speak of, that takes and returns the same types."""
+    results = [Value(new_id(), value.type) for value in returned(function)]
+    return new_function(function, (*arguments(function), *results), (), results)

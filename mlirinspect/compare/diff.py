@@ -184,6 +184,11 @@ class Diff:
         placed = images != NONE
         rewired = self._carried[placed] != new.scopes.values[images[placed]]
         changed[old.scopes.mention_lines[placed][rewired]] = True
+        # Constants may be in any order, so one that takes several lines must keep its own.
+        rests = np.flatnonzero(old.has_role(Role.CONTINUATION) & (self._forward != NONE))
+        owners, new_owners = old.scopes.owners[rests], new.scopes.owners[self._forward[rests]]
+        floats = (owners != NOWHERE) & self._floating[owners]
+        changed[rests[floats & (self._forward[owners] != new_owners)]] = True
         return changed
 
     def _find_moved(self) -> Mask:

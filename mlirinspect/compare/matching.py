@@ -45,9 +45,10 @@ class Matching:
         self._pair_equal(Role.CONSTANT, _meanings, only_unique=True)
         self._pair_moved()
         self._align(_kinds)
-        self._pair_constants_by_users(_meanings)
+        self._pair_by_users(Role.OP, _kinds)
+        self._pair_by_users(Role.CONSTANT, _meanings)
         self._pair_equal(Role.CONSTANT, _meanings)
-        self._pair_constants_by_users(_kinds)
+        self._pair_by_users(Role.CONSTANT, _kinds)
         self._pair_equal(Role.CLOSER, self._owners)
         self._pair_equal(Role.ALIAS, _meanings)
         self._pair_equal(Role.ALIAS, _alias_names)
@@ -129,17 +130,23 @@ class Matching:
                 self.forward[i] = found.popleft()
                 self.backward[self.forward[i]] = i
 
-    def _pair_constants_by_users(self, key: _Key) -> None:
-        """Equal constants are told apart by their users, and changed ones are found by them."""
-        olds, news = self._unpaired(Role.CONSTANT)
-        if not len(olds) or not len(news):
+    def _pair_by_users(self, role: Role, key: _Key) -> None:
+        """Lines that look alike are told apart by their users, and changed ones found by them."""
+        if not any(map(len, self._unpaired(role))):
             return
         old, new = self._old.scopes, self._new.scopes
         images = self.mentions()
-        old_sources = np.append(old.value_lines, NOWHERE)[old.values[images != NONE]]
-        new_sources = np.append(new.value_lines, NOWHERE)[new.values[images[images != NONE]]]
-        free = np.isin(old_sources, olds) & np.isin(new_sources, news)
-        olds, news = old_sources[free], new_sources[free]
+        uses = (images != NONE) & ~old.defines
+        olds, news = old.values[uses], new.values[images[uses]]
+        defined = (olds != NOWHERE) & (news != NOWHERE)
+        olds, news = old.value_lines[olds[defined]], new.value_lines[news[defined]]
+
+        # A pair of ops that no user bears out may be undone. One of constants was made with care.
+        settled = olds[self.forward[olds] == news] if role is Role.OP else self.forward != NONE
+        old_free, new_free = self._old.has_role(role), self._new.has_role(role)
+        old_free[settled] = new_free[self.forward[settled]] = False
+        free = old_free[olds] & new_free[news]
+        olds, news = olds[free], news[free]
         alike = key(self._old)[olds] == key(self._new)[news]
         # The pairs that most users agree on come first.
         votes, counts = np.unique(olds[alike] * len(self._new) + news[alike], return_counts=True)
@@ -150,7 +157,11 @@ class Matching:
             if i not in pairs and j not in taken:
                 pairs[i] = j
                 taken.add(j)
-        self._pair(np.fromiter(pairs, np.int64), np.fromiter(pairs.values(), np.int64))
+        olds, news = np.fromiter(pairs, np.int64), np.fromiter(pairs.values(), np.int64)
+        jilted_olds, jilted_news = self.backward[news], self.forward[olds]
+        self.forward[jilted_olds[jilted_olds != NONE]] = NONE
+        self.backward[jilted_news[jilted_news != NONE]] = NONE
+        self._pair(olds, news)
 
     def _owners(self, side: Listing) -> Ints:
         """In the new side's numbering."""

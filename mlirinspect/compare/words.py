@@ -48,7 +48,9 @@ def _words(side: Listing, text: str, values: list[int]) -> dict[tuple[int, int],
     words, start = {}, 0
     for name, value in (*zip(_names(side, text), values, strict=False), (None, None)):
         for word in _WORD.finditer(text, start, name.start() if name else len(text)):
-            words[word.span()] = hash(side.aliases.get(word[0], word[0]))
+            words[word.span()] = hash(
+                side.aliases.get(word[0], word[0]) if word.start() else word[0]
+            )
         if name:
             words[name.span()] = hash(name[0] if value == NOWHERE else (value,))
             start = name.end()

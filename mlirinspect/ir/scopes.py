@@ -32,8 +32,11 @@ class Scopes:
         """By line."""
         self.mention_lines = np.repeat(np.arange(len(form_ids)), self._column("names"))
         roles = self._column("role")
+        # A line goes on with the op above it, unless a region has ended since.
         is_op = (roles == Role.OP) | (roles == Role.CONSTANT)
-        self._last_op = np.maximum.accumulate(np.where(is_op, np.arange(len(roles)), NOWHERE))
+        breaks = is_op | (roles == Role.CLOSER)
+        self._last_break = np.maximum.accumulate(np.where(breaks, np.arange(len(roles)), NOWHERE))
+        self._last_op = np.where(is_op[self._last_break], self._last_break, NOWHERE)
         self._nest()
         self.parents = self._region_owners[self._regions]
         """For each line, the op whose region holds it, or that it closes."""
@@ -75,7 +78,7 @@ class Scopes:
         upcoming = np.searchsorted(events, np.arange(len(opens)))
         self._regions = np.array(current)[upcoming]
         # A signature may take several lines before its region opens.
-        same_op = np.append(self._last_op[events], -2)[upcoming] == self._last_op
+        same_op = np.append(self._last_break[events], len(opens))[upcoming] == self._last_break
         self._inner_regions = np.where(same_op, np.array([*opened, NOWHERE])[upcoming], NOWHERE)
         self._is_inline = inline[self._form_ids]
 

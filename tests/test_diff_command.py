@@ -44,6 +44,13 @@ def test_files_that_no_compiler_could_parse(files):
     ]
 
 
+def test_show_prints_a_file_as_it_prints_a_step():
+    Path("pasted.mlir").write_text(f"```mlir\n{OLD}```\n")
+    done = cli("show", "pasted.mlir")
+    assert done.stdout.strip() == OLD.partition("\n")[2].replace(" loc(#loc1)", "").strip()
+    assert "Markdown fence" in done.stderr
+
+
 def test_side_by_side_wraps_and_marks_in_colour(files):
     plain = cli("diff", "old.mlir", "new.mlir", "-y", "-W", 61, "-U0").stdout.splitlines()[5:]
     assert {line.index("|") for line in plain} == {30}
@@ -100,7 +107,7 @@ def test_a_run_alone_lists_what_each_pass_did(mlp_run):
         (["RUN", 1, "--html", "page.html"], "--html needs two runs"),
         (["old.mlir"], "exactly one other"),
         (["none.mlir", "old.mlir"], "cannot read none.mlir"),
-        (["old.mlir", "BYTECODE"], "is not text"),
+        (["old.mlir", "BYTECODE"], "neither MLIR text"),
     ],
 )
 def test_bad_input(mlp_run, files, arguments, said):

@@ -93,7 +93,7 @@ def test_a_fused_op_has_several_origins_and_one_without_a_location_has_none(tmp_
     for step, recovered in ((1, False), (2, True)):
         (fused,) = trace(run, "arith.addi", step).selected.ops
         assert (sorted(origin.line for origin in fused.origins), fused.recovered) == (
-            [4, 5],
+            [3, 5],
             recovered,
         )
     assert "origin unknown" in cli("show", run.path, 1, "--trace", "arith.constant").stdout

@@ -7,22 +7,23 @@ from pathlib import Path
 from mlirinspect.compare import Diff, Lineage, RunComparison, lineage
 from mlirinspect.compare.history import read_step
 from mlirinspect.compare.runs import same_origins
-from mlirinspect.errors import InputError
 from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.mending import Unpacked, mend, read_ir
 from mlirinspect.ir.syntax import syntax_of
+from mlirinspect.progress import Progress
 from mlirinspect.run import Run, Step
 
 File = str | PathLike[str]
 
 
-def diff(before: Step | File, after: Step | File) -> Diff:
+def diff(before: Step | File, after: Step | File, *, progress: Progress | None = None) -> Diff:
     """Compare two steps, of one run or of two, or IR files (`-` is standard input)."""
     same_source = (
         isinstance(before, Step)
         and isinstance(after, Step)
         and same_origins(before._run, after._run)
     )
-    return Diff(_listing(before), _listing(after), by_origin=same_source)
+    return Diff(_listing(before, progress), _listing(after, progress), by_origin=same_source)
 
 
 def compare_runs(before: Run | File, after: Run | File) -> RunComparison:
@@ -45,17 +46,16 @@ def _opened(run: Run | File) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-def _listing(source: Step | File) -> Listing:
+def read_file(file: File, progress: Progress | None = None) -> str:
+    """The text of an IR file. `progress` is told of anything that had to be mended."""
+    mended = mend(Unpacked(sys.stdin.buffer, "stdin")) if file == "-" else read_ir(Path(file))
+    if progress:
+        for note in mended.note(str(file)):
+            progress.note(note)
+    return mended.text
+
+
+def _listing(source: Step | File, progress: Progress | None) -> Listing:
     if isinstance(source, Step):
         return read_step(source)
-    try:
-        content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    except OSError as error:
-        hint = "Compare two IR files, two runs, or steps of a run."
-        raise InputError(f"cannot read {source}: {error.strerror}", hint) from None
-    if b"\0" in content:
-        hint = "Print bytecode as text with an *-opt program, or lower it and compare the runs."
-        raise InputError(f"{source} is not text", hint)
-    # Bytes that are not UTF-8 stay distinct, so that a change among them shows.
-    text = content.decode("utf-8-sig", "backslashreplace")
-    return Listing(text, syntax_of(str(source)), keep_lines=True)
+    return Listing(read_file(source, progress), syntax_of(str(source)), keep_lines=True)

@@ -15,6 +15,7 @@ from mlirinspect.cli import diff_text, hunks
 from mlirinspect.cli.arguments import Json
 from mlirinspect.cli.compare_json import comparison_json, diff_json
 from mlirinspect.cli.diff_text import step_title
+from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.paging import NoPager, Painter, When, page, wants_colour
 from mlirinspect.cli.run_json import step_json
 from mlirinspect.cli.terminal import command, err, print_json, text
@@ -107,7 +108,8 @@ def _is_file(name: str) -> bool:
 def _files(names: list[str], view: _View) -> bool:
     if len(names) != 2 or names == ["-", "-"]:
         raise InputError("a file must be compared with exactly one other", _USAGE)
-    found = comparing.diff(*names)
+    with LiveProgress() as progress:
+        found = comparing.diff(*names, progress=progress)
     if view.json:
         sides = {"before": {"file": names[0]}, "after": {"file": names[1]}}
         print_json(sides | diff_json(found, stat=view.stat))

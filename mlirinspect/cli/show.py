@@ -1,27 +1,43 @@
 """`mlirinspect show`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from mlirinspect.api import comparing
-from mlirinspect.cli.arguments import Json, RunFolder
+from mlirinspect.cli.arguments import Json
 from mlirinspect.cli.compare_json import lineage_json
 from mlirinspect.cli.highlight import highlight
 from mlirinspect.cli.lineage_text import lineage_lines
+from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.paging import NoPager, Painter, page, wants_colour
 from mlirinspect.cli.run_json import run_json, step_json
 from mlirinspect.cli.summary import failure_lines, status_line
-from mlirinspect.cli.terminal import counted, err, out, print_json, print_lines, printable, text
+from mlirinspect.cli.terminal import (
+    command,
+    counted,
+    err,
+    out,
+    print_json,
+    print_lines,
+    printable,
+    text,
+)
+from mlirinspect.errors import InputError
 from mlirinspect.failure import headline
+from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.syntax import syntax_of
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.run import Run, Step
 
 
 def show(
-    folder: RunFolder,
+    folder: Annotated[
+        Path, typer.Argument(metavar="RUN", help="The folder of a run, or an IR file.")
+    ],
     step: Annotated[
         str | None, typer.Argument(metavar="[STEP]", help="A number, a stage or a pass.")
     ] = None,
@@ -40,6 +56,12 @@ def show(
     json: Json = False,
 ) -> None:
     """Print a run's steps, the IR of one step, or what became of an op."""
+    if folder.is_file() or str(folder) == "-":
+        if step is not None or trace is not None:
+            hint = f"`{command('lower', folder)}` makes a run of it."
+            raise InputError(f"{folder} is a file, and only a run has steps", hint)
+        _show_file(str(folder), locations, no_pager, json)
+        return
     run = Run(folder)
     if trace is not None:
         lineage = comparing.trace(run, trace, step)
@@ -61,9 +83,7 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
     if json:
         print_json(step_json(step) | {"op_counts": step.op_counts, "ir": ir})
         return
-    if out.is_terminal:
-        ir = highlight(printable(ir)) if wants_colour() else printable(ir)
-    page(ir.removesuffix("\n").split("\n"), no_pager)
+    _print_ir(ir, no_pager)
     for diagnostic in step.diagnostics:
         err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
     if step.failed and step.index:
@@ -71,6 +91,22 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
         err.print(text(("note: ", "bold cyan"), f"{step.title} failed; this is {what}."))
     if run.status == "incomplete":
         err.print(status_line(run))
+
+
+def _show_file(name: str, locations: bool, no_pager: bool, json: bool) -> None:
+    with LiveProgress() as progress:
+        ir = comparing.read_file(name, progress)
+    ir = ir if locations else strip_locations(ir)
+    if json:
+        print_json({"file": name, "op_counts": Listing(ir, syntax_of(name)).op_counts, "ir": ir})
+    else:
+        _print_ir(ir, no_pager)
+
+
+def _print_ir(ir: str, no_pager: bool) -> None:
+    if out.is_terminal:
+        ir = highlight(printable(ir)) if wants_colour() else printable(ir)
+    page(ir.removesuffix("\n").split("\n"), no_pager)
 
 
 def _step_table(run: Run) -> Iterator[Text]:

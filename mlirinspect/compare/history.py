@@ -20,10 +20,15 @@ class History:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        steps = {step.snapshot: step for step in run.steps}
-        self._listing = lru_cache(4)(lambda snapshot: read_step(steps[snapshot]))
+        self._steps = {step.snapshot: step for step in run.steps}
+        self._listing = lru_cache(4)(lambda snapshot: read_step(self._steps[snapshot]))
         self._diff = lru_cache(2)(lambda old, new: Diff(self._listing(old), self._listing(new)))
         self._origins: list[list[Origins]] = []
+
+    def catch_up(self, run: Run) -> None:
+        """Go on with the same run, opened again now that it has more steps."""
+        self.run = run
+        self._steps |= {step.snapshot: step for step in run.steps}
 
     def listing(self, step: Step) -> Listing:
         return self._listing(step.snapshot)
@@ -56,7 +61,9 @@ def _with_recovered(diff: Diff, earlier: list[Origins]) -> list[Origins]:
     for line in np.flatnonzero(unknown).tolist():
         was, parent = diff.line_before(line), listing.scopes.parents[line]
         if was is not None:
-            origins[line] = earlier[was]
+            # A constant with another value was folded from ops that the matching cannot name.
+            if is_op[line] or diff.before.meanings[was] == listing.meanings[line]:
+                origins[line] = earlier[was]
         elif is_op[line]:
             held = parent != NOWHERE and not is_container(listing.ops[parent] or "")
             origins[line] = (origins[parent] if held else ()) or _replaced(diff, line, earlier)

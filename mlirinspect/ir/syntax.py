@@ -94,7 +94,7 @@ ASSEMBLY = Syntax(
 
 
 def syntax_of(file_name: str) -> Syntax:
-    suffix = file_name.removesuffix(".zst").rpartition(".")[2]
+    suffix = file_name.removesuffix(".zst").removesuffix(".gz").rpartition(".")[2]
     return {"ll": LLVM_IR, "s": ASSEMBLY}.get(suffix, MLIR)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlirinspect.api.bisecting import bisect as bisect
+    from mlirinspect.api.doctor import doctor as doctor
     from mlirinspect.api.replaying import replay as replay
     from mlirinspect.api.reporting import write_report as write_report
     from mlirinspect.api.verbs import lower as lower
@@ -29,6 +30,7 @@ _HOMES = {
     "bisect": "api.bisecting",
     "reduce": "api.verbs",
     "replay": "api.replaying",
+    "doctor": "api.doctor",
     "write_report": "api.reporting",
     "Blocker": "blocker",
     "Failure": "failure",

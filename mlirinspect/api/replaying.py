@@ -28,7 +28,11 @@ class Replay:
 
 
 def replay(
-    run: Run | StrPath, *, opt: StrPath | None = None, jobs: int | None = None
+    run: Run | StrPath,
+    *,
+    opt: StrPath | None = None,
+    then_wheel: bool = False,
+    jobs: int | None = None,
 ) -> tuple[Replay, ...]:
     """Run the `repro.mlir` of each blocker in a fresh process. The run is not changed."""
     run = run if isinstance(run, Run) else Run(run)
@@ -40,7 +44,7 @@ def replay(
     ]
     if not repros:
         raise InputError(f"{run.path} has no repro of a failing pass", _why_none(run))
-    options: Options = given({"opt": opt, "jobs": jobs})
+    options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
     with open_toolchain(EarlierRun(run), options) as toolchain, Lab(run, toolchain, jobs) as lab:
         passes = {name: toolchain.expand(parse_passes(pipeline)) for _, name, pipeline in repros}
 

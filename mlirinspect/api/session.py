@@ -1,7 +1,7 @@
 """What every verb that takes a source does first and last: make the run, and write its report."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from mlirinspect.options import Options, given
 from mlirinspect.progress import Progress
 from mlirinspect.report import write_report
 from mlirinspect.run import Run
-from mlirinspect.sources import EarlierRun, resolve
+from mlirinspect.sources import EarlierRun, Source, resolve
 from mlirinspect.toolchain import Toolchain
 
 _LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress"}
@@ -64,18 +64,27 @@ def open_session(
     *,
     reuse: bool = False,
     source_text: bool = True,
+    vet: Callable[[Source, Run, Toolchain], None] = lambda *_: None,
 ) -> Iterator[Session]:
     """With `reuse`, a whole run that no option would change is worked on in place."""
     options = given(options)
     resolved = resolve(source, args, options)
     with plain_disk_errors(), open_toolchain(resolved, options) as toolchain:
-        in_place = reuse and options.keys() <= _LEAVE_A_RUN_AS_IT_IS
-        if in_place and isinstance(resolved, EarlierRun) and resolved.run.manifest.complete:
+        if reuse and isinstance(resolved, EarlierRun) and _suits(resolved.run, options, toolchain):
             session = Session(resolved.run, toolchain, options)
             session.progress.started(session.run.path)
         else:
-            session = Session(make_run(verb, resolved, options, toolchain), toolchain, options)
+            run = make_run(
+                verb, resolved, options, toolchain, lambda run: vet(resolved, run, toolchain)
+            )
+            session = Session(run, toolchain, options)
         yield session
         session.progress.status("writing the report")
         session.run = Run(session.run.path)
         write_report(session.run, source=source_text)
+
+
+def _suits(run: Run, options: Options, toolchain: Toolchain) -> bool:
+    """Lowering it again would give the same run."""
+    same_program = run.manifest.versions.get("opt") == toolchain.versions().get("opt")
+    return run.manifest.complete and same_program and options.keys() <= _LEAVE_A_RUN_AS_IT_IS

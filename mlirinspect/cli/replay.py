@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 import mlirinspect
-from mlirinspect.cli.arguments import Json, RunFolder
+from mlirinspect.cli.arguments import TOOLCHAIN, Json, RunFolder, with_options
 from mlirinspect.cli.debugger import DebuggerOption, start_debugger
 from mlirinspect.cli.run_json import failure_json
 from mlirinspect.cli.terminal import counted, print_json, print_lines, text
 from mlirinspect.failure import headline
+from mlirinspect.options import Options
 from mlirinspect.run import Run
 
 _STATUSES = {
@@ -20,21 +21,20 @@ _STATUSES = {
 }
 
 
+@with_options(TOOLCHAIN)
 def replay(
+    options: Options,
     folder: RunFolder,
-    opt: Annotated[
-        str | None, typer.Option(metavar="PROGRAM", help="Replay with this mlir-opt-like program.")
-    ] = None,
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Repros at a time.")] = None,
     debugger: DebuggerOption = None,
     json: Json = False,
 ) -> None:
     """Say which of a run's repros still fail."""
-    run = Run(folder)
+    run, opt = Run(folder), options.get("opt")
     if debugger:
         start_debugger(run, debugger, opt)
         return
-    replays = mlirinspect.replay(run, opt=opt, jobs=jobs)
+    replays = mlirinspect.replay(run, opt=opt, then_wheel=options["then_wheel"], jobs=jobs)
     fixed = sum(each.status == "lowers" for each in replays)
     if json:
         entries = [

@@ -34,6 +34,12 @@ def status_line(run: Run) -> Text:
         return text(
             ("incomplete: ", "bold yellow"), f"the lowering of {run.name} was cut short {last}"
         )
+    if run.check and run.failure:
+        wrong = run.failure.kind is Kind.MISMATCH
+        what = "does not match PyTorch" if wrong else f"lowers, but {run.failure.message}"
+        return text(("failed: ", "bold red"), f"{run.name} {what}")
+    if run.check:
+        return text(("matched: ", "bold green"), f"{run.name} agrees with PyTorch")
     if run.failure:
         where = f" in {run.failure.pass_name}" if run.failure.pass_name else ""
         return text(("failed: ", "bold red"), f"{run.name} stops{where} ({run.failure.kind})")

@@ -8,6 +8,7 @@ from rich.text import Text
 from mlirinspect.blocker import Blocker
 from mlirinspect.cli.summary import failure_lines, source_lines, stage_lines, status_line
 from mlirinspect.cli.terminal import command, counted, text
+from mlirinspect.cli.values import check_lines, mismatch_facts
 from mlirinspect.failure import Kind, headline
 from mlirinspect.origin import Origin
 from mlirinspect.run import Run
@@ -39,6 +40,8 @@ def verdict_lines(
     for why in run.findings.untried:
         yield text(("flaky: " if run.findings.flaky else "untried: ", "bold yellow"), why)
     yield from stage_lines(run)
+    if run.check:
+        yield from check_lines(run.check)
     yield status_line(run)
     if following := _next_command(run):
         yield text(("next:   ", "bold"), following)
@@ -49,6 +52,10 @@ def culprit_lines(blocker: Blocker) -> Iterator[Text]:
     failure = blocker.failure
     verb = _VERBS.get(failure.kind, "fails in")
     what = f"{verb} {failure.pass_name}" if failure.pass_name else "is what remains"
+    if failure.kind is Kind.MISMATCH:
+        what = "gives wrong values"
+    elif failure.stage in ("jit", "execution"):
+        what = f"{verb.removesuffix(' in')} as compiled code"
     yield text((f"error[{failure.kind}]: ", "bold red"), (f"{blocker.op} {what}", "bold"))
     if blocker.origins:
         yield from origin_lines(blocker.origins[0])
@@ -74,6 +81,7 @@ def finding_lines(run: Run, blocker: Blocker) -> Iterator[Text]:
     """What was learnt after the culprit was known."""
     if blocker.count > 1:
         yield fact("places", blocker.count)
+    yield from (fact(*labelled) for labelled in mismatch_facts(blocker))
     if blocker.fed_by:
         yield fact("fed by", f"{', '.join(blocker.fed_by)}, itself a blocker")
     for index, frame in enumerate(blocker.backtrace[:3]):
@@ -99,7 +107,8 @@ def fact(label: str, value: object, limit: int | None = _MOST_CHARS) -> Text:
 
 def _elsewhere(blocker: Blocker) -> str:
     verdicts = blocker.other_pipelines.items()
-    return ", ".join(f"{name} {'lowers it' if good else 'fails too'}" for name, good in verdicts)
+    yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
+    return ", ".join(f"{name} {yes if good else no}" for name, good in verdicts)
 
 
 def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
@@ -111,7 +120,7 @@ def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
             f"{blocker.count:>5} x ",
             (f"{blocker.op:<{width}}  ", "bold"),
             where,
-            (f"{blocker.kind} in {blocker.pass_name}", "dim"),
+            (f"{blocker.kind} in {blocker.pass_name or blocker.failure.stage}", "dim"),
         )
 
 

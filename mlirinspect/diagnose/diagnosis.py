@@ -21,7 +21,6 @@ from mlirinspect.diagnose.shapes import ShrinkRank, shrink_sizes
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
-from mlirinspect.pipeline import SOURCE_STAGE
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run, format, save_findings
 
@@ -140,17 +139,22 @@ class _Diagnosis:
 
     def _explain(self, work: _Work) -> None:
         passes = passes_to_judge_by(self._lab.plan, work.blocker.failure.stage)
-        if not work.source_case:
-            passes = work.case.passes
-        variants = explain(work.source_case or work.case, passes, self._lab)
+        variants = explain(work.source_case, passes, self._lab) if work.source_case else ()
+        decomposed = not work.source_case or work.source_case.culprit.name != work.blocker.op
+        if decomposed and not any(variant.lowers for variant in variants):
+            variants += explain(work.case, work.case.passes, self._lab)
         work.blocker = replace(work.blocker, variants=variants)
 
     def _write_tests(self, work: _Work) -> None:
         if work.blocker.confirmed:
             work.folder.offer_lit_test(work.case)
-        source_case, from_torch = work.source_case, self._run.steps[0].stage == SOURCE_STAGE
-        if source_case and from_torch and source_case.passes != work.case.passes:
-            work.folder.offer_source_repro(source_case)
+        earlier = work.source_case
+        if (
+            earlier
+            and earlier.culprit.name.startswith("torch.")
+            and earlier.passes != work.case.passes
+        ):
+            work.folder.offer_source_repro(earlier)
 
     def _write_script(self, work: _Work) -> None:
         if work.source_case and (

@@ -49,8 +49,21 @@ class Locator:
         self._passes = passes
         self._cuts: dict[tuple[int, ...], tuple[str, Module]] = {}
 
-    def locate(self, graph: Graph, failure: Failure) -> list[Located]:
-        """The sites of this failure, the likeliest to have stopped the pass first."""
+    def locate(self, graph: Graph, failure: Failure, *, connected: bool) -> list[Located]:
+        """The sites of this failure, the likeliest to have stopped the pass first.
+
+        With `connected`, ops that fail together must feed one another. Unrelated ones may fail
+        only because removing earlier blockers made the function return them all.
+        """
+        located = self._locate(graph, failure)
+        first_places = ((each, each.site.places[0]) for each in located)
+        return [
+            each
+            for each, ops in first_places
+            if not connected or len(ops) == 1 or graph.connects(ops)
+        ]
+
+    def _locate(self, graph: Graph, failure: Failure) -> list[Located]:
         sites = self._distinct(graph, [(op,) for op in graph.work])
         failures = self._lab.map(lambda site: self._lab.failure(site.module, self._passes), sites)
         failing = {site: each for site, each in zip(sites, failures, strict=True) if each}

@@ -141,7 +141,7 @@ class _Search:
             graph = Graph(module)
             signatures = module.with_symbols(map(hollow, graph.functions))
             if not alike(self._lab.failure(signatures, passes), failure):
-                located = locator.locate(graph, failure)
+                located = locator.locate(graph, failure, connected=bool(self.result.pinned))
             elif (module := self._stand_ins.narrow(module)) is graph.module:
                 located = []
             else:

@@ -17,6 +17,7 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.pipeline import Pass, pipeline_text
 from mlirinspect.process import Limits, run_program
 from mlirinspect.run import Run
+from mlirinspect.sources.schemas import schemas_of
 
 _IMPORT_LIMITS = Limits(seconds=300)
 
@@ -76,6 +77,8 @@ def _pipelines(passes: Sequence[Pass], run: Run) -> list[str]:
 
 
 def _schemas(operators: Iterable[str]) -> dict[str, list[Parameter]]:
+    if "torch" in sys.modules:
+        return schemas_of(operators)
     command = [sys.executable, "-P", "-m", "mlirinspect.sources.schemas", *operators]
     finished = run_program(command, _IMPORT_LIMITS)
     if finished.ending.status != 0:

@@ -100,6 +100,15 @@ class Graph:
         reach = networkx.multi_source_dijkstra_path_length(self._uses, set(ops), cutoff=distance)
         return [op for op in self.work if op in reach]
 
+    def connects(self, ops: Collection[Op]) -> bool:
+        """The ops hang together by their uses, with only glue between them."""
+        joined = self.with_context(ops) - self._constants
+        return networkx.is_connected(self._uses.subgraph(joined))
+
+    @cached_property
+    def _constants(self) -> set[Op]:
+        return {op for op in self.ops.values() if roles.is_constant(op.name)}
+
     @cached_property
     def _uses(self) -> "networkx.Graph[Op]":
         graph: networkx.Graph[Op] = networkx.Graph()
@@ -107,9 +116,7 @@ class Graph:
         for op in self.ops.values():
             # A shared constant does not make its users neighbours.
             producers = filter(None, map(self.producer, self.inputs(op)))
-            graph.add_edges_from(
-                (each, op) for each in producers if not roles.is_constant(each.name)
-            )
+            graph.add_edges_from((each, op) for each in producers if each not in self._constants)
         return graph
 
     @cached_property

@@ -19,6 +19,8 @@ from mlirinspect.process import reaper
 from mlirinspect.process.ending import Ending
 
 _POLL_SECONDS = 0.05
+_FAMILY_SECONDS = 1.0
+"""Listing a process's children scans all of /proc, so the list is kept for this long."""
 _KEPT_OUTPUT_BYTES = 256 << 10
 
 
@@ -70,6 +72,8 @@ class Child:
             raise SetupError(f"cannot start {command[0]}: {error.strerror}") from None
         reaper.watch(self.process.pid)
         self._killed = False
+        self._family: list[psutil.Process] = []
+        self._family_expires = 0.0
         self._head, self._tail = bytearray(), bytearray()
         self._drain = threading.Thread(target=self._keep_stderr, daemon=True)
         self._drain.start()
@@ -120,9 +124,13 @@ class Child:
 
     def _resident_bytes(self) -> int:
         try:
-            root = psutil.Process(self.process.pid)
-            return max(each.memory_info().rss for each in (root, *root.children(recursive=True)))
+            if time.monotonic() > self._family_expires:
+                root = psutil.Process(self.process.pid)
+                self._family = [root, *root.children(recursive=True)]
+                self._family_expires = time.monotonic() + _FAMILY_SECONDS
+            return max(each.memory_info().rss for each in self._family)
         except psutil.Error:
+            self._family_expires = 0.0
             return 0
 
 

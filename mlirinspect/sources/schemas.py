@@ -1,14 +1,16 @@
-"""Prints the parameters of aten ops as JSON. It runs as a program, to keep torch out of ours."""
+"""The parameters of aten ops. As a program it prints them, which keeps torch out of ours."""
 
 import json
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 
-def main() -> None:
+def schemas_of(names: Iterable[str]) -> dict[str, Any]:
     import torch
 
     schemas = {}
-    for name in sys.argv[1:]:
+    for name in names:
         namespace, op, *overload = name.split(".")
         packet = getattr(getattr(torch.ops, namespace), op, None)
         if found := getattr(packet, overload[0] if overload else "default", None):
@@ -16,8 +18,8 @@ def main() -> None:
                 {"name": each.name, "type": str(each.real_type), "keyword": each.kwarg_only}
                 for each in found._schema.arguments
             ]
-    print(json.dumps(schemas))
+    return schemas
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(schemas_of(sys.argv[1:])))

@@ -45,6 +45,16 @@ def call(
     return tuple(map(_with_sign, outputs, declared.results))
 
 
+def view_memref(descriptor: Sequence[int], dtype: DType) -> Array:
+    _, data, offset, *rest = descriptor
+    shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
+    if min(shape, default=1) <= 0:
+        return np.empty([max(size, 0) for size in shape], dtype)
+    first = (ctypes.c_char * dtype.itemsize).from_address(data + offset * dtype.itemsize)
+    steps = [stride * dtype.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(np.frombuffer(memoryview(first), dtype), shape, steps)
+
+
 def _dtype(type_: str) -> DType:
     dtype = RAW_BFLOAT16 if "bf16" in type_ else dtype_of(type_)
     if dtype is None:
@@ -68,14 +78,7 @@ def _slot(type_: str) -> Any:
 
 
 def _read_memref(descriptor: Array, dtype: DType) -> Array:
-    _, data, offset, *rest = descriptor.tolist()
-    shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
-    if min(shape, default=1) <= 0:
-        return np.empty([max(size, 0) for size in shape], dtype)
-    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(data + offset * dtype.itemsize)
-    steps = [stride * dtype.itemsize for stride in strides]
-    array: Array = np.ndarray(shape, dtype, memoryview(memory), strides=steps).copy()
+    array = view_memref(descriptor.tolist(), dtype).copy()
     # Only the lowest bit of an i1 is defined.
     return np.asarray(array.view(np.uint8) & 1).view(bool) if dtype.kind == "b" else array
 

@@ -104,11 +104,9 @@ class _Inquiry:
                     f"wrong after {'it' if len(suspects) == 1 else change.applied.name}."
                 )
                 return suspects
-        if start:
-            last = changes[start - 1].applied
-            self.found.evidence.append(
-                f"Evaluated op by op, the IR is still right after {last.name} ({last.stage})."
-            )
+        if start < len(changes):
+            following = changes[start].applied.name
+            self.found.evidence.append(f"Evaluated op by op, the IR is right before {following}.")
         return changes[start:]
 
     def _evaluated(self, module: Module) -> list[Array] | None:

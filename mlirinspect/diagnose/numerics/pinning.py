@@ -23,6 +23,8 @@ from mlirinspect.origin import Origin
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run
 
+_ONLY_ROUNDS = "Its own error is no more than rounding: the model is sensitive to that here."
+
 
 @dataclass
 class Pinning:
@@ -116,6 +118,7 @@ class Pinning:
             origins=self._origins([op, *others, *culprit.twins]),
             types=f"({operands}) -> {', '.join(each.type for each in op.results)}",
             together_with=tuple(dict.fromkeys(each.name for each in others)),
+            notes=(_ONLY_ROUNDS,) if culprit.only_rounds else (),
         )
 
     def _origins(self, ops: Iterable[Op]) -> tuple[Origin, ...]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Culprit:
     magnifier: Op | None = None
     twins: tuple[Op, ...] = ()
     """Other ops of the same kind that are wrong too."""
+    only_rounds: bool = False
 
     @property
     def how(self) -> str:
@@ -66,7 +67,7 @@ class Search:
             first = first or next((op for op in ops if self._matters(self._compiled([op]))), ops[0])
             culprit = self._explain([first], least_gain=0) or Culprit((first,))
             twins = tuple(op for op in ops if op is not first)
-            yield Culprit(culprit.ops, culprit.path, culprit.magnifier, twins)
+            yield replace(culprit, twins=twins)
 
     def only_accumulates(self, trace: Trace) -> bool:
         """The ops give the wrong outputs even when each is right, and none adds a leap."""
@@ -139,7 +140,7 @@ class Search:
         path = self._path_to(first_wrong, values, ops) if first_wrong else []
         magnifier = max(path, key=lambda op: self._gain(op, values), default=None)
         if magnifier and (self._is_off(ops) or self._gain(magnifier, values) >= least_gain):
-            return Culprit(tuple(ops), tuple(path), magnifier)
+            return Culprit(tuple(ops), tuple(path), magnifier, only_rounds=not self._is_off(ops))
         return Culprit(tuple(ops)) if self._is_off(ops) else None
 
     def _path_to(self, last: Op, values: Values, start: Sequence[Op]) -> list[Op]:

@@ -1,0 +1,110 @@
+"""`check`: lower a model, run it, and compare it with PyTorch."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from mlirinspect.api.session import open_session
+from mlirinspect.diagnose.diagnosis import Depth
+from mlirinspect.diagnose.numerics.checker import Criterion, check_run, load_program
+from mlirinspect.diagnose.numerics.reference import Arrays, Reference, read_arrays, without_weights
+from mlirinspect.errors import InputError
+from mlirinspect.ir.text import dialect_of
+from mlirinspect.options import Options, StrPath
+from mlirinspect.origin import public_path
+from mlirinspect.run import Run, amend_manifest
+from mlirinspect.sources import EarlierRun, Source
+from mlirinspect.sources.base import NO_WEIGHTS
+from mlirinspect.sources.model import ModelSource
+from mlirinspect.toolchain import Toolchain
+
+_RUNNABLE = "llvm"
+
+
+def check(
+    source: object,
+    args: Any = None,
+    *,
+    inputs: StrPath | Mapping[str, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    diagnose: bool = True,
+    **options: Unpack[Options],
+) -> Run:
+    """Lower a model, run it, and compare each output with PyTorch's. Pin what goes wrong."""
+    flags = _tolerance_flags(rtol, atol)
+    if options.get("no_weights"):
+        raise without_weights("a model that is loaded with --no-weights")
+    if isinstance(inputs, str | Path):
+        flags += ["--inputs", public_path(str(inputs))]
+    vetting = _Vetting(None if inputs is None else read_arrays(inputs), rtol, atol)
+    with open_session("check", source, args, options, vet=vetting.vet) as session:
+        run = session.run
+        amend_manifest(run.path, command=f"{run.manifest.command} {shlex.join(flags)}".strip())
+        if run.failure and diagnose:
+            session.diagnose(Depth.REDUCE)
+        elif not run.failure:
+            _require_llvm_dialect(run)
+            assert vetting.criterion
+            with session.lab() as lab:
+                check_run(run, vetting.criterion, lab, session.progress, pin=diagnose)
+    return session.run
+
+
+@dataclass
+class _Vetting:
+    """Gets the reference before any pass runs, so that a refusal is quick and leaves no run."""
+
+    given: Arrays | None
+    rtol: float | None
+    atol: float | None
+    criterion: Criterion | None = None
+
+    def vet(self, source: Source, run: Run, toolchain: Toolchain) -> None:
+        manifest, given = run.manifest, self.given
+        assert manifest.plan
+        if NO_WEIGHTS in manifest.notes:
+            raise without_weights(manifest.source)
+        earlier = source.run.path if isinstance(source, EarlierRun) else None
+        stored = Reference.stored_in(earlier) if earlier and given is None else None
+        if not any(dialect_of(origin.op) == "torch" for origin in run.origins):
+            raise InputError(
+                f"there is no reference for {manifest.source}: it is not in the torch dialect",
+                "Check the PyTorch model that it came from.",
+            )
+        if _RUNNABLE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
+            stop = manifest.plan.stage_names[-1]
+            message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
+            raise InputError(message, f"Give --to {_RUNNABLE}.")
+
+        program = load_program(run, toolchain, weights=not (stored or source.is_model))
+        if stored:
+            reference = stored
+        elif isinstance(source, ModelSource):
+            reference = Reference.of_model(source.model, program, run, given)
+        else:
+            reference = Reference.of_ir(program, run, given)
+        self.criterion = Criterion.choose(reference, program, self.rtol, self.atol)
+        reference.store_in(run.path)
+
+
+def _tolerance_flags(rtol: float | None, atol: float | None) -> list[str]:
+    flags = []
+    for flag, value in (("--rtol", rtol), ("--atol", atol)):
+        if value is not None:
+            if not 0 <= value < math.inf:
+                raise InputError(f"{flag} must be a number of 0 or more, not {value}")
+            flags += [flag, str(value)]
+    return flags
+
+
+def _require_llvm_dialect(run: Run) -> None:
+    last = [step for step in run.steps if step.suffix == ".mlir"][-1]
+    if left := sorted({dialect_of(op) for op in last.op_counts} - {_RUNNABLE, "builtin"}):
+        raise InputError(
+            f"the pipeline leaves {', '.join(left)} ops, and only the LLVM dialect can be run",
+            f"Use a pipeline that includes stages/llvm.toml. The steps so far are in {run.path}.",
+        )

@@ -1,16 +1,17 @@
 """Renders the difference between two runs as one page."""
 
-from dataclasses import asdict
 from pathlib import Path
+
+import msgspec
 
 from mlirinspect.compare import RunComparison, summarise
 from mlirinspect.ir.listing import Listing
 from mlirinspect.report.blobs import Blobs
+from mlirinspect.report.entries import Base, Entry, entry_of, notes_of
 from mlirinspect.report.environment import environment
 from mlirinspect.report.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import stages_of
-from mlirinspect.report.step_index import Base, Entry, entry_of, notes_of
 from mlirinspect.report.wording import counted
 from mlirinspect.run import Run, Step, write_atomically
 
@@ -28,7 +29,7 @@ def write_comparison(before: Run, after: Run, file: Path, *, source: bool = True
         views={"overview": "Overview"} | ({"ir": "Diffs"} if entries else {}),
         linked={entry.id for entry in entries},
         index={
-            "steps": list(map(asdict, entries)),
+            "steps": msgspec.to_builtins(entries),
             "first_step": entries[0].id if entries else None,
             "provenance": None,
         },

@@ -1,31 +1,34 @@
 """Renders a run as one page."""
 
-from dataclasses import asdict
 from pathlib import Path
 
-from mlirinspect.report.blobs import Blobs
+import msgspec
+
 from mlirinspect.report.blockers import BlockerDetails
 from mlirinspect.report.charts import DialectChart, ErrorPlot
+from mlirinspect.report.draft import Draft
 from mlirinspect.report.environment import environment
-from mlirinspect.report.packing import pack_provenance
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import StageView, is_quiet, stages_of
-from mlirinspect.report.step_index import StepIndex
+from mlirinspect.report.step_index import PackedSteps, pack_steps
 from mlirinspect.run import Run, write_atomically
 
 _MOST_PANES = 4
 
 
-def write_report(run: Run, *, source: bool = True) -> Path:
+def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -> Path:
     """Write the run's report.html. Without `source`, it holds none of the model's Python."""
-    censor, blobs, stages = Censor.of(run, source=source), Blobs(), stages_of(run)
-    steps = StepIndex(run, blobs, censor)
-    panes = _panes(stages, steps) if run.origins else []
+    censor, stages = Censor.of(run, source=source), stages_of(run)
+    jinja = environment(censor)
+    # Compiled before waiting for the draft, and not in the middle of rendering.
+    templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
+    steps = (draft.result(run) if draft and source else None) or pack_steps([run], source=source)
+    panes = _panes(stages, steps) if steps.provenance else []
     index = {
-        "steps": list(map(asdict, steps.entries)),
+        "steps": msgspec.to_builtins(steps.entries),
         "first_step": next((step.index for step in run.steps if step.failed), 0),
         "panes": panes,
-        "provenance": pack_provenance(blobs, run.provenance, source=source) if panes else None,
+        "provenance": steps.provenance,
     }
     has_passes = len(run.steps) > 1
     views = {
@@ -34,8 +37,7 @@ def write_report(run: Run, *, source: bool = True) -> Path:
         "ir": "IR" if run.steps else None,
         "lineage": "Lineage" if panes else None,
     }
-    template = environment(censor).get_template("run.html.j2")
-    page = template.render(
+    page = templates["run.html.j2"].render(
         run=run,
         source=source,
         views={view: name for view, name in views.items() if name},
@@ -48,13 +50,13 @@ def write_report(run: Run, *, source: bool = True) -> Path:
         drawings=_drawings(run),
         error_plot=_error_plot(run),
         index=index,
-        blobs=blobs.finish(),
+        blobs=steps.blobs,
     )
     write_atomically(run.report, page.encode(errors="replace"))
     return run.report
 
 
-def _panes(stages: list[StageView], steps: StepIndex) -> list[int]:
+def _panes(stages: list[StageView], steps: PackedSteps) -> list[int]:
     """The last steps of the stages that lineage starts with: the first, and the last few."""
     ends = [stage.steps[-1].index for stage in stages if stage.steps]
     traced = [index for index in ends if steps.entries[index].snapshot["origins"]]

@@ -25,21 +25,26 @@ _POLL_SECONDS = 0.05
 class Draft(ExitStack):
     """Only a head start: if it was not begun or did not end well, the report does the work."""
 
-    _child: Child | None = None
     _output: IO[bytes]
+
+    def __init__(self, *, source: bool = True) -> None:
+        super().__init__()
+        self._source = source
+        self._child: Child | None = None
 
     def begin(self, folder: Path) -> None:
         """Follow a run whose capture is about to start."""
         if (os.cpu_count() or 1) > 1 and len(Run(folder).origins) >= _OPS_WORTH_A_PROCESS:
             self._output = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            program = f"from {__name__} import main; main()"
+            program = f"from {__name__} import main; main(source={self._source})"
             command = [sys.executable, "-P", "-c", program, str(folder)]
             self._child = Child(command, stdout=self._output)
             self.callback(self._child.kill)
 
-    def result(self, run: Run) -> PackedSteps | None:
+    def result(self, run: Run, *, source: bool) -> PackedSteps | None:
         """Wait for the steps of the run, which must be complete."""
-        if not (self._child and run.manifest.complete) or self._child.process.wait():
+        fits = run.manifest.complete and source == self._source
+        if not (self._child and fits) or self._child.process.wait():
             return None
         self._output.seek(0)
         packed: PackedSteps = pickle.load(self._output)
@@ -53,7 +58,7 @@ def _as_it_grows(folder: Path) -> Iterator[Run]:
     yield run
 
 
-def main() -> None:
+def main(*, source: bool) -> None:
     # Collecting takes a seventh of the time, and there is little to collect.
     gc.disable()
-    pickle.dump(pack_steps(_as_it_grows(Path(sys.argv[1])), source=True), sys.stdout.buffer)
+    pickle.dump(pack_steps(_as_it_grows(Path(sys.argv[1])), source=source), sys.stdout.buffer)

@@ -22,7 +22,7 @@ def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -
     jinja = environment(censor)
     # Compiled before waiting for the draft, and not in the middle of rendering.
     templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
-    steps = (draft.result(run) if draft and source else None) or pack_steps([run], source=source)
+    steps = (draft and draft.result(run, source=source)) or pack_steps([run], source=source)
     panes = _panes(stages, steps) if steps.provenance else []
     index = {
         "steps": msgspec.to_builtins(steps.entries),

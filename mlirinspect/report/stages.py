@@ -30,7 +30,7 @@ def stages_of(run: Run) -> list[StageView]:
     plan = run.manifest.plan
     import_failed = run.failure is not None and run.failure.kind is Kind.IMPORT
     if import_failed:
-        plan = run.manifest.pipeline.between(SOURCE_STAGE, None)
+        plan = run.manifest.pipeline.between(SOURCE_STAGE, run.manifest.options.to)
     planned = {stage.name: len(stage.passes) for stage in plan.stages} if plan else {}
 
     stages = []

@@ -1,6 +1,6 @@
 """Snapshots, diffs and origins, in the compact shapes that the scripts read."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ Json = dict[str, object]
 Item = TypeVar("Item", bound=Hashable)
 
 # Finding the words costs more than the diff itself, and nobody reads further than this.
-_ROWS_WITH_WORDS = 2000
+_ROWS_WITH_WORDS = 1000
 _MOST_REWRITES = 100
 
 
@@ -29,7 +29,7 @@ def pack_snapshot(blobs: Blobs, listing: Listing, origins: Sequence[Origins] = (
 
 
 def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
-    changed = [row for row in diff.changes if row.change is Change.CHANGED]
+    changed = _changed_rows(diff)
     left, right = {}, {}
     for row in islice(changed, _ROWS_WITH_WORDS):
         left[row.before], right[row.after] = diff.words(row)
@@ -45,9 +45,9 @@ def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
     ]
     return blobs.add(
         {
-            "runs": _runs(diff.rows),
+            "runs": [(*row, length) for row, length in diff.runs],
             "words": {"left": left, "right": right},
-            "words_stop_after": _ROWS_WITH_WORDS if len(changed) > _ROWS_WITH_WORDS else None,
+            "words_stop_after": _ROWS_WITH_WORDS if next(changed, None) else None,
             "tally": diff.counts,
             "rewrites": listed,
             "more_rewrites": len(rewrites) - len(listed),
@@ -88,17 +88,7 @@ def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:
     return list(positions), found
 
 
-def _runs(rows: Iterable[Row]) -> list[tuple[Change, int | None, int | None, int]]:
-    """Rows whose line numbers go up together, as the first of them and their number."""
-    starts: list[Row] = []
-    lengths: list[int] = []
-    expected = None
-    for row in rows:
-        if row == expected:
-            lengths[-1] += 1
-        else:
-            starts.append(row)
-            lengths.append(1)
-        change, i, j = row
-        expected = change, None if i is None else i + 1, None if j is None else j + 1
-    return [(*start, length) for start, length in zip(starts, lengths, strict=True)]
+def _changed_rows(diff: Diff) -> Iterator[Row]:
+    for (change, i, j), length in diff.runs:
+        if change is Change.CHANGED and i is not None and j is not None:
+            yield from (Row(change, i + offset, j + offset) for offset in range(length))

@@ -33,9 +33,9 @@ def _posix_path() -> re.Pattern[str]:
         roots.update(folder.name for folder in Path("/").iterdir())
     root = "|".join(map(re.escape, sorted(roots)))
     # The slash comes first because the search for a literal is fast. In quotes, spaces count.
-    return re.compile(
-        rf"""/(?<![\w.<)\]}}]/)(?:{root})/(?:(?:[^"'/\n:]+/)*[^\s"'/:]+(?=["'])|[^\s"'`:;,()<>]+)"""
-    )
+    quoted = rf"""(?<="/)(?:{root})/[^"\n]+(?=")"""
+    bare = rf"""(?<![\w.<)\]}}]/)(?:{root})/[^\s"'`:;,()<>]+"""
+    return re.compile(f"/(?:{quoted}|{bare})")
 
 
 class Censor:

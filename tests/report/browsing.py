@@ -25,6 +25,11 @@ def settle(page):
     return page
 
 
+def go(page, place):
+    page.evaluate("place => { location.hash = place }", place)
+    return settle(page)
+
+
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)

@@ -1,4 +1,7 @@
+import contextlib
+import functools
 import shutil
+import uuid
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -44,27 +47,53 @@ def browser():
         chromium.close()
 
 
+@pytest.fixture(scope="session")
+def tab(browser):
+    """Shared, as a new one takes a second."""
+    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a page. Any message on its console, dialog or request for another file fails the test."""
-    contexts, problems = [], []
+def visit(browser, tab):
+    """Opens a page. A message on its console, a dialog or a request fails the test."""
+    problems, opened, watching = [], ["data:", "blob:"], contextlib.ExitStack()
 
-    def visit(file, place="", **options):
-        context = browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options})
-        contexts.append(context)
-        page = context.new_page()
-        url = file.resolve().as_uri()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        own = (url, "data:", "blob:")
-        page.on("request", lambda it: it.url.startswith(own) or problems.append(it.url))
-        page.goto(url + place)
-        return settle(page) if options.get("java_script_enabled", True) else page
+    def on_request(request):
+        if not request.url.startswith(tuple(opened)):
+            problems.append(request.url)
 
-    yield visit
-    for context in contexts:
-        context.close()
+    def on_dialog(dialog):
+        problems.append(dialog.message)
+        dialog.dismiss()
+
+    listeners = {
+        "console": lambda message: problems.append(message.text),
+        "pageerror": lambda error: problems.append(error),
+        "request": on_request,
+        "dialog": on_dialog,
+    }
+
+    @functools.cache
+    def watched_page(scripts):
+        page = (
+            tab if scripts else watching.enter_context(browser.new_page(java_script_enabled=False))
+        )
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            watching.callback(page.remove_listener, event, listener)
+        return page
+
+    def visit(file, place="", *, width=1400, height=900, theme="light", scripts=True):
+        page = watched_page(scripts)
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=theme)
+        opened.append(file.resolve().as_uri())
+        # A URL that differs only after the # would not load the page anew.
+        page.goto(f"{opened[-1]}?{uuid.uuid4()}{place}")
+        return settle(page) if scripts else page
+
+    with watching:
+        yield visit
     assert not problems
 
 

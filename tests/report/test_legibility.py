@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.report.browsing import go
+
 PLACES = ["#overview?blocker=2", "#passes", "#ir", "#ir?step=5&q=aten", "#lineage?layer=first"]
 
 FAINT_TEXT = """() => {
@@ -26,19 +28,22 @@ FAINT_TEXT = """() => {
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_all_text_has_sound_contrast(visit, failed_run, theme):
+    page = visit(failed_run.report, theme=theme)
     for place in PLACES:
-        assert visit(failed_run.report, place, color_scheme=theme).evaluate(FAINT_TEXT) == []
+        assert go(page, place).evaluate(FAINT_TEXT) == []
 
 
 def test_the_chosen_theme_outlasts_a_reload(visit, failed_run):
-    page = visit(failed_run.report, color_scheme="light")
+    page = visit(failed_run.report, theme="light")
     page.get_by_label("Light or dark").click()
     page.reload()
+    page.evaluate("localStorage.clear()")
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
 
 
 def test_no_view_is_wider_than_a_phone(visit, failed_run):
+    page = visit(failed_run.report, width=375, height=700)
     for place in PLACES:
-        page = visit(failed_run.report, place, viewport={"width": 375, "height": 700})
+        go(page, place)
         for part in ("html", ".view:visible"):
             assert page.locator(part).evaluate("it => it.scrollWidth <= it.clientWidth"), place

@@ -1,6 +1,5 @@
 """A report can be attached to a public issue, and opened by a stranger."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from playwright.sync_api import expect
 import mlirinspect
 from mlirinspect.report import write_comparison
 from mlirinspect.report.privacy import without_local_paths
-from tests.report.browsing import everything_in, settle
+from tests.report.browsing import everything_in, go
 from tests.support import cli
 
 TAG = "<img src=x onerror=alert(1)>"
@@ -44,8 +43,7 @@ func.func @main(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
 def text_of_each_view(visit, file, query=""):
     page, texts = visit(file), {}
     for view in [tab.get_attribute("data-view") for tab in page.locator(".tabs a").all()]:
-        page.evaluate("place => { location.hash = place }", f"#{view}?{query}")
-        texts[view] = settle(page).locator(f"#{view}").text_content()
+        texts[view] = go(page, f"#{view}?{query}").locator(f"#{view}").text_content()
         expect(page.locator("img")).to_have_count(0)
     expect(page.locator(".identity strong")).to_contain_text(TAG)
     return texts
@@ -120,7 +118,7 @@ def test_the_command_writes_the_same_report_from_the_run_alone(failed_run, copy_
     opener = tmp_path / "opener"
     opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
     opener.chmod(0o755)
-    done = cli("report", run.path, "--open", env={"BROWSER": os.fspath(opener)})
+    done = cli("report", run.path, "--open", env={"BROWSER": str(opener)})
     assert (done.returncode, done.stdout) == (0, f"report: {run.report}\n")
     assert run.report.read_bytes() == failed_run.report.read_bytes()
     assert (tmp_path / "opened").read_text().strip() == run.report.as_uri()

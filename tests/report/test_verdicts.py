@@ -15,7 +15,7 @@ from tests.support import CASES
 
 @pytest.mark.parametrize("scripts", [True, False])
 def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, scripts):
-    page = visit(failed_run.report, java_script_enabled=scripts)
+    page = visit(failed_run.report, scripts=scripts)
     expect(page.locator("h1")).to_have_text("shifty stops in convert-torch-to-tosa")
     expect(page.locator(".stage.failed .name")).to_have_text("tosa")
     expect(page.locator(".stage.unreached .name")).to_have_text(["linalg", "llvm"])
@@ -30,15 +30,15 @@ def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, sc
     expect(blockers.locator("> summary > code")).to_have_text([b.op for b in failed_run.blockers])
     negate = blockers.filter(has_text="tosa.negate")
     negate.locator("> summary").click()
-    expect(negate.get_by_text("It fails with si64")).to_be_visible()
-    expect(negate.get_by_text("Lowers through linalg")).to_be_visible()
+    expect(negate.locator("dd").get_by_text("It fails with si64")).to_be_visible()
+    expect(negate.locator("dd").get_by_text("Lowers through linalg")).to_be_visible()
     expect(negate.locator("[aria-current]")).to_contain_text("-counts")
 
 
 def test_a_repro_can_be_copied_and_downloaded(visit, failed_run):
     stored = (failed_run.path / failed_run.blockers[-1].repro).read_text()
     place = f"#overview?blocker={len(failed_run.blockers)}"
-    page = visit(failed_run.report, place, permissions=["clipboard-read", "clipboard-write"])
+    page = visit(failed_run.report, place)
     repro = page.locator(".blocker[open] .repro").first
     repro.get_by_role("button", name="Copy").click()
     expect(repro.get_by_role("button")).to_have_text("Copied")

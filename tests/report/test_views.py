@@ -43,11 +43,10 @@ def test_a_click_in_the_chart_opens_the_step(visit, mlp_run):
 def test_only_rows_in_view_are_drawn_and_they_hold_the_real_text(visit, mlp_run, width):
     step = max(mlp_run.steps, key=lambda step: step.ops)
     lines = lines_of(step)
-    viewport = {"width": width, "height": 800}
-    page = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir&line=1000", viewport=viewport)
+    page = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir&line=1000", width=width)
     expect(page.locator(".cursor")).to_be_in_viewport()
     drawn = page.locator("#code .row").evaluate_all(
-        "rows => rows.map(row => [+row.firstChild.textContent, row.querySelector('code').textContent])"
+        "rows => rows.map(it => [+it.firstChild.textContent, it.lastChild.lastChild.textContent])"
     )
     assert 10 < len(drawn) < 100
     assert all(text == lines[number - 1] for number, text in drawn)
@@ -62,7 +61,7 @@ def test_only_rows_in_view_are_drawn_and_they_hold_the_real_text(visit, mlp_run,
 def test_the_diff_shows_the_lines_that_compare_found_and_folds_the_rest(visit, mlp_run, mode):
     step = mlp_run.step("torch-finalizing-backend-type-conversion")
     diff = History(mlp_run).diff(mlp_run.steps[step.index - 1], step)
-    page = visit(mlp_run.report, f"#ir?step={step.index}&mode={mode}")
+    page = visit(mlp_run.report, f"#ir?step={step.index}&mode={mode}", height=2400)
     old = [diff.before.lines[row.before] for row in diff.changes if row.before is not None]
     new = [diff.after.lines[row.after] for row in diff.changes if row.after is not None]
     assert page.locator(".cell.removed code").all_text_contents() == old

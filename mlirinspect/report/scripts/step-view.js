@@ -100,7 +100,7 @@ export class StepView {
     pane.decorate = (at, row) => ({
       marks: [
         ...changedWords(this.#diff, at, row),
-        ...marksFor(query, content[at].lines[row]),
+        ...marksFor(query, pane.content[at].lines[row]),
         ...((at === side && valueMarks.get(row)) || []),
       ],
     });

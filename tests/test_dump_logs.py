@@ -11,16 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlirinspect
-from mlirinspect.api.lowering import make_run
 from mlirinspect.failure import Kind
 from mlirinspect.ir.mending import Unpacked
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.sources import resolve
 from mlirinspect.sources.dump_log import DumpLog
 from mlirinspect.sources.dump_reader import Log
 from mlirinspect.toolchain import bundled_opt
+from tests.importing import capture_with
 from tests.support import CASES, cli, need_program
 
 FUNCTIONS = """\
@@ -64,7 +63,7 @@ def run_of(toolchain):
     def make(log, name="passes.log"):
         if log is not None:
             Path(name).write_bytes(log if isinstance(log, bytes) else log.encode())
-        return make_run("lower", resolve(name, None, {}), {}, toolchain)
+        return capture_with(toolchain, name)
 
     return make
 
@@ -74,8 +73,8 @@ def captured(toolchain, tmp_path_factory):
     """What stepping through the same passes gives."""
     folder = tmp_path_factory.mktemp("captured")
     (folder / "f.mlir").write_text(FUNCTIONS)
-    options = {"pass_pipeline": PIPELINE, "output": folder / "run"}
-    return steps_in(make_run("lower", resolve(folder / "f.mlir", None, {}), options, toolchain))
+    run = capture_with(toolchain, folder / "f.mlir", pass_pipeline=PIPELINE, output=folder / "run")
+    return steps_in(run)
 
 
 def steps_in(run):

@@ -1,15 +1,21 @@
 """`--opt`, with three real programs: torch-mlir-opt, iree-opt and Debian's mlir-opt."""
 
 import json
+import os
 import shutil
 
 import pytest
 
 import mlirinspect
+from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.pin import pin
 from mlirinspect.failure import Kind
 from mlirinspect.pipeline import load_pipeline, parse_passes
 from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
 from mlirinspect.toolchain import Form, InvalidIR, Relay, bundled_opt, find_opt
+from mlirinspect.toolchain.opt import torch_mlir_folder
+from tests.importing import capture_with
 from tests.support import CASES, cli, need_program
 
 FAILING = [
@@ -29,6 +35,14 @@ func.func @calls(%x: i32) -> i32 {
   %a = func.call @twice(%x) : (i32) -> i32
   %b = arith.addi %a, %zero : i32
   return %b : i32
+}
+"""
+FLOW = """\
+func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<2x2xf32>) {
+  %0 = util.optimization_barrier %x : tensor<4xf32>
+  %1 = flow.tensor.reshape %0 : tensor<4xf32> -> tensor<2x2xf32>
+  %2 = util.optimization_barrier %0 : tensor<4xf32>
+  return %2, %1 : tensor<4xf32>, tensor<2x2xf32>
 }
 """
 TANH = """\
@@ -208,3 +222,67 @@ def test_a_wrong_program_is_refused(small):
     ):
         with pytest.raises(mlirinspect.InputError, match=complaint):
             mlirinspect.lower(small, opt=wrong)
+
+
+@pytest.mark.parametrize("case", FAILING, ids=lambda case: case["file"])
+def test_a_program_gives_the_culprits_of_the_bindings(case, program, toolchain):
+    def culprits(using):
+        options = {"pipeline": case["pipeline"], "to": case["pipeline"]}
+        options |= {"timeout": 2} if case["kind"] == "hang" else {}
+        run = capture_with(using, CASES / case["file"], **options)
+        with Lab(run, using, jobs=1) as lab:
+            blockers = [each.blocker for each in pin(run, lab, Progress()).pinned]
+        return [(each.op, each.failure.signature, each.origins) for each in blockers]
+
+    own = culprits(program)
+    assert case["origin"] in {origin.op for origin in own[0][2]}
+    assert own == culprits(toolchain)
+
+
+def test_a_dialect_that_the_wheel_lacks_is_captured_pinned_and_reduced(tmp_path):
+    (tmp_path / "flow.mlir").write_text(FLOW)
+    passes = "cse,iree-stream-verify-lowering-to-tensors"
+    with pytest.raises(mlirinspect.InputError, match="Name a program that has it with --opt"):
+        mlirinspect.lower("flow.mlir", pass_pipeline=passes)
+
+    run = mlirinspect.lower("flow.mlir", pass_pipeline=passes, opt=need_program("iree-opt"))
+
+    assert [step.failed for step in run.steps] == [False, False, True]
+    [blocker] = run.blockers
+    assert (blocker.op, blocker.origins[0].line, blocker.confirmed) == (
+        "flow.tensor.reshape",
+        3,
+        True,
+    )
+    repro = run.read(blocker.repro).decode()
+    assert "flow.tensor.reshape %arg0" in repro and "util." not in repro
+    assert [each.status for each in mlirinspect.replay(run, opt="iree-opt")] == ["fails"]
+
+
+def test_a_build_on_the_pythonpath_is_used(tmp_path):
+    package = tmp_path / "build" / "python_packages" / "torch_mlir" / "torch_mlir"
+    package.mkdir(parents=True)
+    for entry in torch_mlir_folder().iterdir():
+        (package / entry.name).symlink_to(entry)
+    path = os.pathsep.join([str(package.parent), os.environ.get("PYTHONPATH", "")])
+    done = cli("doctor", "--json", env={"PYTHONPATH": path, "MLIRINSPECT_OPT": ""})
+    [build] = json.loads(done.stdout)["toolchains"]
+    assert (build["path"], build["versions"]["torch-mlir"]) == (str(package), "own build")
+    assert build["trial"] == "lowers a tanh from torch to llvm"
+
+
+def test_doctor_tells_what_a_program_can_run():
+    done = cli("doctor", "--opt", need_program("mlir-opt-19"))
+    assert done.returncode == 0
+    own = done.stdout.partition("mlir-opt-19")[2]
+    assert "✗ torch-backend  ✗ tosa  ✓ linalg" in own
+    assert "optimized" in own and "lowers a tanh from tosa to linalg" in own
+
+
+def test_doctor_says_why_the_bindings_do_not_load(tmp_path):
+    (tmp_path / "torch_mlir").mkdir()
+    (tmp_path / "torch_mlir" / "__init__.py").write_text("raise ImportError('half built')")
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    done = cli("doctor", env={"PYTHONPATH": path})
+    assert done.returncode == 3
+    assert "half built" in done.stdout

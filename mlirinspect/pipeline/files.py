@@ -78,14 +78,14 @@ def _stages(file: Path, including: tuple[Path, ...]) -> Iterator[Stage]:
 
 def _read_table(file: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(_text_of(file.read_bytes()))
+        table = tomllib.loads(text_as_saved(file.read_bytes()))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {file}: {error}", "A pipeline file is TOML.") from None
     _check_keys(table, _FILE_KEYS, str(file))
     return table
 
 
-def _text_of(content: bytes) -> str:
+def text_as_saved(content: bytes) -> str:
     """As editors, PowerShell and web pages leave it. Nothing in a pipeline needs these marks."""
     text = content.decode(json.detect_encoding(content), errors="replace")
     return re.sub(r"\r+\n?", "\n", text).translate(_TYPOGRAPHY)

@@ -18,7 +18,7 @@ def example_inputs(module: Any, options: ModelOptions) -> tuple[dict[str, torch.
     maker = _Maker(module, options)
     inputs = {module.main_input_name: maker.main_input()}
     if options.attention_mask:
-        if "attention_mask" not in _parameters(module):
+        if "attention_mask" not in _parameters(module) or "pixel_values" in inputs:
             hint = "Leave out --attention-mask."
             raise InputError(f"{type(module).__name__} takes no attention mask", hint)
         main = inputs[module.main_input_name]

@@ -1,6 +1,7 @@
 """Hugging Face models, by id or from a folder. The config says which class to build."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +75,11 @@ class HuggingFaceModel(ModelSource):
         model_class = self._model_class(transformers, config)
         remote = {"trust_remote_code": trust} if model_class.__name__.startswith("Auto") else {}
         if self._options.no_weights:
+            from transformers.initialization import no_init_weights
+
             # Only the Auto classes have a public way to build from a config, in its dtype.
             build = getattr(model_class, "from_config", None) or model_class._from_config
-            with transformers.initialization.no_init_weights():
+            with no_init_weights():
                 module = build(config, **remote)
             module.tie_weights()
             return module
@@ -111,5 +114,8 @@ class HuggingFaceModel(ModelSource):
         if "Unrecognized configuration class" in first_line:
             hint = "Choose another --task, or leave it out."
             return InputError(f"{self.description} has no model for {self._options.task}", hint)
+        if re.search(r"(?:no|have a) file named", first_line):
+            hint = "Add --no-weights to build it from its config alone."
+            return InputError(f"{self.description} has no weights that transformers reads", hint)
         hint = "Check that transformers can load it with `from_pretrained`."
         return InputError(f"cannot load {self.description}: {first_line}", hint)

@@ -1,0 +1,10 @@
+"""Makes runs on a warm toolchain, without diagnosis or a report, for tests of sources."""
+
+from mlirinspect.api.lowering import make_run
+from mlirinspect.options import given
+from mlirinspect.sources import resolve
+
+
+def capture_with(toolchain, source, args=None, **options):
+    options = given(options)
+    return make_run("lower", resolve(source, args, options), options, toolchain)

@@ -1,0 +1,184 @@
+"""Hugging Face models, built from tiny random configs and saved to a folder."""
+
+import functools
+import http.server
+import json
+import re
+import threading
+from pathlib import Path
+
+import pytest
+import transformers as hf
+
+import mlirinspect
+from mlirinspect.sources.base import NO_WEIGHTS
+from tests.importing import capture_with
+from tests.support import cli
+
+SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+MODELS = {
+    "llama": lambda: hf.LlamaForCausalLM(
+        hf.LlamaConfig(**SIZES, vocab_size=11, max_position_embeddings=16, tie_word_embeddings=True)
+    ),
+    "bert": lambda: hf.BertForMaskedLM(hf.BertConfig(**SIZES, vocab_size=11)),
+    "t5": lambda: hf.T5ForConditionalGeneration(
+        hf.T5Config(vocab_size=11, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    ),
+    "vit": lambda: hf.ViTForImageClassification(hf.ViTConfig(**SIZES, image_size=8, patch_size=4)),
+    "wav2vec2": lambda: hf.Wav2Vec2ForCTC(
+        hf.Wav2Vec2Config(
+            **SIZES,
+            conv_dim=[4],
+            conv_kernel=[4000],
+            conv_stride=[4000],
+            num_conv_pos_embeddings=2,
+            num_conv_pos_embedding_groups=1,
+        )
+    ),
+    "whisper": lambda: hf.WhisperForConditionalGeneration(
+        hf.WhisperConfig(
+            **dict.fromkeys(("d_model", "encoder_ffn_dim", "decoder_ffn_dim", "num_mel_bins"), 8),
+            **dict.fromkeys(("encoder_layers", "encoder_attention_heads"), 1),
+            **dict.fromkeys(("decoder_layers", "decoder_attention_heads"), 1),
+            **dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 1),
+            decoder_start_token_id=1,
+            vocab_size=11,
+            max_source_positions=5,
+        )
+    ),
+}
+
+
+@pytest.fixture
+def imported(toolchain):
+    return functools.partial(capture_with, toolchain, to="torch")
+
+
+@pytest.fixture
+def saved():
+    def save(name):
+        MODELS[name]().save_pretrained(name)
+        return name
+
+    return save
+
+
+def signature_of(run):
+    """The shapes of the arguments, and that of the first result."""
+    arguments, _, results = re.search(r"func.func @main.*", run.steps[0].ir)[0].partition("->")
+    return re.findall(r"<(\[.*?\])", arguments), re.search(r"<(\[.*?\])", results)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "arguments", "result"),
+    [
+        ("llama", {"seq_len": 6, "dynamic": "seq"}, ["[1,?]"], "[1,?,11]"),
+        (
+            "bert",
+            {"seq_len": 6, "task": "text-classification", "attention_mask": True},
+            ["[1,6]", "[1,6]"],
+            "[1,2]",
+        ),
+        ("t5", {"seq_len": 6}, ["[1,6]", "[1,6]"], "[1,6,11]"),
+        ("vit", {"dynamic": "batch"}, ["[?,3,8,8]"], "[?,2]"),
+        ("wav2vec2", {}, ["[1,16000]"], "[1,4,32]"),
+        ("whisper", {"seq_len": 6}, ["[1,8,10]", "[1,6]"], "[1,6,11]"),
+    ],
+)
+def test_the_config_gives_the_class_and_inputs(name, options, arguments, result, saved, imported):
+    run = imported(saved(name), **options)
+    assert run.failure is None
+    assert signature_of(run) == (arguments, result)
+    assert any(o.file.startswith("transformers/models/") for o in run.origins if o.file)
+
+
+@pytest.mark.parametrize("name", ["llama", "vit"])
+def test_without_weights_the_ops_are_the_same(name, saved, imported):
+    options = {"seq_len": 6} if name == "llama" else {}
+    real = imported(saved(name), to="tosa", **options)
+    Path(name, "model.safetensors").unlink()
+    bare = imported(name, to="tosa", no_weights=True, **options)
+    assert (bare.status, bare.origins) == ("lowered", real.origins)
+    assert bare.manifest.notes == (NO_WEIGHTS,) == imported(bare).manifest.notes
+    assert "--no-weights" in bare.manifest.command
+    with pytest.raises(mlirinspect.InputError, match="--no-weights"):
+        imported(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "complaint"),
+    [
+        ("llama", {}, "Use --seq-len 16 or less"),
+        ("llama", {"task": "text-generaton"}, "Did you mean 'text-generation'"),
+        ("llama", {"task": "image-classification"}, "Choose another --task"),
+        ("llama", {"dynamic": "sequence"}, "Did you mean 'seq'|Choose from: seq"),
+        ("vit", {"dynamic": "seq"}, "have no sequence"),
+        ("vit", {"attention_mask": True}, "takes no attention mask"),
+    ],
+)
+def test_an_option_that_does_not_suit_is_explained(name, options, complaint, saved, imported):
+    with pytest.raises(mlirinspect.InputError, match=complaint):
+        imported(saved(name), **options)
+
+
+REMOTE = """\
+import pathlib, torch, transformers
+pathlib.Path("was-run").touch()
+
+class OwnConfig(transformers.PretrainedConfig):
+    model_type = "own"
+
+class OwnModel(transformers.PreTrainedModel):
+    config_class = OwnConfig
+    def __init__(self, config):
+        super().__init__(config)
+        self.embed = torch.nn.Embedding(config.vocab_size, 4)
+        self.post_init()
+    def forward(self, input_ids):
+        return self.embed(input_ids)
+"""
+
+
+def test_remote_code_runs_only_with_the_flag(imported, tmp_path, monkeypatch):
+    monkeypatch.setattr(hf.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    Path("own").mkdir()
+    Path("own/code.py").write_text(REMOTE)
+    classes = {"AutoConfig": "code.OwnConfig", "AutoModel": "code.OwnModel"}
+    config = {"model_type": "own", "architectures": ["OwnModel"], "vocab_size": 5}
+    Path("own/config.json").write_text(json.dumps(config | {"auto_map": classes}))
+    with pytest.raises(mlirinspect.InputError, match="--trust-remote-code"):
+        imported("own", no_weights=True)
+    assert not Path("was-run").exists()
+    run = imported("own", no_weights=True, trust_remote_code=True)
+    assert "torch.aten.embedding" in run.steps[0].op_counts
+
+
+def test_without_a_network_an_uncached_model_is_the_machines_fault(imported, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(mlirinspect.SetupError, match="cannot reach Hugging Face"):
+        imported("hf:nobody/nothing")
+
+
+def test_an_unknown_model_is_bad_input(tmp_path):
+    class NoSuchModel(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(404)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with http.server.HTTPServer(("127.0.0.1", 0), NoSuchModel) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        environment = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }
+        done = cli("lower", "hf:nobody/nothing", env=environment)
+        hub.shutdown()
+    assert done.returncode == 2
+    assert "has no model 'nobody/nothing'" in done.stderr

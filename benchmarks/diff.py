@@ -1,0 +1,88 @@
+"""Diffing every step against capturing it, how that grows, and how much can be traced.
+
+python benchmarks/diff.py
+"""
+
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import transformers
+from measure import Targets
+
+from mlirinspect.api.lowering import make_run
+from mlirinspect.compare import History, summarise
+from mlirinspect.compare.history import is_container
+from mlirinspect.ir.syntax import Role
+from mlirinspect.sources import resolve
+from mlirinspect.toolchain import Bindings
+
+MODEL = "distilbert/distilgpt2"
+
+
+def capture(source, **options):
+    """A run, and the time from its source being imported to its last step being stored."""
+    starts = []
+    with Bindings() as toolchain:
+        run = make_run(
+            "lower",
+            resolve(source, None, options),
+            options,
+            toolchain,
+            before_capture=lambda _: starts.append(time.perf_counter()),
+        )
+        return run, time.perf_counter() - starts[0]
+
+
+def diff_all(run):
+    """The time to read, diff and sum up every step, and the ops in the steps that changed."""
+    start, history, ops = time.perf_counter(), History(run), 0
+    for before, step in pairwise(run.steps):
+        if step.changed:
+            summarise(history.diff(before, step))
+            ops += step.ops
+    return time.perf_counter() - start, ops
+
+
+def traced(run):
+    """The origins with a line and a module, for each op of the last step that is no constant."""
+    history, last = History(run), run.steps[-1]
+    placed = {
+        origin.id: origin
+        for origin in run.origins
+        # The importer lends a function and its return the position of another op.
+        if origin.line and origin.module is not None
+        if not is_container(origin.op) and origin.op != "func.return"
+    }
+    ops = zip(history.origins(last), history.listing(last).has_role(Role.OP), strict=True)
+    return [[placed[each] for each in ids if each in placed] for ids, is_op in ops if is_op]
+
+
+def main(folder):
+    targets = Targets()
+    run, captured = capture(f"hf:{MODEL}", output=folder / "small")
+    seconds, ops = diff_all(run)
+    targets.at_most(f"diffing {len(run.steps) - 1} steps, against capturing", seconds, captured, 1)
+
+    found = traced(run)
+    targets.at_most("ops with no line and module", found.count([]), len(found), 0.05, unit="ops")
+    paths = {origin.module for origins in found for origin in origins}
+    print("layers told apart:", *sorted({path.split(".")[2] for path in paths if ".h." in path}))
+
+    transformers.AutoConfig.from_pretrained(MODEL, n_layer=60).save_pretrained(folder / "deep")
+    deep, _ = capture(f"hf:{folder / 'deep'}", output=folder / "large", no_weights=True)
+    deep_seconds, deep_ops = diff_all(deep)
+    targets.at_most(
+        f"time for each op at {deep_ops / ops:.1f} times the size",
+        deep_seconds / deep_ops * 1e6,
+        seconds / ops * 1e6,
+        1.5,
+        unit="us",
+    )
+    targets.exit()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

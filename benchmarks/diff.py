@@ -70,8 +70,10 @@ def main(folder):
     paths = {origin.module for origins in found for origin in origins}
     print("layers told apart:", *sorted({path.split(".")[2] for path in paths if ".h." in path}))
 
-    transformers.AutoConfig.from_pretrained(MODEL, n_layer=60).save_pretrained(folder / "deep")
-    deep, _ = capture(f"hf:{folder / 'deep'}", output=folder / "large", no_weights=True)
+    # Ten times the layers, and narrow, since the weights' size has no bearing on the text's.
+    config = transformers.AutoConfig.from_pretrained(MODEL, n_layer=60, n_embd=48)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder / "deep")
+    deep, _ = capture(f"hf:{folder / 'deep'}", output=folder / "large")
     deep_seconds, deep_ops = diff_all(deep)
     targets.at_most(
         f"time for each op at {deep_ops / ops:.1f} times the size",

@@ -53,7 +53,7 @@ class _View:
 def diff(
     what: Annotated[
         list[str],
-        typer.Argument(metavar="RUN [STEP [STEP]] | RUN RUN [STEP [STEP]] | FILE FILE"),
+        typer.Argument(metavar="WHAT", help=_USAGE),
     ],
     stat: Annotated[
         bool, typer.Option("--stat", help="Print the rewrites and op counts, and no IR.")

@@ -71,12 +71,8 @@ def _heading(diff: Diff, hunk: list[Row], origins: Sequence[Origin], paint: Pain
     for sign, side in zip("-+", list(zip(*hunk, strict=True))[1:], strict=True):
         lines = [line for line in side if line is not None]
         ranges.append(f"{sign}{min(lines, default=-1) + 1},{len(lines)}")
-    ids = (
-        each
-        for change, i, j in hunk
-        if change is not Change.SAME
-        for each in (diff.before.origins[i or 0] if j is None else diff.after.origins[j])
-    )
+    places = (diff.place_of(row) for row in hunk if row.change is not Change.SAME)
+    ids = (each for side, line in places for each in side.origins[line])
     origin = next(
         (origins[each] for each in ids if each < len(origins) and origins[each].file), None
     )

@@ -1,38 +1,27 @@
 """The difference between two listings, without the noise of names, locations and aliases."""
 
-from enum import StrEnum
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from mlirinspect.compare.matching import NONE, Matching
+from mlirinspect.compare.rows import (
+    CHANGED,
+    FLOATING,
+    REMOVED,
+    SAME,
+    Change,
+    Row,
+    lay_out,
+    rows_of,
+    runs_of,
+)
 from mlirinspect.compare.sequences import longest_rising
 from mlirinspect.compare.words import Span, changed_words
 from mlirinspect.ir.listing import Listing, Origins, mixed
-from mlirinspect.ir.scopes import NOWHERE, Ints, Mask
+from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at
 from mlirinspect.ir.syntax import Form, Role
-
-
-class Change(StrEnum):
-    SAME = "same"
-    ADDED = "added"
-    REMOVED = "removed"
-    CHANGED = "changed"
-    MOVED = "moved"
-
-
-class Row(NamedTuple):
-    """Lines of the two sides that belong next to each other, by their index in `Listing.lines`.
-
-    A moved line has two rows, one for each side. A comment or an empty line is `SAME` even if
-    the other side lacks it.
-    """
-
-    change: Change
-    before: int | None
-    after: int | None
 
 
 class Edit(NamedTuple):
@@ -49,10 +38,6 @@ class Edit(NamedTuple):
     """That of the first."""
 
 
-_CHANGES = np.array(list(Change), object)
-_SAME, _ADDED, _REMOVED, _CHANGED, _MOVED = range(len(Change))
-
-
 class Diff:
     """Two lines are the same if their meanings are equal and each operand has the same source."""
 
@@ -66,9 +51,8 @@ class Diff:
         paired = self._forward != NONE
         self._reworded = np.zeros(len(before), bool)
         self._reworded[paired] = before.meanings[paired] != after.meanings[self._forward[paired]]
-        self._floating = before.has_role(Role.CONSTANT, Role.ALIAS, Role.BLANK)
-        self._table = self._lay_out(self._find_changed(matching.mentions()), self._find_moved())
-        """A column for each row: its change, and its line on each side."""
+        changed, moved = self._find_changed(matching.mentions()), self._find_moved()
+        self._table = lay_out(before, after, matching, changed, moved)
 
     def __bool__(self) -> bool:
         """Whether anything differs."""
@@ -76,6 +60,13 @@ class Diff:
 
     def __repr__(self) -> str:
         return f"<Diff: {', '.join(f'{n} {change}' for change, n in self.counts.items())}>"
+
+    def place_of(self, row: Row) -> tuple[Listing, int]:
+        """A row's new line, or its old one if it has no other."""
+        if row.after is not None:
+            return self.after, row.after
+        assert row.before is not None
+        return self.before, row.before
 
     def line_after(self, before: int) -> int | None:
         """What a line became, if it was not removed."""
@@ -88,36 +79,31 @@ class Diff:
     @cached_property
     def rows(self) -> list[Row]:
         """Every line of both sides once, in the order of `after`."""
-        return _rows(self._table)
+        return rows_of(self._table)
 
     @cached_property
     def changes(self) -> list[Row]:
-        return _rows(self._table[:, self._table[0] != _SAME])
+        return rows_of(self._table[:, self._table[0] != SAME])
 
     @cached_property
     def runs(self) -> list[tuple[Row, int]]:
         """Rows of one change whose lines follow each other: the first, and how many they are."""
-        changes, lines = self._table[0], self._table[1:]
-        expected = np.where(lines == NONE, NONE, lines + 1)
-        goes_on = (changes[1:] == changes[:-1]) & (lines[:, 1:] == expected[:, :-1]).all(axis=0)
-        firsts = np.flatnonzero(np.append(True, ~goes_on)[: len(changes)])
-        lengths = np.diff(firsts, append=len(changes)).tolist()
-        return list(zip(_rows(self._table[:, firsts]), lengths, strict=True))
+        return runs_of(self._table)
 
     @cached_property
     def _op_table(self) -> Ints:
         """Each op that differs, once, by its first line. A moved op has only its new one."""
-        table = self._table[:, self._table[0] != _SAME]
+        table = self._table[:, self._table[0] != SAME]
         changes, olds, news = table
-        old_owners = np.append(self.before.scopes.owners, [NOWHERE, NOWHERE])[olds]
-        new_owners = np.append(self.after.scopes.owners, [NOWHERE, NOWHERE])[news]
+        old_owners = at(self.before.scopes.owners, olds)
+        new_owners = at(self.after.scopes.owners, news)
         arrives = new_owners == news
-        leaves = (old_owners == olds) & (changes == _REMOVED)
+        leaves = (old_owners == olds) & (changes == REMOVED)
         # The types, attributes and block arguments of an op with regions are on later lines.
-        kept = np.append(self._forward, NONE)[old_owners]
+        kept = at(self._forward, old_owners)
         touched = np.setdiff1d(np.concatenate((new_owners, kept)), news[arrives])
         touched = touched[touched >= 0]
-        later = np.stack((np.full(len(touched), _CHANGED), self._backward[touched], touched))
+        later = np.stack((np.full(len(touched), CHANGED), self._backward[touched], touched))
         return np.hstack((table[:, arrives | leaves], later))
 
     @cached_property
@@ -139,14 +125,11 @@ class Diff:
         keys = mixed(kinds, origins, stretches, changes, rewired * 1)
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         firsts, counts = np.sort(firsts), counts[np.argsort(firsts)]
+        rows = rows_of(self._op_table[:, firsts])
         columns = (column.tolist() for column in (rewired[firsts], stretches[firsts], counts))
         edits = []
-        for row, is_rewired, stretch, times in zip(
-            _rows(self._op_table[:, firsts]), *columns, strict=True
-        ):
-            side, line = (
-                (self.before, row.before or 0) if row.after is None else (self.after, row.after)
-            )
+        for row, is_rewired, stretch, times in zip(rows, *columns, strict=True):
+            side, line = self.place_of(row)
             kind = "rewired" if is_rewired else str(row.change)
             edits.append(Edit(kind, side.form(line), side.origins[line], stretch, times, row))
         return edits
@@ -168,14 +151,15 @@ class Diff:
 
     def hunks(self, context: int = 3) -> list[list[Row]]:
         """The rows that differ, with those around them."""
-        at = np.flatnonzero(self._table[0])
-        groups = np.split(at, np.flatnonzero(np.diff(at) > 2 * context + 1) + 1) if len(at) else []
+        places = np.flatnonzero(self._table[0])
+        breaks = np.flatnonzero(np.diff(places) > 2 * context + 1) + 1
+        groups = np.split(places, breaks) if len(places) else []
         return [self.rows[max(each[0] - context, 0) : each[-1] + context + 1] for each in groups]
 
     def _reworded_ops(self) -> Ints:
         """The old ops that differ in more than their operands, on any of their lines."""
         lost = self.before.scopes.owners[self._reworded | (self._forward == NONE)]
-        gained = np.append(self._backward, NONE)[self.after.scopes.owners[self._backward == NONE]]
+        gained = at(self._backward, self.after.scopes.owners[self._backward == NONE])
         return np.concatenate((lost, gained))
 
     def _find_changed(self, images: Ints) -> Mask:
@@ -187,61 +171,22 @@ class Diff:
         # Constants may be in any order, so one that takes several lines must keep its own.
         rests = np.flatnonzero(old.has_role(Role.CONTINUATION) & (self._forward != NONE))
         owners, new_owners = old.scopes.owners[rests], new.scopes.owners[self._forward[rests]]
-        floats = (owners != NOWHERE) & self._floating[owners]
+        floats = (owners != NOWHERE) & old.has_role(*FLOATING)[owners]
         changed[rests[floats & (self._forward[owners] != new_owners)]] = True
         return changed
 
     def _find_moved(self) -> Mask:
         """The old lines that went to another op's region, or out of order."""
         olds = np.flatnonzero((self._forward != NONE) & ~self.before.has_role(Role.BLANK))
-        expected = np.append(self._forward, NOWHERE)[self.before.scopes.parents[olds]]
+        expected = at(self._forward, self.before.scopes.parents[olds])
         parents = self.after.scopes.parents[self._forward[olds]]
         # Where a region itself came or went, its op's rows say so: what it held has not moved.
-        both_kept = (expected != NONE) & (np.append(self._backward, NOWHERE)[parents] != NONE)
+        both_kept = (expected != NONE) & (at(self._backward, parents) != NONE)
         moved = np.zeros(len(self.before), bool)
         moved[olds] = both_kept & (expected != parents)
 
         ordered = self._backward[self._backward != NONE]
-        ordered = ordered[~(moved | self._floating)[ordered]]
+        ordered = ordered[~(moved | self.before.has_role(*FLOATING))[ordered]]
         if (np.diff(ordered) < 0).any():
             moved[np.delete(ordered, longest_rising(ordered.tolist()))] = True
         return moved
-
-    def _lay_out(self, changed: Mask, moved: Mask) -> Ints:
-        old, new = self.before, self.after
-        stays = (self._forward != NONE) & ~moved
-        # A line that both moved and changed shows as removed there and added here.
-        old_changes = np.select(
-            (stays & changed, stays | old.has_role(Role.BLANK), moved & ~changed),
-            (_CHANGED, _SAME, _MOVED),
-            _REMOVED,
-        )
-        new_changes = np.append(old_changes, [_REMOVED, _REMOVED])[self._backward]
-        new_changes[new_changes == _REMOVED] = _ADDED
-        new_changes[new.has_role(Role.BLANK)] = _SAME
-        beside = np.where(np.append(stays, [False, False])[self._backward], self._backward, NONE)
-
-        gone = np.flatnonzero(~stays)
-        leads = self._leads(beside)
-        places = np.append(0, leads + 1)[np.searchsorted(beside[leads], gone)]
-        table = np.stack((new_changes, beside, np.arange(len(new))))
-        return np.insert(table, places, (old_changes[gone], gone, np.full(len(gone), NONE)), axis=1)
-
-    def _leads(self, beside: Ints) -> Ints:
-        """New lines whose old ones are in order: what is gone is shown after the last of these."""
-        news = np.flatnonzero(beside != NONE)
-        olds = beside[news]
-        # Constants may be in any order, so one leads only if it passes no line that may not.
-        fixed = np.where(self._floating[olds], len(self.before), olds)
-        in_bounds = olds <= np.minimum.accumulate(fixed[::-1])[::-1]
-        news, olds = news[in_bounds], olds[in_bounds]
-        leads: Ints = news[olds == np.maximum.accumulate(olds)]
-        return leads
-
-
-def _rows(table: Ints) -> list[Row]:
-    lines = table[1:].astype(object)
-    lines[table[1:] == NONE] = None
-    # Three times as fast as calling `Row`.
-    fields = zip(_CHANGES[table[0]].tolist(), *lines.tolist(), strict=True)
-    return list(map(tuple.__new__, repeat(Row), fields))

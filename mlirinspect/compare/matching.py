@@ -11,7 +11,7 @@ import numpy as np
 
 from mlirinspect.compare.sequences import common_runs
 from mlirinspect.ir.listing import Listing, mixed
-from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, starts
+from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at, starts
 from mlirinspect.ir.syntax import Role
 
 NONE = -2
@@ -166,7 +166,7 @@ class Matching:
     def _owners(self, side: Listing) -> Ints:
         """In the new side's numbering."""
         owners = side.scopes.owners
-        return np.append(self.forward, NOWHERE)[owners] if side is self._old else owners
+        return at(self.forward, owners) if side is self._old else owners
 
 
 def _fingerprints(side: Listing) -> Ints:

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import gcd
 
-from mlirinspect.compare.diff import Diff, Edit, Row
+from mlirinspect.compare.diff import Diff, Edit
+from mlirinspect.compare.rows import Row
 from mlirinspect.ir.listing import Origins
 from mlirinspect.ir.syntax import Role
 from mlirinspect.ir.text import dialect_of

@@ -23,6 +23,12 @@ def starts(sizes: Ints) -> Ints:
     return np.concatenate(([0], np.cumsum(sizes)))
 
 
+def at(column: Ints, places: Ints, otherwise: int = NOWHERE) -> Ints:
+    """A column's entries at some places, of which the negative ones stand for no place."""
+    entries: Ints = np.append(column, otherwise)[np.maximum(places, -1)]
+    return entries
+
+
 class Scopes:
     """The nesting and data flow of a text whose line `n` has the form `forms[form_ids[n]]`."""
 
@@ -107,9 +113,7 @@ class Scopes:
         """By mention."""
         self.dubious: Mask = (sources == NOWHERE) | (defines & (sources != mentions))
         """The mentions of a name with no definition, and second definitions of one."""
-        self.values: Ints = np.append(np.cumsum(defines) - 1, NOWHERE)[
-            np.where(defines, mentions, sources)
-        ]
+        self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, sources))
         """By mention."""
         self.value_lines = lines[defines]
         self.first_value = starts(np.bincount(self.value_lines, minlength=len(self._form_ids)))
@@ -120,7 +124,7 @@ class Scopes:
         lines = np.flatnonzero(binds & (self._inner_regions != NOWHERE))
         found = zip(self.first_mention[lines].tolist(), self._form_ids[lines].tolist(), strict=True)
         return np.array(
-            [first + at for first, form in found for at in self._forms[form].binders], np.int64
+            [first + nth for first, form in found for nth in self._forms[form].binders], np.int64
         )
 
     def _look_up(self, mentions: Ints, scopes: Ints, defines: Mask, homes: Ints) -> Ints:
@@ -136,9 +140,9 @@ class Scopes:
         waiting, regions = np.arange(len(mentions)), scopes[mentions]
         while len(waiting):
             wanted = regions * size + self._names[mentions[waiting]]
-            at = np.searchsorted(keys, wanted) % len(keys)
-            hit = keys[at] == wanted
-            found[waiting[hit]] = definitions[first[at[hit]]]
+            place = np.searchsorted(keys, wanted) % len(keys)
+            hit = keys[place] == wanted
+            found[waiting[hit]] = definitions[first[place[hit]]]
             further = ~hit & (regions > 0)
             waiting, regions = waiting[further], self._outer_regions[regions[further]]
         return found

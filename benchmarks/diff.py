@@ -36,13 +36,13 @@ def capture(source, **options):
 
 
 def diff_all(run):
-    """The time to read, diff and sum up every step, and the ops in the steps that changed."""
-    start, history, ops = time.perf_counter(), History(run), 0
+    """The wall time to read, diff and sum up every step, and the CPU time for each op."""
+    wall, cpu, history, ops = time.perf_counter(), time.process_time(), History(run), 0
     for before, step in pairwise(run.steps):
         if step.changed:
             summarise(history.diff(before, step))
             ops += step.ops
-    return time.perf_counter() - start, ops
+    return time.perf_counter() - wall, (time.process_time() - cpu) / ops
 
 
 def traced(run):
@@ -62,7 +62,7 @@ def traced(run):
 def main(folder):
     targets = Targets()
     run, captured = capture(f"hf:{MODEL}", output=folder / "small")
-    seconds, ops = diff_all(run)
+    seconds, for_each_op = diff_all(run)
     targets.at_most(f"diffing {len(run.steps) - 1} steps, against capturing", seconds, captured, 1)
 
     found = traced(run)
@@ -70,15 +70,14 @@ def main(folder):
     paths = {origin.module for origins in found for origin in origins}
     print("layers told apart:", *sorted({path.split(".")[2] for path in paths if ".h." in path}))
 
-    # Ten times the layers, and narrow, since the weights' size has no bearing on the text's.
-    config = transformers.AutoConfig.from_pretrained(MODEL, n_layer=60, n_embd=48)
+    # Ten times the ops, and narrow, since the weights' size has no bearing on the text's.
+    config = transformers.AutoConfig.from_pretrained(MODEL, n_layer=72, n_embd=48)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder / "deep")
     deep, _ = capture(f"hf:{folder / 'deep'}", output=folder / "large")
-    deep_seconds, deep_ops = diff_all(deep)
     targets.at_most(
-        f"time for each op at {deep_ops / ops:.1f} times the size",
-        deep_seconds / deep_ops * 1e6,
-        seconds / ops * 1e6,
+        f"CPU time for each op at {deep.steps[-1].ops / run.steps[-1].ops:.1f} times the size",
+        diff_all(deep)[1] * 1e6,
+        for_each_op * 1e6,
         1.5,
         unit="us",
     )

@@ -11,7 +11,7 @@ from mlirinspect.diagnose.lab import Lab
 from mlirinspect.failure import Kind
 from mlirinspect.options import Options, given
 from mlirinspect.progress import Progress
-from mlirinspect.report import write_report
+from mlirinspect.report import Draft, write_report
 from mlirinspect.run import Run
 from mlirinspect.sources import EarlierRun, Source, resolve
 from mlirinspect.toolchain import Toolchain
@@ -69,19 +69,28 @@ def open_session(
     """With `reuse`, a whole run that no option would change is worked on in place."""
     options = given(options)
     resolved = resolve(source, args, options)
-    with plain_disk_errors(), open_toolchain(resolved, options) as toolchain:
+    with (
+        plain_disk_errors(),
+        open_toolchain(resolved, options) as toolchain,
+        Draft(source=source_text) as draft,
+    ):
         if reuse and isinstance(resolved, EarlierRun) and _suits(resolved.run, options, toolchain):
             session = Session(resolved.run, toolchain, options)
             session.progress.started(session.run.path)
         else:
             run = make_run(
-                verb, resolved, options, toolchain, lambda run: vet(resolved, run, toolchain)
+                verb,
+                resolved,
+                options,
+                toolchain,
+                lambda run: vet(resolved, run, toolchain),
+                before_capture=draft.begin,
             )
             session = Session(run, toolchain, options)
         yield session
         session.progress.status("writing the report")
         session.run = Run(session.run.path)
-        write_report(session.run, source=source_text)
+        write_report(session.run, source=source_text, draft=draft)
 
 
 def _suits(run: Run, options: Options, toolchain: Toolchain) -> bool:

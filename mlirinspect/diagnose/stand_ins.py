@@ -37,7 +37,7 @@ class StandIns:
 
     def feeding(self, graph: Graph, ops: Iterable[Op]) -> tuple[str, ...]:
         """The removed blockers that these ops took an operand from."""
-        names = []
+        names: list[str | None] = []
         for op in ops:
             function = graph.function_of(op)
             assert function

@@ -1,0 +1,146 @@
+"""How often the diagnosis is right, on cases that PyTorch's own test suite chose.
+
+python benchmarks/accuracy.py [--every N] [--cases DIR]
+"""
+
+import argparse
+import re
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+from mlirinspect.api.lowering import make_run
+from mlirinspect.api.session import Session
+from mlirinspect.diagnose.diagnosis import Depth
+from mlirinspect.ir import roles
+from mlirinspect.ir.text import count_ops
+from mlirinspect.pipeline import SOURCE_STAGE, load_pipeline
+from mlirinspect.process import Limits
+from mlirinspect.sources import resolve
+from mlirinspect.toolchain import Bindings
+
+PIPELINES = ("tosa", "linalg")
+TARGET = 0.98
+LIMITS = Limits(seconds=5)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    case: str
+    kind: str
+    compiler_names_it: bool
+    pinned: bool
+    confirmed: bool
+    blames_innocents: bool
+    repro_ops: int | None
+    repro_lines: int | None
+    seconds: float
+    blamed: str
+
+
+@cache
+def toolchain():
+    return Bindings()
+
+
+def judge(task):
+    """None if the case lowers. This is `lower --to linalg`, without the report and the startup."""
+    file, pipeline = task
+    passes = load_pipeline(pipeline).between(SOURCE_STAGE, "linalg").passes
+    if not toolchain().run(file, passes, LIMITS).failure:
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"pipeline": pipeline, "to": "linalg", "output": scratch, "jobs": 1, "timeout": 5}
+        run = make_run("lower", resolve(file, None, options), options, toolchain())
+        session, start = Session(run, toolchain(), options), time.perf_counter()
+        session.diagnose(Depth.REDUCE)
+        if session.run.failure:
+            return verdict_on(f"{file.stem} ({pipeline})", session.run, time.perf_counter() - start)
+    return None
+
+
+def verdict_on(case, run, seconds):
+    guilty = {each.op for each in run.origins if is_subject(each) and not roles.is_glue(each.op)}
+    named = set(re.findall(r"\w+\.[\w.]+", run.failure.message))
+    first = run.blockers[0] if run.blockers else None
+    repro = (run.path / first.repro).read_text() if first and first.repro else None
+    return Verdict(
+        case,
+        run.failure.kind,
+        compiler_names_it=not guilty.isdisjoint(named),
+        pinned=bool(first and first.origins and is_subject(first.origins[0])),
+        confirmed=bool(first and first.confirmed),
+        blames_innocents=any(not any(map(is_subject, each.origins)) for each in run.blockers),
+        repro_ops=repro and sum(n for op, n in count_ops(repro).items() if is_work(op)),
+        repro_lines=repro and len(repro.partition("{-#")[0].strip().splitlines()) - 2,
+        seconds=seconds,
+        blamed=f"{first.op}: {first.failure.signature.cause}"
+        if first
+        else str(run.findings.untried),
+    )
+
+
+def is_subject(origin):
+    return origin.module == "subject" and origin.op != "func.return"
+
+
+def is_work(op):
+    return not (roles.is_glue(op) or op.startswith(("func.", "builtin.")) or op.endswith("yield"))
+
+
+def summarise(verdicts):
+    def share(label, holds):
+        count = sum(map(holds, verdicts))
+        print(f"{label}: {count} of {len(verdicts)} ({count / len(verdicts):.1%})")
+        return count / len(verdicts)
+
+    kinds = sorted({each.kind for each in verdicts})
+    print(", ".join(f"{sum(each.kind == kind for each in verdicts)} {kind}" for kind in kinds))
+    share("the compiler's message names the op", lambda each: each.compiler_names_it)
+    share("pinned", lambda each: each.pinned)
+    share("confirmed", lambda each: each.confirmed)
+    share("a blocker of innocent ops alone", lambda each: each.blames_innocents)
+    both = share("pinned and confirmed", lambda each: each.pinned and each.confirmed)
+    for name in ("repro_ops", "repro_lines", "seconds"):
+        values = sorted(v for each in verdicts if (v := getattr(each, name)) is not None)
+        median, high = statistics.median(values), values[len(values) * 95 // 100]
+        print(f"{name}: median {median:.3g}, 95th percentile {high:.3g}, most {values[-1]:.3g}")
+    for each in verdicts:
+        if not (each.pinned and each.confirmed) or each.blames_innocents:
+            print(
+                f"miss: {each.case}: pinned={each.pinned} confirmed={each.confirmed} {each.blamed}"
+            )
+    sizes = [each.repro_ops for each in verdicts if each.repro_ops is not None]
+    return both >= TARGET and statistics.median(sizes) <= 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth op")
+    parser.add_argument("--cases", type=Path, help="keep the cases here, or reuse those that are")
+    parser.add_argument("--jobs", type=int, help="cases at a time")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.cases or Path(scratch, "cases")
+        if folder.exists():
+            files = sorted(folder.glob("*.mlirbc"))[:: options.every]
+        else:
+            from buried_ops import write_cases
+
+            print(f"{write_cases(folder, options.every)} ops in op_db", flush=True)
+            files = sorted(folder.glob("*.mlirbc"))
+        tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
+        with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+            verdicts = list(filter(None, pool.map(judge, tasks)))
+    print(f"{len(files)} ops import; of their {len(tasks)} lowerings, {len(verdicts)} fail")
+    sys.exit(0 if summarise(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    main()

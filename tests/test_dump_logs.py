@@ -138,10 +138,12 @@ def test_a_tree_of_dumps_is_a_log(program, run_of, captured):
         lambda log: log.replace("\n", "\r\n").encode("utf-16"),
         lambda log: f"It goes wrong here:\n```\n{log}```\n",
         lambda log: "".join(f"|  | {line} |\n" for line in log.splitlines()),
-        lambda log: log.replace("  ", "\u00a0\u00a0"),
+        lambda log: log.replace(" ", "\u00a0"),
+        lambda log: log.replace("\n", "  \r"),
+        lambda log: re.sub("(?m)^//.*", "\x1b[1m\\g<0>\x1b[0m", log),
         lambda log: log.replace("\n\n//", "\n\nUserWarning: something else\n  warn(\n//"),
     ],
-    ids=["gzip", "powershell", "fence", "bars", "no-break", "noise"],
+    ids=["gzip", "powershell", "fence", "bars", "no-break", "padded", "colour", "noise"],
 )
 def test_a_log_survives_being_sent(sent, run_of, captured):
     assert without_options(steps_in(run_of(sent(log_of(BEFORE, AFTER))))) == captured

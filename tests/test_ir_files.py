@@ -239,8 +239,9 @@ TOML = '# Größe\n[[stage]]\nname = "tidy"\npasses = [\n  "cse",\n  "func.func(
         TOML.replace("\n", "\r").encode("cp1252"),
         TOML.replace(" ", "\u00a0").encode(),
         re.sub('"(.*?)"', "\u201c\\1\u201d", TOML).encode(),
+        f"```toml\n{TOML}```\n".encode(),
     ],
-    ids=["bom", "powershell", "cp1252", "no-break", "curly"],
+    ids=["bom", "powershell", "cp1252", "no-break", "curly", "fence"],
 )
 def test_a_pipeline_file_is_read_as_people_save_it(saved):
     Path("mine.toml").write_bytes(saved)
@@ -267,6 +268,15 @@ def test_no_text_gives_a_traceback(toolchain, tmp_path_factory, text, encoding, 
     for diagnostic in read_diagnostics(text)[0]:
         assert diagnostic.severity == "error"
     assert (crash_report(text) is None) or "Stack dump" in text
+
+
+@pytest.mark.parametrize("unit", [" ", "\n", '\\"', "// -----// IR Dump After "])
+@pytest.mark.parametrize("start", ["| ", "\n{-#\n"])
+def test_long_repeats_do_not_hang(start, unit):
+    """A reader that took quadratic time would need hours for these."""
+    Path("long.mlir").write_text(f"{start}{unit * (1_000_000 // len(unit))}é", encoding="utf-8")
+    with contextlib.suppress(mlirinspect.InputError):
+        assert resolve("long.mlir", None, {}).text.endswith("é")
 
 
 @given(scrambled.map(lambda text: text.replace("\r", "")))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.text import STRING, count_ops
+from mlirinspect.ir.text import count_ops
 
 MAX_TEXT_BYTES = 4 << 30
 MAX_NESTING = 500
@@ -23,12 +23,12 @@ METADATA = "\n{-#"
 _GZIP_MAGIC = b"\x1f\x8b"
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
 # A gist's table has a cell for the line number, which may come out empty.
-_TABLE_ROW = re.compile(r"[ \t]*\|(?:[ \t]*\d*[ \t]*\|)? ?(.*?) ?\|[ \t]*")
+_TABLE_ROW = re.compile(r"[ \t]*+\|(?:[ \t]*+\d*+[ \t]*+\|)? ?(.*)\|[ \t]*+")
 _TABLE_RULE = re.compile(r"[ \t|:-]*")
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
-_PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
-_STRING_OR_COMMENT = re.compile(rf"({STRING}|//[^\n]*)")
+PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?|//[^\n]*)')
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#loc\d*)[ \t]*=", re.MULTILINE)
 _ALIAS_USE = re.compile(r"( ?loc\()?(#loc\d*)(?![\w.$<-])(?(1)\))")
 _OLD_ELISION = re.compile(r'opaque<"\w+", "0xDEADBEEF">|dense<"?(?:\.\.\.|…|__elided__)"?>')
@@ -156,7 +156,7 @@ def _with_plain_spaces(text: str) -> str:
     if text.isascii():
         return text
     pieces = _STRING_OR_COMMENT.split(text)
-    pieces[::2] = [code.translate(_PLAIN_SPACES) for code in pieces[::2]]
+    pieces[::2] = [code.translate(PLAIN_SPACES) for code in pieces[::2]]
     return "".join(pieces)
 
 
@@ -192,7 +192,7 @@ def _without_bars(text: str) -> str:
     rows = [_TABLE_ROW.fullmatch(line) for line in lines]
     if 2 * sum(map(bool, rows)) <= sum(bool(line.strip()) for line in lines):
         return text
-    cells = (row[1] if row else line for row, line in zip(rows, lines, strict=True))
+    cells = (row[1].rstrip(" ") if row else line for row, line in zip(rows, lines, strict=True))
     return "\n".join("" if _TABLE_RULE.fullmatch(cell) else cell for cell in cells)
 
 

@@ -88,7 +88,8 @@ def _read_table(file: Path) -> dict[str, Any]:
 def text_as_saved(content: bytes) -> str:
     """As editors, PowerShell and web pages leave it. Nothing in a pipeline needs these marks."""
     text = content.decode(json.detect_encoding(content), errors="replace")
-    return re.sub(r"\r+\n?", "\n", text).translate(_TYPOGRAPHY)
+    text = re.sub(r"\r+\n?", "\n", text).translate(_TYPOGRAPHY)
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
 
 
 def _check_keys(table: object, types: dict[str, type], where: str) -> None:

@@ -5,6 +5,7 @@ The dumps go to a compressed scratch file, so memory holds one at a time.
 
 import codecs
 import contextlib
+import io
 import re
 import tempfile
 import weakref
@@ -17,15 +18,16 @@ from typing import Self
 import zstandard
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.mending import MAX_TEXT_BYTES, Mended, Unpacked, mend
+from mlirinspect.ir.mending import MAX_TEXT_BYTES, PLAIN_SPACES, Mended, Unpacked, mend
 from mlirinspect.ir.text import STRING, op_name
 from mlirinspect.pipeline import Pass, parse_passes
-from mlirinspect.toolchain.transcript import crash_report
+from mlirinspect.toolchain.transcript import COLOUR, crash_report
 
 MODULE = "builtin.module"
 
 _HEADER = re.compile(
-    r"(?:// -----// |(?:// )?\*\*\* )IR Dump (?P<when>Before|After) (?P<title>[^\n]{1,20000}?)"
+    r"[ \t]*+(?:// -----// |(?:// )?\*\*\* )IR Dump (?P<when>Before|After) "
+    r"(?P<title>[^\n]{1,20000}?)"
     r" (?://----- //|\*\*\*)[^\n]*\n?"
 )
 _TITLE = re.compile(
@@ -175,8 +177,8 @@ def _extent_of_op(text: str) -> tuple[str, int, bool]:
 
 def is_plain_log(content: Unpacked) -> bool:
     """Whether it is a log that can be streamed as it is. One that was pasted may need mending."""
-    head = content.head.decode(content.encoding, errors="ignore")
-    return bool(find_header(head)) and "\n\u00a0" not in head
+    head = re.sub(r"\r\n?", "\n", content.head.decode(content.encoding, errors="ignore"))
+    return bool(find_header(_as_printed(head)))
 
 
 def dump_files(folder: Path) -> list[Path]:
@@ -203,11 +205,9 @@ def find_header(text: str, start: int = 0) -> re.Match[str] | None:
     # Searching for plain text first is many times as fast.
     while (found := text.find(" IR Dump ", start)) >= 0:
         line_start = text.rfind("\n", 0, found) + 1
-        for lead in (len("// -----//"), len("// ***"), len("***")):
-            header = _HEADER.match(text, found - lead) if found - lead >= line_start else None
-            if header and not text[line_start : header.start()].strip("\ufeff \t"):
-                return header
-        start = found + 1
+        if header := _HEADER.match(text, line_start):
+            return header
+        start = text.find("\n", found) + 1 or len(text)
     return None
 
 
@@ -228,17 +228,29 @@ def _sections(content: Unpacked) -> Iterator[tuple[re.Match[str] | None, str]]:
 
 
 def _blocks_of_lines(content: Unpacked) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(content.encoding)(errors="replace")
+    characters = codecs.getincrementaldecoder(content.encoding)(errors="replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     unfinished: list[str] = []
     for chunk in content.chunks():
-        lines, newline, rest = decoder.decode(chunk).replace("\r", "").rpartition("\n")
+        lines, newline, rest = decoder.decode(chunk).rpartition("\n")
         if newline:
-            yield "".join([*unfinished, lines, newline])
+            yield _as_printed("".join([*unfinished, lines, newline]))
             unfinished = []
         unfinished.append(rest)
         if sum(map(len, unfinished)) > MAX_TEXT_BYTES:
             raise _too_large(content)
-    yield "".join(unfinished)
+    yield _as_printed("".join(unfinished) + decoder.decode(b"", final=True))
+
+
+def _as_printed(lines: str) -> str:
+    """Without what a terminal or a web page has added."""
+    if not lines.isascii():
+        lines = lines.translate(PLAIN_SPACES)
+    if "\x1b" in lines:
+        lines = COLOUR.sub("", lines)
+    if " \n" in lines or "\t\n" in lines:
+        lines = "\n".join(line.rstrip(" \t") for line in lines.split("\n"))
+    return lines
 
 
 def _too_large(content: Unpacked) -> InputError:

@@ -100,5 +100,5 @@ def _with_distinct_elisions(text: str) -> str:
 
 def _lacks_weights(text: str) -> bool:
     code, _, metadata = text.partition(METADATA)
-    stored = re.findall(r'^\s*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
+    stored = re.findall(r'^[ \t]*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
     return not set(re.findall(r'dense_resource<"?([^\s">]+)', code)) <= set(stored)

@@ -74,9 +74,9 @@ def _from_name(name: str, options: Options) -> Source:
         raise InputError(f"{path} is not {kinds}", _KINDS)
     if python:
         return PythonFile(path, python[2] or "build")
-    if path.suffix == ".pt2":
+    if path.suffix.lower() == ".pt2":
         return ExportedFile(path)
-    if path.suffix == ".onnx":
+    if path.suffix.lower() == ".onnx":
         return OnnxFile(path)
     try:
         with path.open("rb") as stream:

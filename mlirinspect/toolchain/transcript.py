@@ -10,7 +10,7 @@ from mlirinspect.toolchain.base import MAX_DIAGNOSTICS, MAX_MESSAGE_CHARS
 
 STDIN = "<stdin>"
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXCERPT = re.compile(r"\n[^\n]*\n *\^~* *$", re.MULTILINE)
 _DIAGNOSTIC = re.compile(
     r"""^(?:(?P<printed>loc\([^\n]{0,2000}?\)):[ ]
@@ -35,7 +35,7 @@ def read_diagnostics(output: str) -> tuple[tuple[Diagnostic, ...], int]:
     """The diagnostics as the bindings would give them, and how many were over the cap."""
     heard: list[Diagnostic] = []
     dropped, has_error, listening = 0, False, False
-    for match in _DIAGNOSTIC.finditer(_EXCERPT.sub("", _COLOUR.sub("", output))):
+    for match in _DIAGNOSTIC.finditer(_EXCERPT.sub("", COLOUR.sub("", output))):
         severity, message = match["severity"], match["message"]
         if severity != "note":
             listening = len(heard) < MAX_DIAGNOSTICS or (severity == "error" and not has_error)

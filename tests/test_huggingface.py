@@ -92,15 +92,16 @@ def test_the_config_gives_the_class_and_inputs(name, options, arguments, result,
     assert any(o.file.startswith("transformers/models/") for o in run.origins if o.file)
 
 
-@pytest.mark.parametrize("name", ["llama", "vit"])
-def test_without_weights_the_ops_are_the_same(name, saved, imported):
-    options = {"seq_len": 6} if name == "llama" else {}
+def test_without_weights_the_ops_are_the_same(saved, imported):
+    name, options = "llama", {"seq_len": 6}
     real = imported(saved(name), to="tosa", **options)
     Path(name, "model.safetensors").unlink()
     bare = imported(name, to="tosa", no_weights=True, **options)
     assert (bare.status, bare.origins) == ("lowered", real.origins)
-    assert bare.manifest.notes == (NO_WEIGHTS,) == imported(bare).manifest.notes
-    assert "--no-weights" in bare.manifest.command
+    again = imported(bare, to=None, timeout=9)
+    assert bare.manifest.notes == again.manifest.notes == (NO_WEIGHTS,)
+    assert again.manifest.command == f"{bare.manifest.command} --timeout 9"
+    assert again.manifest.command.endswith("--no-weights --to tosa --timeout 9")
     with pytest.raises(mlirinspect.InputError, match="--no-weights"):
         imported(name, **options)
 

@@ -112,9 +112,8 @@ def test_a_program_prints_as_the_bindings_do(form, program, toolchain, tmp_path)
     assert own == stock
 
 
-def test_every_step_is_that_of_the_bindings(tanh):
-    stock = mlirinspect.lower(tanh, to="tosa")
-    own = mlirinspect.lower(tanh, to="tosa", opt=bundled_opt())
+def test_every_step_is_that_of_the_bindings(tanh, program, toolchain):
+    stock, own = (capture_with(each, tanh, to="tosa") for each in (toolchain, program))
     assert [step.ir for step in own.steps] == [step.ir for step in stock.steps]
     assert own.origins == stock.origins
     assert own.manifest.versions["opt"] == "torch-mlir-opt"
@@ -151,16 +150,39 @@ def test_a_lacking_stage_is_named_before_the_model_is_even_built(tmp_path):
     assert not (tmp_path / "reports").exists()
 
 
-def test_the_wheel_goes_on_where_the_program_ends(tanh):
-    stock = mlirinspect.lower(tanh)
+def test_the_wheel_goes_on_where_the_program_ends(tanh, toolchain):
+    stock = capture_with(toolchain, tanh)
     relayed = mlirinspect.lower(stock, opt=bundled_opt(), then_wheel=True)
     assert relayed.status == "lowered"
     assert [step.op_counts for step in relayed.steps] == [step.op_counts for step in stock.steps]
 
 
-def test_a_run_never_starts_the_program_that_made_it(tanh):
-    first = mlirinspect.lower(tanh, to="tosa", opt=bundled_opt())
-    assert "opt" not in mlirinspect.lower(first).manifest.versions
+def test_passes_without_a_name_are_borrowed_or_else_left_in_their_pipeline(program, tanh):
+    borrowed = capture_with(program, tanh, to="tosa")
+    assert "the installed torch-mlir runs tosa-layerwise" in borrowed.manifest.notes[0]
+    with Relay(program.opt) as distant:
+        distant._versions_apart = 2
+        whole = capture_with(distant, tanh, to="tosa")
+    assert whole.steps[-1].pass_name == "torch-backend-to-tosa-backend-pipeline"
+    assert (whole.steps[-1].op_counts, whole.manifest.notes) == (borrowed.steps[-1].op_counts, ())
+
+
+def test_an_older_program_hands_over_as_text(tmp_path):
+    (tmp_path / "t.mlir").write_text(
+        "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {\n"
+        "  %0 = tosa.tanh %x : (tensor<2xf32>) -> tensor<2xf32>\n"
+        "  return %0 : tensor<2xf32>\n}\n"
+    )
+    with Relay(find_opt(need_program("mlir-opt-19")), then_wheel=True) as relay:
+        run = capture_with(relay, "t.mlir")
+        assert relay.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
+    assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
+    assert run.manifest.notes[-1] == "the installed torch-mlir runs these stages: llvm"
+
+
+def test_a_run_never_starts_the_program_that_made_it(program, tanh):
+    again = mlirinspect.lower(capture_with(program, tanh, to="tosa"))
+    assert ("opt" in again.manifest.versions, again.manifest.notes) == (False, ())
 
 
 @pytest.mark.parametrize("name", ["mlir-opt-19", "iree-opt"])
@@ -171,8 +193,8 @@ def test_each_pass_runs_on_every_function_before_the_next(name, small):
     assert run.origins[2].position == "small.mlir:2"
 
 
-def test_an_older_program_takes_what_the_wheel_imported(small):
-    first = mlirinspect.lower(small, pass_pipeline="cse")
+def test_an_older_program_takes_what_the_wheel_imported(small, toolchain):
+    first = capture_with(toolchain, small, pass_pipeline="cse")
     again = mlirinspect.lower(first, opt=need_program("mlir-opt-19"))
     assert again.manifest.versions["llvm"].startswith("19.")
     assert again.steps[1].op_counts == first.steps[1].op_counts

@@ -5,18 +5,17 @@ import errno
 import importlib.metadata
 import os
 import platform
-import shlex
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from mlirinspect.api.command import command_for
 from mlirinspect.api.parts import choose_part
 from mlirinspect.api.planning import choose_pipeline, lowering_options
 from mlirinspect.api.routing import notes_on, plan_with, route_for
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.options import LoweringOptions, ModelOptions, Options
-from mlirinspect.origin import public_path
+from mlirinspect.options import LoweringOptions, Options
 from mlirinspect.pipeline import SOURCE_STAGE
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
@@ -76,7 +75,7 @@ def make_run(
         format.VERSION,
         name=source.name,
         source=source.description,
-        command=_command(verb, source, options, toolchain),
+        command=command_for(verb, source, options, toolchain),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(toolchain),
         pipeline=pipeline,
@@ -161,23 +160,3 @@ def _versions(toolchain: Toolchain) -> dict[str, str]:
         "platform": f"{platform.system()} {platform.machine()}",
         **toolchain.versions(),
     }
-
-
-def _command(verb: str, source: Source, options: Options, toolchain: Toolchain) -> str:
-    """The command that makes this run, rebuilt so that it holds no absolute path."""
-    words = ["mlirinspect", verb, source.description]
-    chosen = {
-        "pipeline": public_path(str(options["pipeline"])) if "pipeline" in options else None,
-        "pass_pipeline": options.get("pass_pipeline"),
-        "part": options.get("part"),
-        "opt": toolchain.versions().get("opt"),
-        "then_wheel": options.get("then_wheel"),
-        **ModelOptions.chosen_in(options),
-        **LoweringOptions.chosen_in(options),
-    }
-    for name, value in chosen.items():
-        flag = "--" + name.strip("_").replace("_", "-")
-        for each in value if isinstance(value, tuple) else [value]:
-            if each is not None:
-                words += [flag] if each is True else [flag, str(each)]
-    return shlex.join(words)

@@ -152,7 +152,8 @@ class Relay(Toolchain):
         return abs(own - wheel)
 
     def _legs(self, passes: Sequence[Pass]) -> list[_Leg]:
-        lacking = (each for each in passes if each.name not in self.opt.passes | self._unnamed)
+        foreign = (each for each in passes if each.name not in self.opt.passes)
+        lacking = (each for each in foreign if each.name not in self._unnamed)
         if self._then_wheel and (first := next(lacking, None)):
             stages = [each.stage for each in passes]
             self._taken_over.update(passes[stages.index(first.stage) :])

@@ -86,8 +86,8 @@ def test_any_job_count_gives_the_same_findings():
 
 def test_an_op_inside_a_region_is_blamed_and_not_the_region():
     branch = f"""%r = torch.prim.If %flag -> ({F32}) {{
-      {unary("a", "tanh", "x")}
-      {fmod("b", "a")}
+      {fmod("a", "x")}
+      {unary("b", "tanh", "a")}
       torch.prim.If.yield %b : {F32}
     }} else {{
       torch.prim.If.yield %x : {F32}
@@ -111,15 +111,13 @@ def test_blockers_in_a_callee_and_in_another_function_are_both_found():
     ]
 
 
-def test_a_callee_that_is_never_inlined_is_searched_too():
-    callee = function([fmod("a", "x")], {"a": F32}, header="func.func private @helper")
-    lines = [f"%a = call @helper(%x) : ({F32}) -> {F32}", unary("b", "erfinv", "a")]
-    file = saved(callee + function(lines, {"b": F32}))
-    run = mlirinspect.pin(
-        file, pass_pipeline="func.func(convert-torch-to-tosa),torch-verify-tosa-backend-contract"
-    )
-    assert run.failure
-    assert "func.call" not in [each.op for each in run.blockers]
+def test_an_op_in_a_callee_is_blamed_and_not_the_call():
+    callee = function([unary("a", "neg", "i", I64)], {"a": I64}, f"%i: {I64}", "func.func @helper")
+    call = f"%a = call @helper(%i) : ({I64}) -> {I64}"
+    file = saved(callee + function([call], {"a": I64}, f"%i: {I64}"))
+    run = mlirinspect.pin(file, pass_pipeline="func.func(convert-torch-to-tosa,tosa-to-linalg)")
+    assert summary(run) == [("tosa.negate", "tosa-to-linalg", 1)]
+    assert run.findings.untried == ()
 
 
 def test_ops_that_crash_only_together_are_one_blocker_with_a_backtrace():
@@ -138,14 +136,20 @@ def test_a_runaway_allocation_is_pinned():
 
 
 def test_a_failure_that_does_not_repeat_is_flaky():
-    crashes_once = Path("flaky-opt").resolve()
-    crashes_once.write_text(
-        f'#!/bin/sh\ncase "$*" in *--dump-pass-pipeline*) ;; *cse*)\n'
-        f"  mkdir '{crashes_once}.done' 2>/dev/null && kill -SEGV $$;;\nesac\n"
-        f"exec '{bundled_opt()}' \"$@\"\n"
+    # Once the real compiler has crashed, this one runs a harmless pass instead.
+    flaky = Path("flaky-opt").resolve()
+    flaky.write_text(
+        f"""#!/bin/bash
+        if [ -e {flaky}.crashed ]; then
+          set -- "${{@//torch-decompose/torch-recompose}}"
+        fi
+        {bundled_opt()} "$@"
+        status=$?
+        [ $status -gt 128 ] && touch {flaky}.crashed && kill -SEGV $$
+        exit $status"""
     )
-    crashes_once.chmod(stat.S_IRWXU)
-    run = mlirinspect.pin(EXAMPLES / "view_inferred.mlir", opt=crashes_once, pass_pipeline="cse")
+    flaky.chmod(stat.S_IRWXU)
+    run = mlirinspect.pin(CASES / "crash_var_of_scalar.mlir", opt=flaky, to="torch-backend")
     assert run.failure.kind == "crash"
     assert run.findings.flaky
     assert run.blockers == ()

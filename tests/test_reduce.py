@@ -62,9 +62,9 @@ def crash(tmp_path_factory):
 
 def test_a_late_failure_reduces_to_one_op_at_each_end(negation):
     assert repro_ir(negation, role="torch") == exactly("""
-        func.func @main(%arg0: !torch.vtensor<[3],si64>) -> !torch.vtensor<[3],si64> {
-          %0 = torch.aten.neg %arg0 : !torch.vtensor<[3],si64> -> !torch.vtensor<[3],si64>
-          return %0 : !torch.vtensor<[3],si64>
+        func.func @main(%arg0: !torch.vtensor<[2],si64>) -> !torch.vtensor<[2],si64> {
+          %0 = torch.aten.neg %arg0 : !torch.vtensor<[2],si64> -> !torch.vtensor<[2],si64>
+          return %0 : !torch.vtensor<[2],si64>
         }""")
     assert re.findall(r"= ([\w.]+)", repro_ir(negation)) == ["arith.constant", "tosa.negate"]
     assert negation.blockers[0].explanation == ("fails with si64; lowers with si32 and f32",)

@@ -58,8 +58,10 @@ def pin(run: Run, lab: Lab, progress: Progress) -> Pinning:
         search.go()
     except OutOfTime:
         search.give_up(f"the budget of {lab.budget:g} s ran out; raise it with --budget")
-    except (InvalidIR, UnreadableIR) as error:
-        search.give_up(f"the IR does not survive the generic form ({error})")
+    except InvalidIR as invalid:
+        search.give_up(f"the toolchain no longer reads the source: {invalid.error.message}")
+    except UnreadableIR as error:
+        search.give_up(f"the toolchain's generic form cannot be read: {error}")
     return search.result
 
 

@@ -122,10 +122,9 @@ class ErrorPlot:
 
     @property
     def built_up(self) -> str:
-        """An SVG path: a line that steps at each op."""
-        width = 100 / len(self._points)
-        steps = (f"V{self.y(point.error)}h{width:.4f}" for point in self._points)
-        return f"M0 100{''.join(steps)}"
+        """An SVG path. It passes by exact ops, such as those that only rearrange a weight."""
+        inexact = ((at, point.error) for at, point in enumerate(self._points) if point.error)
+        return "M0 100" + "".join(f"H{self._x(at)}V{self.y(error)}" for at, error in inexact)
 
     @property
     def own(self) -> str:

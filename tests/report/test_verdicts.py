@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mlirinspect
+from mlirinspect.api.checking import check
 from mlirinspect.report import write_comparison, write_report
 from mlirinspect.run import Run
 from tests.report.browsing import settle
@@ -117,3 +118,30 @@ def test_a_run_does_not_differ_from_itself(visit, failed_run, tmp_path):
     page = visit(write_comparison(failed_run, failed_run, tmp_path / "two.html"))
     expect(page.locator("h1")).to_have_text("The runs do not differ")
     expect(page.locator("#blockers .chip")).to_have_text(["remains"] * len(failed_run.blockers))
+
+
+def test_wrong_values_show_beside_the_right_ones_with_a_plot(visit):
+    run = check(CASES / "mismatch_linalg_uint8_scale.py", pipeline="linalg")
+    page = visit(run.report)
+    expect(page.locator("h1")).to_contain_text("lowers, but gives wrong values")
+    worst = run.check.outputs[0].samples[0]
+    table = page.locator("#check .samples").first
+    expect(table.locator("tr", has_text="Expected").locator("td").first).to_have_text(
+        worst.expected
+    )
+    expect(table.locator(".wrong").first).to_have_text(f"≠ {worst.actual}")
+    blamed = page.locator(".error-plot a.blamed").first
+    expect(blamed).to_have_text("torch.aten.div.Scalar")
+    assert blamed.bounding_box()["y"] < page.locator(".tolerance").bounding_box()["y"]
+
+
+def test_a_dump_log_has_steps_but_no_times_and_no_plan(visit, tmp_path):
+    dump = "// -----// IR Dump After {0} ({0}) //----- //\nfunc.func @f() {{\n{1}  return\n}}\n\n"
+    log = tmp_path / "opt.log"
+    log.write_text(
+        dump.format("inline", "  %0 = arith.constant 1 : i32\n") + dump.format("cse", "")
+    )
+    page = visit(mlirinspect.lower(log).report, "#passes")
+    expect(page.locator(".passes thead")).not_to_contain_text("Time")
+    page.locator(".passes").get_by_role("link", name="cse").click()
+    expect(page.locator(".cell.removed")).to_contain_text("arith.constant 1")

@@ -10,8 +10,9 @@ from mlirinspect.blocker import WORST_ERROR, ErrorPoint
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.run import Step
 
-_COLOURS = 9
+_COLOURS = 10
 _OTHER = "other"
+_WITHOUT_DIALECTS = {".ll": "llvm", ".s": "asm"}
 _ROOM_FOR_A_NAME = 0.11
 """Of the chart's height."""
 
@@ -23,6 +24,8 @@ class BandName:
     dialect: str
     x: float
     y: float
+    room: float
+    """The share of the width over which the band has room for it."""
 
 
 class DialectChart:
@@ -73,14 +76,14 @@ class DialectChart:
         if not longest:
             return None
         start = longest[len(longest) // 2]
-        return BandName(dialect, (start + width / 2) / len(bands), sum(room(start)) / 2)
+        x, y = (start + width / 2) / len(bands), sum(room(start)) / 2
+        return BandName(dialect, x, y, (len(longest) + width - 1) / len(bands))
 
 
 def _by_dialect(step: Step) -> Counter[str]:
     count: Counter[str] = Counter()
     for op, ops in step.op_counts.items():
-        # The instructions of LLVM IR and assembly have no dialect.
-        count[dialect_of(op) if "." in op else _OTHER] += ops
+        count[_WITHOUT_DIALECTS.get(step.suffix) or dialect_of(op)] += ops
     return count
 
 

@@ -44,6 +44,7 @@ class Box:
 @dataclass(frozen=True)
 class Drawing:
     step: int
+    line: int
     culprit: Box
     boxes: list[Box]
     edges: list[str]
@@ -122,7 +123,7 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
         if level_of[user] == level_of[source] + 1
     ]
     placed = [box for row in rows.values() for box in row]
-    return Drawing(step.index, boxes[culprit], placed, edges, width, height)
+    return Drawing(step.index, culprit, boxes[culprit], placed, edges, width, height)
 
 
 def _box(step: Step, listing: Listing, line: int, role: str) -> Box:

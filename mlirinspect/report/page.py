@@ -1,17 +1,23 @@
 """Renders a run as one page."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from mlirinspect.failure import headline
 from mlirinspect.report.blockers import BlockerDetails
 from mlirinspect.report.charts import DialectChart, ErrorPlot
 from mlirinspect.report.draft import Draft
+from mlirinspect.report.entries import Note
 from mlirinspect.report.environment import environment
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import StageView, is_quiet, stages_of
 from mlirinspect.report.step_index import PackedSteps, pack_steps
 from mlirinspect.run import Run, write_atomically
+
+if TYPE_CHECKING:
+    from mlirinspect.report.neighbourhood import Drawing
 
 _MOST_PANES = 4
 
@@ -23,6 +29,9 @@ def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -
     # Compiled before waiting for the draft, and not in the middle of rendering.
     templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
     steps = (draft and draft.result(run, source=source)) or pack_steps([run], source=source)
+    drawings = _drawings(run)
+    if drawings and drawings[0]:
+        _mark_culprit(run, steps, drawings[0], censor)
     panes = _panes(stages, steps) if steps.provenance else []
     index = {
         "steps": msgspec.to_builtins(steps.entries),
@@ -47,7 +56,7 @@ def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -
         gists=steps.gists,
         chart=DialectChart(run.steps) if has_passes else None,
         details=BlockerDetails(run, censor, source=source),
-        drawings=_drawings(run),
+        drawings=drawings,
         error_plot=_error_plot(run),
         index=index,
         blobs=steps.blobs,
@@ -63,13 +72,23 @@ def _panes(stages: list[StageView], steps: PackedSteps) -> list[int]:
     return traced[:1] + traced[1:][1 - _MOST_PANES :]
 
 
-def _drawings(run: Run) -> list[object]:
+def _drawings(run: Run) -> "list[Drawing | None]":
     if not run.blockers:
         return []
     # networkx takes a quarter of a second to import, which a run that lowers need not pay.
     from mlirinspect.report.neighbourhood import draw_blockers
 
-    return list(draw_blockers(run))
+    return draw_blockers(run)
+
+
+def _mark_culprit(run: Run, steps: PackedSteps, drawing: "Drawing", censor: Censor) -> None:
+    """A crash leaves no diagnostic, and a diagnostic may point at another op."""
+    message = censor(headline(run.blockers[0].failure.message))
+    for step, entry in zip(run.steps, steps.entries, strict=True):
+        shows_it = step.index == drawing.step or (step.failed and not step.changed)
+        same_ir = step.snapshot == run.steps[drawing.step].snapshot
+        if shows_it and same_ir and all(note.line != drawing.line for note in entry.notes):
+            entry.notes.insert(0, Note("culprit", message, "", drawing.line))
 
 
 def _error_plot(run: Run) -> ErrorPlot | None:

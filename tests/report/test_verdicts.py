@@ -75,6 +75,8 @@ def test_a_crash_says_how_to_debug_it(visit):
     expect(page.locator("figure", has_text="Debug it with gdb").locator("pre")).to_contain_text(
         "gdb"
     )
+    page.get_by_role("link", name="IR", exact=True).click()
+    expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.lt.Scalar")
 
 
 def test_an_import_failure_shows_the_line_of_python(visit):

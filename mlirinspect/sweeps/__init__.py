@@ -1,0 +1,9 @@
+"""Lowers many models, and ranks what blocks them. docs/sweep.md describes it."""
+
+from mlirinspect.sweeps.baseline import Change
+from mlirinspect.sweeps.driver import sweep
+from mlirinspect.sweeps.ranking import RankedBlocker
+from mlirinspect.sweeps.results import Cause, Result
+from mlirinspect.sweeps.stored import Sweep
+
+__all__ = ["Cause", "Change", "RankedBlocker", "Result", "Sweep", "sweep"]

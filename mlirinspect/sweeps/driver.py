@@ -1,0 +1,169 @@
+"""`sweep`: checks what it is asked, and hands the jobs to a pool."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from mlirinspect.api.lowering import OPT_VARIABLE, plain_disk_errors
+from mlirinspect.errors import InputError
+from mlirinspect.options import Options, StrPath, given
+from mlirinspect.pipeline import DEFAULT_PIPELINE, load_pipeline
+from mlirinspect.progress import Progress
+from mlirinspect.run.writer import DEFAULT_FOLDER
+from mlirinspect.sweeps.cluster import dask_pool
+from mlirinspect.sweeps.folder import open_folder
+from mlirinspect.sweeps.inputs import fingerprints
+from mlirinspect.sweeps.job import Job
+from mlirinspect.sweeps.manifest import read_manifest
+from mlirinspect.sweeps.models import Model, folder_name, named
+from mlirinspect.sweeps.pools import Pool, local_pool, remote_pool
+from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.stored import RECORD, Sweep
+from mlirinspect.sweeps.tally import Tally
+from mlirinspect.toolchain import find_opt
+
+DEFAULT_RUN_TIMEOUT = 3600.0
+_OF_THE_SWEEP = ("pipeline", "output", "force", "jobs", "progress")
+
+
+def sweep(
+    sources: StrPath | Iterable[StrPath],
+    *,
+    pipelines: Sequence[StrPath] | str = (),
+    baseline: Sweep | StrPath | None = None,
+    keep_weights: bool = False,
+    source_text: bool = True,
+    run_timeout: float = DEFAULT_RUN_TIMEOUT,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    on_result: Callable[[Result], None] = lambda result: None,
+    **options: Unpack[Options],
+) -> Sweep:
+    """Lower sources, and the models of `.toml` manifests. Runs that are there already are kept."""
+    options = given(options)
+    if not run_timeout > 0:
+        raise InputError(f"--run-timeout must be more than 0, not {run_timeout}")
+    if scheduler and executor:
+        raise InputError("scheduler and executor exclude each other", "Give only one.")
+    listed = _listed(sources)
+    alone = Path(listed[0]) if len(listed) == 1 and _is_manifest(listed[0]) else None
+    name = folder_name(alone.stem) if alone else "sweep"
+    output = Path(options.get("output") or DEFAULT_FOLDER / name)
+    chosen = _listed(pipelines) + _listed(options.get("pipeline") or ())
+    models = _models(listed, chosen, _for_every_run(options, is_local=not (scheduler or executor)))
+    progress = options.get("progress", Progress())
+
+    with plain_disk_errors():
+        jobs = [
+            Job(
+                each,
+                _pending(each, keep_weights, source_text),
+                keep_weights,
+                source_text,
+                run_timeout,
+            )
+            for each in models
+        ]
+        earlier = _baseline(baseline, output, jobs) if baseline is not None else None
+        with open_folder(output) as folder:
+            tally = Tally(name, folder, jobs, earlier, force=options.get("force", False))
+            if tally.done:
+                kept = f"{output} has {tally.done} of {len(tally.results)} runs already"
+                progress.note(f"{kept}; --force makes them again")
+            if left := len(tally.todo):
+                with _pool(scheduler, executor, options.get("jobs"), left, progress) as pool:
+                    tally.carry_out(pool, progress, on_result)
+            return tally.publish()
+
+
+def _listed(given: StrPath | Iterable[StrPath]) -> list[str]:
+    items = [given] if isinstance(given, str | os.PathLike) else list(given)
+    if not all(isinstance(each, str | os.PathLike) for each in items):
+        hint = "Each model is built in a process of its own: give it as model.py:function."
+        raise InputError("a sweep takes sources by name, not live models", hint)
+    return [os.fspath(each) for each in items]
+
+
+def _is_manifest(source: str) -> bool:
+    return source.lower().endswith(".toml")
+
+
+def _for_every_run(options: Options, *, is_local: bool) -> Options:
+    shared: Any = {name: value for name, value in options.items() if name not in _OF_THE_SWEEP}
+    if program := options.get("opt") or os.environ.get(OPT_VARIABLE):
+        shared["opt"] = os.fspath(program)
+        if is_local:
+            shared["opt"] = str(find_opt(shared["opt"]).path)
+    return given(shared)
+
+
+def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) -> list[Model]:
+    """What the caller says goes over what a manifest says."""
+    if not sources:
+        raise InputError("there is nothing to sweep", "Give some sources, or a manifest.")
+    if pipelines and "pass_pipeline" in options:
+        raise InputError("--pipeline and --pass-pipeline exclude each other", "Give only one.")
+    models = []
+    for source in sources:
+        for model in read_manifest(Path(source)) if _is_manifest(source) else [Model(source)]:
+            if pipelines or "pass_pipeline" in options:
+                own = given(model.options | {"pass_pipeline": None})
+                chosen = tuple(dict.fromkeys(pipelines)) or (None,)
+                model = replace(model, pipelines=chosen, options=own)
+            models.append(model.with_options(options))
+    models = named(models)
+    for model in models:
+        model.check()
+    return models
+
+
+def _pending(model: Model, *settings: object) -> tuple[Result, ...]:
+    default = "custom" if "pass_pipeline" in model.options else DEFAULT_PIPELINE
+    return tuple(
+        Result(
+            model=model.name,
+            source=model.description,
+            pipeline=load_pipeline(pipeline).name if pipeline else default,
+            status="pending",
+            fingerprint=fingerprint,
+        )
+        for pipeline, fingerprint in zip(
+            model.pipelines, fingerprints(model, *settings), strict=True
+        )
+    )
+
+
+def _baseline(baseline: Sweep | StrPath, output: Path, jobs: Sequence[Job]) -> Sweep:
+    path = baseline.path if isinstance(baseline, Sweep) else Path(baseline)
+    if path.resolve() in (output.resolve(), (output / RECORD).resolve()):
+        hint = "Choose another folder with -o."
+        raise InputError(f"this sweep would overwrite its baseline, {output}", hint)
+    earlier = baseline if isinstance(baseline, Sweep) else Sweep(baseline)
+    known = {each.key for each in earlier.results if each.status != "pending"}
+    models = {model for model, _ in known}
+    if not any(
+        each.key in known if pipeline else each.model in models
+        for job in jobs
+        for pipeline, each in zip(job.model.pipelines, job.pending, strict=True)
+    ):
+        hint = "Runs are matched by the names of the model and the pipeline."
+        raise InputError(f"the baseline {path} has no run in common with this sweep", hint)
+    return earlier
+
+
+def _pool(
+    scheduler: str | None,
+    executor: Executor | None,
+    jobs: int | None,
+    models: int,
+    progress: Progress,
+) -> contextlib.AbstractContextManager[Pool]:
+    if scheduler:
+        return dask_pool(scheduler, jobs, progress)
+    if executor:
+        return contextlib.nullcontext(remote_pool(executor, lambda: jobs or os.cpu_count() or 1))
+    return local_pool(jobs, models)

@@ -1,0 +1,107 @@
+"""The files that a model's runs depend on: to send to a worker, and to notice a change in."""
+
+import ast
+import contextlib
+import hashlib
+import importlib.metadata
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from mlirinspect.pipeline import load_pipeline, shipped_pipelines
+from mlirinspect.pipeline.files import text_as_saved
+from mlirinspect.run import format, is_run
+from mlirinspect.sources.model import IMPORTERS
+from mlirinspect.sweeps.models import Model
+
+_MOST_BYTES_HASHED = 16 << 20
+_INCLUDE = re.compile(r"""\binclude\s*=\s*["']([^"']+)""")
+
+
+def source_files(model: Model) -> list[Path]:
+    roots = list(model.files)
+    if path := model.path:
+        if is_run(path):
+            roots += [path / name for name in (format.MANIFEST, format.SOURCE, format.ORIGINS)]
+        elif path.suffix == ".py":
+            roots += _with_local_imports(path)
+        elif path.suffix == ".onnx":
+            # The names under which exporters keep weights outside the file.
+            roots += [path, *(path.with_name(path.name + end) for end in (".data", "_data"))]
+        else:
+            roots.append(path)
+    files = (file for root in roots for file in (root, *root.rglob("*")) if file.is_file())
+    return sorted({file for file in files if not {"__pycache__", ".git"} & set(file.parts)})
+
+
+def pipeline_files(pipeline: str | None) -> list[Path]:
+    """The user's own file, and those beside it that it includes."""
+    if not pipeline or pipeline in shipped_pipelines() or not Path(pipeline).is_file():
+        return []
+    files = [Path(pipeline)]
+    for file in files:
+        included = (
+            file.parent / name for name in _INCLUDE.findall(text_as_saved(file.read_bytes()))
+        )
+        known = {each.resolve() for each in files}
+        files += [each for each in included if each.is_file() and each.resolve() not in known]
+    return files
+
+
+def fingerprints(model: Model, *also: object) -> list[str]:
+    """For each of its pipelines, a hash that changes when the result might."""
+    files = [(file.name, _stamp(file)) for file in source_files(model)]
+    options = {name: value for name, value in model.options.items() if name != "jobs"}
+    program = model.options.get("opt")
+    built = Path(program).stat().st_mtime_ns if program and Path(program).is_file() else None
+    shared = model.name, model.description, files, sorted(options.items()), built, _versions(), also
+    return [
+        hashlib.sha256(ascii((shared, each and load_pipeline(each))).encode()).hexdigest()[:16]
+        for each in model.pipelines
+    ]
+
+
+def _stamp(file: Path) -> object:
+    status = file.stat()
+    if status.st_size > _MOST_BYTES_HASHED:
+        return status.st_size, status.st_mtime_ns
+    with contextlib.suppress(OSError):
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+    return None
+
+
+@cache
+def _versions() -> list[str]:
+    versions = []
+    for package in ("mlirinspect", *IMPORTERS):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions.append(importlib.metadata.version(package))
+    return versions
+
+
+def _with_local_imports(script: Path) -> list[Path]:
+    """The script, and the modules and packages beside it that it imports, directly or not."""
+    found = [script]
+    for entry in found:
+        for file in entry.rglob("*.py") if entry.is_dir() else [entry]:
+            for name in _imported_names(file):
+                beside = script.with_name(f"{name}.py"), script.with_name(name)
+                found += [each for each in beside if each not in found and _is_python(each)]
+    return found
+
+
+def _is_python(path: Path) -> bool:
+    return any(path.rglob("*.py")) if path.is_dir() else path.suffix == ".py" and path.is_file()
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return  # Its run will say what is wrong.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]

@@ -1,0 +1,119 @@
+"""The models of a sweep: what each is called, and whether it is worth starting on."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mlirinspect.errors import InputError
+from mlirinspect.options import ModelOptions, Options, given
+from mlirinspect.origin import public_path
+from mlirinspect.pipeline import load_pipeline
+from mlirinspect.sources import resolve
+
+_PYTHON_SOURCE = re.compile(r"(.*\.py):(\w+)")
+_LONGEST_NAME = 120
+
+
+@dataclass(frozen=True)
+class Model:
+    """A source, with the pipelines that it goes through."""
+
+    source: str
+    name: str = ""
+    pipelines: tuple[str | None, ...] = (None,)
+    """None leaves the choice to `lower`."""
+    options: Options = field(default_factory=lambda: Options())
+    files: tuple[Path, ...] = ()
+    """What the source reads, where that cannot be told from the source itself."""
+
+    @property
+    def path(self) -> Path | None:
+        if self.source.startswith("hf:"):
+            return None
+        python = _PYTHON_SOURCE.fullmatch(self.source)
+        return Path(python[1] if python else self.source)
+
+    @property
+    def function(self) -> str:
+        """The end of `model.py:function`, with its colon."""
+        python = _PYTHON_SOURCE.fullmatch(self.source)
+        return f":{python[2]}" if python else ""
+
+    @property
+    def description(self) -> str:
+        return public_path(str(self.path)) + self.function if self.path else self.source
+
+    def at(self, path: Path) -> "Model":
+        return replace(self, source=f"{path}{self.function}")
+
+    def with_options(self, shared: Options) -> "Model":
+        """Over its own. Those for Hugging Face models pass other sources by."""
+        is_hugging_face = not self.path or (self.path / "config.json").is_file()
+        chosen = given(shared) if is_hugging_face else without_model_options(given(shared))
+        return replace(self, options=self.options | chosen)
+
+    def check(self) -> None:
+        """Refuse what is plainly wrong now, and not hours into the sweep."""
+        if self.source == "-":
+            raise InputError("a sweep cannot read standard input", "Save the IR as a file.")
+        # To resolve a file is to read it, which is left to its run.
+        if not (self.path and self.path.is_file()) or ModelOptions.chosen_in(self.options):
+            resolve(self.source, None, self.options)
+        for file in self.files:
+            if not file.exists():
+                raise InputError(f"{file} does not exist", f"It is among the files of {self.name}.")
+        pipelines = [load_pipeline(each) for each in self.pipelines if each]
+        if twice := _repeated(each.name for each in pipelines):
+            raise InputError(f"two pipelines of {self.name} are named '{twice}'", "Keep one.")
+        for pipeline in pipelines:
+            for stage in filter(None, (self.options.get("from_"), self.options.get("to"))):
+                pipeline.position(stage)
+
+
+def without_model_options(options: Options) -> Options:
+    dropped = ModelOptions.chosen_in(options)
+    kept: Any = {name: value for name, value in options.items() if name not in dropped}
+    return given(kept)
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", name).strip("-.")[-_LONGEST_NAME:] or "model"
+
+
+def named(models: Sequence[Model]) -> list[Model]:
+    """Give each its shortest name that no other has: `model`, or else `bert-model`."""
+    choices = [[each.name] if each.name else _names_for(each) for each in models]
+    wanted = Counter(name.casefold() for names in choices for name in set(names))
+    picked = [
+        next((name for name in names if wanted[name.casefold()] == 1), names[-1])
+        for names in choices
+    ]
+    if twice := _repeated(picked):
+        hint = "List each source once, or give each a `name` of its own in a manifest."
+        raise InputError(f"two models are named '{twice}'", hint)
+    return [replace(model, name=name) for model, name in zip(models, picked, strict=True)]
+
+
+def _names_for(model: Model) -> list[str]:
+    if model.path:
+        path = model.path.absolute()
+        parts = [*path.parent.parts[1:], path.name if path.is_dir() else path.stem]
+    else:
+        parts = model.source.removeprefix("hf:").split("/")
+    names = ["-".join(parts[-length:]) for length in range(1, len(parts) + 1)]
+    if model.path:
+        names.insert(1, model.path.name)
+    return [folder_name(name + model.function) for name in names]
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    """Regardless of case, as some file systems are."""
+    seen = set()
+    for name in names:
+        if name.casefold() in seen:
+            return name
+        seen.add(name.casefold())
+    return None

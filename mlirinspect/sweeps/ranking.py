@@ -1,0 +1,58 @@
+"""Merges the blockers of all models, to say which op to implement next."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlirinspect.sweeps.results import Cause, Result
+
+
+@dataclass(frozen=True)
+class RankedBlocker:
+    """One blocker, with every run that has it."""
+
+    occurrences: tuple[tuple[Result, Cause], ...]
+
+    @property
+    def cause(self) -> Cause:
+        """As one of the runs has it: if possible, with a confirmed repro."""
+        return max((cause for _, cause in self.occurrences), key=lambda cause: cause.confirmed)
+
+    @cached_property
+    def blocks(self) -> tuple[str, ...]:
+        """The models that have it."""
+        return tuple(dict.fromkeys(result.model for result, _ in self.occurrences))
+
+    @cached_property
+    def unblocks(self) -> tuple[str, ...]:
+        """The models for which a whole search found nothing else in the way, in some pipeline."""
+        alone = (r for r, _ in self.occurrences if r.has_every_blocker and len(r.blockers) == 1)
+        return tuple(dict.fromkeys(result.model for result in alone))
+
+    @property
+    def pipelines(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(result.pipeline for result, _ in self.occurrences))
+
+    @property
+    def places(self) -> int:
+        """A place that fails in two pipelines counts once."""
+        by_run: dict[tuple[str, str], int] = defaultdict(int)
+        for result, cause in self.occurrences:
+            by_run[result.key] += cause.count
+        by_model: dict[str, int] = defaultdict(int)
+        for (model, _), count in by_run.items():
+            by_model[model] = max(by_model[model], count)
+        return sum(by_model.values())
+
+
+def rank(results: Iterable[Result]) -> tuple[RankedBlocker, ...]:
+    merged: dict[Hashable, list[tuple[Result, Cause]]] = defaultdict(list)
+    for result in results:
+        for cause in result.causes:
+            merged[cause.identity].append((result, cause))
+    return tuple(sorted((RankedBlocker(tuple(each)) for each in merged.values()), key=_priority))
+
+
+def _priority(blocker: RankedBlocker) -> tuple[int, int, int, str]:
+    return -len(blocker.blocks), -len(blocker.unblocks), -blocker.places, blocker.cause.title

@@ -1,0 +1,140 @@
+"""What a sweep keeps of each run: enough to rank and compare thousands without opening them.
+
+These records are stored, and printed by `--json`. Add fields with defaults; rename none.
+"""
+
+from collections.abc import Hashable
+
+import msgspec
+
+from mlirinspect.blocker import Blocker
+from mlirinspect.failure import Failure, Kind, headline
+from mlirinspect.report.stages import stages_of
+from mlirinspect.run import Run
+
+_MOST_CHARS = 500
+
+
+class Cause(msgspec.Struct, frozen=True, kw_only=True):
+    """A blocker in brief, or a failure that has no culprit op."""
+
+    op: str | None = None
+    kind: Kind
+    stage: str
+    pass_name: str | None = msgspec.field(name="pass")
+    message: str
+    signal: str | None = None
+    conditions: tuple[str, ...] = ()
+    count: int = 1
+    confirmed: bool = False
+    position: str | None = None
+    """The file and line of its first place."""
+    repro: str | None = None
+    """Relative to the run."""
+
+    @classmethod
+    def of_failure(cls, failure: Failure) -> "Cause":
+        message = failure.message if failure.kind is Kind.IMPORT else headline(failure.message)
+        frame = next(iter(failure.frames), None)
+        return cls(
+            kind=failure.kind,
+            stage=failure.stage,
+            pass_name=failure.pass_name,
+            message=message[:_MOST_CHARS],
+            signal=failure.signal,
+            position=f"{frame.file}:{frame.line}" if frame else None,
+        )
+
+    @classmethod
+    def of_blocker(cls, blocker: Blocker) -> "Cause":
+        # Every unregistered op is a `torch.operator`: only the operator tells them apart.
+        operators = (e.title for e in blocker.origins if e.operator and e.op == blocker.op)
+        return msgspec.structs.replace(
+            cls.of_failure(blocker.failure),
+            op=next(operators, blocker.op),
+            conditions=blocker.conditions,
+            count=blocker.count,
+            confirmed=blocker.confirmed,
+            position=next((each.position for each in blocker.origins if each.file), None),
+            repro=blocker.repro,
+        )
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for one blocker, in whichever model and pipeline it shows."""
+        failure = Failure(self.kind, self.message, self.stage, self.pass_name, signal=self.signal)
+        return self.op, failure.signature, self.conditions
+
+    @property
+    def title(self) -> str:
+        return self.op or self.message
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """One model through one pipeline."""
+
+    model: str
+    source: str
+    pipeline: str
+    status: str
+    """`lowered`, `failed`, `error` if the model could not be tried, or `pending`."""
+    stages: dict[str, str] = {}
+    """In order, each `lowered`, `failed`, `incomplete` or `unreached`."""
+    failure: Cause | None = None
+    blockers: tuple[Cause, ...] = ()
+    untried: tuple[str, ...] = ()
+    flaky: bool = False
+    error: str | None = None
+    seconds: float = 0.0
+    folder: str | None = None
+    """The run, relative to the sweep."""
+    versions: dict[str, str] = {}
+    fingerprint: str = ""
+    """Of all that decides the result. While it stays the same, a sweep need not repeat the run."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.model, self.pipeline
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return self.blockers or ((self.failure,) if self.failure else ())
+
+    @property
+    def has_every_blocker(self) -> bool:
+        return bool(self.blockers) and not self.untried
+
+    @property
+    def reached(self) -> list[str]:
+        return [stage for stage, state in self.stages.items() if state == "lowered"]
+
+    @property
+    def summary(self) -> str:
+        if self.error:
+            return self.error.partition("\n")[0]
+        if not self.failure:
+            return f"reaches {self.reached[-1]}" if self.reached else "not lowered yet"
+        if not self.blockers:
+            return self.failure.message
+        others = f" and {len(self.blockers) - 1} more" if self.blockers[1:] else ""
+        return f"stops in {self.failure.pass_name} on {self.blockers[0].op}{others}"
+
+
+def summarise(run: Run, pending: Result) -> Result:
+    cut_short = run.status == "incomplete" and not run.failure
+    return msgspec.structs.replace(
+        pending,
+        pipeline=run.manifest.pipeline.name,
+        status="failed" if run.failure else "error" if cut_short else "lowered",
+        error="its log is cut short" if cut_short else None,
+        stages={stage.name: stage.state for stage in stages_of(run)},
+        failure=Cause.of_failure(run.failure) if run.failure else None,
+        blockers=tuple(map(Cause.of_blocker, run.blockers)),
+        untried=run.findings.untried,
+        flaky=run.findings.flaky,
+        versions=run.manifest.versions,
+    )
+
+
+def errored(pending: Result, why: str) -> Result:
+    return msgspec.structs.replace(pending, status="error", error=why)

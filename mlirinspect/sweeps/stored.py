@@ -1,0 +1,120 @@
+"""A sweep as it is stored, in the one file that a later sweep needs as its baseline."""
+
+import json
+from collections import Counter
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+
+from mlirinspect.errors import InputError
+from mlirinspect.sweeps.baseline import Change
+from mlirinspect.sweeps.ranking import RankedBlocker, rank
+from mlirinspect.sweeps.results import Result
+
+FORMAT = "mlirinspect-sweep"
+VERSION = 1
+RECORD = "sweep.json"
+
+
+class _Stamp(msgspec.Struct, frozen=True):
+    format: str
+    version: int
+
+
+class Record(_Stamp, frozen=True):
+    name: str
+    created: str
+    results: tuple[Result, ...]
+    baseline: str | None = None
+    changes: tuple[Change, ...] = ()
+
+
+class Sweep:
+    """The results of many lowerings. Opens a sweep's folder, or its `sweep.json` alone."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        given = Path(path)
+        file = given / RECORD if given.is_dir() else given
+        self.path = file.parent
+        self.record = _read(file, given)
+        self.name = self.record.name
+        self.results = self.record.results
+        self.changes = self.record.changes
+        """Against the baseline, if there was one."""
+
+    @cached_property
+    def blockers(self) -> tuple[RankedBlocker, ...]:
+        """Of all models, merged; first the one that blocks the most."""
+        return rank(self.results)
+
+    @property
+    def regressions(self) -> tuple[Change, ...]:
+        return tuple(each for each in self.changes if each.verdict == "regression")
+
+    @property
+    def fixes(self) -> tuple[Change, ...]:
+        return tuple(each for each in self.changes if each.verdict == "fix")
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        found = Counter(each.status for each in self.results)
+        return {status: found[status] for status in ("lowered", "failed", "error", "pending")}
+
+    @property
+    def status(self) -> str:
+        """`lowered` if every run did, `failed`, or `incomplete` if the sweep was cut short."""
+        if self.counts["pending"]:
+            return "incomplete"
+        return "lowered" if self.counts["lowered"] == len(self.results) else "failed"
+
+    @property
+    def passed(self) -> bool:
+        """What CI wants to know: nothing regressed or, without a baseline, everything lowered."""
+        if self.record.baseline is None:
+            return self.status == "lowered"
+        return self.status != "incomplete" and not self.regressions
+
+    @property
+    def index(self) -> Path:
+        return self.path / "index.html"
+
+    @property
+    def junit(self) -> Path:
+        return self.path / "junit.xml"
+
+    def __repr__(self) -> str:
+        return f"<Sweep {self.path}: {self.counts['lowered']} of {len(self.results)} lowered>"
+
+
+def is_sweep(folder: Path) -> bool:
+    return _stamp(folder / RECORD) is not None
+
+
+def _stamp(file: Path) -> _Stamp | None:
+    try:
+        stamp = msgspec.json.decode(_content(file), type=_Stamp)
+    except (OSError, ValueError, msgspec.DecodeError):
+        return None
+    return stamp if stamp.format == FORMAT else None
+
+
+def _content(file: Path) -> str:
+    """PowerShell's `>` saves the output of --json as UTF-16."""
+    data = file.read_bytes()
+    return data.decode(json.detect_encoding(data))
+
+
+def _read(file: Path, given: Path) -> Record:
+    stamp = _stamp(file)
+    if not stamp:
+        what = "is not a sweep" if given.exists() else "does not exist"
+        raise InputError(f"{given} {what}", f"Give the folder of a sweep, or its {RECORD}.")
+    if stamp.version > VERSION:
+        message = f"{given} has format {stamp.version}, and this mlirinspect reads up to {VERSION}"
+        raise InputError(message, "Upgrade mlirinspect.")
+    try:
+        return msgspec.json.decode(_content(file), type=Record)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{file} is damaged: {error}", "Run that sweep again.") from None

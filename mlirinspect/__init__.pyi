@@ -10,6 +10,7 @@ from .api.verbs import lower as lower
 from .api.verbs import pin as pin
 from .api.verbs import reduce as reduce
 from .blocker import Blocker as Blocker
+from .compare import summarise as summarise
 from .errors import InputError as InputError
 from .errors import MlirInspectError as MlirInspectError
 from .errors import SetupError as SetupError

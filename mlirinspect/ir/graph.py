@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-
-import networkx
+from typing import TYPE_CHECKING
 
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Module, Op, Value
+
+# Imported where it is used: it takes a quarter of a second, which a run that lowers need not pay.
+if TYPE_CHECKING:
+    import networkx
 
 
 class Graph:
@@ -97,11 +100,15 @@ class Graph:
 
     def near(self, ops: Iterable[Op], distance: int) -> list[Op]:
         """The work that is at most so many uses away from these ops, in either direction."""
+        import networkx
+
         reach = networkx.multi_source_dijkstra_path_length(self._uses, set(ops), cutoff=distance)
         return [op for op in self.work if op in reach]
 
     def connects(self, ops: Collection[Op]) -> bool:
         """The ops hang together by their uses, with only glue between them."""
+        import networkx
+
         joined = self.with_context(ops) - self._constants
         return networkx.is_connected(self._uses.subgraph(joined))
 
@@ -111,6 +118,8 @@ class Graph:
 
     @cached_property
     def _uses(self) -> "networkx.Graph[Op]":
+        import networkx
+
         graph: networkx.Graph[Op] = networkx.Graph()
         graph.add_nodes_from(self.ops.values())
         for op in self.ops.values():

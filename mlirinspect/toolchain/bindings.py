@@ -43,14 +43,15 @@ class Bindings(Toolchain):
     def ingest(
         self, source: Path | str | bytes, bytecode: Path, limits: Limits
     ) -> list[LabelledOp]:
+        # Fresh, so that resource names do not depend on what the worker parsed before.
+        replies = self.worker.call(f"{_TASKS}:ingest", source, bytecode, limits=limits, fresh=True)
         with _blaming_the_ir():
-            [labelled] = self.worker.call(f"{_TASKS}:ingest", source, bytecode, limits=limits)
+            [labelled] = replies
         return list(labelled)
 
     def steps(
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
-        # Fresh, so that resource names do not depend on what the worker parsed before.
         replies = self._start(source, passes, limits, Form.SNAPSHOT, every_step=True, fresh=True)
         with contextlib.closing(replies):
             with _blaming_the_ir():

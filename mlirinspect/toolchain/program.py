@@ -12,13 +12,9 @@ from typing import Self
 
 from mlirinspect.errors import SetupError
 from mlirinspect.failure import Diagnostic, Failure, Kind, Signature
-from mlirinspect.ir.mending import METADATA
-from mlirinspect.ir.text import without_empty_metadata
 from mlirinspect.pipeline import Pass, pipeline_text
 from mlirinspect.process import Limits, run_program
 from mlirinspect.toolchain.base import (
-    EXPERIMENT_ELEMENTS,
-    SNAPSHOT_ELEMENTS,
     Form,
     InvalidIR,
     LabelledOp,
@@ -33,28 +29,16 @@ from mlirinspect.toolchain.expansion import Expander, Refused
 from mlirinspect.toolchain.invocation import MARKER, Invocation, Stretch, marked_pipeline
 from mlirinspect.toolchain.labelling import label_text
 from mlirinspect.toolchain.opt import Opt
+from mlirinspect.toolchain.printing import (
+    BYTECODE,
+    DUMP_FOLDER,
+    LOCATIONS,
+    PRINTING,
+    dump_flags,
+    take_dump,
+    tidy,
+)
 from mlirinspect.toolchain.transcript import crash_report, read_diagnostics
-
-_LOCATIONS = "--mlir-print-debuginfo"
-_BYTECODE = "--emit-bytecode"
-
-_GENERIC = "--mlir-print-op-generic"
-_ELIDE_ELEMENTS = "--mlir-elide-elementsattrs-if-larger"
-_ELIDE_RESOURCES = "--mlir-elide-resource-strings-if-larger"
-_DUMP_FOLDER = "--mlir-print-ir-tree-dir"
-_PRINTING = {
-    Form.SNAPSHOT: (_LOCATIONS, f"{_ELIDE_ELEMENTS}={SNAPSHOT_ELEMENTS}", f"{_ELIDE_RESOURCES}=0"),
-    Form.GENERIC: (
-        _LOCATIONS,
-        _GENERIC,
-        f"{_ELIDE_ELEMENTS}={EXPERIMENT_ELEMENTS}",
-        # In hex digits, for elements of up to 8 bytes and the alignment before them.
-        f"{_ELIDE_RESOURCES}={16 * (EXPERIMENT_ELEMENTS + 1)}",
-    ),
-    Form.GENERIC_WITH_WEIGHTS: (_LOCATIONS, _GENERIC),
-    Form.PLAIN: (),
-}
-_REPRODUCER = re.compile(r",?\n  external_resources: \{\n.*?\n  \}", re.DOTALL)
 
 
 class Program(Toolchain):
@@ -88,22 +72,15 @@ class Program(Toolchain):
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
         self._translate_if_unreadable(source, limits)
-        if _DUMP_FOLDER not in self.opt.flags or MARKER.name not in self.opt.passes:
+        if DUMP_FOLDER not in self.opt.flags or MARKER.name not in self.opt.passes:
             yield from self._steps_one_by_one(source, passes, limits)
             return
-        # Into files: on stderr, which is unbuffered, printing takes ten times as long.
         with _scratch() as folder:
-            flags = (
-                *_PRINTING[Form.SNAPSHOT],
-                f"--mlir-print-ir-before={MARKER.name}",
-                "--mlir-print-ir-after-failure",
-                "--mlir-print-ir-module-scope",
-                f"{_DUMP_FOLDER}={folder}",
-            )
+            flags = dump_flags(folder)
             results = self._invoke(source, passes, limits, folder / "output", flags)
             with contextlib.closing(results):
                 for number, result in enumerate(results):
-                    yield replace(result, ir=_take_dump(folder, number, result.failure))
+                    yield replace(result, ir=take_dump(folder, number, result.failure))
 
     def run(
         self,
@@ -116,11 +93,11 @@ class Program(Toolchain):
     ) -> Outcome:
         with _scratch() as folder:
             output = folder / "output"
-            flags = _PRINTING[form or Form.SNAPSHOT]
+            flags = PRINTING[form or Form.SNAPSHOT]
             outcome = self._convert(source, passes, limits, output, *flags, backtrace=fresh)
             if outcome.failure or not form:
                 return outcome
-            return replace(outcome, ir=_tidy(output.read_bytes(), form))
+            return replace(outcome, ir=tidy(output.read_bytes(), form))
 
     def store(
         self,
@@ -133,7 +110,7 @@ class Program(Toolchain):
         fresh: bool = False,
     ) -> Outcome:
         """As `run`, but the IR goes to a file, with its weights and locations."""
-        flags = (_LOCATIONS,) if as_text else (_LOCATIONS, _BYTECODE)
+        flags = (LOCATIONS,) if as_text else (LOCATIONS, BYTECODE)
         return self._convert(source, passes, limits, file, *flags, backtrace=fresh)
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
@@ -190,7 +167,7 @@ class Program(Toolchain):
         with _scratch() as folder:
             for number, each in enumerate(passes):
                 output = folder / f"{number % 2}.mlirbc"
-                _, result = self._invoke(source, [each], limits, output, (_LOCATIONS, _BYTECODE))
+                _, result = self._invoke(source, [each], limits, output, (LOCATIONS, BYTECODE))
                 if result.failure:
                     yield result
                     return
@@ -264,7 +241,7 @@ class Program(Toolchain):
         with _scratch() as folder:
             for number, alone in enumerate([[], *([each] for each in passes)]):
                 stored = folder / f"{number % 2}.mlirbc"
-                [stretch] = invoke(source, pipeline_text(alone), stored, *flags, _BYTECODE)
+                [stretch] = invoke(source, pipeline_text(alone), stored, *flags, BYTECODE)
                 assert stretch.ending
                 yield stretch if stretch.ending.status != 0 else replace(stretch, ending=None)
                 source = stored
@@ -276,7 +253,7 @@ class Program(Toolchain):
         """The verifier's errors look like the pass's own, but go away when it is turned off."""
         if failure.signature not in self._from_verifier:
             with _scratch() as folder:
-                flags = (*_PRINTING[Form.SNAPSHOT], "--verify-each=false")
+                flags = (*PRINTING[Form.SNAPSHOT], "--verify-each=false")
                 again = self._stretches(source, passes, limits, folder / "output", flags)
                 passed = sum(1 for _ in takewhile(lambda each: not each.ending, again))
                 again.close()
@@ -309,25 +286,3 @@ def _unreadable(stretch: Stretch) -> InvalidIR:
         return InvalidIR(errors[0])
     message = f"the compiler {stretch.ending.description} on reading or printing it"
     return InvalidIR(Diagnostic("error", message))
-
-
-def _take_dump(folder: Path, number: int, failure: Failure | None) -> str | None:
-    """The dump before a marker, or that of the pass that failed. A dying program leaves none."""
-    pattern = f"*_{failure.pass_name}.mlir" if failure else f"{number}_{MARKER.name}.mlir"
-    dumps = [] if failure and failure.kind.ends_process else list(folder.rglob(pattern))
-    if not dumps:
-        if failure:
-            return None
-        raise SetupError(f"the compiler left no dump in {folder}", "Check that its disk has room.")
-    dump = min(dumps, key=lambda file: len(file.parts))
-    text = _tidy(dump.read_bytes().partition(b"\n")[2], Form.SNAPSHOT)
-    dump.unlink()
-    return text
-
-
-def _tidy(printed: bytes, form: Form) -> str:
-    """As the bindings would print it: they keep no reproducer, and end with one newline."""
-    code, separator, metadata = printed.decode(errors="replace").partition(METADATA)
-    if form is Form.SNAPSHOT or not separator:
-        return code.rstrip("\n") + "\n"
-    return without_empty_metadata(code + separator + _REPRODUCER.sub("", metadata).rstrip() + "\n")

@@ -66,20 +66,22 @@ class _Vetting:
     def vet(self, source: Source, run: Run, toolchain: Toolchain) -> None:
         manifest, given = run.manifest, self.given
         assert manifest.plan
-        if NO_WEIGHTS in manifest.notes:
-            raise without_weights(manifest.source)
-        earlier = source.run.path if isinstance(source, EarlierRun) else None
-        stored = Reference.stored_in(earlier) if earlier and given is None else None
-        if not any(dialect_of(origin.op) == "torch" for origin in run.origins):
+        ops = {origin.op for origin in run.origins}
+        dialects = set(map(dialect_of, ops)) - {"builtin", "func"}
+        if dialects - {"torch"} or "func.return" not in ops or not run.source_file.exists():
             raise InputError(
-                f"there is no reference for {manifest.source}: it is not in the torch dialect",
+                f"there is no reference for {manifest.source}: it is no torch-dialect function",
                 "Check the PyTorch model that it came from.",
             )
+        if NO_WEIGHTS in manifest.notes:
+            raise without_weights(manifest.source)
         if _RUNNABLE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
             stop = manifest.plan.stage_names[-1]
             message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
             raise InputError(message, f"Give --to {_RUNNABLE}.")
 
+        earlier = source.run.path if isinstance(source, EarlierRun) else None
+        stored = Reference.stored_in(earlier) if earlier and given is None else None
         program = load_program(run, toolchain, weights=not (stored or source.is_model))
         if stored:
             reference = stored

@@ -6,6 +6,7 @@ from typing import Any
 from mlirinspect.blocker import Blocker, Check, Comparison, Mismatch
 from mlirinspect.failure import Failure
 from mlirinspect.run import Run, Step
+from mlirinspect.sources.base import NO_WEIGHTS
 
 Json = dict[str, Any]
 
@@ -19,6 +20,7 @@ def run_json(run: Run) -> Json:
         "pipeline": run.manifest.pipeline.name,
         "versions": run.manifest.versions,
         "notes": run.manifest.notes,
+        "weights": NO_WEIGHTS not in run.manifest.notes,
         "steps": [step_json(step) for step in run.steps],
         "failure": failure_json(run.failure) if run.failure else None,
         "blockers": [blocker_json(run, blocker) for blocker in run.blockers],

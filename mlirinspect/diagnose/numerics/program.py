@@ -8,6 +8,7 @@ import numpy as np
 
 from mlirinspect.diagnose.numerics import tosa
 from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
+from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import Array, dtype_of
 from mlirinspect.ir.edits import cut
@@ -27,8 +28,10 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.graph = Graph(module)
-        functions = self.graph.functions
-        self.function = next(op for op in functions if not roles.attribute(op, "sym_visibility"))
+        public = [op for op in self.graph.functions if not roles.attribute(op, "sym_visibility")]
+        if not public:
+            raise InputError("the IR has no public function to run")
+        self.function = public[0]
         self.arguments = _without_none(arguments(self.function))
         self.results = _without_none(returned(self.function))
         self.body = list(self.function.children)[:-1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlirinspect.blocker import WORST_ERROR, ErrorPoint
+from mlirinspect.blocker import ErrorPoint
 from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, Values
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
@@ -64,9 +64,10 @@ class Trace:
             own = max(own, Tolerance.to_scale(expected).error(expected, actual))
         self.own_errors[op] = own
         self.errors[op] = self.program.error(products, self.right, self.values)
-        if own == WORST_ERROR:
-            # Compiled code trusts its arguments' shapes, and nothing is learnt from NaNs.
-            self.values |= {value.id: local[value.id] for value in products}
+        for value in products:
+            # Compiled code trusts the shapes of its arguments.
+            if np.shape(self.values[value.id]) != np.shape(self.right[value.id]):
+                self.values[value.id] = self.right[value.id]
 
     def _in_pytorch(self, op: Op) -> Values:
         graph = self.program.graph

@@ -1,0 +1,86 @@
+"""Real models match PyTorch, and pinning a wrong op costs few runs of the model.
+
+python benchmarks/check.py [pinning] [models]
+"""
+
+import math
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from measure import Targets
+from torch import nn
+
+import mlirinspect
+
+DEPTHS = (4, 16, 64)
+MODELS = [
+    ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "tosa"}),
+    ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "linalg"}),
+    ("hf:microsoft/resnet-50", {"pipeline": "tosa"}),
+    ("hf:microsoft/resnet-50", {"pipeline": "linalg"}),
+]
+
+
+def wrong_alone(hidden):
+    return hidden + (hidden.sigmoid() * 0 + 200).to(torch.uint8) / 255
+
+
+def wrong_together(hidden):
+    return hidden + torch.full(hidden.shape, -7) // 2
+
+
+class Planted(nn.Module):
+    def __init__(self, depth, plant):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(depth))
+        self.plant = plant
+
+    def forward(self, hidden):
+        for index, layer in enumerate(self.layers):
+            hidden = hidden + torch.sigmoid(layer(hidden)) / len(self.layers)
+            if index == len(self.layers) * 2 // 3:
+                hidden = self.plant(hidden)
+        return hidden
+
+
+def pinning(targets, scratch):
+    """A wrong op shows in the trace; ops that are wrong only together take the bisection."""
+    plants = [(wrong_alone, "linalg", "alone"), (wrong_together, "tosa", "together")]
+    for plant, pipeline, how in plants:
+        costs = []
+        for depth in DEPTHS:
+            torch.manual_seed(0)
+            model, output = Planted(depth, plant), scratch / f"{how}{depth}"
+            run = mlirinspect.check(model, torch.randn(2, 8), pipeline=pipeline, output=output)
+            assert [each.mismatch.how for each in run.blockers] == [how]
+            ops, check = len(run.check.errors), run.check
+            print(f"{how}, {ops} ops: {check.model_runs} runs in {check.experiments} experiments")
+            costs.append((ops, check.model_runs))
+        (few, least), (many, most) = costs[0], costs[-1]
+        allowed = round(math.log(many) / math.log(few), 2)
+        targets.at_most(f"{how}: {many} ops against {few}", most, least, allowed, unit="runs")
+
+
+def models(targets, scratch):
+    for source, options in MODELS:
+        start = time.perf_counter()
+        run = mlirinspect.check(source, output=scratch / "model", force=True, **options)
+        seconds = time.perf_counter() - start
+        worst = max(each.max_abs_error for each in run.check.outputs)
+        print(f"{source} through {options['pipeline']}: off by {worst:.2g}, in {seconds:.0f} s")
+        assert not run.failure, run.failure
+    run = mlirinspect.lower("hf:distilbert/distilgpt2", to="asm", output=scratch / "asm")
+    assert not run.failure, run.failure
+    print("distilgpt2:", ", ".join(f"{s.stage} {s.seconds:.1f} s" for s in run.steps[-3:]))
+
+
+if __name__ == "__main__":
+    targets = Targets()
+    for part in (pinning, models):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as folder:
+                part(targets, Path(folder))
+    targets.exit()

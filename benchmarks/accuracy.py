@@ -27,6 +27,8 @@ from mlirinspect.toolchain import Bindings
 
 PIPELINES = ("tosa", "linalg")
 TARGET = 0.98
+MODEL_LINES = Path(__file__).with_name("buried_ops.py").read_text().splitlines()
+SUBJECT_LINE = next(n for n, line in enumerate(MODEL_LINES, 1) if "return self.call(" in line)
 LIMITS = Limits(seconds=5)
 
 
@@ -87,11 +89,17 @@ def verdict_on(case, run, seconds):
 
 
 def is_subject(origin):
-    return origin.module == "subject" and origin.op != "func.return"
+    return origin.line == SUBJECT_LINE and not origin.op.startswith("func.")
 
 
 def is_work(op):
     return not (roles.is_glue(op) or op.startswith(("func.", "builtin.")) or op.endswith("yield"))
+
+
+def print_if_missed(verdict):
+    if not (verdict.pinned and verdict.confirmed) or verdict.blames_innocents:
+        print(f"miss: {verdict}", flush=True)
+    return verdict
 
 
 def summarise(verdicts):
@@ -111,11 +119,6 @@ def summarise(verdicts):
         values = sorted(v for each in verdicts if (v := getattr(each, name)) is not None)
         median, high = statistics.median(values), values[len(values) * 95 // 100]
         print(f"{name}: median {median:.3g}, 95th percentile {high:.3g}, most {values[-1]:.3g}")
-    for each in verdicts:
-        if not (each.pinned and each.confirmed) or each.blames_innocents:
-            print(
-                f"miss: {each.case}: pinned={each.pinned} confirmed={each.confirmed} {each.blamed}"
-            )
     sizes = [each.repro_ops for each in verdicts if each.repro_ops is not None]
     return both >= TARGET and statistics.median(sizes) <= 1
 
@@ -137,7 +140,7 @@ def main():
             files = sorted(folder.glob("*.mlirbc"))
         tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
         with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-            verdicts = list(filter(None, pool.map(judge, tasks)))
+            verdicts = [print_if_missed(each) for each in pool.map(judge, tasks) if each]
     print(f"{len(files)} ops import; of their {len(tasks)} lowerings, {len(verdicts)} fail")
     sys.exit(0 if summarise(verdicts) else 1)
 

@@ -1,6 +1,6 @@
 """Makes the cases of the accuracy benchmark: each op of PyTorch's `op_db` among innocent ones.
 
-The op under test is alone in the submodule `subject`, so the culprit of any failure is known.
+The op under test has one line of Python to itself, so the culprit of any failure is known.
 """
 
 import contextlib

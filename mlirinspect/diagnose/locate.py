@@ -64,7 +64,7 @@ class Locator:
         ]
 
     def _locate(self, graph: Graph, failure: Failure) -> list[Located]:
-        sites = self._distinct(graph, [(op,) for op in graph.work])
+        sites = self._distinct(graph, [(op,) for op in graph.in_order(graph.work + graph.literals)])
         failures = self._lab.map(lambda site: self._lab.failure(site.module, self._passes), sites)
         failing = {site: each for site, each in zip(sites, failures, strict=True) if each}
         suspects = _innermost([site for site in failing if alike(failing[site], failure)])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Module, Op, Value
+from mlirinspect.ir.tensors import is_tensor
 
 # Imported where it is used: it takes a quarter of a second, which a run that lowers need not pay.
 if TYPE_CHECKING:
@@ -65,6 +66,12 @@ class Graph:
             for op in self.ops.values()
             if not roles.is_glue(op.name) and op not in terminators and self.function_of(op)
         ]
+
+    @cached_property
+    def literals(self) -> list[Op]:
+        """The tensor constants of functions. A fold can turn an op into one that does not lower."""
+        constants = (op for op in self.in_order(self._constants) if self.function_of(op))
+        return [op for op in constants if any(is_tensor(value.type) for value in op.results)]
 
     def inputs(self, op: Op) -> list[Value]:
         """Its operands, and what its regions take from around it."""

@@ -57,10 +57,10 @@ def measure(run, page, scratch, targets):
     size = run.report.stat().st_size
     targets.at_most("  size, against its snapshots", size / 1e6, ir_size / 1e6, 0.33, "MB")
     views = {
-        "first screen": ("", "h1", 1),
-        "largest step": (f"#ir?step={largest.index}&mode=ir", "#code .row", 1.5),
-        "its diff": (f"#ir?step={largest.index}&mode=split", "#code .row", 2),
-        "lineage": ("#lineage", ".stage-pane:last-child .row", 2),
+        "first screen": ("", "h1", 0.4),
+        "largest step": (f"#ir?step={largest.index}&mode=ir", "#code .row", 0.6),
+        "its diff": (f"#ir?step={largest.index}&mode=split", "#code .row", 0.6),
+        "lineage": ("#lineage", ".stage-pane:last-child .row", 0.6),
     }
     for name, (place, selector, ratio) in views.items():
         url = run.report.resolve().as_uri() + place

@@ -1,18 +1,23 @@
 """Packs what the IR view and the lineage view show: the steps, and the diffs between them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
 from mlirinspect.compare import Diff, History, summarise
-from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.listing import Listing, Origins
 from mlirinspect.report.blobs import Blobs
 from mlirinspect.report.entries import Base, Entry, entry_of, notes_of
 from mlirinspect.report.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.wording import counted
 from mlirinspect.run import Run, Step
+
+_MOST_CHARACTERS = 256 << 20
+"""Of distinct IR. Past it, a page takes minutes to write and is too large to pass around."""
+_ALWAYS_KEPT = 2
+"""Steps at the end: the one that failed, and what went into it."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class _Packer:
             pack_provenance(self._blobs, run.provenance, source=source) if run.origins else None
         )
         self._last: Step | None = None
+        self._characters = 0
         self._entries: list[Entry] = []
         self._gists: dict[int, str] = {}
         self._snapshots: dict[str, Json] = {}
@@ -52,26 +58,41 @@ class _Packer:
     def catch_up(self, run: Run) -> None:
         self._history.catch_up(run)
         for step in run.steps[len(self._entries) :]:
-            if self._last and self._last.stage != step.stage:
-                self._end_stage(self._last)
-            self._add(step)
-            self._last = step
+            if self._characters > _MOST_CHARACTERS:
+                return
+            self._add(step, self._history.origins)
 
     def finish(self) -> PackedSteps:
+        rest = self._history.run.steps[len(self._entries) :]
+        for step in rest[:-_ALWAYS_KEPT]:
+            self._leave_out(step)
+        for step in rest[-_ALWAYS_KEPT:]:
+            # Recovering dropped origins would read all the steps between.
+            self._add(step, lambda step: self._history.listing(step).origins)
         if self._last:
             self._end_stage(self._last)
         return PackedSteps(self._entries, self._gists, self._provenance, self._blobs.finish())
 
-    def _add(self, step: Step) -> None:
-        listing, origins = self._history.listing(step), self._history.origins(step)
+    def _leave_out(self, step: Step) -> None:
+        text = "// The run is too large for one page, so this step is left out.\n"
+        text += f"// `mlirinspect show RUN {step.index}` prints it."
+        snapshot = pack_snapshot(self._blobs, Listing(text))
+        self._entries.append(entry_of(step, snapshot, self._censor))
+        self._last = None
+
+    def _add(self, step: Step, origins_of: Callable[[Step], list[Origins]]) -> None:
+        previous, self._last = self._last, step
+        if previous and previous.stage != step.stage:
+            self._end_stage(previous)
+        listing, origins = self._history.listing(step), origins_of(step)
         if step.snapshot not in self._snapshots:
+            self._characters += sum(map(len, listing.lines))
             self._snapshots[step.snapshot] = pack_snapshot(self._blobs, listing, origins)
         entry = entry_of(step, self._snapshots[step.snapshot], self._censor)
         entry.notes = notes_of(step, listing, origins, self._censor)
         entry.remarks = _remarks(step)
         self._entries.append(entry)
 
-        previous = self._last
         if previous and step.changed:
             entry.growth = step.ops - previous.ops
             diff = self._history.diff(previous, step)

@@ -10,7 +10,7 @@ import mlirinspect
 from mlirinspect.api.checking import check
 from mlirinspect.report import write_comparison, write_report
 from mlirinspect.run import Run
-from tests.report.browsing import settle
+from tests.report.browsing import go, settle
 from tests.support import CASES
 
 
@@ -147,3 +147,13 @@ def test_a_dump_log_has_steps_but_no_times_and_no_plan(visit, tmp_path):
     expect(page.locator(".passes thead")).not_to_contain_text("Time")
     page.locator(".passes").get_by_role("link", name="cse").click()
     expect(page.locator(".cell.removed")).to_contain_text("arith.constant 1")
+
+
+def test_a_run_too_large_for_a_page_keeps_its_first_and_last_steps(
+    visit, failed_run, copy_of, monkeypatch
+):
+    monkeypatch.setattr("mlirinspect.report.step_index._MOST_CHARACTERS", 1)
+    page = visit(write_report(copy_of(failed_run)), "#ir")
+    expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.slice.Tensor")
+    expect(go(page, "#ir?step=0").locator("#code")).to_contain_text("torch.aten.roll")
+    expect(go(page, "#ir?step=3").locator("#code")).to_contain_text("`mlirinspect show RUN 3`")

@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 import mlirinspect
 from mlirinspect.failure import Kind
 from tests.importing import capture_with
+from tests.support import cli
 
 MODEL = """\
 import torch
@@ -151,7 +152,10 @@ def test_onnx_reaches_llvm_with_node_names_as_origins(apart, imported):
 
 
 def test_an_onnx_blocker_is_pinned_to_its_node():
-    blocker = mlirinspect.pin(save_onnx("Asin"), to="tosa").blockers[0]
+    done = cli("lower", save_onnx("Asin"), "--to", "tosa", "-o", "run")
+    assert done.returncode == 1
+    assert "models/net.onnx:2" in done.stdout and "y = Asin(h)" in done.stdout
+    blocker = mlirinspect.Run("run").blockers[0]
     assert (blocker.origins[0].module, blocker.confirmed) == ("Asin_1", True)
 
 

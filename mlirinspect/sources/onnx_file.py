@@ -47,8 +47,14 @@ class OnnxFile(Source):
             failure = Failure(Kind.IMPORT, f"{type(error).__name__}: {first_line}", detail=rest)
             return Imported(versions=versions, failure=failure)
         imported = store_if_valid(module, bytecode)
+        numbers = {name: number for number, name in enumerate(lines, 1)}
         origins = tuple(
-            replace(origin, file=self.description, source=lines[origin.module])
+            replace(
+                origin,
+                file=self.description,
+                line=numbers[origin.module],
+                source=lines[origin.module],
+            )
             if origin.module in lines
             else origin
             for origin in imported.provenance.origins

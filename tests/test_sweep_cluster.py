@@ -10,7 +10,7 @@ from pathlib import Path
 import distributed
 import pytest
 
-from mlirinspect import Run
+from mlirinspect import InputError, Run
 from mlirinspect.sweeps import sweep
 from mlirinspect.sweeps.inputs import source_files
 from mlirinspect.sweeps.models import Model
@@ -74,6 +74,11 @@ def test_a_sweep_survives_the_death_of_a_worker(cluster):
     run = Run(done.path / done.results[0].folder)
     assert run.report.exists()
     assert "slice.Tensor" in (run.path / run.blockers[0].repro).read_text()
+
+
+def test_a_malformed_address_is_refused():
+    with pytest.raises(InputError, match="tcp://HOST:PORT"):
+        sweep(fine("a.mlir"), scheduler="127.0.0.1:port")
 
 
 def test_any_executor_will_do():

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import logging
 import time
 from collections.abc import Iterator
 
@@ -25,12 +26,15 @@ def dask_pool(address: str, jobs: int | None, progress: Progress) -> Iterator[Po
     import dask.config
     import distributed
 
-    with dask.config.set(_SETTINGS):
+    try:
+        # A client that meets a malformed address takes a minute to give up.
+        distributed.comm.get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        hint = "Write it as tcp://HOST:PORT."
+        raise InputError(f"'{address}' is not the address of a scheduler", hint) from None
+    with dask.config.set(_SETTINGS), _without_tracebacks():
         try:
             client = distributed.Client(address, set_as_default=False)
-        except (ValueError, TypeError) as error:
-            hint = "Write it as tcp://HOST:PORT."
-            raise InputError(f"'{address}' is no scheduler's address: {error}", hint) from None
         except OSError:
             hint = "Check the address, and that `dask scheduler` runs there."
             raise SetupError(f"cannot reach a Dask scheduler at {address}", hint) from None
@@ -48,6 +52,17 @@ def dask_pool(address: str, jobs: int | None, progress: Progress) -> Iterator[Po
 
         with client:
             yield remote_pool(client.get_executor(pure=False), capacity, lower_model)
+
+
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """The client logs several when it loses its scheduler, which we report in a line."""
+    logger = logging.getLogger("distributed.client")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def lost_workers() -> SetupError:

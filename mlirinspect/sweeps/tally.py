@@ -41,7 +41,7 @@ class Tally:
         }
         self.done = sum(each in finished for each in self.results)
         self.todo = deque(left for job in jobs if (left := self._left_of(job)).pending)
-        self._published_at = 0.0
+        self._index_due = 0.0
 
     def carry_out(
         self, pool: Pool, progress: Progress, on_result: Callable[[Result], None]
@@ -73,14 +73,15 @@ class Tally:
             raise
 
     def publish(self) -> Sweep:
-        results = tuple(self.results.values())
+        began, results = time.monotonic(), tuple(self.results.values())
         created = datetime.now(UTC).isoformat(timespec="seconds")
         earlier = self._baseline
         against = f"{earlier.name} of {earlier.record.created}" if earlier else None
         changes = compare(earlier.results, results) if earlier else ()
         record = Record(FORMAT, VERSION, self._name, created, results, against, changes)
         sweep = self._folder.publish(record)
-        self._published_at = time.monotonic()
+        # The index of thousands of runs takes seconds, in which no job is handed out.
+        self._index_due = began + max(_SECONDS_BETWEEN_INDEXES, 20 * (time.monotonic() - began))
         return sweep
 
     def _left_of(self, job: Job) -> Job:
@@ -119,6 +120,6 @@ class Tally:
         shutil.rmtree(runs, ignore_errors=True)
         self.results.update({each.fingerprint: each for each in stored})
         self.done += len(stored)
-        if time.monotonic() > self._published_at + _SECONDS_BETWEEN_INDEXES:
+        if time.monotonic() > self._index_due:
             self.publish()
         return stored

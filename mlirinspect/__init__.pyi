@@ -19,3 +19,5 @@ from .origin import Origin as Origin
 from .progress import Progress as Progress
 from .run import Run as Run
 from .run import Step as Step
+from .sweeps import Sweep as Sweep
+from .sweeps import sweep as sweep

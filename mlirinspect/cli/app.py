@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.metadata
-import importlib.util
 import os
 import signal
 import sys
@@ -11,6 +10,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from mlirinspect.cli.bisect import bisect
+from mlirinspect.cli.check import check
+from mlirinspect.cli.diff import diff
+from mlirinspect.cli.doctor import doctor
+from mlirinspect.cli.lower import lower
+from mlirinspect.cli.pin import pin
+from mlirinspect.cli.reduce import reduce
+from mlirinspect.cli.replay import replay
+from mlirinspect.cli.report import report
+from mlirinspect.cli.show import show
+from mlirinspect.cli.sweep import sweep
 from mlirinspect.cli.terminal import print_error
 from mlirinspect.errors import MlirInspectError
 
@@ -22,10 +32,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = "lower pin bisect reduce replay check show diff report sweep doctor"
-for name in _COMMANDS.split():
-    if importlib.util.find_spec(f"mlirinspect.cli.{name}"):
-        app.command()(getattr(importlib.import_module(f"mlirinspect.cli.{name}"), name))
+for command in (lower, pin, bisect, reduce, replay, check, show, diff, report, sweep, doctor):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -45,7 +45,8 @@ def status_line(run: Run) -> Text:
         return text(("failed: ", "bold red"), f"{run.name} stops{where} ({run.failure.kind})")
     stage = run.steps[-1].stage if run.steps else ""
     steps = counted(len(run.steps), "step")
-    return text(("lowered: ", "bold green"), f"{run.name} reaches {stage} in {steps}")
+    what = f"has {steps} and no failure" if stage == "log" else f"reaches {stage} in {steps}"
+    return text(("lowered: ", "bold green"), f"{run.name} {what}")
 
 
 def failure_lines(failure: Failure) -> Iterator[Text]:

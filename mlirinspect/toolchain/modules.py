@@ -1,6 +1,7 @@
 """Work on live MLIR modules that runs no pass: walking, labelling, printing and saving."""
 
 import math
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -88,13 +89,26 @@ def print_module(module: ir.Module, form: Form, *, valid: bool = True) -> str:
     """Broken IR comes out in generic syntax, since custom printers trust their input."""
     if form is Form.GENERIC:
         _drop_large_resources(module)
-    text = module.operation.get_asm(
-        binary=True,
-        enable_debug_info=form is not Form.PLAIN,
-        assume_verified=valid,
-        **_PRINTING[form],
-    )
+    flags: dict[str, int] = {"enable_debug_info": form is not Form.PLAIN, "assume_verified": valid}
+    flags |= {"binary": True, **_PRINTING[form]}
+    if _has_memory_files():
+        # Given a path, MLIR prints twice as fast as when it hands each word to Python.
+        with os.fdopen(os.memfd_create("ir"), "rb") as file:
+            module.operation.print(file=f"/proc/self/fd/{file.fileno()}", **flags)
+            text = file.read()
+    else:
+        text = module.operation.get_asm(**flags)
     return without_empty_metadata(text.decode(errors="replace"))
+
+
+@cache
+def _has_memory_files() -> bool:
+    """And of any size: MLIR aborts if a write fails."""
+    if not (hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir()):
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_FSIZE)[0] == resource.RLIM_INFINITY
 
 
 def _drop_large_resources(module: ir.Module) -> None:

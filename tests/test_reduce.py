@@ -273,3 +273,8 @@ def test_an_op_planted_in_a_random_graph_is_what_remains(toolchain, mlp_run, tex
 def test_the_search_finds_exactly_the_items_that_are_needed(problem):
     count, needed = problem
     assert needed_subset(range(count), needed.issubset) == sorted(needed)
+
+
+def test_a_variant_is_not_credited_with_what_inferring_its_types_did():
+    run = mlirinspect.lower(CASES / "tosa_roll.mlir", to="tosa")
+    assert run.blockers[0].explanation == ("fails with a result of [3,?]; lowers with [3,2]",)

@@ -43,7 +43,7 @@ class _Change:
 def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]:
     """The valid variants that get through `passes`, and those that fail as the case does."""
     graph = case.graph
-    if len(graph.functions) != 1 or not 0 < len(graph.work) <= _MOST_OPS:
+    if len(graph.functions) != 1 or case.culprit not in graph.work[:_MOST_OPS]:
         return ()
     changes = [
         *_element_types(graph),
@@ -53,7 +53,11 @@ def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]
         *_constants(graph, case.culprit),
     ]
     variants = []
-    retyped = Inference(lab).retyped([change.module for change in changes])
+    control, *retyped = Inference(lab).retyped([case.module, *(each.module for each in changes)])
+    if control and lab.lowers(control, passes):
+        # Inferring the result types is enough, so every variant would lower for that reason.
+        before, after = (_result_sizes(each, case.culprit) for each in (case.module, control))
+        return (Variant("sizes", f"a result of {before}", after, True),) if before != after else ()
     for change, module in zip(changes, retyped, strict=True):
         outcome = module and lab.run(module, passes)
         if outcome and (not outcome.failure or alike(outcome.failure, case.failure)):
@@ -61,6 +65,11 @@ def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]
                 Variant(change.aspect, change.before, change.after, not outcome.failure)
             )
     return tuple(variants)
+
+
+def _result_sizes(module: Module, culprit: Op) -> str:
+    results = (tensor_type(value.type) for value in Graph(module).ops[culprit.id].results)
+    return ", ".join(tensor.sizes for tensor in results if tensor)
 
 
 def _inputs(graph: Graph) -> list[TensorType]:

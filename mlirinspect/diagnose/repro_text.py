@@ -88,6 +88,8 @@ def issue_text(
     ]
     for name, text in files.items():
         parts += [f"`{name}`:", _fenced("python" if name.endswith(".py") else "mlir", text)]
+    if blocker.debug_commands:
+        parts += ["In a debugger:", _fenced("sh", "\n".join(blocker.debug_commands.values()))]
     facts = [f"It {sentence}." for sentence in blocker.explanation]
     facts += [
         f"The {name} pipeline {'lowers it' if lowers else 'fails too'}."

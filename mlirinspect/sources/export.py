@@ -15,6 +15,7 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from mlirinspect.sources.model import Model
 
 _TORCH = torch.__path__[0]
+_INSERTED = "_empty_nn_module_stack_from_metadata_hook"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
@@ -32,6 +33,13 @@ def export(model: Model) -> Any:
                     strict=False,
                 )
         return program.run_decompositions(get_decomposition_table())
+
+
+def located_node(node: Any) -> Any:
+    """The node itself or, if torch inserted it, as it does `sym_size`, its first user."""
+    while module_path_of(node) == _INSERTED and node.users:
+        node = min(node.users)
+    return node
 
 
 def frames_of(node: Any) -> list[tuple[str, int]]:

@@ -14,7 +14,7 @@ from mlirinspect.failure import Failure, Kind
 from mlirinspect.origin import with_public_paths
 from mlirinspect.progress import Progress
 from mlirinspect.sources.base import Imported
-from mlirinspect.sources.export import export, frames_of, module_path_of, quietly
+from mlirinspect.sources.export import export, frames_of, located_node, module_path_of, quietly
 from mlirinspect.sources.model import Model
 from mlirinspect.sources.provenance import Texts, users_first
 from mlirinspect.sources.verified import new_context, store_if_valid
@@ -63,6 +63,7 @@ class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]
     latest_frames: Sequence[tuple[str, int]] = ()
 
     def get_node_location(self, node: Any) -> ir.Location | None:
+        node = located_node(node)
         frames = users_first(frames_of(node))
         if not frames:
             return None

@@ -1,0 +1,45 @@
+"""Runs that released versions stored. They must always open whole, so never regenerate one."""
+
+import json
+import shutil
+
+import pytest
+
+import mlirinspect
+from mlirinspect.run import format
+from tests.support import ROOT, cli
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+@pytest.fixture
+def run():
+    return mlirinspect.Run(shutil.copytree(FIXTURES / "run-format-1", "run"))
+
+
+def test_the_current_format_has_a_fixture():
+    assert (FIXTURES / f"run-format-{format.VERSION}").is_dir()
+
+
+def test_format_1_opens_whole(run):
+    assert (run.status, run.failure.kind, len(run.steps)) == ("failed", "legalize", 10)
+    assert "torch.aten.roll" in run.steps[0].ir
+    assert all(step.ir for step in run.steps)
+    assert run.steps[-1].diagnostics[0].message == run.failure.message
+    shift, negation = run.blockers
+    assert (shift.count, shift.origins[0].module) == (2, "shift")
+    assert negation.origins[0].source == "backwards = -positions"
+    assert negation.explanation == ("fails with si64; lowers with si32 and f32",)
+    assert [file.role for file in negation.files] == ["repro", "torch", "python", "lit", "issue"]
+    assert all(run.read(file.path) for file in negation.files)
+
+
+def test_format_1_can_be_viewed(run):
+    assert json.loads(cli("show", run.path, "--json").stdout)["blockers"][1]["op"] == "tosa.negate"
+    assert "aten.roll" in cli("diff", run.path, "torch-decompose-complex-ops", "--stat").stdout
+    assert mlirinspect.trace(run, "shift").origins
+    assert "backwards" in mlirinspect.write_report(run).read_text()
+
+
+def test_format_1_can_be_lowered_again(run):
+    assert mlirinspect.lower(run, pipeline="linalg", to="linalg").status == "lowered"

@@ -13,9 +13,11 @@ FIRST_ORIGINS = {
     "mlp.py": [],
     "view_inferred.mlir": [],
     "scalar_to_tensor.mlir": [],
-    "index_dynamic.mlir": ["torch.aten.index.Tensor"],
+    # It decomposes into three kinds of op that TOSA lacks.
+    "index_dynamic.mlir": ["torch.aten.index.Tensor"] * 3,
     "slice_negative.mlir": ["torch.aten.slice.Tensor"],
     "int8_matmul.mlir": ["torch.aten.mm"],
+    "pixels.py": ["torch.aten.div.Scalar"],
     "two_blockers.py": ["torch.aten.roll", "torch.aten.neg"],
 }
 
@@ -23,7 +25,7 @@ FIRST_ORIGINS = {
 @pytest.mark.parametrize("name", FIRST_ORIGINS)
 def test_example(name):
     shutil.copytree(EXAMPLES, "examples")
-    command = re.search(r"mlirinspect (lower .*)", (EXAMPLES / name).read_text())[1]
+    command = re.search(r"mlirinspect ((?:lower|check) .*)", (EXAMPLES / name).read_text())[1]
     done = cli(*shlex.split(command), "--json")
     result = json.loads(done.stdout)
     assert [each["origins"][0]["op"] for each in result["blockers"]] == FIRST_ORIGINS[name]

@@ -130,11 +130,13 @@ class _Diagnosis:
 
     def _try_elsewhere(self, work: _Work) -> None:
         source = self._pinning.source
-        if work.source_case and source:
+        origins = [origin.id for origin in work.blocker.origins[:1]]
+        if work.source_case:
+            origins += [each for op in work.source_case.graph.work for each in op.origins]
+        if source and (ops := ops_of(source, origins)):
             # With the real producers of its scalars, which another pipeline may well lower.
-            origins = [each for op in work.source_case.graph.work for each in op.origins]
-            module = cut(source, ops_of(source, origins))
-            verdicts = other_pipelines(module, work.blocker.failure.stage, self._run, self._lab)
+            stage = work.blocker.failure.stage
+            verdicts = other_pipelines(cut(source, ops), stage, self._run, self._lab)
             work.blocker = replace(work.blocker, other_pipelines=verdicts)
 
     def _explain(self, work: _Work) -> None:

@@ -30,8 +30,12 @@ class RunWriter:
         self._replaces: Path | None = None
         self._existed = False
         self.path = self._claim(output, force)
-        (self.path / format.SNAPSHOTS).mkdir()
-        self.update()
+        try:
+            (self.path / format.SNAPSHOTS).mkdir()
+            self.update()
+        except BaseException:
+            self.discard()
+            raise
 
     @property
     def source_file(self) -> Path:

@@ -1,6 +1,7 @@
 """What the benchmarks share. Each target is a ratio between two things measured in one run."""
 
 import contextlib
+import itertools
 import subprocess
 import sys
 import time
@@ -24,10 +25,12 @@ def cost_of(*command) -> Cost:
     process = psutil.Popen(
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    while process.poll() is None:
+    for sample in itertools.takewhile(lambda _: process.poll() is None, itertools.count()):
         with contextlib.suppress(psutil.Error):
-            family = (process, *process.children(recursive=True))
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            # Listing children scans all of /proc, which would take a core from the command.
+            if sample % 10 == 0:
+                family = (process, *process.children(recursive=True))
+            peak = max(peak, sum(each.memory_info().rss for each in family if each.is_running()))
         time.sleep(0.05)
     return Cost(time.perf_counter() - start, peak, process.returncode)
 

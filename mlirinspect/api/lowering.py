@@ -119,6 +119,7 @@ def make_run(
         _record_broken_import(writer, imported)
     else:
         before_capture(writer.path)
+        source.release()
         try:
             failure = capture(writer, start, plan.passes, toolchain, limits, progress)
         except InvalidIR as invalid:

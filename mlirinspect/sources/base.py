@@ -52,3 +52,6 @@ class Source(ABC):
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
         """Store the source as bytecode, with each op labelled as an origin."""
+
+    def release(self) -> None:  # noqa: B027
+        """Let go of what `load` kept in memory, before the compiler needs the room."""

@@ -54,6 +54,9 @@ def import_program(program: Any, bytecode: Path) -> Imported:
             importer.import_frozen_program(program)
     except Exception as error:
         return Imported(failure=_python_failure(error, locations.latest_frames))
+    # The importer put the weights into the nodes, which one of torch's globals keeps alive.
+    for node in program.graph.nodes:
+        node.args, node.kwargs = (), {}
     return store_if_valid(importer.module, bytecode)
 
 

@@ -50,12 +50,25 @@ class ModelSource(Source):
             progress.status(f"loading {self.description}")
             from mlirinspect.sources.importer import import_model
 
+            _age_all_objects()
             imported = import_model(self.model, bytecode, progress)
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
         versions: dict[str, str] = {name: _version(name) for name in loaded}
         versions["torch-mlir"] = torch_mlir_version()
         notes = () if self.model.has_weights else (NO_WEIGHTS,)
         return replace(imported, versions=versions, notes=notes)
+
+    def release(self) -> None:
+        """Only a collection frees the weights: the exported graph holds them in cycles."""
+        if vars(self).pop("model", None):
+            gc.collect(1)
+
+
+def _age_all_objects() -> None:
+    """Move what exists, torch above all, to the generation that `release` does not scan."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
 
 
 def _version(package: str) -> str:

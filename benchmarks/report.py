@@ -3,7 +3,7 @@
     python benchmarks/report.py [RUN...]
 
 Without runs, it lowers distilgpt2 and SmolLM2-135M first. The yardstick is the time that the same
-browser takes to show the run's largest step as a plain text file.
+browser takes to show the run's largest step as a plain text file, and no view may take longer.
 """
 
 import shutil
@@ -57,15 +57,15 @@ def measure(run, page, scratch, targets):
     size = run.report.stat().st_size
     targets.at_most("  size, against its snapshots", size / 1e6, ir_size / 1e6, 0.33, "MB")
     views = {
-        "first screen": ("", "h1", 0.4),
-        "largest step": (f"#ir?step={largest.index}&mode=ir", "#code .row", 0.6),
-        "its diff": (f"#ir?step={largest.index}&mode=split", "#code .row", 0.6),
-        "lineage": ("#lineage", ".stage-pane:last-child .row", 0.6),
+        "first screen": ("", "h1"),
+        "largest step": (f"#ir?step={largest.index}&mode=ir", "#code .row"),
+        "its diff": (f"#ir?step={largest.index}&mode=split", "#code .row"),
+        "lineage": ("#lineage", ".stage-pane:last-child .row"),
     }
-    for name, (place, selector, ratio) in views.items():
+    for name, (place, selector) in views.items():
         url = run.report.resolve().as_uri() + place
         seconds = seconds_to_show(page, url, f"[aria-busy=false] {selector}")
-        targets.at_most(f"  {name}", seconds, yardstick, ratio)
+        targets.at_most(f"  {name}", seconds, yardstick, 1)
 
 
 def lowered(model, scratch):

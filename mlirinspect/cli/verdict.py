@@ -51,12 +51,14 @@ def verdict_lines(
 def culprit_lines(blocker: Blocker) -> Iterator[Text]:
     failure = blocker.failure
     verb = _VERBS.get(failure.kind, "fails in")
-    what = f"{verb} {failure.pass_name}" if failure.pass_name else "is what remains"
+    label, what = f"error[{failure.kind}]: ", f"{verb} {failure.pass_name}"
     if failure.kind is Kind.MISMATCH:
         what = "gives wrong values"
     elif failure.stage in ("jit", "execution"):
         what = f"{verb.removesuffix(' in')} as compiled code"
-    yield text((f"error[{failure.kind}]: ", "bold red"), (f"{blocker.op} {what}", "bold"))
+    elif not failure.pass_name:
+        label, what = "reduced: ", "is what your check needs"
+    yield text((label, "bold red"), (f"{blocker.op} {what}", "bold"))
     if blocker.origins:
         yield from origin_lines(blocker.origins[0])
         names = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))

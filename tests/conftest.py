@@ -1,9 +1,13 @@
+import json
+import shutil
+
 import hypothesis
 import pytest
 
 import mlirinspect
 from mlirinspect.toolchain import Bindings
-from tests.support import EXAMPLES
+from tests.support import CASES, EXAMPLES, cli
+from tests.sweep_support import FINE
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -32,3 +36,17 @@ def toolchain():
 def mlp_run(tmp_path_factory):
     """examples/mlp.py, lowered to LLVM. Tests share it, so they must not change it."""
     return mlirinspect.lower(EXAMPLES / "mlp.py", output=tmp_path_factory.mktemp("mlp"))
+
+
+@pytest.fixture(scope="session")
+def nightly(tmp_path_factory):
+    """A sweep of two models with one blocker, one that lowers, and one that is no IR."""
+    folder = tmp_path_factory.mktemp("nightly")
+    for name in ("a.mlir", "b.mlir"):
+        shutil.copy(CASES / "tosa_roll.mlir", folder / name)
+    (folder / "c.mlir").write_text(FINE)
+    (folder / "d.mlir").write_text("func.func @main() { <b>not IR</b> }")
+    done = cli("sweep", *sorted(folder.iterdir()), "--to", "tosa", "-o", folder / "out", "--json")
+    assert done.returncode == 1
+    (folder / "printed.json").write_text(done.stdout, "utf-16")
+    return mlirinspect.Sweep(folder / "out"), json.loads(done.stdout)

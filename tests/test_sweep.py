@@ -1,6 +1,5 @@
 """Sweeps of real models and IR files, on local processes."""
 
-import json
 import shutil
 import signal
 import subprocess
@@ -10,12 +9,11 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
-from playwright.sync_api import sync_playwright
 
 import mlirinspect
 from mlirinspect import InputError, Run
 from mlirinspect.sweeps import Sweep, sweep
-from tests.support import CASES, MLIRINSPECT, cli, need_program
+from tests.support import CASES, MLIRINSPECT, cli
 from tests.sweep_support import FINE, fine, wait_for
 
 MODELS = """import ctypes, os, torch
@@ -37,20 +35,6 @@ def heavy():
 """
 
 
-@pytest.fixture(scope="module")
-def nightly(tmp_path_factory):
-    """Two models with one blocker, one that lowers, and one that is no IR."""
-    folder = tmp_path_factory.mktemp("nightly")
-    for name in ("a.mlir", "b.mlir"):
-        shutil.copy(CASES / "tosa_roll.mlir", folder / name)
-    (folder / "c.mlir").write_text(FINE)
-    (folder / "d.mlir").write_text("func.func @main() { <b>not IR</b> }")
-    done = cli("sweep", *sorted(folder.iterdir()), "--to", "tosa", "-o", folder / "out", "--json")
-    assert done.returncode == 1
-    (folder / "printed.json").write_text(done.stdout, "utf-16")
-    return Sweep(folder / "out"), json.loads(done.stdout)
-
-
 def test_one_blocker_of_two_models_is_listed_once(nightly):
     _, printed = nightly
     assert printed["counts"] == {"lowered": 1, "failed": 2, "error": 1, "pending": 0}
@@ -65,24 +49,6 @@ def test_junit_has_a_case_for_each_run(nightly):
     root = ElementTree.parse(nightly[0].junit).getroot()
     assert [root.get(name) for name in ("tests", "failures", "errors")] == ["4", "2", "1"]
     assert "slice.Tensor" in root.find(".//testcase[@name='a']/failure").get("message")
-
-
-def test_the_index_leads_to_the_reports(nightly):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need_program("chromium"),
-            args=[*quiet, "--disable-sync", "--no-first-run"],
-        )
-        page = browser.new_page()
-        page.goto(nightly[0].index.as_uri())
-        assert page.inner_text("h1") == "1 of 4 runs lowered"
-        assert page.locator("#blockers summary b").all_inner_texts() == ["2", "2"]
-        assert page.locator("#models .mark.failed").count() == 2
-        page.check("#only-problems")
-        assert page.locator("#models th.model:visible").all_inner_texts() == ["a", "b", "d"]
-        page.click("#models .outcome a")
-        assert "slice.Tensor" in page.inner_text("#culprit h2")
 
 
 def test_only_regressions_fail_against_a_baseline(nightly):

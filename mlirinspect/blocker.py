@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from mlirinspect.failure import Failure, Kind
 from mlirinspect.origin import Origin
+from mlirinspect.wording import joined
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class Blocker:
             if variant.lowers:
                 lowering.setdefault(variant.before, []).append(variant.after)
         return tuple(
-            f"fails with {before}; lowers with {_listed(afters)}"
+            f"fails with {before}; lowers with {joined(afters)}"
             for before, afters in lowering.items()
         )
 
@@ -185,7 +186,3 @@ class Findings:
     """What the search left undone, and why. Empty if the list is whole."""
     check: Check | None = None
     """Only if the lowered model was run."""
-
-
-def _listed(words: list[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"

@@ -28,12 +28,17 @@ class SetupError(MlirInspectError):
     """The machine is at fault: a full disk, no network, a missing package or program."""
 
 
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A hint for a misspelt word. It is empty if no known one is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else ""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint for a misspelt word: the nearest known one, or else a short list of them."""
+    """The nearest known word, or else a short list of them."""
     choices = list(dict.fromkeys(known))
-    if nearest := difflib.get_close_matches(word, choices, n=1):
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
+    listed = f"Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
+    return did_you_mean(word, choices) or listed
 
 
 def unknown(what: str, word: str, known: Iterable[str]) -> InputError:

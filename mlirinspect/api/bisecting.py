@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-from mlirinspect.api.lowering import limits_of
 from mlirinspect.api.session import Session, open_session
 from mlirinspect.diagnose import bisect_failure, bisect_steps
 from mlirinspect.diagnose.bisect_failure import Prefix
@@ -13,6 +12,7 @@ from mlirinspect.diagnose.lab import OutOfTime
 from mlirinspect.errors import InputError
 from mlirinspect.options import Options
 from mlirinspect.pipeline import pipeline_text
+from mlirinspect.process import Limits
 from mlirinspect.run import Run, Step
 
 
@@ -55,7 +55,7 @@ def bisect(
         elif pattern:
             found = Bisection(run, bisect_steps.first_matching(run, pattern))
         elif command is not None:
-            limits = limits_of(run.manifest.options)
+            limits = Limits.of(run.manifest.options)
             steps = bisect_steps.first_bad(run, command, limits, session.progress)
             found = Bisection(run, steps[-1] if steps else None, tuple(steps[:-1]))
         else:

@@ -1,7 +1,6 @@
 """The verbs that read stored IR: diffs and lineage. They need neither torch nor a compiler."""
 
 import sys
-from os import PathLike
 from pathlib import Path
 
 from mlirinspect.compare import Diff, Lineage, RunComparison, lineage
@@ -10,13 +9,14 @@ from mlirinspect.compare.runs import same_origins
 from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.mending import Unpacked, mend, read_ir
 from mlirinspect.ir.syntax import syntax_of
+from mlirinspect.options import StrPath
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run, Step
 
-File = str | PathLike[str]
 
-
-def diff(before: Step | File, after: Step | File, *, progress: Progress | None = None) -> Diff:
+def diff(
+    before: Step | StrPath, after: Step | StrPath, *, progress: Progress | None = None
+) -> Diff:
     """Compare two steps, of one run or of two, or IR files (`-` is standard input)."""
     same_source = (
         isinstance(before, Step)
@@ -26,27 +26,23 @@ def diff(before: Step | File, after: Step | File, *, progress: Progress | None =
     return Diff(_listing(before, progress), _listing(after, progress), by_origin=same_source)
 
 
-def compare_runs(before: Run | File, after: Run | File) -> RunComparison:
+def compare_runs(before: StrPath, after: StrPath) -> RunComparison:
     """Align the steps of two runs, and find where they part and which blockers came and went."""
-    return RunComparison(_opened(before), _opened(after))
+    return RunComparison(Run(before), Run(after))
 
 
-def trace(run: Run | File, what: str | int, step: Step | int | str | None = None) -> Lineage:
+def trace(run: StrPath, what: str | int, step: Step | int | str | None = None) -> Lineage:
     """Follow an op, a Python line or a module through a run.
 
     With a step, `what` may also be one of its line numbers or values, to be traced backwards.
     """
-    run = _opened(run)
+    run = Run(run)
     if step is not None:
         step = run.step(step.index if isinstance(step, Step) else step)
     return lineage.trace(run, str(what), step)
 
 
-def _opened(run: Run | File) -> Run:
-    return run if isinstance(run, Run) else Run(run)
-
-
-def read_file(file: File, progress: Progress | None = None) -> str:
+def read_file(file: StrPath, progress: Progress | None = None) -> str:
     """The text of an IR file. `progress` is told of anything that had to be mended."""
     mended = mend(Unpacked(sys.stdin.buffer, "stdin")) if file == "-" else read_ir(Path(file))
     if progress:
@@ -55,7 +51,7 @@ def read_file(file: File, progress: Progress | None = None) -> str:
     return mended.text
 
 
-def _listing(source: Step | File, progress: Progress | None) -> Listing:
+def _listing(source: Step | StrPath, progress: Progress | None) -> Listing:
     if isinstance(source, Step):
         return read_step(source)
     return Listing(read_file(source, progress), syntax_of(str(source)), keep_lines=True)

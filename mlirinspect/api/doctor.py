@@ -1,26 +1,31 @@
 """`doctor`: what is installed, what each toolchain can run, and whether it works."""
 
-import importlib.metadata
-import os
-import platform
 import shutil
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
-from mlirinspect.api.lowering import OPT_VARIABLE
 from mlirinspect.api.planning import make_plan
+from mlirinspect.diagnose.native import DEBUGGERS
 from mlirinspect.errors import InputError, MlirInspectError
 from mlirinspect.failure import headline
 from mlirinspect.options import LoweringOptions, StrPath
 from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, Stage, shipped_pipelines
 from mlirinspect.process import Limits
-from mlirinspect.toolchain import Bindings, InvalidIR, Relay, Toolchain, UnknownPass, find_opt
+from mlirinspect.toolchain import (
+    Bindings,
+    InvalidIR,
+    Relay,
+    Toolchain,
+    UnknownPass,
+    chosen_opt,
+    find_opt,
+)
 from mlirinspect.toolchain.codegen import mlir_passes
 from mlirinspect.toolchain.opt import torch_mlir_folder
+from mlirinspect.versions import own_versions, version_of
 
-_PACKAGES = ("mlirinspect", "torch", "transformers", "onnx", "llvmlite")
-_DEBUGGERS = ("gdb", "lldb")
+_PACKAGES = ("torch", "transformers", "onnx", "llvmlite")
 # By the stage that they are at. A program without torch's passes may still take the second.
 _TINY_SOURCES = {
     SOURCE_STAGE: """
@@ -69,24 +74,13 @@ class Health:
 
 def doctor(*, opt: StrPath | None = None) -> Health:
     """Examine the installed torch-mlir, and the program of `opt` or MLIRINSPECT_OPT."""
-    program = opt or os.environ.get(OPT_VARIABLE)
-    own = find_opt(os.fspath(program)) if program else None
+    program = chosen_opt(opt)
+    own = find_opt(program) if program else None
     toolchains = [_examine("torch-mlir", torch_mlir_folder(), Bindings())]
     if own:
         toolchains.append(_examine(own.name, own.path, Relay(own)))
-    versions = {
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        **{name: _version(name) for name in _PACKAGES},
-    }
-    return Health(versions, tuple(filter(shutil.which, _DEBUGGERS)), tuple(toolchains))
-
-
-def _version(package: str) -> str | None:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+    versions = {**own_versions(), **{name: version_of(name) for name in _PACKAGES}}
+    return Health(versions, tuple(filter(shutil.which, DEBUGGERS)), tuple(toolchains))
 
 
 def _examine(name: str, path: Path | None, toolchain: Toolchain) -> ToolchainHealth:

@@ -2,11 +2,7 @@
 
 import contextlib
 import errno
-import importlib.metadata
-import os
-import platform
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from mlirinspect.api.command import command_for
@@ -15,36 +11,19 @@ from mlirinspect.api.planning import choose_pipeline, lowering_options
 from mlirinspect.api.routing import notes_on, plan_with, route_for
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.options import LoweringOptions, Options
+from mlirinspect.options import Options
 from mlirinspect.pipeline import SOURCE_STAGE
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Manifest, Run, RunWriter, format
+from mlirinspect.run.files import timestamp
 from mlirinspect.sources import History, Imported, IRFile, Source
 from mlirinspect.toolchain import (
-    Bindings,
     InvalidIR,
     PassResult,
-    Relay,
     Toolchain,
-    find_opt,
 )
-
-OPT_VARIABLE = "MLIRINSPECT_OPT"
-
-
-def open_toolchain(source: Source | None, options: Options) -> Toolchain:
-    """A run never says which program to start: runs get passed around."""
-    program = options.get("opt") or os.environ.get(OPT_VARIABLE)
-    if not program:
-        if options.get("then_wheel"):
-            raise InputError("--then-wheel goes only with --opt", "Leave it out.")
-        return Bindings()
-    return Relay(find_opt(os.fspath(program)), then_wheel=options.get("then_wheel", False))
-
-
-def limits_of(options: LoweringOptions) -> Limits:
-    return Limits(options.timeout, options.memory_limit)
+from mlirinspect.versions import own_versions
 
 
 def make_run(
@@ -62,7 +41,7 @@ def make_run(
     """
     progress = options.get("progress", Progress())
     lowering = lowering_options(source, options)
-    limits = limits_of(lowering)
+    limits = Limits.of(lowering)
     pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
     if source.is_model:
         # A misspelt pass should not have to wait for the export.
@@ -76,8 +55,8 @@ def make_run(
         name=source.name,
         source=source.description,
         command=command_for(verb, source, options, toolchain),
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=_versions(toolchain),
+        created=timestamp(),
+        versions=own_versions() | toolchain.versions(),
         pipeline=pipeline,
         options=lowering,
     )
@@ -152,12 +131,3 @@ def _record_broken_import(writer: RunWriter, imported: Imported) -> None:
     if imported.broken_ir:
         result = PassResult(ir=imported.broken_ir, failure=imported.failure)
         Recorder(writer, SOURCE_STAGE).record(None, result)
-
-
-def _versions(toolchain: Toolchain) -> dict[str, str]:
-    return {
-        "mlirinspect": importlib.metadata.version("mlirinspect"),
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        **toolchain.versions(),
-    }

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlirinspect.api.lowering import open_toolchain
 from mlirinspect.blocker import Blocker
 from mlirinspect.diagnose import native
 from mlirinspect.diagnose.case import same
@@ -15,7 +14,7 @@ from mlirinspect.ir.text import embedded_pipeline
 from mlirinspect.options import Options, StrPath, given
 from mlirinspect.pipeline import parse_passes
 from mlirinspect.run import Run
-from mlirinspect.sources import EarlierRun
+from mlirinspect.toolchain import open_toolchain
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,14 @@ class Replay:
 
 
 def replay(
-    run: Run | StrPath,
+    run: StrPath,
     *,
     opt: StrPath | None = None,
     then_wheel: bool = False,
     jobs: int | None = None,
 ) -> tuple[Replay, ...]:
     """Run the `repro.mlir` of each blocker in a fresh process. The run is not changed."""
-    run = run if isinstance(run, Run) else Run(run)
+    run = Run(run)
     texts = {each.repro: run.read(each.repro).decode() for each in run.blockers if each.repro}
     repros = [
         (blocker, blocker.repro, pipeline)
@@ -45,7 +44,7 @@ def replay(
     if not repros:
         raise InputError(f"{run.path} has no repro of a failing pass", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
-    with open_toolchain(EarlierRun(run), options) as toolchain, Lab(run, toolchain, jobs) as lab:
+    with open_toolchain(options) as toolchain, Lab(run, toolchain, jobs) as lab:
         passes = {name: toolchain.expand(parse_passes(pipeline)) for _, name, pipeline in repros}
 
         def again(repro: tuple[Blocker, str, str]) -> Replay:
@@ -74,6 +73,6 @@ def debugger_command(run: Run, debugger: str, opt: StrPath | None = None) -> lis
         hint = "A debugger needs a pass that crashes or hangs; `mlirinspect pin` finds them."
         raise InputError(f"{run.path} has no repro of a crash", hint)
     passes = parse_passes(embedded_pipeline(run.read(repro).decode()) or "")
-    with open_toolchain(EarlierRun(run), given({"opt": opt})) as toolchain:
+    with open_toolchain(given({"opt": opt})) as toolchain:
         program = toolchain.native_opt(passes)
     return native.debugger_command(debugger, program, (run.path / repro).resolve())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mlirinspect.api.lowering import make_run, open_toolchain, plain_disk_errors
+from mlirinspect.api.lowering import make_run, plain_disk_errors
 from mlirinspect.diagnose.diagnosis import Depth, diagnose
 from mlirinspect.diagnose.lab import Lab
 from mlirinspect.failure import Kind
@@ -14,7 +14,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.report import Draft, write_report
 from mlirinspect.run import Run
 from mlirinspect.sources import EarlierRun, Source, resolve
-from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain import Toolchain, open_toolchain
 
 _LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress"}
 
@@ -71,7 +71,7 @@ def open_session(
     resolved = resolve(source, args, options)
     with (
         plain_disk_errors(),
-        open_toolchain(resolved, options) as toolchain,
+        open_toolchain(options) as toolchain,
         Draft(source=source_text) as draft,
     ):
         if reuse and isinstance(resolved, EarlierRun) and _suits(resolved.run, options, toolchain):

@@ -13,11 +13,12 @@ from mlirinspect.cli.arguments import Json, Source, source_options
 from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.run_json import run_json, step_json
 from mlirinspect.cli.summary import failure_lines, status_line
-from mlirinspect.cli.terminal import command, counted, print_json, print_lines, text
+from mlirinspect.cli.terminal import command, print_json, print_lines, text
 from mlirinspect.cli.verdict import culprit_lines, origin_lines
 from mlirinspect.options import Options
 from mlirinspect.pipeline import parse_passes
 from mlirinspect.run import Step
+from mlirinspect.wording import counted
 
 if TYPE_CHECKING:
     from mlirinspect.api.bisecting import Bisection

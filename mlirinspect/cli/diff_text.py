@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from mlirinspect.cli.terminal import counted, text
+from mlirinspect.cli.terminal import text
 from mlirinspect.compare import Count, Diff, RunComparison, StepPair, summarise
 from mlirinspect.failure import headline
 from mlirinspect.run import Run, Step
+from mlirinspect.wording import counted
 
 _REWRITES_ABOVE_A_DIFF = 8
 

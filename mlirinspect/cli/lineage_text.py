@@ -6,9 +6,10 @@ from itertools import groupby
 from rich.text import Text
 
 from mlirinspect.cli.diff_text import step_title
-from mlirinspect.cli.terminal import counted, text
+from mlirinspect.cli.terminal import text
 from mlirinspect.compare import Lineage, TracedOp, TracedStep
 from mlirinspect.origin import Origin
+from mlirinspect.wording import counted
 
 _MOST_ORIGINS = 12
 _MOST_OP_NAMES = 5

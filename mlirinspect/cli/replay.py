@@ -8,10 +8,11 @@ import mlirinspect
 from mlirinspect.cli.arguments import TOOLCHAIN, Json, RunFolder, with_options
 from mlirinspect.cli.debugger import DebuggerOption, start_debugger
 from mlirinspect.cli.run_json import failure_json
-from mlirinspect.cli.terminal import counted, print_json, print_lines, text
+from mlirinspect.cli.terminal import print_json, print_lines, text
 from mlirinspect.failure import headline
 from mlirinspect.options import Options
 from mlirinspect.run import Run
+from mlirinspect.wording import counted
 
 _STATUSES = {
     "fails": ("still fails", "red"),

@@ -18,7 +18,6 @@ from mlirinspect.cli.run_json import run_json, step_json
 from mlirinspect.cli.summary import failure_lines, status_line
 from mlirinspect.cli.terminal import (
     command,
-    counted,
     err,
     out,
     print_json,
@@ -32,6 +31,7 @@ from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.syntax import syntax_of
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.run import Run, Step
+from mlirinspect.wording import counted
 
 
 def show(

@@ -5,9 +5,10 @@ from itertools import groupby
 
 from rich.text import Text
 
-from mlirinspect.cli.terminal import counted, text
+from mlirinspect.cli.terminal import text
 from mlirinspect.failure import Failure, Kind, headline
 from mlirinspect.run import Run
+from mlirinspect.wording import counted
 
 
 def stage_lines(run: Run) -> Iterator[Text]:

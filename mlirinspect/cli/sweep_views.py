@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from rich.text import Text
 
-from mlirinspect.cli.terminal import counted, text
+from mlirinspect.cli.terminal import text
 from mlirinspect.run import format
 from mlirinspect.sweeps import Change, RankedBlocker, Result, Sweep
+from mlirinspect.wording import counted
 
 _MOST_ROWS = 10
 _MOST_CHARS = 140

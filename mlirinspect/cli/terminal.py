@@ -29,11 +29,6 @@ def command(*words: object) -> str:
     return shlex.join(["mlirinspect", *map(str, words)])
 
 
-def counted(number: int, noun: str) -> str:
-    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
-
-
 def print_lines(lines: Iterable[Text]) -> None:
     out.print(Text("\n").join(lines))
 

@@ -7,11 +7,12 @@ from rich.text import Text
 
 from mlirinspect.blocker import Blocker
 from mlirinspect.cli.summary import failure_lines, source_lines, stage_lines, status_line
-from mlirinspect.cli.terminal import command, counted, text
+from mlirinspect.cli.terminal import command, text
 from mlirinspect.cli.values import check_lines, mismatch_facts
 from mlirinspect.failure import Kind, headline
 from mlirinspect.origin import Origin
 from mlirinspect.run import Run
+from mlirinspect.wording import counted
 
 _MOST_ROWS = 8
 _MOST_CHARS = 240

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlirinspect.compare.diff import Diff
 from mlirinspect.ir.listing import Listing, Origins
+from mlirinspect.ir.roles import is_container
 from mlirinspect.ir.scopes import NOWHERE
 from mlirinspect.ir.syntax import Role, syntax_of
 from mlirinspect.run import Run, Step
@@ -79,8 +80,3 @@ def _replaced(diff: Diff, line: int, earlier: list[Origins]) -> Origins:
     likely = [at for at in gone if not diff.before.origins[at]] or gone
     candidates = {earlier[at] for at in likely}
     return candidates.pop() if len(candidates) == 1 else ()
-
-
-def is_container(op: str) -> bool:
-    """A function or module holds the ops of many lines of Python, and stands for none."""
-    return op.endswith((".func", ".module"))

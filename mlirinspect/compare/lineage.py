@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from mlirinspect.compare.history import History, is_container
-from mlirinspect.errors import InputError, suggest
+from mlirinspect.compare.history import History
+from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.roles import is_container
 from mlirinspect.origin import Frame, Origin
 from mlirinspect.run import Run, Step
 
@@ -154,7 +155,7 @@ def _not_found(what: str, run: Run) -> InputError:
         *(origin.module for origin in run.origins if origin.module),
         *(op for step in run.steps for op in step.op_counts),
     ]
-    hint = suggest(what, known)
+    hint = did_you_mean(what, known)
     file, _, line = what.rpartition(":")
     if line.isdecimal():
         frames = {frame for origin in run.origins for frame in _frames(origin)}
@@ -163,6 +164,4 @@ def _not_found(what: str, run: Run) -> InputError:
         hint = f"The nearest lines with ops are {', '.join(map(str, nearest))}." if lines else ""
     elif step := _first_step_with(what, run):
         hint = f"That op first appears at step {step.index}."
-    if hint.startswith("Choose") or not hint:
-        hint = f"Trace {_FORMS}."
-    return InputError(f"found nothing to trace for '{what}'", hint)
+    return InputError(f"found nothing to trace for '{what}'", hint or f"Trace {_FORMS}.")

@@ -1,6 +1,6 @@
 """Sums up a diff as rewrites: which ops became which, and how often."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import gcd
@@ -9,7 +9,7 @@ from mlirinspect.compare.diff import Diff, Edit
 from mlirinspect.compare.rows import Row
 from mlirinspect.ir.listing import Origins
 from mlirinspect.ir.syntax import Role
-from mlirinspect.ir.text import dialect_of
+from mlirinspect.ir.text import count_dialects
 
 _KINDS = "replaced", "removed", "added", "changed", "rewired", "moved"
 
@@ -74,7 +74,9 @@ class _Tally:
 def summarise(diff: Diff) -> Summary:
     before, after = diff.before.op_counts, diff.after.op_counts
     return Summary(
-        _rewrites(diff), _counts(before, after), _counts(_by_dialect(before), _by_dialect(after))
+        _rewrites(diff),
+        _counts(before, after),
+        _counts(count_dialects(before), count_dialects(after)),
     )
 
 
@@ -132,13 +134,6 @@ def _leaders(origins: Iterable[Origins]) -> dict[int, int]:
 def _counts(before: dict[str, int], after: dict[str, int]) -> tuple[Count, ...]:
     names = sorted(before.keys() | after.keys())
     return tuple(Count(name, before.get(name, 0), after.get(name, 0)) for name in names)
-
-
-def _by_dialect(op_counts: dict[str, int]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for op, count in op_counts.items():
-        counts[dialect_of(op)] += count
-    return counts
 
 
 def _listed(ops: Iterable[str]) -> str:

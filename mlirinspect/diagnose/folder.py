@@ -23,7 +23,7 @@ REPRO, SOURCE_REPRO, SCRIPT, LIT, ISSUE = (
 _ROLES = {REPRO: "repro", SOURCE_REPRO: "torch", SCRIPT: "python", LIT: "lit", ISSUE: "issue"}
 
 
-def folder_name(number: int, op: str) -> str:
+def repro_folder(number: int, op: str) -> str:
     """Relative to the run."""
     return f"{format.REPROS}/{number:02}-{re.sub(r'[^A-Za-z0-9_.-]', '_', op)}"
 
@@ -32,7 +32,7 @@ class Folder:
     def __init__(self, run: Run, number: int, op: str, lab: Lab) -> None:
         self._run = run
         self._lab = lab
-        self._name = folder_name(number, op)
+        self._name = repro_folder(number, op)
         self.path = run.path / self._name
         self._offered: dict[str, tuple[str, str]] = {}
         """The text and command of each file that was replayed, by its name."""

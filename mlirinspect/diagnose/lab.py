@@ -43,7 +43,7 @@ class Lab:
     def __init__(
         self, run: Run, toolchain: Toolchain, jobs: int | None = None, budget: float | None = None
     ) -> None:
-        self.limits = Limits(run.manifest.options.timeout, run.manifest.options.memory_limit)
+        self.limits = Limits.of(run.manifest.options)
         plan = run.manifest.plan or Pipeline("none", ())
         stages = (each for each in plan.stages if not any(map(is_codegen, each.passes)))
         self.plan = replace(plan, stages=tuple(stages))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from mlirinspect.blocker import Blocker
 from mlirinspect.failure import Failure, Kind, headline
-from mlirinspect.ir.printer import RESOURCE
+from mlirinspect.ir.printer import number_resources
 from mlirinspect.ir.text import quote
 from mlirinspect.pipeline import Pass, pipeline_text
 
@@ -21,9 +21,7 @@ _HANG_SECONDS = 10
 
 def tidy(ir: str) -> str:
     """Custom syntax without the implied module, and with resource names that count from 0."""
-    ir = _BARE_MODULE.sub(lambda module: textwrap.dedent(module[1]), ir)
-    names: dict[str, str] = defaultdict(lambda: f"weight{len(names)}")
-    ir = RESOURCE.sub(lambda use: f"dense_resource<{names[use[1]]}>", ir)
+    ir, names = number_resources(_BARE_MODULE.sub(lambda module: textwrap.dedent(module[1]), ir))
     blob = re.compile(r'^(\s+)(\S+)(: "0x)', re.MULTILINE)
     return blob.sub(lambda m: m[1] + names.get(m[2], m[2]) + m[3], ir).strip() + "\n"
 

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from mlirinspect.diagnose.python_text import Inexpressible, Parameter, module_te
 from mlirinspect.failure import headline
 from mlirinspect.ir.graph import Graph
 from mlirinspect.pipeline import Pass, pipeline_text
-from mlirinspect.process import Limits, run_program
+from mlirinspect.process import Limits, run_program, scratch_folder
 from mlirinspect.run import Run
 from mlirinspect.sources.schemas import schemas_of
 
@@ -55,7 +54,7 @@ def offer_script(case: Case, folder: Folder, run: Run, lab: Lab) -> str | None:
         pipelines="\n".join(f"    {json.dumps(each)}," for each in _pipelines(case.passes, run)),
     )
     lab.check_budget()
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         Path(scratch, SCRIPT).write_text(text, encoding="utf-8")
         limits = replace(lab.limits, seconds=60) if case.failure.kind.is_runaway else _IMPORT_LIMITS
         finished = run_program([sys.executable, SCRIPT], limits, folder=Path(scratch))

@@ -5,7 +5,7 @@ from functools import cache
 
 from mlirinspect.blocker import Blocker, Findings, ReproFile
 from mlirinspect.diagnose.diagnosis import all_reductions
-from mlirinspect.diagnose.folder import REPRO, folder_name
+from mlirinspect.diagnose.folder import REPRO, repro_folder
 from mlirinspect.diagnose.lab import Lab, OutOfTime
 from mlirinspect.diagnose.reducer import Reducer
 from mlirinspect.diagnose.repro_text import tidy
@@ -21,7 +21,7 @@ from mlirinspect.run import Run, save_findings, write_atomically
 
 def reduce_with_check(run: Run, command: str, lab: Lab, progress: Progress) -> None:
     """Start from the run's last step. The result is stored as the run's only blocker."""
-    repro = ReproFile("repro", f"{folder_name(1, 'test')}/{REPRO}", with_public_paths(command))
+    repro = ReproFile("repro", f"{repro_folder(1, 'test')}/{REPRO}", with_public_paths(command))
 
     module = lab.read(run.source_file, lab.plan.passes).module
     best = Graph(module), tidy(lab.custom_syntax(module) or "")

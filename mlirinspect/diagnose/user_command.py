@@ -3,16 +3,15 @@
 import shlex
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-from mlirinspect.process import Finished, Limits, run_program
+from mlirinspect.process import Finished, Limits, run_program, scratch_folder
+from mlirinspect.wording import last_line
 
 
 def run_on(command: str, ir: str, limits: Limits, suffix: str = ".mlir") -> Finished:
     """Each `{}` stands for the file. A command without one gets it as its last argument."""
-    with tempfile.TemporaryDirectory(prefix="mlirinspect-") as scratch:
-        file = Path(scratch, f"input{suffix}")
+    with scratch_folder() as scratch:
+        file = scratch / f"input{suffix}"
         file.write_text(ir, encoding="utf-8")
         on_windows = sys.platform == "win32"
         quoted = subprocess.list2cmdline([file]) if on_windows else shlex.quote(str(file))
@@ -21,5 +20,5 @@ def run_on(command: str, ir: str, limits: Limits, suffix: str = ".mlir") -> Fini
 
 
 def last_words(finished: Finished) -> str:
-    said = finished.stderr.strip().rpartition("\n")[2]
+    said = last_line(finished.stderr)
     return f"it {finished.ending.description}" + (f": {said[:300]}" if said else "")

@@ -6,10 +6,11 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedReader, BytesIO
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import count_ops
@@ -27,6 +28,7 @@ _TABLE_ROW = re.compile(r"[ \t]*+\|(?:[ \t]*+\d*+[ \t]*+\|)? ?(.*)\|[ \t]*+")
 _TABLE_RULE = re.compile(r"[ \t|:-]*")
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
+_STRAIGHT_QUOTES = str.maketrans("\u201c\u201d", '""')
 PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?|//[^\n]*)')
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#loc\d*)[ \t]*=", re.MULTILINE)
@@ -152,20 +154,15 @@ def _decode(content: Unpacked, mends: list[str]) -> str:
     return text
 
 
-def _with_plain_spaces(text: str) -> str:
-    if text.isascii():
-        return text
+def _outside_strings(text: str, edit: Callable[[str], str]) -> str:
+    """Edit all but strings and comments."""
     pieces = _STRING_OR_COMMENT.split(text)
-    pieces[::2] = [code.translate(PLAIN_SPACES) for code in pieces[::2]]
+    pieces[::2] = map(edit, pieces[::2])
     return "".join(pieces)
 
 
-def _with_straight_quotes(text: str) -> str:
-    if text.isascii():
-        return text
-    pieces = _STRING_OR_COMMENT.split(text)
-    pieces[::2] = [re.sub("[\u201c\u201d]", '"', code) for code in pieces[::2]]
-    return "".join(pieces)
+def _translated(table: dict[int, Any], text: str) -> str:
+    return text if text.isascii() else _outside_strings(text, lambda code: code.translate(table))
 
 
 def _without_fences(text: str) -> str:
@@ -208,9 +205,7 @@ def _without_lost_locations(code: str) -> str:
 
     if defined.issuperset(re.findall(r"#loc\d*", code)):
         return code
-    pieces = _STRING_OR_COMMENT.split(code)
-    pieces[::2] = [_ALIAS_USE.sub(replacement, piece) for piece in pieces[::2]]
-    return "".join(pieces)
+    return _outside_strings(code, lambda piece: _ALIAS_USE.sub(replacement, piece))
 
 
 def _with_current_elisions(code: str) -> str:
@@ -219,8 +214,8 @@ def _with_current_elisions(code: str) -> str:
 
 _Menders = tuple[tuple[str, Callable[[str], str]], ...]
 _WRAPPERS: _Menders = (
-    ("replaced no-break and invisible spaces", _with_plain_spaces),
-    ("straightened curly quotes", _with_straight_quotes),
+    ("replaced no-break and invisible spaces", partial(_translated, PLAIN_SPACES)),
+    ("straightened curly quotes", partial(_translated, _STRAIGHT_QUOTES)),
     ("removed a table's bars", _without_bars),
     ("removed a Markdown fence", _without_fences),
 )

@@ -17,16 +17,19 @@ def print_generic(module: Module, *, locations: bool = False, data: bool = True)
     printer = _Printer(locations)
     printer.op(module.root)
     body = "\n".join(printer.lines) + "\n"
-    names: dict[str, str] = defaultdict(lambda: f"weight{len(names)}")
-    text = RESOURCE.sub(
-        lambda use: f"dense_resource<{names[use[1]]}>", _aliases(module, body) + body
-    )
+    text, names = number_resources(_aliases(module, body) + body)
     blobs = [
         f'{new}: "{module.resources[old]}"' for old, new in names.items() if old in module.resources
     ]
     if data and blobs:
         text += "{-#\ndialect_resources: { builtin: {\n" + ",\n".join(blobs) + "\n} }\n#-}\n"
     return text
+
+
+def number_resources(text: str) -> tuple[str, dict[str, str]]:
+    """The text with resource names that count from 0, and the new name of each old one."""
+    names: dict[str, str] = defaultdict(lambda: f"weight{len(names)}")
+    return RESOURCE.sub(lambda use: f"dense_resource<{names[use[1]]}>", text), names
 
 
 def function_type(operands: Iterable[Value], results: Iterable[Value]) -> str:

@@ -38,6 +38,19 @@ def is_follower(name: str) -> bool:
     return bool(_FOLLOWER.search(name))
 
 
+def packs_list(name: str) -> bool:
+    return name.endswith(("ListConstruct", "TupleConstruct"))
+
+
+def unpacks_list(name: str) -> bool:
+    return name.endswith(("ListUnpack", "TupleUnpack"))
+
+
+def is_container(name: str) -> bool:
+    """A function or module holds the ops of many lines of Python, and stands for none."""
+    return name.endswith((".func", ".module"))
+
+
 def is_glue(name: str) -> bool:
     return is_feeder(name) or is_follower(name)
 

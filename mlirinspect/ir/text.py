@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from mlirinspect.origin import LABEL
 
@@ -46,6 +47,13 @@ def count_ops(text: str) -> dict[str, int]:
 
 def dialect_of(op: str) -> str:
     return op.partition(".")[0]
+
+
+def count_dialects(op_counts: Mapping[str, int]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for op, count in op_counts.items():
+        counts[dialect_of(op)] += count
+    return counts
 
 
 def without_empty_metadata(text: str) -> str:

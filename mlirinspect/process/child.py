@@ -15,6 +15,7 @@ import psutil
 
 from mlirinspect.errors import SetupError
 from mlirinspect.failure import Kind
+from mlirinspect.options import LoweringOptions
 from mlirinspect.process import reaper
 from mlirinspect.process.ending import Ending
 
@@ -26,12 +27,16 @@ _KEPT_OUTPUT_BYTES = 256 << 10
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float = 120.0
+    seconds: float = LoweringOptions.timeout
     memory: int | None = None
     """Resident bytes; None stands for half of the machine's memory.
 
     A cap on address space would not do: it kills a healthy JIT, and hides why a runaway ended.
     """
+
+    @classmethod
+    def of(cls, options: LoweringOptions) -> "Limits":
+        return cls(options.timeout, options.memory_limit)
 
     @property
     def memory_bytes(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from mlirinspect.blocker import WORST_ERROR, ErrorPoint
-from mlirinspect.ir.text import dialect_of
+from mlirinspect.ir.text import count_dialects
 from mlirinspect.run import Step
 
 _COLOURS = 10
@@ -81,10 +81,8 @@ class DialectChart:
 
 
 def _by_dialect(step: Step) -> Counter[str]:
-    count: Counter[str] = Counter()
-    for op, ops in step.op_counts.items():
-        count[_WITHOUT_DIALECTS.get(step.suffix) or dialect_of(op)] += ops
-    return count
+    language = _WITHOUT_DIALECTS.get(step.suffix)
+    return +Counter({language: step.ops}) if language else count_dialects(step.op_counts)
 
 
 def _band(stack: dict[str, int], dialect: str) -> tuple[float, float]:

@@ -12,8 +12,8 @@ from mlirinspect.report.environment import environment
 from mlirinspect.report.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import stages_of
-from mlirinspect.report.wording import counted
 from mlirinspect.run import Run, Step, write_atomically
+from mlirinspect.wording import counted
 
 
 def write_comparison(before: Run, after: Run, file: Path, *, source: bool = True) -> Path:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from mlirinspect.failure import Diagnostic, headline
 from mlirinspect.ir.listing import Listing, Origins
 from mlirinspect.origin import ids_in
+from mlirinspect.report.formats import duration
 from mlirinspect.report.packing import Json
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import is_quiet
-from mlirinspect.report.wording import counted, duration
 from mlirinspect.run import Step
+from mlirinspect.wording import counted
 
 _LONGEST_DETAIL = 4000
 _OP_IN_MESSAGE = re.compile(r"""['"](\w+\.[\w.]+)['"]""")

@@ -7,8 +7,9 @@ import jinja2
 from markupsafe import Markup
 
 from mlirinspect.failure import headline
-from mlirinspect.report import wording
+from mlirinspect.report import formats
 from mlirinspect.report.privacy import Censor
+from mlirinspect.wording import counted
 
 _PACKAGE = "mlirinspect.report"
 
@@ -28,12 +29,12 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=finalize,
     )
-    jinja.globals.update(styles=_styles, import_map=_import_map, link=wording.link)
+    jinja.globals.update(styles=_styles, import_map=_import_map, link=formats.link)
     jinja.filters.update(
-        counted=wording.counted,
-        duration=wording.duration,
-        number=wording.number,
-        signed=wording.signed,
+        counted=counted,
+        duration=formats.duration,
+        number=formats.number,
+        signed=formats.signed,
         headline=headline,
     )
     return jinja

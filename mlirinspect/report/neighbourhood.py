@@ -10,10 +10,10 @@ import networkx as nx
 
 from mlirinspect.blocker import Blocker
 from mlirinspect.compare import History
-from mlirinspect.compare.history import is_container
 from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.roles import is_container
 from mlirinspect.ir.syntax import Role
-from mlirinspect.report.wording import link
+from mlirinspect.report.formats import link
 from mlirinspect.run import Run, Step
 
 _LEVELS_ABOVE, _LEVELS_BELOW = 2, 1

@@ -11,8 +11,8 @@ from mlirinspect.report.blobs import Blobs
 from mlirinspect.report.entries import Base, Entry, entry_of, notes_of
 from mlirinspect.report.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.report.privacy import Censor
-from mlirinspect.report.wording import counted
 from mlirinspect.run import Run, Step
+from mlirinspect.wording import counted
 
 _MOST_CHARACTERS = 256 << 20
 """Of distinct IR. Past it, a page takes minutes to write and is too large to pass around."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ import zstandard
 from mlirinspect.blocker import Blocker, Check, Findings
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.failure import Failure
+from mlirinspect.options import StrPath
 from mlirinspect.origin import Origin
 from mlirinspect.run import format
 from mlirinspect.run.format import Manifest, Provenance, StepRecord
@@ -64,7 +64,7 @@ class Step(StepRecord):
 class Run:
     """The steps, findings and report of one lowering, as they were when it was opened."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         if not is_run(self.path):
             what = "is not a run" if self.path.exists() else "does not exist"
@@ -182,6 +182,9 @@ class Run:
 
     def _damaged(self, name: str, why: object) -> InputError:
         return InputError(f"{self.path / name} is damaged: {why}", "Lower the source again.")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.status}>"

@@ -2,8 +2,6 @@
 
 import hashlib
 import itertools
-import os
-import re
 import shutil
 import tempfile
 from dataclasses import replace
@@ -16,10 +14,9 @@ import zstandard
 from mlirinspect.blocker import Findings
 from mlirinspect.errors import InputError
 from mlirinspect.run import format
+from mlirinspect.run.files import DEFAULT_FOLDER, folder_name, write_atomically, write_json
 from mlirinspect.run.format import Manifest, Provenance, StepRecord
 from mlirinspect.run.reader import Run, is_run
-
-DEFAULT_FOLDER = Path("reports")
 
 
 class RunWriter:
@@ -43,7 +40,7 @@ class RunWriter:
 
     def update(self, **changes: Any) -> None:
         self.manifest = replace(self.manifest, **changes)
-        write_atomically(self.path / format.MANIFEST, _readable_json(self.manifest))
+        write_json(self.path / format.MANIFEST, self.manifest)
 
     def save_provenance(self, provenance: Provenance) -> None:
         data = zstandard.compress(msgspec.json.encode(provenance))
@@ -78,8 +75,7 @@ class RunWriter:
 
     def _claim(self, output: Path | None, force: bool) -> Path:
         if output is None:
-            name = re.sub(r"[^\w.+-]+", "-", self.manifest.name).strip("-.") or "run"
-            output = DEFAULT_FOLDER / name
+            output = DEFAULT_FOLDER / folder_name(self.manifest.name)
             if not (force and is_run(output)):
                 return _first_free(output)
         if is_run(output):
@@ -118,22 +114,8 @@ def _first_free(wanted: Path) -> Path:
 def amend_manifest(run_folder: Path, **changes: Any) -> None:
     """For what is learnt after the lowering, as that the compiled code is wrong."""
     manifest = replace(Run(run_folder).manifest, **changes)
-    write_atomically(run_folder / format.MANIFEST, _readable_json(manifest))
+    write_json(run_folder / format.MANIFEST, manifest)
 
 
 def save_findings(run_folder: Path, findings: Findings) -> None:
-    write_atomically(run_folder / format.FINDINGS, _readable_json(findings))
-
-
-def write_atomically(file: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _readable_json(record: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+    write_json(run_folder / format.FINDINGS, findings)

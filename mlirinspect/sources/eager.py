@@ -16,6 +16,7 @@ from mlirinspect.sources.export import quietly
 from mlirinspect.sources.interpreter import is_random
 from mlirinspect.sources.model import Model
 from mlirinspect.sources.tensors import to_numpy, to_torch
+from mlirinspect.wording import first_line
 
 _VALUES = (torch.Tensor, bool, int, float, complex)
 
@@ -56,9 +57,9 @@ class EagerModel:
             try:
                 returned = self._module(*args, **kwargs)
             except Exception as error:
-                cause = str(error).strip().partition("\n")[0]
+                cause = f"{type(error).__name__}: {first_line(error)}"
                 raise InputError(
-                    f"the model fails in eager PyTorch: {type(error).__name__}: {cause}",
+                    f"the model fails in eager PyTorch: {cause}",
                     "There is no reference for these inputs. Give others with --inputs.",
                 ) from None
             paths, _ = pytree.tree_flatten_with_path(returned)
@@ -112,6 +113,7 @@ def _arrays(leaves: Mapping[str, Any]) -> dict[str, Array]:
         values = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, _VALUES)}
         return {name: to_numpy(leaf).copy(order="K") for name, leaf in values.items()}
     except (RuntimeError, TypeError) as error:
-        cause = str(error).strip().partition("\n")[0]
         hint = "check needs dense tensors with real values: not meta, fake, sparse or quantized."
-        raise InputError(f"cannot read the model's inputs or outputs: {cause}", hint) from None
+        raise InputError(
+            f"cannot read the model's inputs or outputs: {first_line(error)}", hint
+        ) from None

@@ -8,8 +8,8 @@ from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run
 from mlirinspect.sources.base import Imported, Source
-from mlirinspect.sources.model import IMPORTERS
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.versions import IMPORTERS
 
 WHEEL_RUNS = "the installed torch-mlir runs"
 """Starts a note on the toolchain, which does not hold for the next run."""

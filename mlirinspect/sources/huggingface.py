@@ -9,6 +9,7 @@ from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
 from mlirinspect.options import ModelOptions
 from mlirinspect.origin import public_path
 from mlirinspect.sources.model import Model, ModelSource
+from mlirinspect.wording import first_line
 
 _TASKS = {
     "feature-extraction": "AutoModel",
@@ -101,7 +102,7 @@ class HuggingFaceModel(ModelSource):
             chain.append(cause)
         kinds = " ".join(type(each).__name__ for each in chain)
         statuses = {getattr(getattr(each, "response", None), "status_code", 0) for each in chain}
-        first_line = str(error).strip().partition("\n")[0]
+        said = first_line(error)
         if "trust_remote_code" in str(error):
             hint = "Read that code, then add --trust-remote-code to run it."
             return InputError(f"{self.description} needs code from its own repository", hint)
@@ -111,11 +112,11 @@ class HuggingFaceModel(ModelSource):
         if any(word in kinds for word in _NO_NETWORK):
             hint = "Check the network and HF_HUB_OFFLINE, or give a local model folder."
             return SetupError(f"cannot reach Hugging Face, and '{self._id}' is not cached", hint)
-        if "Unrecognized configuration class" in first_line:
+        if "Unrecognized configuration class" in said:
             hint = "Choose another --task, or leave it out."
             return InputError(f"{self.description} has no model for {self._options.task}", hint)
-        if re.search(r"(?:no|have a) file named", first_line):
+        if re.search(r"(?:no|have a) file named", said):
             hint = "Add --no-weights to build it from its config alone."
             return InputError(f"{self.description} has no weights that transformers reads", hint)
         hint = "Check that transformers can load it with `from_pretrained`."
-        return InputError(f"cannot load {self.description}: {first_line}", hint)
+        return InputError(f"cannot load {self.description}: {said}", hint)

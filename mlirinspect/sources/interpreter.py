@@ -18,6 +18,7 @@ from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
 from mlirinspect.ir.text import unquote
 from mlirinspect.sources.tensors import to_numpy, to_torch
+from mlirinspect.wording import first_line
 
 
 class Unsupported(Exception):
@@ -59,14 +60,13 @@ def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> l
         arguments = [_into_torch(*pair) for pair in zip(operands, op.operands, strict=True)]
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             returned = _kernel(_operator_name(op))(*arguments)
-        unpacks = len(op.results) > 1 or op.name.endswith("Unpack")
+        unpacks = len(op.results) > 1 or roles.unpacks_list(op.name)
         results = returned if unpacks else [returned][: len(op.results)]
         return [_as_declared(*pair) for pair in zip(results, op.results, strict=True)]
     except MissingData:
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise Unsupported(f"PyTorch cannot evaluate {op.name}: {cause}") from None
+        raise Unsupported(f"PyTorch cannot evaluate {op.name}: {first_line(error)}") from None
 
 
 def is_random(name: str) -> bool:

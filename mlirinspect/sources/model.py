@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib.metadata
 import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
@@ -16,9 +15,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.sources.base import NO_WEIGHTS, Imported, Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.opt import torch_mlir_version
-
-IMPORTERS = ("torch", "transformers", "onnx", "torch-mlir")
-"""The packages whose versions say how a source was imported."""
+from mlirinspect.versions import version_of
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,9 @@ class ModelSource(Source):
             _age_all_objects()
             imported = import_model(self.model, bytecode, progress)
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
-        versions: dict[str, str] = {name: _version(name) for name in loaded}
+        versions: dict[str, str] = {
+            name: version_of(name) or str(sys.modules[name].__version__) for name in loaded
+        }
         versions["torch-mlir"] = torch_mlir_version()
         notes = () if self.model.has_weights else (NO_WEIGHTS,)
         return replace(imported, versions=versions, notes=notes)
@@ -69,13 +68,6 @@ def _age_all_objects() -> None:
     if not gc.get_freeze_count():
         gc.freeze()
         gc.unfreeze()
-
-
-def _version(package: str) -> str:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return str(sys.modules[package].__version__)
 
 
 @contextlib.contextmanager

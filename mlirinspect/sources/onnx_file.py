@@ -15,6 +15,7 @@ from mlirinspect.sources.base import Imported, Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
 from mlirinspect.toolchain.opt import torch_mlir_version
+from mlirinspect.wording import first_line
 
 _SMALL_TENSOR_BYTES = 1024
 
@@ -78,9 +79,8 @@ class OnnxFile(Source):
             model = onnx.shape_inference.infer_shapes(model, data_prop=True)
             onnx.load_external_data_for_model(model, folder)
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
             hint = "Check that it is a whole ONNX model, with any data files beside it."
-            raise InputError(f"cannot load {self._path}: {cause}", hint) from None
+            raise InputError(f"cannot load {self._path}: {first_line(error)}", hint) from None
         if not model.graph.node:
             raise InputError(f"{self._path} holds no nodes", "Check that it is the right file.")
         return model

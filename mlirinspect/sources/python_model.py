@@ -14,6 +14,7 @@ from typing import Any
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.origin import public_path
 from mlirinspect.sources.model import Model, ModelSource
+from mlirinspect.wording import first_line
 
 _CONTRACT = "It must return (module, example_args) or (module, example_args, dynamic_shapes)."
 
@@ -93,8 +94,7 @@ class ExportedFile(ModelSource):
             return Model(torch.export.load(self._path))
         except Exception as error:
             hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"cannot load {self._path}: {cause}", hint) from None
+            raise InputError(f"cannot load {self._path}: {first_line(error)}", hint) from None
         finally:
             logging.disable(level)
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mlirinspect.errors import InputError, suggest
+from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.mending import Unpacked
 from mlirinspect.options import ModelOptions, Options
 from mlirinspect.run import Run, is_run
@@ -27,8 +27,6 @@ _PIPELINE_OPTIONS = ("pipeline", "pass_pipeline", "set", "skip", "from_", "to")
 
 
 def resolve(source: object, args: Any, options: Options) -> Source:
-    if isinstance(source, Run):
-        source = source.path
     if isinstance(source, str | os.PathLike):
         if args is not None or "kwargs" in options or "dynamic_shapes" in options:
             raise InputError("example inputs and dynamic_shapes go only with a live model")
@@ -102,5 +100,4 @@ def _from_content(content: Unpacked, path: Path | None) -> Source:
 def _hint_for_missing(path: Path) -> str:
     if re.fullmatch(r"[\w-]+/[\w.-]+", path.as_posix()) and not path.parent.exists():
         return f"For a model on Hugging Face, write hf:{path.as_posix()}."
-    nearest = suggest(str(path), map(str, path.parent.glob("*")))
-    return nearest if nearest.startswith("Did") else _KINDS
+    return did_you_mean(str(path), map(str, path.parent.glob("*"))) or _KINDS

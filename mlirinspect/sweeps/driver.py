@@ -8,23 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from mlirinspect.api.lowering import OPT_VARIABLE, plain_disk_errors
+from mlirinspect.api.lowering import plain_disk_errors
 from mlirinspect.errors import InputError
 from mlirinspect.options import Options, StrPath, given
 from mlirinspect.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.progress import Progress
-from mlirinspect.run.writer import DEFAULT_FOLDER
+from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
 from mlirinspect.sweeps.cluster import dask_pool
 from mlirinspect.sweeps.folder import open_folder
 from mlirinspect.sweeps.inputs import fingerprints
 from mlirinspect.sweeps.job import Job
 from mlirinspect.sweeps.manifest import read_manifest
-from mlirinspect.sweeps.models import Model, folder_name, named
+from mlirinspect.sweeps.models import Model, named
 from mlirinspect.sweeps.pools import Pool, local_pool, remote_pool
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.stored import RECORD, Sweep
 from mlirinspect.sweeps.tally import Tally
-from mlirinspect.toolchain import find_opt
+from mlirinspect.toolchain import chosen_opt, find_opt
 
 DEFAULT_RUN_TIMEOUT = 3600.0
 _OF_THE_SWEEP = ("pipeline", "output", "force", "jobs", "progress")
@@ -94,10 +94,8 @@ def _is_manifest(source: str) -> bool:
 
 def _for_every_run(options: Options, *, is_local: bool) -> Options:
     shared: Any = {name: value for name, value in options.items() if name not in _OF_THE_SWEEP}
-    if program := options.get("opt") or os.environ.get(OPT_VARIABLE):
-        shared["opt"] = os.fspath(program)
-        if is_local:
-            shared["opt"] = str(find_opt(shared["opt"]).path)
+    if program := chosen_opt(options.get("opt")):
+        shared["opt"] = str(find_opt(program).path) if is_local else program
     return given(shared)
 
 

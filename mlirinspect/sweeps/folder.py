@@ -10,9 +10,9 @@ import msgspec
 
 from mlirinspect.errors import InputError
 from mlirinspect.run import is_run, write_atomically
+from mlirinspect.run.files import folder_name, write_json
 from mlirinspect.sweeps.index import write_index
 from mlirinspect.sweeps.junit import junit_xml
-from mlirinspect.sweeps.models import folder_name
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.stored import RECORD, Record, Sweep, is_sweep
 
@@ -56,8 +56,7 @@ class Folder:
         return result
 
     def publish(self, record: Record) -> Sweep:
-        readable = msgspec.json.format(msgspec.json.encode(record), indent=1)
-        write_atomically(self.path / RECORD, readable + b"\n")
+        write_json(self.path / RECORD, record)
         sweep = Sweep(self.path)
         write_index(sweep)
         write_atomically(sweep.junit, junit_xml(sweep))

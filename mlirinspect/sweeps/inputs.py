@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import hashlib
-import importlib.metadata
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -12,8 +11,8 @@ from pathlib import Path
 from mlirinspect.pipeline import load_pipeline, shipped_pipelines
 from mlirinspect.pipeline.files import text_as_saved
 from mlirinspect.run import format, is_run
-from mlirinspect.sources.model import IMPORTERS
 from mlirinspect.sweeps.models import Model
+from mlirinspect.versions import IMPORTERS, version_of
 
 _MOST_BYTES_HASHED = 16 << 20
 _INCLUDE = re.compile(r"""\binclude\s*=\s*["']([^"']+)""")
@@ -72,12 +71,8 @@ def _stamp(file: Path) -> object:
 
 
 @cache
-def _versions() -> list[str]:
-    versions = []
-    for package in ("mlirinspect", *IMPORTERS):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions.append(importlib.metadata.version(package))
-    return versions
+def _versions() -> list[str | None]:
+    return [version_of(package) for package in ("mlirinspect", *IMPORTERS)]
 
 
 def _with_local_imports(script: Path) -> list[Path]:

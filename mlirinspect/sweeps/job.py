@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from mlirinspect.api.lowering import limits_of, open_toolchain
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.failure import Kind
 from mlirinspect.options import Options
 from mlirinspect.origin import public_path, with_public_paths
 from mlirinspect.pipeline import load_pipeline
+from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.report import write_report
 from mlirinspect.run import Run, amend_manifest
@@ -22,7 +22,7 @@ from mlirinspect.sources import resolve
 from mlirinspect.sweeps.isolation import lower_apart
 from mlirinspect.sweeps.models import Model, without_model_options
 from mlirinspect.sweeps.results import Result, errored, summarise
-from mlirinspect.toolchain import Form, InvalidIR
+from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
 
 _MOST_BYTES_KEPT = 1 << 20
 _WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers, but cannot be run"
@@ -105,8 +105,8 @@ def _drop_weights(runs: Sequence[Run], options: Options) -> None:
     if not large:
         return
     text, bare = (large[0].path.with_suffix(suffix) for suffix in (".mlir", ".mlirbc"))
-    limits = limits_of(large[0].manifest.options)
-    with contextlib.suppress(MlirInspectError, InvalidIR), open_toolchain(None, options) as tools:
+    limits = Limits.of(large[0].manifest.options)
+    with contextlib.suppress(MlirInspectError, InvalidIR), open_toolchain(options) as tools:
         if ir := tools.run(large[0].source_file, (), limits, form=Form.GENERIC).ir:
             text.write_text(ir, "utf-8")
             resolve(text, None, {}).load(bare, tools, limits, Progress())

@@ -9,7 +9,8 @@ from mlirinspect.errors import InputError, suggest
 from mlirinspect.options import Options, given
 from mlirinspect.pipeline import shipped_pipelines
 from mlirinspect.pipeline.files import text_as_saved
-from mlirinspect.sweeps.models import Model, folder_name
+from mlirinspect.run.files import folder_name
+from mlirinspect.sweeps.models import Model
 
 _STRING, _STRINGS, _WHOLE = "a string", "a list of strings", "a whole number"
 _NUMBER, _FLAG, _SIZE = "a number", "true or false", 'a size, such as "4G"'

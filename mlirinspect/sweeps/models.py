@@ -11,10 +11,10 @@ from mlirinspect.errors import InputError
 from mlirinspect.options import ModelOptions, Options, given
 from mlirinspect.origin import public_path
 from mlirinspect.pipeline import load_pipeline
+from mlirinspect.run.files import folder_name
 from mlirinspect.sources import resolve
 
 _PYTHON_SOURCE = re.compile(r"(.*\.py):(\w+)")
-_LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,6 @@ def without_model_options(options: Options) -> Options:
     dropped = ModelOptions.chosen_in(options)
     kept: Any = {name: value for name, value in options.items() if name not in dropped}
     return given(kept)
-
-
-def folder_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]+", "-", name).strip("-.")[-_LONGEST_NAME:] or "model"
 
 
 def named(models: Sequence[Model]) -> list[Model]:

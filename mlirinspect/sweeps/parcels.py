@@ -3,13 +3,13 @@
 import io
 import os
 import tarfile
-import tempfile
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import zstandard
 
+from mlirinspect.process import scratch_folder
 from mlirinspect.sweeps.inputs import pipeline_files, source_files
 from mlirinspect.sweeps.job import Job, run_job
 from mlirinspect.sweeps.results import Result
@@ -37,8 +37,8 @@ def run_parcel(
     parcel: Parcel, stopped: Callable[[], bool] = lambda: False, disk: str | None = None
 ) -> tuple[list[Result], bytes]:
     """What a worker does."""
-    with tempfile.TemporaryDirectory(prefix="mlirinspect-", dir=disk) as scratch:
-        inputs, runs = (Path(scratch).resolve() / name for name in ("inputs", "runs"))
+    with scratch_folder(disk) as scratch:
+        inputs, runs = (scratch.resolve() / name for name in ("inputs", "runs"))
         unpack(parcel.inputs, inputs)
         (inputs / parcel.folder).mkdir(parents=True, exist_ok=True)
         own = [each for each in parcel.job.model.pipelines if each and (inputs / each).is_file()]

@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 
 import msgspec
 
 from mlirinspect.errors import InputError
+from mlirinspect.options import StrPath
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.ranking import RankedBlocker, rank
 from mlirinspect.sweeps.results import Result
@@ -34,7 +34,7 @@ class Record(_Stamp, frozen=True):
 class Sweep:
     """The results of many lowerings. Opens a sweep's folder, or its `sweep.json` alone."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: StrPath) -> None:
         given = Path(path)
         file = given / RECORD if given.is_dir() else given
         self.path = file.parent

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from mlirinspect.origin import with_public_paths
 from mlirinspect.progress import Progress
+from mlirinspect.run.files import timestamp
 from mlirinspect.sweeps.baseline import compare
 from mlirinspect.sweeps.cluster import lost_workers
 from mlirinspect.sweeps.folder import Folder
@@ -74,11 +74,10 @@ class Tally:
 
     def publish(self) -> Sweep:
         began, results = time.monotonic(), tuple(self.results.values())
-        created = datetime.now(UTC).isoformat(timespec="seconds")
         earlier = self._baseline
         against = f"{earlier.name} of {earlier.record.created}" if earlier else None
         changes = compare(earlier.results, results) if earlier else ()
-        record = Record(FORMAT, VERSION, self._name, created, results, against, changes)
+        record = Record(FORMAT, VERSION, self._name, timestamp(), results, against, changes)
         sweep = self._folder.publish(record)
         # The index of thousands of runs takes seconds, in which no job is handed out.
         self._index_due = began + max(_SECONDS_BETWEEN_INDEXES, 20 * (time.monotonic() - began))

@@ -2,8 +2,9 @@
 
 from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
 from mlirinspect.toolchain.bindings import Bindings
+from mlirinspect.toolchain.choice import open_toolchain
 from mlirinspect.toolchain.expansion import UnknownPass
-from mlirinspect.toolchain.opt import bundled_opt, find_opt
+from mlirinspect.toolchain.opt import bundled_opt, chosen_opt, find_opt
 from mlirinspect.toolchain.relay import Relay
 
 __all__ = [
@@ -17,5 +18,7 @@ __all__ = [
     "Toolchain",
     "UnknownPass",
     "bundled_opt",
+    "chosen_opt",
     "find_opt",
+    "open_toolchain",
 ]

@@ -11,7 +11,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from mlirinspect.errors import InputError, SetupError
+from mlirinspect.options import StrPath
 from mlirinspect.process import Limits, run_program
+from mlirinspect.wording import first_line
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,14 @@ class Opt:
     def _ask(self, flag: str) -> str:
         finished = run_program([str(self.path), flag], Limits(seconds=60))
         if finished.ending.kind or finished.ending.status in (126, 127):
-            cause = finished.stderr.strip().partition("\n")[0] or finished.ending.description
+            cause = first_line(finished.stderr) or finished.ending.description
             raise SetupError(f"{self.path} does not start: {cause}", "Build or install it again.")
         return finished.stdout.decode(errors="replace")
+
+
+def chosen_opt(option: StrPath | None) -> str | None:
+    """A run never says which program to start: runs get passed around."""
+    return os.fspath(option) if option else os.environ.get("MLIRINSPECT_OPT")
 
 
 def find_opt(program: str) -> Opt:

@@ -13,7 +13,7 @@ from typing import Self
 from mlirinspect.errors import SetupError
 from mlirinspect.failure import Diagnostic, Failure, Kind, Signature
 from mlirinspect.pipeline import Pass, pipeline_text
-from mlirinspect.process import Limits, run_program
+from mlirinspect.process import Limits, run_program, scratch_folder
 from mlirinspect.toolchain.base import (
     Form,
     InvalidIR,
@@ -59,7 +59,7 @@ class Program(Toolchain):
     def ingest(
         self, source: Path | str | bytes, bytecode: Path, limits: Limits
     ) -> list[LabelledOp]:
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             if isinstance(source, bytes):
                 (folder / "source").write_bytes(source)
                 source = folder / "source"
@@ -75,7 +75,7 @@ class Program(Toolchain):
         if DUMP_FOLDER not in self.opt.flags or MARKER.name not in self.opt.passes:
             yield from self._steps_one_by_one(source, passes, limits)
             return
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             flags = dump_flags(folder)
             results = self._invoke(source, passes, limits, folder / "output", flags)
             with contextlib.closing(results):
@@ -91,7 +91,7 @@ class Program(Toolchain):
         form: Form | None = None,
         fresh: bool = False,
     ) -> Outcome:
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             output = folder / "output"
             flags = PRINTING[form or Form.SNAPSHOT]
             outcome = self._convert(source, passes, limits, output, *flags, backtrace=fresh)
@@ -164,7 +164,7 @@ class Program(Toolchain):
     ) -> Iterator[PassResult]:
         """For a program that cannot be followed through all its passes at once."""
         yield PassResult(ir=self.run(source, (), limits, form=Form.SNAPSHOT).ir)
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             for number, each in enumerate(passes):
                 output = folder / f"{number % 2}.mlirbc"
                 _, result = self._invoke(source, [each], limits, output, (LOCATIONS, BYTECODE))
@@ -238,7 +238,7 @@ class Program(Toolchain):
         if MARKER.name in self.opt.passes:
             yield from invoke(source, marked_pipeline(passes), output, *flags)
             return
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             for number, alone in enumerate([[], *([each] for each in passes)]):
                 stored = folder / f"{number % 2}.mlirbc"
                 [stretch] = invoke(source, pipeline_text(alone), stored, *flags, BYTECODE)
@@ -252,7 +252,7 @@ class Program(Toolchain):
     ) -> Failure:
         """The verifier's errors look like the pass's own, but go away when it is turned off."""
         if failure.signature not in self._from_verifier:
-            with _scratch() as folder:
+            with scratch_folder() as folder:
                 flags = (*PRINTING[Form.SNAPSHOT], "--verify-each=false")
                 again = self._stretches(source, passes, limits, folder / "output", flags)
                 passed = sum(1 for _ in takewhile(lambda each: not each.ending, again))
@@ -260,12 +260,6 @@ class Program(Toolchain):
             self._from_verifier[failure.signature] = passed > len(passes)
         verifier = self._from_verifier[failure.signature]
         return replace(failure, kind=Kind.VERIFY) if verifier else failure
-
-
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mlirinspect-") as folder:
-        yield Path(folder)
 
 
 def _result_of(applied: Pass, stretch: Stretch) -> PassResult:

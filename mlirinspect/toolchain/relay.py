@@ -8,7 +8,6 @@ that it cannot run them one at a time: `torch-mlir-opt` has three in its TOSA pi
 import contextlib
 import copy
 import re
-import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from typing import Self
 
 from mlirinspect.errors import InputError
 from mlirinspect.pipeline import Pass
-from mlirinspect.process import Limits
+from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
 from mlirinspect.toolchain.bindings import Bindings
 from mlirinspect.toolchain.expansion import UnknownPass
@@ -58,7 +57,7 @@ class Relay(Toolchain):
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
         legs = self._legs(passes)
-        with tempfile.TemporaryDirectory(prefix="mlirinspect-") as folder:
+        with scratch_folder() as folder:
             for number, (runner, leg) in enumerate(legs):
                 with contextlib.closing(runner.steps(source, leg, limits)) as results:
                     if number:
@@ -68,7 +67,7 @@ class Relay(Toolchain):
                         if result.failure:
                             return
                 if number < len(legs) - 1:
-                    baton = Path(folder, str(number))
+                    baton = folder / str(number)
                     runner.store(
                         source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=True
                     )
@@ -90,9 +89,9 @@ class Relay(Toolchain):
                 return self._program.run(source, (), limits, form=form, fresh=fresh)
             last_runner = self._wheel
         done = 0
-        with tempfile.TemporaryDirectory(prefix="mlirinspect-") as folder:
+        with scratch_folder() as folder:
             for runner, leg in first_legs:
-                baton = Path(folder, str(done))
+                baton = folder / str(done)
                 outcome = runner.store(
                     source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=fresh
                 )

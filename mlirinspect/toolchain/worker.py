@@ -13,6 +13,7 @@ from typing import IO, Any
 from mlirinspect.errors import SetupError
 from mlirinspect.process import Child, Ending, LimitReached, Limits
 from mlirinspect.toolchain.messages import Aside, Died, Done, Request, send
+from mlirinspect.wording import last_line
 
 # Every parse leaves attributes and resource names in the context, which slow later ones.
 _TASKS_PER_PROCESS = 300
@@ -84,7 +85,7 @@ class Worker:
         try:
             self._receive(_STARTUP)
         except WorkerDied as death:
-            cause = death.last_words.strip().rpartition("\n")[2] or death.ending.description
+            cause = last_line(death.last_words) or death.ending.description
             hint = "Check that `python -c 'import torch_mlir.ir'` works in this environment."
             raise SetupError(f"cannot load torch-mlir: {cause}", hint) from None
 

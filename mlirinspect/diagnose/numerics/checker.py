@@ -25,8 +25,7 @@ from mlirinspect.toolchain.execution import Executor
 
 
 def load_program(run: Run, toolchain: Toolchain, *, weights: bool) -> Program:
-    options = run.manifest.options
-    limits = Limits(options.timeout, options.memory_limit)
+    limits = Limits.of(run.manifest.options)
     form = Form.GENERIC_WITH_WEIGHTS if weights else Form.GENERIC
     return Program(parse_generic(toolchain.run(run.source_file, (), limits, form=form).ir or ""))
 

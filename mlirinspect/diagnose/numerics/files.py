@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 from mlirinspect.blocker import Blocker, ReproFile
-from mlirinspect.diagnose.folder import REPRO, SCRIPT, Folder, folder_name
+from mlirinspect.diagnose.folder import REPRO, SCRIPT, Folder, repro_folder
 from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.reference import Reference, name_outputs
 from mlirinspect.diagnose.numerics.repro import Repro
@@ -74,7 +74,7 @@ def write_folder(blocker: Blocker, number: int, repro: Repro, run: Run, bench: B
     if blocker.mismatch and (why_not := _offer_script(blocker, repro, folder, run, bench)):
         blocker = with_note(blocker, f"There is no Python script: {why_not}.")
     data = (
-        ReproFile(role, f"{folder_name(number, blocker.op)}/{name}")
+        ReproFile(role, f"{repro_folder(number, blocker.op)}/{name}")
         for role, name in (("inputs", format.INPUTS), ("expected", format.EXPECTED))
     )
     return replace(blocker, confirmed=True, files=(*folder.files, *data))

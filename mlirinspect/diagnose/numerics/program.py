@@ -51,7 +51,10 @@ class Program:
         found = []
         for value in op.operands:
             producer = self.graph.producer(value)
-            found += self.feeds(producer) if producer and _is_list(producer) else [value]
+            if producer and roles.packs_list(producer.name):
+                found += self.feeds(producer)
+            else:
+                found.append(value)
         return found
 
     def cut(self, ops: Iterable[Op], results: Sequence[Value] | None = None) -> "Program":
@@ -129,7 +132,3 @@ def arrays(values: Iterable[Value], known: Values) -> list[Array]:
 def _without_none(values: Iterable[Value]) -> list[Value]:
     """The lowering drops these from the signature."""
     return [value for value in values if value.type != "!torch.none"]
-
-
-def _is_list(op: Op) -> bool:
-    return op.name.endswith("Construct")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, arrays
-from mlirinspect.errors import InputError, suggest
+from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
+from mlirinspect.options import StrPath
 from mlirinspect.run import Run, format, write_atomically
 from mlirinspect.sources.model import Model
 
@@ -96,7 +97,7 @@ def name_outputs(outputs: list[Array]) -> Arrays:
     return {f"output[{index}]": array for index, array in enumerate(outputs)}
 
 
-def read_arrays(source: str | os.PathLike[str] | Mapping[str, Any]) -> Arrays:
+def read_arrays(source: StrPath | Mapping[str, Any]) -> Arrays:
     if isinstance(source, Mapping):
         from mlirinspect.sources.tensors import to_numpy
 
@@ -118,9 +119,8 @@ def _fit(given: Arrays, slots: Mapping[str, Value]) -> Arrays:
         given = dict(zip(slots, given.values(), strict=True))
     takes = f"The model takes: {', '.join(slots) or 'nothing'}."
     for name in given.keys() - slots.keys():
-        hint = suggest(name, slots)
         message = f"--inputs has '{name}', which is no input of the model"
-        raise InputError(message, hint if hint.startswith("Did") else takes)
+        raise InputError(message, did_you_mean(name, slots) or takes)
     for name in slots.keys() - given.keys():
         raise InputError(f"--inputs lacks '{name}'", takes)
     return {name: _as_argument(name, given[name], slot) for name, slot in slots.items()}

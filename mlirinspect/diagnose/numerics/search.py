@@ -12,6 +12,7 @@ from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.failure import Failure
+from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.model import Op
 
@@ -150,7 +151,7 @@ class Search:
             errors = {each: self._program.error([each], self._right, values) for each in feeds}
             worst = max(errors, key=errors.__getitem__)
             producer = graph.producer(worst) if errors[worst] else None
-            while producer and producer.name.endswith("Unpack"):
+            while producer and roles.unpacks_list(producer.name):
                 producer = graph.producer(producer.operands[0])
             if not producer or producer in start:
                 break

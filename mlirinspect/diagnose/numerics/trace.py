@@ -9,6 +9,7 @@ from mlirinspect.blocker import ErrorPoint
 from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, Values
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.progress import Progress
 
@@ -72,7 +73,7 @@ class Trace:
     def _in_pytorch(self, op: Op) -> Values:
         graph = self.program.graph
         lists = [each for each in map(graph.producer, op.operands) if each and each.operands]
-        needed = [each for each in lists if each.name.endswith("Construct")]
+        needed = [each for each in lists if roles.packs_list(each.name)]
         values = dict(self.values)
         try:
             for each in (*needed, op, *graph.followers(op)):

@@ -11,11 +11,6 @@ def signed(value: int) -> str:
     return f"{value:+,}".replace("-", "\N{MINUS SIGN}") if value else ""
 
 
-def counted(count: int, noun: str) -> str:
-    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
-
-
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:,.1f} s"

@@ -1,0 +1,17 @@
+"""Which toolchain the options ask for."""
+
+from mlirinspect.errors import InputError
+from mlirinspect.options import Options
+from mlirinspect.toolchain.base import Toolchain
+from mlirinspect.toolchain.bindings import Bindings
+from mlirinspect.toolchain.opt import chosen_opt, find_opt
+from mlirinspect.toolchain.relay import Relay
+
+
+def open_toolchain(options: Options) -> Toolchain:
+    then_wheel = options.get("then_wheel", False)
+    if program := chosen_opt(options.get("opt")):
+        return Relay(find_opt(program), then_wheel=then_wheel)
+    if then_wheel:
+        raise InputError("--then-wheel goes only with --opt", "Leave it out.")
+    return Bindings()

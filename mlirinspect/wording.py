@@ -1,0 +1,21 @@
+"""Turns of phrase that messages, the terminal and the pages share."""
+
+from collections.abc import Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def joined(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def first_line(said: object) -> str:
+    return str(said).strip().partition("\n")[0]
+
+
+def last_line(said: object) -> str:
+    return str(said).strip().rpartition("\n")[2]

@@ -13,7 +13,6 @@ from measure import Targets
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.compare import History, summarise
-from mlirinspect.compare.history import is_container
 from mlirinspect.ir.syntax import Role
 from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
@@ -48,13 +47,7 @@ def diff_all(run):
 def traced(run):
     """The origins with a line and a module, for each op of the last step that is no constant."""
     history, last = History(run), run.steps[-1]
-    placed = {
-        origin.id: origin
-        for origin in run.origins
-        # The importer lends a function and its return the position of another op.
-        if origin.line and origin.module is not None
-        if not is_container(origin.op) and origin.op != "func.return"
-    }
+    placed = {each.id: each for each in run.origins if each.line and each.module is not None}
     ops = zip(history.origins(last), history.listing(last).has_role(Role.OP), strict=True)
     return [[placed[each] for each in ids if each in placed] for ids, is_op in ops if is_op]
 

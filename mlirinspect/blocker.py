@@ -1,6 +1,7 @@
 """What diagnosis finds. The terminal, the JSON output and the report are three views of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 
 from mlirinspect.failure import Failure, Kind
 from mlirinspect.origin import Origin
@@ -63,6 +64,12 @@ class Comparison:
     @property
     def matches(self) -> bool:
         return self.problem is None
+
+    @property
+    def worst(self) -> tuple[str, ...]:
+        """A few wrong elements, as in "[0, 1] is -0.2, not 0.8"."""
+        wrong = [each for each in self.samples if not each.matches][:3]
+        return tuple(f"{list(each.index)} is {each.actual}, not {each.expected}" for each in wrong)
 
     @property
     def summary(self) -> str:
@@ -158,9 +165,23 @@ class Blocker:
         return self.failure.pass_name
 
     @property
+    def cause(self) -> Hashable:
+        """Equal for the places of one blocker, in any run."""
+        return self.op, self.failure.signature, self.conditions
+
+    def with_note(self, note: str) -> "Blocker":
+        return replace(self, notes=(*self.notes, note))
+
+    @property
     def repro(self) -> str | None:
         """The path of `repro.mlir`, relative to the run."""
         return next((file.path for file in self.files if file.role == "repro"), None)
+
+    @property
+    def elsewhere(self) -> dict[str, str]:
+        """`other_pipelines` in words."""
+        yes, no = ("is right", "is wrong too") if self.mismatch else ("lowers it", "fails too")
+        return {name: yes if good else no for name, good in self.other_pipelines.items()}
 
     @property
     def explanation(self) -> tuple[str, ...]:

@@ -6,6 +6,9 @@ from enum import StrEnum
 
 from mlirinspect.origin import Frame
 
+JIT_STAGE, EXECUTION_STAGE = "jit", "execution"
+"""Where a model that has lowered can still fail, once it is run."""
+
 
 class Kind(StrEnum):
     IMPORT = "import"
@@ -62,6 +65,11 @@ class Failure:
     """What else was said: the last output of a dead process, or the rest of a Python error."""
     frames: tuple[Frame, ...] = ()
     """For an import failure, the user's lines of Python, innermost first."""
+
+    @property
+    def brief(self) -> str:
+        """The message without the op that a compiler embeds in it."""
+        return self.message if self.kind is Kind.IMPORT else headline(self.message)
 
     @property
     def signature(self) -> Signature:

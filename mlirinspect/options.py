@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     budget: float | None
     output: StrPath | None
     force: bool
+    no_source: bool
     task: str | None
     seq_len: int | None
     dynamic: Sequence[str] | str
@@ -49,7 +50,7 @@ def given(options: Options) -> Options:
     chosen: Any = {name: value for name, value in options.items() if not _is_blank(value)}
     for name in ("timeout", "jobs", "budget", "seq_len", "part"):
         if not chosen.get(name, 1) > 0:
-            raise InputError(f"--{name.replace('_', '-')} must be more than 0, not {chosen[name]}")
+            raise InputError(f"{flag_of(name)} must be more than 0, not {chosen[name]}")
     if "memory_limit" in chosen:
         chosen["memory_limit"] = parse_size(chosen["memory_limit"])
     for name in ("set", "skip", "dynamic"):
@@ -58,6 +59,10 @@ def given(options: Options) -> Options:
             chosen[name] = (value,) if isinstance(value, str) else tuple(value)
     checked: Options = chosen
     return checked
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.strip("_").replace("_", "-")
 
 
 def _is_blank(value: object) -> bool:
@@ -99,7 +104,7 @@ class ModelOptions(_Group):
 
 @dataclass(frozen=True)
 class LoweringOptions(_Group):
-    """Which passes run, and under what limits. A run keeps these for when it is lowered again."""
+    """What a run keeps of its options, for whatever is done with it later."""
 
     set: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
@@ -108,3 +113,8 @@ class LoweringOptions(_Group):
     timeout: float = 120.0
     memory_limit: int | None = None
     """In bytes. None stands for half of the machine's memory."""
+    no_source: bool = False
+
+    @property
+    def edits_passes(self) -> bool:
+        return bool(self.set or self.skip)

@@ -227,7 +227,7 @@ def test_a_pass_that_renumbers_everything_shows_only_what_it_did(mlp_run):
     assert diff.counts["removed"] == mlp_run.steps[step.index - 1].ops - step.ops
     for row in diff.changes:
         if row.change == "changed":
-            sources = diff.before.sources(row.before)
+            sources = diff.before.producers(row.before)
             assert removed & {diff.before.ops[source] for source in sources}
 
 

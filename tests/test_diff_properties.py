@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mlirinspect.compare import Change, Diff
-from mlirinspect.compare.sequences import common_runs
+from mlirinspect.compare.sequences import common_streaks
 from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.syntax import ASSEMBLY, LLVM_IR, MLIR
 
@@ -100,7 +100,7 @@ def assert_shows_every_line_once(diff):
     _, olds, news = zip(*diff.rows, strict=True) if diff.rows else ((), (), ())
     assert sorted(line for line in olds if line is not None) == list(range(len(diff.before)))
     assert [line for line in news if line is not None] == list(range(len(diff.after)))
-    assert sum(length for _, length in diff.runs) == len(diff.rows)
+    assert sum(length for _, length in diff.streaks) == len(diff.rows)
 
 
 randoms = st.randoms(use_true_random=True)
@@ -164,9 +164,9 @@ def test_an_edit_to_a_real_snapshot_shows_on_its_line_alone(mlp_run, data, rando
     text = data.draw(snapshots(mlp_run))
     before = Listing(text)
     lines = list(before.lines)
-    at = random.choice([at for at, line in enumerate(lines) if before.sources(at)])
+    at = random.choice([at for at, line in enumerate(lines) if before.producers(at)])
     operands = re.search(r"(?<!\()(%[\w-]+), (%[\w-]+)(?! ?[=:]\S)", lines[at].partition(" = ")[2])
-    if operands and len(set(before.sources(at))) == len(before.sources(at)):
+    if operands and len(set(before.producers(at))) == len(before.sources(at)):
         lines[at] = lines[at].replace(operands[0], f"{operands[2]}, {operands[1]}")
     else:
         lines[at] = re.sub(r"\bi64\b|f32|\bindex\b", "i7", lines[at], count=1)
@@ -218,7 +218,7 @@ def test_any_text_can_be_compared(old, new, syntax):
 def test_long_sequences_are_aligned_in_pieces(kinds, random):
     old = [random.randrange(kinds) for _ in range(12_000)]
     new = [item for item in old if random.random() > 0.01]
-    pairs = [(a + at, b + at) for a, b, size in common_runs(old, new) for at in range(size)]
+    pairs = [(a + at, b + at) for a, b, size in common_streaks(old, new) for at in range(size)]
     assert all(old[i] == new[j] for i, j in pairs)
     assert all(list(side) == sorted(set(side)) for side in zip(*pairs, strict=True))
     assert len(pairs) > 0.99 * len(new)

@@ -90,13 +90,13 @@ def without_options(steps):
 def test_a_log_has_the_steps_of_a_capture(flags, program, run_of, captured):
     run = run_of(log_of(*flags, program=program and need_program(program)))
     assert without_options(steps_in(run)) == captured
-    assert (run.status, run.manifest.notes) == ("lowered", ())
+    assert (run.status, run.notes) == ("lowered", ())
 
 
 def test_without_its_input_a_log_starts_after_the_first_pass(run_of, captured):
     run = run_of(log_of(AFTER))
     assert without_options(steps_in(run)) == [(None, captured[1][1]), *captured[2:]]
-    assert "step 0 is the IR after cse" in run.manifest.notes[0]
+    assert "step 0 is the IR after cse" in run.notes[0]
 
 
 def test_with_module_scope_each_dump_is_a_step(run_of, captured):
@@ -157,7 +157,7 @@ def test_a_log_that_is_cut_off_keeps_its_whole_dumps(run_of, captured):
         run = run_of(cut)
         assert without_options(steps_in(run)) == captured[:-1]
         assert run.status == "incomplete"
-        assert "is truncated" in run.manifest.notes[0]
+        assert "is truncated" in run.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_a_backtrace_is_a_crash(run_of):
     assert "Stack dump" in named.detail
     unnamed = run_of(log_of(AFTER, ir=ir, pipeline=TO_LINALG))
     assert unnamed.failure.message == "the pass after canonicalize crashed"
-    assert "--mlir-print-ir-before-all" in unnamed.manifest.notes[-1]
+    assert "--mlir-print-ir-before-all" in unnamed.notes[-1]
 
 
 @pytest.mark.parametrize(

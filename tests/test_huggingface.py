@@ -99,7 +99,7 @@ def test_without_weights_the_ops_are_the_same(saved, imported):
     bare = imported(name, to="tosa", no_weights=True, **options)
     assert (bare.status, bare.origins) == ("lowered", real.origins)
     again = imported(bare, to=None, timeout=9)
-    assert bare.manifest.notes == again.manifest.notes == (NO_WEIGHTS,)
+    assert bare.notes == again.notes == (NO_WEIGHTS,)
     assert again.manifest.command == f"{bare.manifest.command} --timeout 9"
     assert again.manifest.command.endswith("--no-weights --to tosa --timeout 9")
     with pytest.raises(mlirinspect.InputError, match="--no-weights"):

@@ -91,8 +91,8 @@ def test_a_mended_file_gives_the_result_of_the_clean_one(mend, run_of):
     clean, sent = run_of(CLEAN), run_of(content)
     assert result_of(sent) == result_of(clean)
     assert lines_of(sent) == [line + lines_above for line in lines_of(clean)]
-    assert mend in sent.manifest.notes[0]
-    assert clean.manifest.notes == ()
+    assert mend in sent.notes[0]
+    assert clean.notes == ()
 
 
 def test_generic_syntax_and_bytecode_give_the_same_result(run_of, toolchain):
@@ -115,11 +115,11 @@ def test_a_lost_alias_inside_a_location_leaves_the_rest(run_of):
 def test_elided_constants_stay_apart_and_are_noted(elided, run_of):
     clean, sent = run_of(CLEAN), run_of(re.sub(r"dense<.*?>", elided, CLEAN))
     assert [step.op_counts for step in sent.steps] == [step.op_counts for step in clean.steps]
-    assert NO_WEIGHTS in sent.manifest.notes
+    assert NO_WEIGHTS in sent.notes
 
 
 def test_weights_that_are_there_are_not_noted_as_missing(run_of):
-    assert run_of((CASES / "tosa_roll.mlir").read_text(), to="torch").manifest.notes == ()
+    assert run_of((CASES / "tosa_roll.mlir").read_text(), to="torch").notes == ()
 
 
 def test_a_lit_file_is_run_by_its_parts(run_of):
@@ -130,7 +130,7 @@ def test_a_lit_file_is_run_by_its_parts(run_of):
     run = run_of(lit)
 
     assert run.failure.pass_name == "convert-torch-to-tosa"
-    verdicts = [re.match(r"part \d \(line \d+\) (\w+ ?\w*)", n)[1] for n in run.manifest.notes[:4]]
+    verdicts = [re.match(r"part \d \(line \d+\) (\w+ ?\w*)", n)[1] for n in run.notes[:4]]
     assert verdicts == ["lowers", "is not", "fails in", "lowers"]
     roll = next(origin for origin in run.origins if origin.op == "torch.aten.roll")
     assert "torch.aten.roll" in lit.split("\n")[roll.line - 1]

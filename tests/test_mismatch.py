@@ -3,13 +3,14 @@
 import json
 import platform
 import shlex
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from mlirinspect.api.checking import check
+from mlirinspect import Run, check, replay
 from tests.support import CASES, cli
 
 
@@ -60,11 +61,35 @@ def test_the_error_along_the_model_begins_at_the_culprit(wrong_division):
     assert max(each.error for each in errors[:culprit]) < 1 < errors[-1].error
 
 
+def test_replay_says_whether_the_values_are_still_wrong(wrong_division):
+    run = Run(shutil.copytree(wrong_division.path, "copy"))
+    assert [(each.status, each.failure.kind) for each in replay(run)] == [("fails", "mismatch")]
+    # Bytes below 128 come out right.
+    folder = (run.path / run.blockers[0].repro).parent
+    small = np.load(folder / "inputs.npz")["arg0"] // 2
+    np.savez(folder / "inputs.npz", arg0=small)
+    np.savez(folder / "expected.npz", output=(small / 255).astype("float32"))
+    assert [each.status for each in replay(run)] == ["lowers"]
+
+
+def test_the_bug_report_has_the_wrong_values_and_the_pass(wrong_division):
+    [path] = [file.path for file in wrong_division.blockers[0].files if file.role == "issue"]
+    issue = wrong_division.read(path).decode()
+    assert "gives wrong values after `convert-torch-to-linalg`" in issue
+    assert "not 0.78431374." in issue
+
+
 def test_the_repro_replays_with_the_command_in_its_header(wrong_division, monkeypatch, tmp_path):
     [blocker] = wrong_division.blockers
     assert blocker.confirmed
     assert compute_ops(wrong_division, blocker) == ["torch.aten.div.Scalar"]
-    assert [file.role for file in blocker.files] == ["repro", "python", "inputs", "expected"]
+    assert [file.role for file in blocker.files] == [
+        "repro",
+        "python",
+        "issue",
+        "inputs",
+        "expected",
+    ]
     monkeypatch.chdir((wrong_division.path / blocker.repro).parent)
     np.testing.assert_allclose(
         np.load("expected.npz")["output"], np.load("inputs.npz")["arg0"] / 255

@@ -159,12 +159,12 @@ def test_the_wheel_goes_on_where_the_program_ends(tanh, toolchain):
 
 def test_passes_without_a_name_are_borrowed_or_else_left_in_their_pipeline(program, tanh):
     borrowed = capture_with(program, tanh, to="tosa")
-    assert "the installed torch-mlir runs tosa-layerwise" in borrowed.manifest.notes[0]
+    assert "the installed torch-mlir runs tosa-layerwise" in borrowed.notes[0]
     with Relay(program.opt) as distant:
         distant._versions_apart = 2
         whole = capture_with(distant, tanh, to="tosa")
     assert whole.steps[-1].pass_name == "torch-backend-to-tosa-backend-pipeline"
-    assert (whole.steps[-1].op_counts, whole.manifest.notes) == (borrowed.steps[-1].op_counts, ())
+    assert (whole.steps[-1].op_counts, whole.notes) == (borrowed.steps[-1].op_counts, ())
 
 
 def test_an_older_program_hands_over_as_text(tmp_path):
@@ -177,12 +177,12 @@ def test_an_older_program_hands_over_as_text(tmp_path):
         run = capture_with(relay, "t.mlir")
         assert relay.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
     assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
-    assert run.manifest.notes[-1] == "the installed torch-mlir runs these stages: llvm"
+    assert run.notes[-1] == "the installed torch-mlir runs these stages: llvm"
 
 
 def test_a_run_never_starts_the_program_that_made_it(program, tanh):
     again = mlirinspect.lower(capture_with(program, tanh, to="tosa"))
-    assert ("opt" in again.manifest.versions, again.manifest.notes) == (False, ())
+    assert ("opt" in again.manifest.versions, again.notes) == (False, ())
 
 
 @pytest.mark.parametrize("name", ["mlir-opt-19", "iree-opt"])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-from mlirinspect.api.session import Session, open_session
+from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.diagnose import bisect_failure, bisect_steps
 from mlirinspect.diagnose.bisect_failure import Prefix
 from mlirinspect.diagnose.diagnosis import Depth
@@ -48,30 +48,30 @@ def bisect(
     except re.error as error:
         hint = "--grep takes a Python regular expression: put \\ before ( [ . ? and *."
         raise InputError(f"cannot read the pattern '{grep}': {error}", hint) from None
-    with open_session("bisect", source, args, options, reuse=True) as session:
-        run = session.run
+    with open_run("bisect", source, args, options, reuse=True) as opened:
+        run = opened.run
         if op is not None:
             found = Bisection(run, bisect_steps.first_with_op(run, op))
         elif pattern:
             found = Bisection(run, bisect_steps.first_matching(run, pattern))
         elif command is not None:
             limits = Limits.of(run.manifest.options)
-            steps = bisect_steps.first_bad(run, command, limits, session.progress)
+            steps = bisect_steps.first_bad(run, command, limits, opened.progress)
             found = Bisection(run, steps[-1] if steps else None, tuple(steps[:-1]))
         else:
-            found = _bisect_failure(session)
-    return replace(found, run=session.run)
+            found = _bisect_failure(opened)
+    return replace(found, run=opened.run)
 
 
-def _bisect_failure(session: Session) -> Bisection:
-    if not session.run.failure or not session.can_experiment:
-        return Bisection(session.run)
-    if not session.is_diagnosed:
-        session.diagnose(Depth.PIN)
-    run, progress = session.run, session.progress
+def _bisect_failure(opened: OpenRun) -> Bisection:
+    if not opened.run.failure or not opened.can_experiment:
+        return Bisection(opened.run)
+    if not opened.is_diagnosed:
+        opened.diagnose(Depth.PIN)
+    run, progress = opened.run, opened.progress
     made_by = bisect_steps.first_with_culprit(run, run.blockers[0]) if run.blockers else None
     found = Bisection(run, made_by)
-    with session.lab() as lab:
+    with opened.lab() as lab:
         if not run.failure or run.failure.stage not in lab.plan.stage_names:
             return replace(found, untried=run.findings.untried)
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from mlirinspect.api.session import open_session
+from mlirinspect.api.open_run import open_run
 from mlirinspect.diagnose.diagnosis import Depth
 from mlirinspect.diagnose.numerics.checker import Criterion, check_run, load_program
 from mlirinspect.diagnose.numerics.reference import Arrays, Reference, read_arrays, without_weights
@@ -15,13 +15,10 @@ from mlirinspect.errors import InputError
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.options import Options, StrPath
 from mlirinspect.origin import public_path
+from mlirinspect.pipeline import LLVM_STAGE
 from mlirinspect.run import Run, amend_manifest
-from mlirinspect.sources import EarlierRun, Source
-from mlirinspect.sources.base import NO_WEIGHTS
-from mlirinspect.sources.model import ModelSource
+from mlirinspect.sources import EarlierRun, ModelSource, Source
 from mlirinspect.toolchain import Toolchain
-
-_RUNNABLE = "llvm"
 
 
 def check(
@@ -41,17 +38,17 @@ def check(
     if isinstance(inputs, str | Path):
         flags += ["--inputs", public_path(str(inputs))]
     vetting = _Vetting(None if inputs is None else read_arrays(inputs), rtol, atol)
-    with open_session("check", source, args, options, vet=vetting.vet) as session:
-        run = session.run
+    with open_run("check", source, args, options, vet=vetting.vet) as opened:
+        run = opened.run
         amend_manifest(run.path, command=f"{run.manifest.command} {shlex.join(flags)}".strip())
         if run.failure and diagnose:
-            session.diagnose(Depth.REDUCE)
+            opened.diagnose(Depth.REDUCE)
         elif not run.failure:
             _require_llvm_dialect(run)
             assert vetting.criterion
-            with session.lab() as lab:
-                check_run(run, vetting.criterion, lab, session.progress, pin=diagnose)
-    return session.run
+            with opened.lab() as lab:
+                check_run(run, vetting.criterion, lab, opened.progress, pin=diagnose)
+    return opened.run
 
 
 @dataclass
@@ -73,16 +70,18 @@ class _Vetting:
                 f"there is no reference for {manifest.source}: it is no torch-dialect function",
                 "Check the PyTorch model that it came from.",
             )
-        if NO_WEIGHTS in manifest.notes:
+        if not manifest.has_weights:
             raise without_weights(manifest.source)
-        if _RUNNABLE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
+        if LLVM_STAGE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
             stop = manifest.plan.stage_names[-1]
             message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
-            raise InputError(message, f"Give --to {_RUNNABLE}.")
+            raise InputError(message, f"Give --to {LLVM_STAGE}.")
 
         earlier = source.run.path if isinstance(source, EarlierRun) else None
         stored = Reference.stored_in(earlier) if earlier and given is None else None
-        program = load_program(run, toolchain, weights=not (stored or source.is_model))
+        program = load_program(
+            run, toolchain, weights=not (stored or isinstance(source, ModelSource))
+        )
         if stored:
             reference = stored
         elif isinstance(source, ModelSource):
@@ -105,7 +104,7 @@ def _tolerance_flags(rtol: float | None, atol: float | None) -> list[str]:
 
 def _require_llvm_dialect(run: Run) -> None:
     last = [step for step in run.steps if step.suffix == ".mlir"][-1]
-    if left := sorted({dialect_of(op) for op in last.op_counts} - {_RUNNABLE, "builtin"}):
+    if left := sorted({dialect_of(op) for op in last.op_counts} - {"llvm", "builtin"}):
         raise InputError(
             f"the pipeline leaves {', '.join(left)} ops, and only the LLVM dialect can be run",
             f"Use a pipeline that includes stages/llvm.toml. The steps so far are in {run.path}.",

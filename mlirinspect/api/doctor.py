@@ -127,5 +127,5 @@ def _try(plan: dict[str, tuple[Pass, ...]], toolchain: Toolchain) -> tuple[bool,
     except InvalidIR as invalid:
         return False, f"cannot read a tiny module: {headline(invalid.error.message)}"
     if failure:
-        return False, f"a tanh fails in {failure.pass_name}: {headline(failure.message)}"
+        return False, f"a tanh fails in {failure.pass_name}: {failure.brief}"
     return True, what

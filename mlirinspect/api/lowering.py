@@ -5,10 +5,10 @@ import errno
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mlirinspect.api.command import command_for
+from mlirinspect.api.command import command_for, given_for
+from mlirinspect.api.own_program import notes_on, plan_with
 from mlirinspect.api.parts import choose_part
-from mlirinspect.api.planning import choose_pipeline, lowering_options
-from mlirinspect.api.routing import notes_on, plan_with, route_for
+from mlirinspect.api.planning import choose_pipeline, lowering_options, pipeline_for
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.options import Options
@@ -17,7 +17,7 @@ from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Manifest, Run, RunWriter, format
 from mlirinspect.run.files import timestamp
-from mlirinspect.sources import History, Imported, IRFile, Source
+from mlirinspect.sources import Imported, IRFile, LoggedPasses, ModelSource, Source
 from mlirinspect.toolchain import (
     InvalidIR,
     PassResult,
@@ -43,7 +43,7 @@ def make_run(
     lowering = lowering_options(source, options)
     limits = Limits.of(lowering)
     pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
-    if source.is_model:
+    if isinstance(source, ModelSource):
         # A misspelt pass should not have to wait for the export.
         plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
     if isinstance(source, IRFile) and source.parts:
@@ -55,6 +55,7 @@ def make_run(
         name=source.name,
         source=source.description,
         command=command_for(verb, source, options, toolchain),
+        given=given_for(source, options),
         created=timestamp(),
         versions=own_versions() | toolchain.versions(),
         pipeline=pipeline,
@@ -68,17 +69,19 @@ def make_run(
         imported = source.load(writer.source_file, toolchain, limits, progress)
         origins = imported.provenance.origins
         ops = {name for origin in origins for name in (origin.op, origin.operator) if name}
-        pipeline, start = route_for(source, options, ops)
+        pipeline, start = pipeline_for(source, options, ops)
         plan = None
-        if imported.history:
-            pipeline = plan = imported.history.plan
+        if imported.logged:
+            pipeline = plan = imported.logged.plan
         elif not imported.failure:
             plan = plan_with(toolchain, pipeline, start, lowering)
         writer.save_provenance(imported.provenance)
         writer.update(
             pipeline=pipeline,
             plan=plan,
-            notes=imported.notes + notes_on(plan, toolchain),
+            has_weights=imported.has_weights,
+            notes=imported.notes,
+            toolchain_notes=notes_on(plan, toolchain),
             versions=imported.versions | manifest.versions,
         )
         if vet and plan:
@@ -88,12 +91,12 @@ def make_run(
         raise
     writer.commit()
     progress.started(writer.path)
-    for note in writer.manifest.notes:
+    for note in Run(writer.path).notes:
         progress.note(note)
 
     failure = imported.failure
-    if imported.history:
-        _record_history(writer, imported.history, progress)
+    if imported.logged:
+        _record_logged(writer, imported.logged, progress)
     elif plan is None:
         _record_broken_import(writer, imported)
     else:
@@ -104,7 +107,7 @@ def make_run(
         except InvalidIR as invalid:
             message = f"the toolchain cannot load the stored source: {invalid.error.message}"
             raise InputError(message, f"Lower {source.description} again.") from None
-    writer.update(complete=not imported.history or imported.history.complete, failure=failure)
+    writer.update(complete=not imported.logged or imported.logged.complete, failure=failure)
     return Run(writer.path)
 
 
@@ -120,9 +123,9 @@ def plain_disk_errors() -> Iterator[None]:
         raise SetupError(f"{where}{error.strerror or error}") from None
 
 
-def _record_history(writer: RunWriter, history: History, progress: Progress) -> None:
-    recorder = Recorder(writer, history.plan.name)
-    for number, (applied, result) in enumerate(history.steps):
+def _record_logged(writer: RunWriter, logged: LoggedPasses, progress: Progress) -> None:
+    recorder = Recorder(writer, logged.plan.name)
+    for number, (applied, result) in enumerate(logged.steps):
         progress.status(f"storing step {number}")
         recorder.record(applied, result)
 

@@ -1,7 +1,7 @@
 """A lit file is run by its parts, and the run keeps the one that most needs a look."""
 
-from mlirinspect.api.planning import lowering_options
-from mlirinspect.api.routing import plan_with, route_for
+from mlirinspect.api.own_program import plan_with
+from mlirinspect.api.planning import lowering_options, pipeline_for
 from mlirinspect.errors import InputError
 from mlirinspect.failure import headline
 from mlirinspect.ir.text import count_ops
@@ -36,12 +36,12 @@ def _try(part: IRFile, options: Options, toolchain: Toolchain, limits: Limits) -
     ops = {*count_ops(part.text), *(["onnx"] if 'operator "onnx.' in part.text else [])}
     try:
         toolchain.run(part.text, (), limits)
-        pipeline, start = route_for(part, options, ops)
+        pipeline, start = pipeline_for(part, options, ops)
         plan = plan_with(toolchain, pipeline, start, lowering_options(part, options))
         failure = toolchain.run(part.text, plan.passes, limits).failure
     except InvalidIR as invalid:
         rank = _MEANT_TO_BE_INVALID if "expected-error" in part.text else _INVALID
         return rank, f"is not valid IR: {headline(invalid.error.message)}"
     if failure:
-        return _FAILS, f"fails in {failure.pass_name}: {headline(failure.message)}"
+        return _FAILS, f"fails in {failure.pass_name}: {failure.brief}"
     return _LOWERS, "lowers"

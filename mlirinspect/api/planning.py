@@ -6,9 +6,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from mlirinspect.errors import InputError, suggest
+from mlirinspect.ir.text import dialect_of
 from mlirinspect.options import LoweringOptions, Options
 from mlirinspect.pipeline import (
     DEFAULT_PIPELINE,
+    LLVM_STAGE,
     SOURCE_STAGE,
     Pass,
     Pipeline,
@@ -29,6 +31,18 @@ def lowering_options(source: Source, options: Options) -> LoweringOptions:
         # These name stages and passes of the pipeline that is being left.
         earlier = replace(earlier, set=(), skip=(), to=None)
     return replace(earlier, **LoweringOptions.chosen_in(options))
+
+
+def pipeline_for(source: Source, options: Options, ops: Collection[str]) -> tuple[Pipeline, str]:
+    """The pipeline for a source that has these ops and operators, and the stage that it is at."""
+    dialects = set(map(dialect_of, ops))
+    pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
+    if "onnx" in dialects:
+        [stock] = load_pipeline("stages/torch-backend.toml").stages
+        [for_onnx] = load_pipeline("stages/torch-backend-from-onnx.toml").stages
+        stages = tuple(for_onnx if stage == stock else stage for stage in pipeline.stages)
+        pipeline = replace(pipeline, stages=stages)
+    return pipeline, _starting_stage(pipeline, lowering_options(source, options), dialects)
 
 
 def choose_pipeline(source: Source, options: Options, dialects: Collection[str]) -> Pipeline:
@@ -53,17 +67,17 @@ def choose_pipeline(source: Source, options: Options, dialects: Collection[str])
     )
 
 
-def starting_stage(pipeline: Pipeline, options: LoweringOptions, dialects: Collection[str]) -> str:
+def _starting_stage(pipeline: Pipeline, options: LoweringOptions, dialects: Collection[str]) -> str:
     if options.from_:
         return options.from_
     if not any(stage.dialects for stage in pipeline.stages):
         return SOURCE_STAGE
     detected = pipeline.stage_of(dialects)
     # Upstream's small dialects mark no stage; `llvm` takes them all, and may have begun on them.
-    if "llvm" in pipeline.stage_names and (
-        detected is None or (detected == "llvm" and set(dialects) - {"llvm", "builtin"})
+    if LLVM_STAGE in pipeline.stage_names and (
+        detected is None or (detected == LLVM_STAGE and set(dialects) - {"llvm", "builtin"})
     ):
-        return pipeline.stage_names[pipeline.position("llvm") - 1]
+        return pipeline.stage_names[pipeline.position(LLVM_STAGE) - 1]
     return detected or SOURCE_STAGE
 
 

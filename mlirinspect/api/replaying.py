@@ -1,6 +1,5 @@
 """`replay`: runs a run's repros again, as after a change to the compiler."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +7,9 @@ from mlirinspect.blocker import Blocker
 from mlirinspect.diagnose import native
 from mlirinspect.diagnose.case import same
 from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.numerics.replay import failure_when_run
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Failure
+from mlirinspect.failure import Failure, Kind
 from mlirinspect.ir.text import embedded_pipeline
 from mlirinspect.options import Options, StrPath, given
 from mlirinspect.pipeline import parse_passes
@@ -35,34 +35,37 @@ def replay(
 ) -> tuple[Replay, ...]:
     """Run the `repro.mlir` of each blocker in a fresh process. The run is not changed."""
     run = Run(run)
-    texts = {each.repro: run.read(each.repro).decode() for each in run.blockers if each.repro}
-    repros = [
-        (blocker, blocker.repro, pipeline)
-        for blocker in run.blockers
-        if blocker.repro and (pipeline := embedded_pipeline(texts[blocker.repro]))
-    ]
-    if not repros:
-        raise InputError(f"{run.path} has no repro of a failing pass", _why_none(run))
+    repros = [(blocker, blocker.repro) for blocker in run.blockers if blocker.repro]
+    if not repros or not run.failure:
+        raise InputError(f"{run.path} has no repro of a failure", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
     with open_toolchain(options) as toolchain, Lab(run, toolchain, jobs) as lab:
-        passes = {name: toolchain.expand(parse_passes(pipeline)) for _, name, pipeline in repros}
+        return tuple(lab.map(lambda repro: _again(*repro, run, lab), repros))
 
-        def again(repro: tuple[Blocker, str, str]) -> Replay:
-            blocker, name, _ = repro
-            outcome = lab.replay(texts[name], passes[name])
-            if not outcome or not outcome.failure:
-                return Replay(blocker, run.path / name, "lowers" if outcome else "invalid")
-            status = "fails" if same(outcome.failure, blocker.failure) else "changed"
-            return Replay(blocker, run.path / name, status, outcome.failure)
 
-        return tuple(lab.map(again, repros))
+def _again(blocker: Blocker, name: str, run: Run, lab: Lab) -> Replay:
+    text, file = run.read(name).decode(errors="replace"), run.path / name
+    if run.check:
+        failure = failure_when_run(blocker, text, file.parent, lab)
+    elif pipeline := embedded_pipeline(text):
+        with lab.borrow() as toolchain:
+            passes = toolchain.expand(parse_passes(pipeline))
+        if not (outcome := lab.replay(text, passes)):
+            return Replay(blocker, file, "invalid")
+        failure = outcome.failure
+    else:
+        raise InputError(f"{file} has lost its pipeline", _why_none(run))
+    if not failure:
+        return Replay(blocker, file, "lowers")
+    as_before = same(failure, blocker.failure) or failure.kind is blocker.kind is Kind.MISMATCH
+    return Replay(blocker, file, "fails" if as_before else "changed", failure)
 
 
 def _why_none(run: Run) -> str:
     if run.check and run.failure:
         return "To see whether the values are still wrong, run `mlirinspect check` again."
     if run.failure and run.failure.pass_name:
-        return f"`mlirinspect reduce {os.fspath(run.path)}` writes them."
+        return f"`mlirinspect reduce {run.path}` writes them."
     return "No pass failed in it."
 
 

@@ -1,14 +1,18 @@
 """Writes the HTML report of a stored run."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from mlirinspect import report
 from mlirinspect.api.lowering import plain_disk_errors
 from mlirinspect.options import StrPath
-from mlirinspect.run import Run
+from mlirinspect.run import Run, amend_manifest
 
 
-def write_report(run: StrPath, *, source: bool = True) -> Path:
-    """Write `report.html` into the run. Without `source`, it holds none of the model's Python."""
+def write_report(run: StrPath, *, no_source: bool | None = None) -> Path:
+    """Write `report.html` into the run. The run remembers `no_source` for its later pages."""
+    options = Run(run).manifest.options
     with plain_disk_errors():
-        return report.write_report(Run(run), source=source)
+        if no_source is not None and no_source != options.no_source:
+            amend_manifest(Path(run), options=replace(options, no_source=no_source))
+        return report.write_report(Run(run))

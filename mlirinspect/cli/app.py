@@ -1,48 +1,48 @@
 """The `mlirinspect` command, and how each way of ending becomes an exit status."""
 
 import contextlib
-import importlib.metadata
 import os
+import pkgutil
 import signal
 import sys
 import traceback
+from collections.abc import Iterable
 from typing import Annotated, NoReturn
 
 import typer
 
-from mlirinspect.cli.bisect import bisect
-from mlirinspect.cli.check import check
-from mlirinspect.cli.diff import diff
-from mlirinspect.cli.doctor import doctor
-from mlirinspect.cli.lower import lower
-from mlirinspect.cli.pin import pin
-from mlirinspect.cli.reduce import reduce
-from mlirinspect.cli.replay import replay
-from mlirinspect.cli.report import report
-from mlirinspect.cli.show import show
-from mlirinspect.cli.sweep import sweep
 from mlirinspect.cli.terminal import print_error
 from mlirinspect.errors import MlirInspectError
+from mlirinspect.versions import version_of
 
-app = typer.Typer(
-    help="Lower PyTorch models through torch-mlir pass by pass, and find out why they fail.",
-    epilog="Exit status: 0 it lowered, 1 it did not, 2 bad input, 3 the environment failed.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+COMMANDS = (
+    *("lower", "pin", "bisect", "reduce", "replay", "check"),
+    *("show", "diff", "report", "sweep", "doctor"),
 )
-for command in (lower, pin, bisect, reduce, replay, check, show, diff, report, sweep, doctor):
-    app.command()(command)
+"""Each is the function of that name in the file of that name."""
+
+
+def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        help="Lower PyTorch models through torch-mlir pass by pass, and find out why they fail.",
+        epilog="Exit status: 0 it lowered, 1 it did not, 2 bad input, 3 the environment failed.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in commands:
+        app.command()(pkgutil.resolve_name(f"mlirinspect.cli.{name}:{name}"))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print("mlirinspect", importlib.metadata.version("mlirinspect"))
+        print("mlirinspect", version_of("mlirinspect"))
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -68,7 +68,9 @@ def main() -> NoReturn:
 
 def _run() -> int:
     try:
-        app(prog_name="mlirinspect")
+        # A command should not wait for what the others import.
+        named = [word for word in sys.argv[1:2] if word in COMMANDS]
+        make_app(named or COMMANDS)(prog_name="mlirinspect")
     except SystemExit as ended:
         return ended.code if isinstance(ended.code, int) else 0
     except MlirInspectError as error:

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from mlirinspect.options import flag_of
+
 Command = Callable[..., None]
 
 Source = Annotated[
@@ -19,14 +21,16 @@ Source = Annotated[
     ),
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
+NoDiagnose = Annotated[
+    bool, typer.Option("--no-diagnose", help="On failure, neither pin nor reduce.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
 def _option(
     panel: str, name: str, kind: Any, metavar: str | None, help: str, *flags: str
 ) -> inspect.Parameter:
-    flags = (f"--{name.strip('_').replace('_', '-')}", *flags)
-    option = typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+    option = typer.Option(flag_of(name), *flags, metavar=metavar, help=help, rich_help_panel=panel)
     annotation: Any = Annotated[kind if kind is bool else kind | None, option]
     default = False if kind is bool else None
     return inspect.Parameter(
@@ -71,9 +75,11 @@ MODEL = (
     _model("no_weights", bool, None, "Build the model from its config alone."),
 )
 
+NO_SOURCE = _option("Output", "no_source", bool, None, "Leave the Python text out of the report.")
 OUTPUT = (
     _option("Output", "output", Path, "DIR", "The run's folder. Default: reports/NAME.", "-o"),
     _option("Output", "force", bool, None, "Replace the run that is there."),
+    NO_SOURCE,
 )
 
 

@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
 import mlirinspect
+from mlirinspect.api.bisecting import Bisection
 from mlirinspect.cli.arguments import Json, Source, source_options
 from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.run_json import run_json, step_json
@@ -19,9 +20,6 @@ from mlirinspect.options import Options
 from mlirinspect.pipeline import parse_passes
 from mlirinspect.run import Step
 from mlirinspect.wording import counted
-
-if TYPE_CHECKING:
-    from mlirinspect.api.bisecting import Bisection
 
 _CONDITION = "The first step at which"
 
@@ -58,7 +56,7 @@ def bisect(
     raise typer.Exit(int(not found.step if has_condition else bool(found.run.failure)))
 
 
-def _bisection_json(found: "Bisection") -> dict[str, object]:
+def _bisection_json(found: Bisection) -> dict[str, object]:
     return {
         "step": found.step and step_json(found.step),
         "skipped": [step.index for step in found.skipped],
@@ -73,7 +71,7 @@ def _named(step: Step) -> str:
     return f"step {step.index}, {step.title} ({step.stage})"
 
 
-def _condition_lines(found: "Bisection") -> Iterator[Text]:
+def _condition_lines(found: Bisection) -> Iterator[Text]:
     if not found.step:
         yield text(f"The condition holds at none of the {counted(len(found.run.steps), 'step')}.")
         return
@@ -84,7 +82,7 @@ def _condition_lines(found: "Bisection") -> Iterator[Text]:
     yield text(("next: ", "bold"), command(verb, found.run.path, found.step.index))
 
 
-def _failure_lines(found: "Bisection") -> Iterator[Text]:
+def _failure_lines(found: Bisection) -> Iterator[Text]:
     run = found.run
     if not run.failure:
         yield status_line(run)

@@ -1,13 +1,14 @@
 """`mlirinspect check`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlirinspect.cli.arguments import Json, Source, source_options
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.outcome import conclude
+import mlirinspect
+from mlirinspect.cli.arguments import Json, NoDiagnose, Source, source_options
+from mlirinspect.cli.outcome import carry_out
 from mlirinspect.options import Options
 
 
@@ -28,18 +29,11 @@ def check(
     atol: Annotated[
         float | None, _option("X", "Absolute tolerance. Default: by dtype and size of the values.")
     ] = None,
-    no_diagnose: Annotated[
-        bool, typer.Option("--no-diagnose", help="On failure, neither pin nor reduce.")
-    ] = False,
+    no_diagnose: NoDiagnose = False,
     json: Json = False,
 ) -> None:
     """Run the lowered model, compare it with PyTorch, and pin wrong values."""
-    # Here, so that the other commands start without NumPy.
-    from mlirinspect.api import checking
-
-    with LiveProgress(announce_culprit=not json) as progress:
-        options["progress"] = progress
-        run = checking.check(
-            source, inputs=inputs, rtol=rtol, atol=atol, diagnose=not no_diagnose, **options
-        )
-    conclude(run, progress, json=json)
+    verb = partial(
+        mlirinspect.check, source, inputs=inputs, rtol=rtol, atol=atol, diagnose=not no_diagnose
+    )
+    carry_out(verb, options, json=json)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from mlirinspect.api.replaying import debugger_command
 from mlirinspect.errors import SetupError
 from mlirinspect.options import StrPath
 from mlirinspect.run import Run
@@ -24,8 +25,6 @@ DebuggerOption = Annotated[
 
 
 def start_debugger(run: Run, debugger: Debugger, opt: StrPath | None) -> None:
-    from mlirinspect.api.replaying import debugger_command
-
     if not shutil.which(debugger):
         raise SetupError(
             f"{debugger} is not installed", "Install it, or choose the other debugger."

@@ -18,7 +18,7 @@ from mlirinspect.cli.diff_text import step_title
 from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.paging import NoPager, Painter, When, page, wants_colour
 from mlirinspect.cli.run_json import step_json
-from mlirinspect.cli.terminal import command, err, print_json, text
+from mlirinspect.cli.terminal import command, err, note_line, print_json, text
 from mlirinspect.compare import Diff, History
 from mlirinspect.errors import InputError
 from mlirinspect.origin import Origin
@@ -149,7 +149,7 @@ def _print_steps(
             note = (
                 "a failed pass leaves its IR in generic syntax, where every op reads differently."
             )
-            err.print(text(("note: ", "bold cyan"), note))
+            err.print(note_line(note))
     return bool(found)
 
 

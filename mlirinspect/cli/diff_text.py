@@ -6,7 +6,6 @@ from rich.text import Text
 
 from mlirinspect.cli.terminal import text
 from mlirinspect.compare import Count, Diff, RunComparison, StepPair, summarise
-from mlirinspect.failure import headline
 from mlirinspect.run import Run, Step
 from mlirinspect.wording import counted
 
@@ -103,5 +102,5 @@ def _how(pair: StepPair) -> str:
 def _outcome(run: Run) -> str:
     if run.failure:
         where = f" in {run.failure.pass_name}" if run.failure.pass_name else ""
-        return f"failed{where}: {headline(run.failure.message)}"
+        return f"failed{where}: {run.failure.brief}"
     return f"lowered to {run.steps[-1].stage}" if run.status == "lowered" else run.status

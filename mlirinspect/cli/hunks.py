@@ -119,8 +119,8 @@ def _wrapped(cell: _Cell, digits: int, width: int, paint: Painter) -> Iterator[s
     gutter, done = paint(f"{cell.number:>{digits}} ", "dim") + paint(cell.sign, cell.style), 0
     for piece in chop_cells("".join(part for part, _ in cell.parts), room) or [""]:
         characters = zip(piece, marks[done : done + len(piece)], strict=True)
-        runs = groupby(characters, lambda character: character[1])
-        parts = [("".join(char for char, _ in run), marked) for marked, run in runs]
+        streaks = groupby(characters, lambda character: character[1])
+        parts = [("".join(char for char, _ in streak), marked) for marked, streak in streaks]
         yield gutter + _painted(parts, cell.style, paint) + " " * (room - cell_len(piece))
         gutter, done = " " * (digits + 2), done + len(piece)
         if not paint.colour and "^" in (carets := _carets(parts)):

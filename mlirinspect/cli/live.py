@@ -7,7 +7,7 @@ from typing import Self
 import rich.progress
 
 from mlirinspect.blocker import Blocker
-from mlirinspect.cli.terminal import command, err, print_lines, printable, text
+from mlirinspect.cli.terminal import command, err, note_line, print_lines, printable, text
 from mlirinspect.cli.verdict import culprit_lines
 from mlirinspect.progress import Progress
 
@@ -42,7 +42,7 @@ class LiveProgress(Progress):
         self._run = run
 
     def note(self, message: str) -> None:
-        err.print(text(("note: ", "bold cyan"), message))
+        err.print(note_line(message))
 
     def culprit(self, blocker: Blocker) -> None:
         if self._announce_culprit:

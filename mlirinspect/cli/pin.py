@@ -1,10 +1,11 @@
 """`mlirinspect pin`."""
 
+from functools import partial
+
 import mlirinspect
 from mlirinspect.cli.arguments import Json, Source, source_options
 from mlirinspect.cli.debugger import DebuggerOption
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.outcome import conclude
+from mlirinspect.cli.outcome import carry_out
 from mlirinspect.options import Options
 
 
@@ -13,7 +14,5 @@ def pin(
     options: Options, source: Source, debugger: DebuggerOption = None, json: Json = False
 ) -> None:
     """List every blocker, each with its line of Python."""
-    with LiveProgress(announce_culprit=not json) as progress:
-        options["progress"] = progress
-        run = mlirinspect.pin(source, **options)
-    conclude(run, progress, json=json, in_full=True, debugger=debugger, opt=options.get("opt"))
+    verb = partial(mlirinspect.pin, source)
+    carry_out(verb, options, json=json, in_full=True, debugger=debugger)

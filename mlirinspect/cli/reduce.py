@@ -1,5 +1,6 @@
 """`mlirinspect reduce`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,8 +8,7 @@ import typer
 import mlirinspect
 from mlirinspect.cli.arguments import Json, Source, source_options
 from mlirinspect.cli.debugger import DebuggerOption
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.outcome import conclude
+from mlirinspect.cli.outcome import carry_out
 from mlirinspect.options import Options
 
 
@@ -19,14 +19,12 @@ def reduce(
     test: Annotated[
         str | None,
         typer.Option(
-            metavar="CMD", help="Your own check: exits with 0 while the file {} shows the problem."
+            metavar="CMD", help="Your own test: exits with 0 while the file {} shows the problem."
         ),
     ] = None,
     debugger: DebuggerOption = None,
     json: Json = False,
 ) -> None:
     """Write the smallest repros of each blocker: IR, a Python script, a lit test, a bug report."""
-    with LiveProgress(announce_culprit=not json) as progress:
-        options["progress"] = progress
-        run = mlirinspect.reduce(source, test=test, **options)
-    conclude(run, progress, json=json, in_full=True, debugger=debugger, opt=options.get("opt"))
+    verb = partial(mlirinspect.reduce, source, test=test)
+    carry_out(verb, options, json=json, in_full=True, debugger=debugger)

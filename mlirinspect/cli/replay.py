@@ -9,7 +9,6 @@ from mlirinspect.cli.arguments import TOOLCHAIN, Json, RunFolder, with_options
 from mlirinspect.cli.debugger import DebuggerOption, start_debugger
 from mlirinspect.cli.run_json import failure_json
 from mlirinspect.cli.terminal import print_json, print_lines, text
-from mlirinspect.failure import headline
 from mlirinspect.options import Options
 from mlirinspect.run import Run
 from mlirinspect.wording import counted
@@ -54,7 +53,7 @@ def replay(
             word, colour = _STATUSES[each.status]
             lines.append(text((f"{word:<13}", colour), each.repro))
             if each.status == "changed" and each.failure:
-                lines.append(text((f"{'':<13}{headline(each.failure.message)}", "dim")))
+                lines.append(text((f"{'':<13}{each.failure.brief}", "dim")))
         print_lines(
             [*lines, text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold"))]
         )

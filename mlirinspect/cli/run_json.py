@@ -6,7 +6,6 @@ from typing import Any
 from mlirinspect.blocker import Blocker, Check, Comparison, Mismatch
 from mlirinspect.failure import Failure
 from mlirinspect.run import Run, Step
-from mlirinspect.sources.base import NO_WEIGHTS
 
 Json = dict[str, Any]
 
@@ -19,8 +18,8 @@ def run_json(run: Run) -> Json:
         "source": run.manifest.source,
         "pipeline": run.manifest.pipeline.name,
         "versions": run.manifest.versions,
-        "notes": run.manifest.notes,
-        "weights": NO_WEIGHTS not in run.manifest.notes,
+        "notes": run.notes,
+        "weights": run.manifest.has_weights,
         "steps": [step_json(step) for step in run.steps],
         "failure": failure_json(run.failure) if run.failure else None,
         "blockers": [blocker_json(run, blocker) for blocker in run.blockers],
@@ -31,10 +30,10 @@ def run_json(run: Run) -> Json:
 
 
 def check_json(check: Check) -> Json:
-    return asdict(check) | {"outputs": [comparison_json(each) for each in check.outputs]}
+    return asdict(check) | {"outputs": [values_json(each) for each in check.outputs]}
 
 
-def comparison_json(comparison: Comparison) -> Json:
+def values_json(comparison: Comparison) -> Json:
     return asdict(comparison) | {"matches": comparison.matches}
 
 
@@ -91,4 +90,4 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
 
 
 def mismatch_json(mismatch: Mismatch) -> Json:
-    return asdict(mismatch) | {"values": comparison_json(mismatch.values)}
+    return asdict(mismatch) | {"values": values_json(mismatch.values)}

@@ -19,6 +19,7 @@ from mlirinspect.cli.summary import failure_lines, status_line
 from mlirinspect.cli.terminal import (
     command,
     err,
+    note_line,
     out,
     print_json,
     print_lines,
@@ -88,7 +89,7 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
         err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
     if step.failed and step.index:
         what = "the broken IR that it left" if step.changed else "the IR that went in"
-        err.print(text(("note: ", "bold cyan"), f"{step.title} failed; this is {what}."))
+        err.print(note_line(f"{step.title} failed; this is {what}."))
     if run.status == "incomplete":
         err.print(status_line(run))
 

@@ -6,7 +6,8 @@ from itertools import groupby
 from rich.text import Text
 
 from mlirinspect.cli.terminal import text
-from mlirinspect.failure import Failure, Kind, headline
+from mlirinspect.failure import Failure, Kind
+from mlirinspect.pipeline import LOG_STAGE
 from mlirinspect.run import Run
 from mlirinspect.wording import counted
 
@@ -46,14 +47,13 @@ def status_line(run: Run) -> Text:
         return text(("failed: ", "bold red"), f"{run.name} stops{where} ({run.failure.kind})")
     stage = run.steps[-1].stage if run.steps else ""
     steps = counted(len(run.steps), "step")
-    what = f"has {steps} and no failure" if stage == "log" else f"reaches {stage} in {steps}"
+    what = f"has {steps} and no failure" if stage == LOG_STAGE else f"reaches {stage} in {steps}"
     return text(("lowered: ", "bold green"), f"{run.name} {what}")
 
 
 def failure_lines(failure: Failure) -> Iterator[Text]:
     """A failure that has no culprit op."""
-    message = failure.message if failure.kind is Kind.IMPORT else headline(failure.message)
-    yield text((f"error[{failure.kind}]: ", "bold red"), (message[:500], "bold"))
+    yield text((f"error[{failure.kind}]: ", "bold red"), (failure.brief[:500], "bold"))
     for frame in failure.frames[:1]:
         yield from source_lines(frame.file, frame.line, frame.source)
     for frame in failure.frames[1:4]:

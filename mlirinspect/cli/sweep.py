@@ -6,15 +6,27 @@ from typing import Annotated
 
 import typer
 
-from mlirinspect.cli.arguments import LIMITS, MODEL, PIPELINE, TOOLCHAIN, Json, with_options
+import mlirinspect
+from mlirinspect.api.lowering import plain_disk_errors
+from mlirinspect.cli.arguments import (
+    LIMITS,
+    MODEL,
+    NO_SOURCE,
+    PIPELINE,
+    TOOLCHAIN,
+    Json,
+    with_options,
+)
 from mlirinspect.cli.live import LiveProgress
+from mlirinspect.cli.sweep_views import result_line, sweep_json, sweep_lines
 from mlirinspect.cli.terminal import err, print_json, print_lines, text
 from mlirinspect.errors import InputError
 from mlirinspect.options import Options
+from mlirinspect.sweeps.driver import DEFAULT_RUN_TIMEOUT
 
 _SHARED = tuple(
     each
-    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *LIMITS)
+    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *LIMITS, NO_SOURCE)
     if each.name not in ("pipeline", "part", "jobs")
 )
 
@@ -50,7 +62,7 @@ def sweep(
         typer.Option(
             metavar="SECONDS", help="For each run, export included.", rich_help_panel="Limits"
         ),
-    ] = 3600,
+    ] = DEFAULT_RUN_TIMEOUT,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Its folder. Default: reports/NAME."),
@@ -61,32 +73,23 @@ def sweep(
     keep_weights: Annotated[
         bool, typer.Option("--keep-weights", help="Store each model's weights with its runs.")
     ] = False,
-    no_source: Annotated[
-        bool, typer.Option("--no-source", help="Leave the Python text out of the reports.")
-    ] = False,
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write JUnit XML there too.")
     ] = None,
     json: Json = False,
 ) -> None:
     """Lower many models, rank their blockers, and compare with a baseline."""
-    # Every command loads this file, and only this one should pay for these.
-    from mlirinspect.api.lowering import plain_disk_errors
-    from mlirinspect.cli.sweep_views import result_line, sweep_json, sweep_lines
-    from mlirinspect.sweeps import sweep
-
     if junit and junit.is_dir():
         raise InputError(f"{junit} is a folder", "Give --junit the name of a file.")
     options |= {"jobs": jobs, "output": output, "force": force}
     try:
         with LiveProgress() as progress:
             options["progress"] = progress
-            done = sweep(
+            done = mlirinspect.sweep(
                 sources,
                 pipelines=pipeline or (),
                 baseline=baseline,
                 keep_weights=keep_weights,
-                source_text=not no_source,
                 run_timeout=run_timeout,
                 scheduler=scheduler,
                 on_result=lambda result: err.print(result_line(result)),

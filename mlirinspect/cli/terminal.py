@@ -37,6 +37,10 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=1))
 
 
+def note_line(message: str) -> Text:
+    return text(("note: ", "bold cyan"), message)
+
+
 def print_error(message: str, hint: str = "") -> None:
     err.print(text(("error: ", "bold red"), message))
     if hint:

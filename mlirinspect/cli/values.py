@@ -1,14 +1,13 @@
 """What a check found, as lines of text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from mlirinspect.blocker import Blocker, Check, Comparison
-from mlirinspect.cli.terminal import text
+from mlirinspect.blocker import Blocker, Check
+from mlirinspect.cli.terminal import note_line, text
 
 _MOST_OUTPUTS = 12
-_MOST_SAMPLES = 3
 
 
 def check_lines(check: Check) -> Iterator[Text]:
@@ -24,7 +23,7 @@ def check_lines(check: Check) -> Iterator[Text]:
     if hidden := len(check.outputs) - len(shown):
         yield text((f"    and {hidden} more outputs", "dim"))
     for note in check.notes:
-        yield text(("note: ", "bold cyan"), note)
+        yield note_line(note)
 
 
 def mismatch_facts(blocker: Blocker) -> Iterator[tuple[str, str]]:
@@ -32,20 +31,15 @@ def mismatch_facts(blocker: Blocker) -> Iterator[tuple[str, str]]:
     mismatch, failure = blocker.mismatch, blocker.failure
     if not mismatch:
         return
-    yield from _labelled("values", _samples(mismatch.values))
+    yield from labelled("values", mismatch.values.worst)
     if later := mismatch.magnified_by:
         yield "grows in", f"{later.title} at {later.position}; until then the error is small"
     if len(mismatch.stages) == 1:
         stage = f"{failure.stage}, in {failure.pass_name or 'a pass that is undetermined'}"
     else:
         stage = f"undetermined: one of {', '.join(mismatch.stages)}"
-    yield from _labelled("stage", [stage, *mismatch.evidence])
+    yield from labelled("stage", [stage, *mismatch.evidence])
 
 
-def _samples(values: Comparison) -> list[str]:
-    wrong = [each for each in values.samples if not each.matches][:_MOST_SAMPLES]
-    return [f"{list(each.index)} is {each.actual}, not {each.expected}" for each in wrong]
-
-
-def _labelled(label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
+def labelled(label: str, lines: Iterable[str]) -> Iterator[tuple[str, str]]:
     return (("" if index else label, line) for index, line in enumerate(lines))

@@ -1,6 +1,7 @@
 """Blockers as a compiler would report them: what failed, where, why, and what to run next."""
 
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import PurePosixPath
 
 from rich.text import Text
@@ -8,8 +9,8 @@ from rich.text import Text
 from mlirinspect.blocker import Blocker
 from mlirinspect.cli.summary import failure_lines, source_lines, stage_lines, status_line
 from mlirinspect.cli.terminal import command, text
-from mlirinspect.cli.values import check_lines, mismatch_facts
-from mlirinspect.failure import Kind, headline
+from mlirinspect.cli.values import check_lines, labelled, mismatch_facts
+from mlirinspect.failure import EXECUTION_STAGE, JIT_STAGE, Kind
 from mlirinspect.origin import Origin
 from mlirinspect.run import Run
 from mlirinspect.wording import counted
@@ -55,10 +56,10 @@ def culprit_lines(blocker: Blocker) -> Iterator[Text]:
     label, what = f"error[{failure.kind}]: ", f"{verb} {failure.pass_name}"
     if failure.kind is Kind.MISMATCH:
         what = "gives wrong values"
-    elif failure.stage in ("jit", "execution"):
+    elif failure.stage in (JIT_STAGE, EXECUTION_STAGE):
         what = f"{verb.removesuffix(' in')} as compiled code"
     elif not failure.pass_name:
-        label, what = "reduced: ", "is what your check needs"
+        label, what = "reduced: ", "is what your test needs"
     yield text((label, "bold red"), (f"{blocker.op} {what}", "bold"))
     if blocker.origins:
         yield from origin_lines(blocker.origins[0])
@@ -69,7 +70,7 @@ def culprit_lines(blocker: Blocker) -> Iterator[Text]:
         yield fact("types", blocker.types)
     if blocker.together_with:
         yield fact("only with", ", ".join(blocker.together_with))
-    yield fact("message", headline(failure.message))
+    yield fact("message", failure.brief)
 
 
 def origin_lines(origin: Origin) -> Iterator[Text]:
@@ -84,15 +85,14 @@ def finding_lines(run: Run, blocker: Blocker) -> Iterator[Text]:
     """What was learnt after the culprit was known."""
     if blocker.count > 1:
         yield fact("places", blocker.count)
-    yield from (fact(*labelled) for labelled in mismatch_facts(blocker))
+    yield from starmap(fact, mismatch_facts(blocker))
     if blocker.fed_by:
         yield fact("fed by", f"{', '.join(blocker.fed_by)}, itself a blocker")
-    for index, frame in enumerate(blocker.backtrace[:3]):
-        yield fact("" if index else "backtrace", frame.partition("(mlir::")[0])
-    for index, sentence in enumerate(blocker.explanation[:3]):
-        yield fact("" if index else "variants", sentence)
+    frames = (frame.partition("(mlir::")[0] for frame in blocker.backtrace[:3])
+    yield from starmap(fact, labelled("backtrace", frames))
+    yield from starmap(fact, labelled("variants", blocker.explanation[:3]))
     if blocker.other_pipelines:
-        yield fact("pipelines", _elsewhere(blocker))
+        yield fact("pipelines", ", ".join(map(" ".join, blocker.elsewhere.items())))
     if blocker.repro:
         others = [PurePosixPath(file.path).name for file in blocker.files if file.role != "repro"]
         beside = f" (with {', '.join(others)})" if others else ""
@@ -106,12 +106,6 @@ def fact(label: str, value: object, limit: int | None = _MOST_CHARS) -> Text:
     if limit and len(shown) > limit:
         shown = shown[:limit] + "…"
     return text((f"{label:>11} {'=' if label else ' '} ", "bold blue"), shown)
-
-
-def _elsewhere(blocker: Blocker) -> str:
-    verdicts = blocker.other_pipelines.items()
-    yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
-    return ", ".join(f"{name} {yes if good else no}" for name, good in verdicts)
 
 
 def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:

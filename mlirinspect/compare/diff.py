@@ -15,13 +15,13 @@ from mlirinspect.compare.rows import (
     Row,
     lay_out,
     rows_of,
-    runs_of,
+    streaks_of,
 )
 from mlirinspect.compare.sequences import longest_rising
 from mlirinspect.compare.words import Span, changed_words
 from mlirinspect.ir.listing import Listing, Origins, mixed
 from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at
-from mlirinspect.ir.syntax import Form, Role
+from mlirinspect.ir.syntax import LineForm, Role
 
 
 class Edit(NamedTuple):
@@ -29,7 +29,7 @@ class Edit(NamedTuple):
 
     kind: str
     """A `Change`, or `rewired` if only operands changed."""
-    form: Form
+    form: LineForm
     origins: Origins
     stretch: int
     """Without origins, ops are in one place if no line between them was kept."""
@@ -86,9 +86,9 @@ class Diff:
         return rows_of(self._table[:, self._table[0] != SAME])
 
     @cached_property
-    def runs(self) -> list[tuple[Row, int]]:
+    def streaks(self) -> list[tuple[Row, int]]:
         """Rows of one change whose lines follow each other: the first, and how many they are."""
-        return runs_of(self._table)
+        return streaks_of(self._table)
 
     @cached_property
     def _op_table(self) -> Ints:

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from mlirinspect.compare.history import History
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.listing import Listing
-from mlirinspect.ir.roles import is_container
 from mlirinspect.origin import Frame, Origin
 from mlirinspect.run import Run, Step
 
@@ -114,15 +113,13 @@ def _lines_named(what: str, listing: Listing, step: Step) -> list[int]:
 def _origins_named(what: str, run: Run) -> list[Origin]:
     if re.fullmatch(r"origin:\d+", what):
         return [origin for origin in run.origins if f"origin:{origin.id}" == what]
-    # The importer gives a function and its return the position of the first op.
-    ops = [each for each in run.origins if not is_container(each.op) and each.op != "func.return"]
     readings: tuple[Callable[[Origin], bool], ...] = (
         lambda origin: any(_is_position(what, frame) for frame in _frames(origin)),
         lambda origin: _is_within(origin.module, what),
         lambda origin: _is_op(what, origin.op) or _is_op(what, origin.operator or ""),
         lambda origin: _is_within(origin.module, f"*.{what}"),
     )
-    return next(filter(None, (list(filter(reading, ops)) for reading in readings)), [])
+    return next(filter(None, (list(filter(reading, run.origins)) for reading in readings)), [])
 
 
 def _frames(origin: Origin) -> tuple[Frame, ...]:

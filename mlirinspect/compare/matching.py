@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlirinspect.compare.sequences import common_runs
+from mlirinspect.compare.sequences import common_streaks
 from mlirinspect.ir.listing import Listing, mixed
 from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at, starts
 from mlirinspect.ir.syntax import Role
@@ -92,8 +92,8 @@ class Matching:
         new_keys = mixed(key(self._new)[news], new_gaps[news])
         # Without the keys that only one side has, what is left is often equal.
         in_new, in_old = _shared(old_keys, new_keys)
-        runs = common_runs(old_keys[in_new].tolist(), new_keys[in_old].tolist())
-        old_starts, new_starts, sizes = np.array(list(runs), np.int64).reshape(-1, 3).T
+        streaks = common_streaks(old_keys[in_new].tolist(), new_keys[in_old].tolist())
+        old_starts, new_starts, sizes = np.array(list(streaks), np.int64).reshape(-1, 3).T
         offsets = np.arange(sizes.sum()) - np.repeat(starts(sizes)[:-1], sizes)
         olds = olds[in_new][np.repeat(old_starts, sizes) + offsets]
         news = news[in_old][np.repeat(new_starts, sizes) + offsets]
@@ -124,9 +124,9 @@ class Matching:
         in_new, in_old = _shared(old.meanings[olds], new.meanings[news])
         places: dict[tuple[int, ...], deque[int]] = defaultdict(deque)
         for j in news[in_old].tolist():
-            places[new.meanings[j], *new.sources(j)].append(j)
+            places[new.meanings[j], *new.producers(j)].append(j)
         for i in olds[in_new].tolist():
-            if found := places.get((old.meanings[i], *self.forward[old.sources(i)])):
+            if found := places.get((old.meanings[i], *self.forward[old.producers(i)])):
                 self.forward[i] = found.popleft()
                 self.backward[self.forward[i]] = i
 

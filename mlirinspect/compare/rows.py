@@ -81,7 +81,7 @@ def rows_of(table: Ints) -> list[Row]:
     return list(map(tuple.__new__, repeat(Row), fields))
 
 
-def runs_of(table: Ints) -> list[tuple[Row, int]]:
+def streaks_of(table: Ints) -> list[tuple[Row, int]]:
     changes, lines = table[0], table[1:]
     expected = np.where(lines == NONE, NONE, lines + 1)
     goes_on = (changes[1:] == changes[:-1]) & (lines[:, 1:] == expected[:, :-1]).all(axis=0)

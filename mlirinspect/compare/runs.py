@@ -1,13 +1,13 @@
 """Compares two runs: where their steps part, and which blockers came and went."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from mlirinspect.blocker import Blocker
 from mlirinspect.compare.diff import Diff
 from mlirinspect.compare.history import History
-from mlirinspect.compare.sequences import common_runs
+from mlirinspect.compare.sequences import common_streaks
 from mlirinspect.run import Run, Step
 
 
@@ -83,7 +83,7 @@ class RunComparison:
         olds, news = self.before.steps, self.after.steps
         keys = ([hash((step.stage, step.pass_name)) for step in side] for side in (olds, news))
         i = j = 0
-        for a, b, size in (*common_runs(*keys), (len(olds), len(news), 0)):
+        for a, b, size in (*common_streaks(*keys), (len(olds), len(news), 0)):
             yield from ((step, None) for step in olds[i:a])
             yield from ((None, step) for step in news[j:b])
             i, j = a + size, b + size
@@ -120,9 +120,5 @@ def same_origins(run: Run, other: Run) -> bool:
 
 
 def _missing(run: Run, other: Run) -> tuple[Blocker, ...]:
-    known = set(map(_identity, other.blockers))
-    return tuple(blocker for blocker in run.blockers if _identity(blocker) not in known)
-
-
-def _identity(blocker: Blocker) -> Hashable:
-    return blocker.op, blocker.failure.signature, blocker.conditions
+    known = {blocker.cause for blocker in other.blockers}
+    return tuple(blocker for blocker in run.blockers if blocker.cause not in known)

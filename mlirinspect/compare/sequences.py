@@ -12,7 +12,7 @@ _LARGEST_EXACT = 4000 * 4000
 _PIECE = 500
 
 
-def common_runs(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+def common_streaks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
     """The stretches that both have, in order: where each starts in both, and its length."""
     if old == new:
         yield 0, 0, len(old)
@@ -22,7 +22,7 @@ def common_runs(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, i
     else:
         cuts = [(0, 0), *_cuts(old, new), (len(old), len(new))]
         for (i, j), (old_end, new_end) in pairwise(cuts):
-            for a, b, size in common_runs(old[i:old_end], new[j:new_end]):
+            for a, b, size in common_streaks(old[i:old_end], new[j:new_end]):
                 yield i + a, j + b, size
 
 

@@ -6,7 +6,7 @@ from itertools import compress
 from operator import ne
 from typing import NamedTuple
 
-from mlirinspect.compare.sequences import common_runs
+from mlirinspect.compare.sequences import common_streaks
 from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.scopes import NOWHERE, Ints
 
@@ -33,8 +33,8 @@ def changed_words(
         )
     old_words, new_words = _words(old, old_text, old_values), _words(new, new_text, new_values)
     old_left, new_left = list(old_words), list(new_words)
-    runs = list(common_runs(list(old_words.values()), list(new_words.values())))
-    for a, b, size in reversed(runs):
+    streaks = list(common_streaks(list(old_words.values()), list(new_words.values())))
+    for a, b, size in reversed(streaks):
         del old_left[a : a + size], new_left[b : b + size]
     return _joined(old_left), _joined(new_left)
 

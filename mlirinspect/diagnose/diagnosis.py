@@ -11,7 +11,7 @@ from mlirinspect.diagnose.case import Case, same
 from mlirinspect.diagnose.culprit import ops_of
 from mlirinspect.diagnose.elsewhere import other_pipelines, passes_to_judge_by
 from mlirinspect.diagnose.explain import explain
-from mlirinspect.diagnose.folder import Folder
+from mlirinspect.diagnose.folder import ReproFolder
 from mlirinspect.diagnose.inference import Inference
 from mlirinspect.diagnose.lab import Lab, OutOfTime
 from mlirinspect.diagnose.pin import Pinning, pin
@@ -41,7 +41,7 @@ class _Work:
     blocker: Blocker
     case: Case
     source_case: Case | None
-    folder: Folder
+    folder: ReproFolder
     reduced: Case | None = None
 
 
@@ -64,7 +64,10 @@ class _Diagnosis:
         self._untried = list(pinning.untried)
         self._work = [
             _Work(
-                each.blocker, each.case, each.source_case, Folder(run, number, each.blocker.op, lab)
+                each.blocker,
+                each.case,
+                each.source_case,
+                ReproFolder(run, number, each.blocker.op, lab),
             )
             for number, each in enumerate(pinning.pinned, 1)
         ]
@@ -159,11 +162,8 @@ class _Diagnosis:
             work.folder.offer_source_repro(earlier)
 
     def _write_script(self, work: _Work) -> None:
-        if work.source_case and (
-            why_not := offer_script(work.source_case, work.folder, self._run, self._lab)
-        ):
-            note = f"There is no Python script: {why_not}."
-            work.blocker = replace(work.blocker, notes=(*work.blocker.notes, note))
+        if case := work.source_case:
+            work.blocker = offer_script(work.blocker, case, work.folder, self._run, self._lab)
 
     def _write_issue(self, work: _Work) -> None:
         work.folder.offer_issue(work.blocker)

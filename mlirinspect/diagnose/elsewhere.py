@@ -5,7 +5,7 @@ from dataclasses import replace
 from mlirinspect.diagnose.lab import Lab
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir.model import Module
-from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+from mlirinspect.pipeline import LLVM_STAGE, SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
 from mlirinspect.run import Run
 
 _MEETING_STAGE = "linalg"
@@ -33,7 +33,9 @@ def other_pipelines(module: Module, failing_stage: str, run: Run, lab: Lab) -> d
         first, *rest = pipeline.stages
         first = own.stages[0] if own.stages[0].name == first.name else first
         other = replace(pipeline, stages=(first, *rest))
-        passes = passes_to_judge_by(other, "llvm" if failing_stage == "llvm" else SOURCE_STAGE)
+        passes = passes_to_judge_by(
+            other, LLVM_STAGE if failing_stage == LLVM_STAGE else SOURCE_STAGE
+        )
         try:
             with lab.borrow() as toolchain:
                 toolchain.expand(passes)

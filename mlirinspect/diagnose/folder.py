@@ -28,7 +28,7 @@ def repro_folder(number: int, op: str) -> str:
     return f"{format.REPROS}/{number:02}-{re.sub(r'[^A-Za-z0-9_.-]', '_', op)}"
 
 
-class Folder:
+class ReproFolder:
     def __init__(self, run: Run, number: int, op: str, lab: Lab) -> None:
         self._run = run
         self._lab = lab
@@ -56,7 +56,7 @@ class Folder:
         if not replayed:
             (self.path / REPRO).unlink(missing_ok=True)
             note = "It fails in place, but its repro did not fail the same way in a fresh process."
-            return replace(blocker, notes=(*blocker.notes, note)), cases[-1]
+            return blocker.with_note(note), cases[-1]
         case, _, ran = replayed[-1] if replayed[-1][2] else replayed[0]
         rendered = self._render(case, REPRO, natively=bool(ran))
         assert rendered

@@ -14,7 +14,7 @@ from mlirinspect.diagnose.culprit import at_failing_pass, conditions, in_source,
 from mlirinspect.diagnose.lab import Lab, OutOfTime
 from mlirinspect.diagnose.locate import Located, Locator, Site
 from mlirinspect.diagnose.stand_ins import StandIns
-from mlirinspect.failure import Failure, headline
+from mlirinspect.failure import Failure
 from mlirinspect.ir import roles
 from mlirinspect.ir.edits import without
 from mlirinspect.ir.functions import hollow
@@ -38,10 +38,6 @@ class Pinned:
     """The failing pass, and the IR that enters it."""
     source_case: Case | None = None
     """The ops of step 0 that lead to it."""
-
-    @property
-    def cause(self) -> object:
-        return self.blocker.failure.signature, self.blocker.op, self.blocker.conditions
 
 
 @dataclass
@@ -164,7 +160,7 @@ class _Search:
         """No op is at fault by itself: a signature is, or the control flow, or the sheer size."""
         if self.result.pinned:
             # Removing blockers changes signatures, so this may be of our own making.
-            self.give_up(f'with the blockers removed, no op explains "{headline(failure.message)}"')
+            self.give_up(f'with the blockers removed, no op explains "{failure.brief}"')
             return
         slow = failure.kind.is_runaway
         case = None if slow else at_failing_pass(graph.module, passes, self._lab)
@@ -231,7 +227,7 @@ class _Search:
     def _add(self, new: Pinned) -> None:
         pinned = self.result.pinned
         for index, old in enumerate(pinned):
-            if old.cause == new.cause:
+            if old.blocker.cause == new.blocker.cause:
                 merged = replace(
                     old.blocker,
                     count=old.blocker.count + new.blocker.count,

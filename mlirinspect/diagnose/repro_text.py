@@ -78,9 +78,13 @@ def issue_text(
 ) -> str:
     """A bug report. `files` are the repros' texts, by file name."""
     failure = blocker.failure
+    place = f"`{failure.pass_name}`" if failure.pass_name else f"the stage `{failure.stage}`"
+    what = f"fails in {place} ({failure.kind})"
+    if blocker.mismatch:
+        what = "gives wrong values" + f" after {place}" * (len(blocker.mismatch.stages) == 1)
     parts = [
-        f"# `{blocker.op}` fails in `{failure.pass_name}` ({failure.kind})",
-        _fenced("text", "\n".join([headline(failure.message), *blocker.backtrace])),
+        f"# `{blocker.op}` {what}",
+        _fenced("text", "\n".join([failure.brief, *blocker.backtrace])),
         "## To reproduce",
         _fenced("sh", command),
     ]
@@ -89,10 +93,10 @@ def issue_text(
     if blocker.debug_commands:
         parts += ["In a debugger:", _fenced("sh", "\n".join(blocker.debug_commands.values()))]
     facts = [f"It {sentence}." for sentence in blocker.explanation]
-    facts += [
-        f"The {name} pipeline {'lowers it' if lowers else 'fails too'}."
-        for name, lowers in blocker.other_pipelines.items()
-    ]
+    if mismatch := blocker.mismatch:
+        facts += [f"The result at {each}." for each in mismatch.values.worst]
+        facts += mismatch.evidence
+    facts += [f"The {name} pipeline {verdict}." for name, verdict in blocker.elsewhere.items()]
     facts += [
         f"It comes from `{each.title}`, at `{each.position}`." for each in blocker.origins[:1]
     ]
@@ -103,7 +107,7 @@ def issue_text(
 
 
 def _fenced(language: str, text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 

@@ -1,30 +1,28 @@
 """The repro as a Python script that needs only torch and torch-mlir."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
+from mlirinspect.blocker import Blocker
 from mlirinspect.diagnose.case import Case
-from mlirinspect.diagnose.folder import SCRIPT, Folder
+from mlirinspect.diagnose.folder import SCRIPT, ReproFolder
 from mlirinspect.diagnose.lab import Lab
 from mlirinspect.diagnose.native import ended_as
 from mlirinspect.diagnose.python_text import Inexpressible, Parameter, module_text, operator_of
-from mlirinspect.failure import headline
+from mlirinspect.failure import Failure
 from mlirinspect.ir.graph import Graph
 from mlirinspect.pipeline import Pass, pipeline_text
-from mlirinspect.process import Limits, run_program, scratch_folder
+from mlirinspect.process import Finished, Limits, run_program, scratch_folder
 from mlirinspect.run import Run
 from mlirinspect.sources.schemas import schemas_of
 
 _IMPORT_LIMITS = Limits(seconds=300)
-
 _SCRIPT = """\
 # {message}
-import torch
-from torch_mlir import fx
-from torch_mlir.passmanager import PassManager
+{imports}
 
 
 {model}
@@ -35,42 +33,58 @@ for pipeline in [
 ]:
     PassManager.parse(pipeline, module.context).run(module.operation)
 """
+_IMPORTS = """\
+import torch
+from torch_mlir import fx
+from torch_mlir.passmanager import PassManager"""
 
 
-def python_module(graph: Graph) -> str:
-    """The class `Repro` with its `inputs` and `dynamic_shapes`. May raise Inexpressible."""
-    return module_text(graph, _schemas(map(operator_of, graph.work)))
-
-
-def offer_script(case: Case, folder: Folder, run: Run, lab: Lab) -> str | None:
-    """Add the script to the folder if it fails as the case does, or else say why not."""
-    try:
-        model = python_module(case.graph)
-    except Inexpressible as why:
-        return str(why)
-    text = _SCRIPT.format(
-        message=ascii(headline(case.failure.message))[1:-1].replace("\\'", "'"),
-        model=model,
-        pipelines="\n".join(f"    {json.dumps(each)}," for each in _pipelines(case.passes, run)),
+def script_text(
+    graph: Graph, failure: Failure, passes: Sequence[Pass], run: Run, imports: str = _IMPORTS
+) -> str:
+    """It defines `Repro` and `inputs`, and lowers them into `module`. May raise Inexpressible."""
+    return _SCRIPT.format(
+        message=ascii(failure.brief)[1:-1].replace("\\'", "'"),
+        imports=imports,
+        model=module_text(graph, _schemas(map(operator_of, graph.work))),
+        pipelines="\n".join(f"    {json.dumps(each)}," for each in _pipelines(passes, run)),
     )
-    lab.check_budget()
+
+
+def try_script(text: str, folder: ReproFolder, limits: Limits = _IMPORT_LIMITS) -> Finished:
+    """Run it beside the folder's other files."""
     with scratch_folder() as scratch:
-        Path(scratch, SCRIPT).write_text(text, encoding="utf-8")
-        limits = replace(lab.limits, seconds=60) if case.failure.kind.is_runaway else _IMPORT_LIMITS
-        finished = run_program([sys.executable, SCRIPT], limits, folder=Path(scratch))
+        if folder.path.exists():
+            shutil.copytree(folder.path, scratch, dirs_exist_ok=True)
+        (scratch / SCRIPT).write_text(text, encoding="utf-8")
+        return run_program([sys.executable, SCRIPT], limits, folder=scratch)
+
+
+def without_script(blocker: Blocker, why: object) -> Blocker:
+    return blocker.with_note(f"There is no Python script: {why}.")
+
+
+def offer_script(blocker: Blocker, case: Case, folder: ReproFolder, run: Run, lab: Lab) -> Blocker:
+    """Add the script to the folder if it fails as the case does, or else note why not."""
+    try:
+        text = script_text(case.graph, case.failure, case.passes, run)
+    except Inexpressible as why:
+        return without_script(blocker, why)
+    lab.check_budget()
+    limits = replace(lab.limits, seconds=60) if case.failure.kind.is_runaway else _IMPORT_LIMITS
+    finished = try_script(text, folder, limits)
     if not finished.stdout:
-        return "PyTorch does not export it"
+        return without_script(blocker, "PyTorch does not export it")
     if not ended_as(finished, case.failure):
-        return "exported again, it does not fail the same way"
+        return without_script(blocker, "exported again, it does not fail the same way")
     folder.offer(SCRIPT, text, f"python {SCRIPT}")
-    return None
+    return blocker
 
 
 def _pipelines(passes: Sequence[Pass], run: Run) -> list[str]:
     """One for each stage: by name, unless the user has edited its passes."""
     manifest = run.manifest
-    edited = manifest.options.set or manifest.options.skip
-    written = passes if edited else manifest.pipeline.passes
+    written = passes if manifest.options.edits_passes else manifest.pipeline.passes
     stages = dict.fromkeys(each.stage for each in passes)
     return [pipeline_text(each for each in written if each.stage == stage) for stage in stages]
 

@@ -15,7 +15,7 @@ from operator import contains
 import numpy as np
 
 from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, Scopes, starts
-from mlirinspect.ir.syntax import ALIAS_DEFINITION, HOLE, MLIR, Form, Role, Syntax, form_of
+from mlirinspect.ir.syntax import ALIAS_DEFINITION, HOLE, MLIR, LineForm, Role, Syntax, form_of
 from mlirinspect.ir.text import OriginIndex, split_locations
 
 Origins = tuple[int, ...]
@@ -100,7 +100,7 @@ class Listing:
                 counts[form.op] += times
         return dict(sorted(counts.items()))
 
-    def form(self, line: int) -> Form:
+    def form(self, line: int) -> LineForm:
         return self.forms[int(self._form_ids[line])]
 
     @cached_property
@@ -123,12 +123,12 @@ class Listing:
     def fingerprints(self) -> Ints:
         """A hash of what each line says, and of the lines that feed it, a few deep."""
         scopes, prints = self.scopes, self.meanings
-        sources = np.append(scopes.value_lines, 0)[scopes.values]
+        producers = np.append(scopes.value_lines, 0)[scopes.values]
         # Which operand it is, and which of its line's values: so that a swap of either tells.
-        operands = np.arange(len(sources)) - scopes.first_mention[scopes.mention_lines]
-        salt = mixed(operands, scopes.values - scopes.first_value[sources])
+        operands = np.arange(len(producers)) - scopes.first_mention[scopes.mention_lines]
+        salt = mixed(operands, scopes.values - scopes.first_value[producers])
         for _ in range(_FINGERPRINT_DEPTH):
-            fed = starts(np.where(scopes.values == NOWHERE, 0, mixed(prints[sources], salt)))
+            fed = starts(np.where(scopes.values == NOWHERE, 0, mixed(prints[producers], salt)))
             prints = mixed(self.meanings, np.diff(fed[scopes.first_mention]))
         return prints
 
@@ -139,7 +139,7 @@ class Listing:
         """Which of the mentions in `scopes` are on a line."""
         return slice(self.scopes.first_mention[line], self.scopes.first_mention[line + 1])
 
-    def sources(self, line: int) -> list[int]:
+    def producers(self, line: int) -> list[int]:
         """The lines that define a line's operands and successors."""
         scopes, mentions = self.scopes, self.mentions(line)
         values = scopes.values[mentions][~scopes.defines[mentions]]
@@ -169,7 +169,7 @@ class Listing:
             value = hashlib.sha256(value.encode(errors="backslashreplace")).hexdigest()
         self.aliases[definition[1]] = value
 
-    def _meaning(self, form: Form) -> str:
+    def _meaning(self, form: LineForm) -> str:
         if form.role is Role.ALIAS:
             return self._without_aliases(form.shape.partition("=")[2].lstrip())
         return self._without_aliases(form.shape)

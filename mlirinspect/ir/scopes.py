@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from mlirinspect.ir.syntax import Form, Role
+from mlirinspect.ir.syntax import LineForm, Role
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -32,7 +32,7 @@ def at(column: Ints, places: Ints, otherwise: int = NOWHERE) -> Ints:
 class Scopes:
     """The nesting and data flow of a text whose line `n` has the form `forms[form_ids[n]]`."""
 
-    def __init__(self, forms: Sequence[Form], form_ids: Ints, names: Sequence[str]) -> None:
+    def __init__(self, forms: Sequence[LineForm], form_ids: Ints, names: Sequence[str]) -> None:
         self._forms, self._form_ids = forms, form_ids
         self.first_mention = starts(self._column("names"))
         """By line."""
@@ -107,13 +107,13 @@ class Scopes:
         scopes = np.where(defines, homes, regions)
         inline = ~defines & (self._is_inline & (self._inner_regions != NOWHERE))[lines]
         scopes[inline] = self._inner_regions[lines[inline]]
-        sources = self._look_up(mentions, scopes, defines, homes)
+        producers = self._look_up(mentions, scopes, defines, homes)
 
         self.defines: Mask = defines
         """By mention."""
-        self.dubious: Mask = (sources == NOWHERE) | (defines & (sources != mentions))
+        self.dubious: Mask = (producers == NOWHERE) | (defines & (producers != mentions))
         """The mentions of a name with no definition, and second definitions of one."""
-        self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, sources))
+        self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, producers))
         """By mention."""
         self.value_lines = lines[defines]
         self.first_value = starts(np.bincount(self.value_lines, minlength=len(self._form_ids)))

@@ -38,7 +38,7 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Form:
+class LineForm:
     """What all lines of one shape have in common."""
 
     shape: str
@@ -99,7 +99,7 @@ def syntax_of(file_name: str) -> Syntax:
 
 
 @lru_cache(maxsize=1 << 14)
-def form_of(shape: str, syntax: Syntax) -> Form:
+def form_of(shape: str, syntax: Syntax) -> LineForm:
     shape = " ".join(shape.split())
     names = shape.count(HOLE)
     braces = shape.count("{") - shape.count("}")
@@ -124,4 +124,4 @@ def form_of(shape: str, syntax: Syntax) -> Form:
         role = Role.CONSTANT
     else:
         role = Role.OP if op else Role.LABEL if is_label else Role.CONTINUATION
-    return Form(shape, role, op, names, results, binders, opens, closes)
+    return LineForm(shape, role, op, names, results, binders, opens, closes)

@@ -2,10 +2,12 @@
 
 from mlirinspect.pipeline.files import DEFAULT_PIPELINE, load_pipeline, shipped_pipelines
 from mlirinspect.pipeline.passes import Pass, parse_passes, pipeline_text
-from mlirinspect.pipeline.stages import SOURCE_STAGE, Pipeline, Stage
+from mlirinspect.pipeline.stages import LLVM_STAGE, LOG_STAGE, SOURCE_STAGE, Pipeline, Stage
 
 __all__ = [
     "DEFAULT_PIPELINE",
+    "LLVM_STAGE",
+    "LOG_STAGE",
     "SOURCE_STAGE",
     "Pass",
     "Pipeline",

@@ -8,6 +8,10 @@ from mlirinspect.pipeline.passes import Pass, parse_passes
 
 SOURCE_STAGE = "torch"
 """Where every pipeline starts. No pass leads to it."""
+LLVM_STAGE = "llvm"
+"""Where a lowering stops by default, and what can be run."""
+LOG_STAGE = "log"
+"""That of every step of a dump log."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Pipeline:
 
     def between(self, start: str, target: str | None) -> "Pipeline":
         """The stages after `start`, up to `target`: by default `llvm`, or else the last."""
-        target = target or ("llvm" if "llvm" in self.stage_names else self.stage_names[-1])
+        target = target or (LLVM_STAGE if LLVM_STAGE in self.stage_names else self.stage_names[-1])
         first, last = self.position(start), self.position(target)
         if first > last:
             raise InputError(

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -62,7 +62,9 @@ class Child:
         stdout: int | IO[bytes] = subprocess.PIPE,
         environment: Mapping[str, str] | None = None,
         folder: Path | None = None,
+        listen: Callable[[Iterator[bytes]], None] | None = None,
     ) -> None:
+        """`listen` reads its stderr, on another thread. By default `take_stderr` has that."""
         try:
             self.process = subprocess.Popen(
                 command,
@@ -80,7 +82,9 @@ class Child:
         self._family: list[psutil.Process] = []
         self._family_expires = 0.0
         self._head, self._tail = bytearray(), bytearray()
-        self._drain = threading.Thread(target=self._keep_stderr, daemon=True)
+        self._drain = threading.Thread(
+            target=listen or self._keep, args=[self._stderr()], daemon=True
+        )
         self._drain.start()
 
     def wait_until(self, ready: Callable[[float], bool], limits: Limits) -> None:
@@ -118,14 +122,18 @@ class Child:
             reaper.forget(self.process.pid)
             self._drain.join(1)
 
-    def _keep_stderr(self) -> None:
+    def _stderr(self) -> Iterator[bytes]:
         assert self.process.stderr
         with self.process.stderr as stream:
             while chunk := os.read(stream.fileno(), 1 << 16):
-                if len(self._head) < _KEPT_OUTPUT_BYTES:
-                    self._head += chunk
-                else:
-                    self._tail = (self._tail + chunk)[-_KEPT_OUTPUT_BYTES:]
+                yield chunk
+
+    def _keep(self, chunks: Iterator[bytes]) -> None:
+        for chunk in chunks:
+            if len(self._head) < _KEPT_OUTPUT_BYTES:
+                self._head += chunk
+            else:
+                self._tail = (self._tail + chunk)[-_KEPT_OUTPUT_BYTES:]
 
     def _resident_bytes(self) -> int:
         try:

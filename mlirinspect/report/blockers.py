@@ -47,14 +47,13 @@ class FileView:
 
 
 class BlockerDetails:
-    def __init__(self, run: Run, censor: Censor, *, source: bool) -> None:
+    def __init__(self, run: Run, censor: Censor) -> None:
         self._run = run
         self._censor = censor
-        self._source = source
 
     def excerpt(self, frame: Frame | Origin) -> list[tuple[int, str]]:
         """The numbered lines around a line of source, as far as they are known and wanted."""
-        if not (self._source and frame.file and frame.line):
+        if not (self._run.shows_source and frame.file and frame.line):
             return []
         lines = self._run.provenance.files.get(frame.file, "").split("\n")
         if not any(lines) or frame.line > len(lines):

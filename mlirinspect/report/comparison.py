@@ -16,15 +16,15 @@ from mlirinspect.run import Run, Step, write_atomically
 from mlirinspect.wording import counted
 
 
-def write_comparison(before: Run, after: Run, file: Path, *, source: bool = True) -> Path:
+def write_comparison(before: Run, after: Run, file: Path) -> Path:
     """Write a page on where two runs part, with the diff at each step where they differ."""
     comparison = RunComparison(before, after)
-    censor, blobs = Censor.of(before, after, source=source), Blobs()
+    censor, blobs = Censor.of(before, after), Blobs()
     entries = _entries(comparison, blobs, censor)
     template = environment(censor).get_template("comparison.html.j2")
     page = template.render(
         comparison=comparison,
-        source=source,
+        source=before.shows_source and after.shows_source,
         sides={"Before": (before, stages_of(before)), "After": (after, stages_of(after))},
         views={"overview": "Overview"} | ({"ir": "Diffs"} if entries else {}),
         linked={entry.id for entry in entries},

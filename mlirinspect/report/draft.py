@@ -27,24 +27,22 @@ class Draft(ExitStack):
 
     _output: IO[bytes]
 
-    def __init__(self, *, source: bool = True) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._source = source
         self._child: Child | None = None
 
     def begin(self, folder: Path) -> None:
         """Follow a run whose capture is about to start."""
         if (os.cpu_count() or 1) > 1 and len(Run(folder).origins) >= _OPS_WORTH_A_PROCESS:
             self._output = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            program = f"from {__name__} import main; main(source={self._source})"
+            program = f"from {__name__} import main; main()"
             command = [sys.executable, "-P", "-c", program, str(folder)]
             self._child = Child(command, stdout=self._output)
             self.callback(self._child.kill)
 
-    def result(self, run: Run, *, source: bool) -> PackedSteps | None:
+    def result(self, run: Run) -> PackedSteps | None:
         """Wait for the steps of the run, which must be complete."""
-        fits = run.manifest.complete and source == self._source
-        if not (self._child and fits) or self._child.process.wait():
+        if not (self._child and run.manifest.complete) or self._child.process.wait():
             return None
         self._output.seek(0)
         packed: PackedSteps = pickle.load(self._output)
@@ -58,7 +56,7 @@ def _as_it_grows(folder: Path) -> Iterator[Run]:
     yield run
 
 
-def main(*, source: bool) -> None:
+def main() -> None:
     # Collecting takes a seventh of the time, and there is little to collect.
     gc.disable()
-    pickle.dump(pack_steps(_as_it_grows(Path(sys.argv[1])), source=source), sys.stdout.buffer)
+    pickle.dump(pack_steps(_as_it_grows(Path(sys.argv[1]))), sys.stdout.buffer)

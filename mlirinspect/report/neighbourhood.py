@@ -87,7 +87,7 @@ def _line_of(blocker: Blocker, listing: Listing) -> int | None:
 def _def_use_graph(listing: Listing) -> "nx.DiGraph[int]":
     """An edge leads from the line that defines a value to each line that uses it."""
     lines = range(len(listing))
-    return nx.DiGraph((source, line) for line in lines for source in listing.sources(line))
+    return nx.DiGraph((producer, line) for line in lines for producer in listing.producers(line))
 
 
 def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) -> Drawing:
@@ -118,9 +118,9 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
 
     width, height = _place([rows[level] for level in sorted(rows)])
     edges = [
-        _edge(boxes[source], boxes[user])
-        for source, user in graph.subgraph(boxes).edges
-        if level_of[user] == level_of[source] + 1
+        _edge(boxes[producer], boxes[user])
+        for producer, user in graph.subgraph(boxes).edges
+        if level_of[user] == level_of[producer] + 1
     ]
     placed = [box for row in rows.values() for box in row]
     return Drawing(step.index, culprit, boxes[culprit], placed, edges, width, height)
@@ -154,11 +154,11 @@ def _place(rows: list[list[Box]]) -> tuple[float, float]:
     return max(widths), 4 + (len(rows) - 1) * _ROW + _HEIGHT
 
 
-def _edge(source: Box, user: Box) -> str:
+def _edge(producer: Box, user: Box) -> str:
     """A curve with an arrowhead. Edges fan in along the top of the box that they enter."""
     reach = user.width / 2 - _PADDING
-    x = user.x + max(-reach, min(reach, (source.x - user.x) / 5))
-    top, bottom = source.y + source.height, user.y - 1
+    x = user.x + max(-reach, min(reach, (producer.x - user.x) / 5))
+    top, bottom = producer.y + producer.height, user.y - 1
     middle = mean((top, bottom))
-    curve = f"M{source.x} {top}C{source.x} {middle} {x} {middle - 6} {x} {bottom - 5}"
+    curve = f"M{producer.x} {top}C{producer.x} {middle} {x} {middle - 6} {x} {bottom - 5}"
     return f"{curve}v5m-3 -4l3 4l3 -4"

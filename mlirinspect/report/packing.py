@@ -45,7 +45,7 @@ def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
     ]
     return blobs.add(
         {
-            "runs": [(*row, length) for row, length in diff.runs],
+            "streaks": [(*row, length) for row, length in diff.streaks],
             "words": {"left": left, "right": right},
             "words_stop_after": _ROWS_WITH_WORDS if next(changed, None) else None,
             "tally": diff.counts,
@@ -89,6 +89,6 @@ def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:
 
 
 def _changed_rows(diff: Diff) -> Iterator[Row]:
-    for (change, i, j), length in diff.runs:
+    for (change, i, j), length in diff.streaks:
         if change is Change.CHANGED and i is not None and j is not None:
             yield from (Row(change, i + offset, j + offset) for offset in range(length))

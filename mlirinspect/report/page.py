@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from mlirinspect.failure import headline
 from mlirinspect.report.blockers import BlockerDetails
 from mlirinspect.report.charts import DialectChart, ErrorPlot
 from mlirinspect.report.draft import Draft
@@ -22,13 +21,13 @@ if TYPE_CHECKING:
 _MOST_PANES = 4
 
 
-def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -> Path:
-    """Write the run's report.html. Without `source`, it holds none of the model's Python."""
-    censor, stages = Censor.of(run, source=source), stages_of(run)
+def write_report(run: Run, *, draft: Draft | None = None) -> Path:
+    """Write the run's report.html."""
+    censor, stages = Censor.of(run), stages_of(run)
     jinja = environment(censor)
     # Compiled before waiting for the draft, and not in the middle of rendering.
     templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
-    steps = (draft and draft.result(run, source=source)) or pack_steps([run], source=source)
+    steps = (draft and draft.result(run)) or pack_steps([run])
     drawings = _drawings(run)
     if drawings and drawings[0]:
         _mark_culprit(run, steps, drawings[0], censor)
@@ -48,14 +47,14 @@ def write_report(run: Run, *, source: bool = True, draft: Draft | None = None) -
     }
     page = templates["run.html.j2"].render(
         run=run,
-        source=source,
+        source=run.shows_source,
         views={view: name for view, name in views.items() if name},
         stages=stages,
         seconds=sum(stage.seconds for stage in stages),
         quiet={step.index for step in run.steps if is_quiet(step)},
         gists=steps.gists,
         chart=DialectChart(run.steps) if has_passes else None,
-        details=BlockerDetails(run, censor, source=source),
+        details=BlockerDetails(run, censor),
         drawings=drawings,
         error_plot=_error_plot(run),
         index=index,
@@ -83,7 +82,7 @@ def _drawings(run: Run) -> "list[Drawing | None]":
 
 def _mark_culprit(run: Run, steps: PackedSteps, drawing: "Drawing", censor: Censor) -> None:
     """A crash leaves no diagnostic, and a diagnostic may point at another op."""
-    message = censor(headline(run.blockers[0].failure.message))
+    message = censor(run.blockers[0].failure.brief)
     for step, entry in zip(run.steps, steps.entries, strict=True):
         shows_it = step.index == drawing.step or (step.failed and not step.changed)
         same_ir = step.snapshot == run.steps[drawing.step].snapshot

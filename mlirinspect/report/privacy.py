@@ -46,9 +46,9 @@ class Censor:
         self._lines = sorted(telling, key=len, reverse=True)
 
     @classmethod
-    def of(cls, *runs: Run, source: bool) -> "Censor":
+    def of(cls, *runs: Run) -> "Censor":
         """Messages and drafts of issues quote the source, so it is not enough to skip the files."""
-        if source:
+        if all(run.shows_source for run in runs):
             return cls()
         frames = [frame for run in runs if run.failure for frame in run.failure.frames]
         origins = [origin for run in runs for origin in run.origins]

@@ -29,10 +29,10 @@ class PackedSteps:
     blobs: dict[str, Markup]
 
 
-def pack_steps(views: Iterable[Run], *, source: bool) -> PackedSteps:
+def pack_steps(views: Iterable[Run]) -> PackedSteps:
     """`views` is one run, or the same run opened again and again as it gains steps."""
     views = iter(views)
-    packer = _Packer(next(views), source)
+    packer = _Packer(next(views))
     for run in views:
         packer.catch_up(run)
     return packer.finish()
@@ -41,11 +41,13 @@ def pack_steps(views: Iterable[Run], *, source: bool) -> PackedSteps:
 class _Packer:
     """Goes through the steps in order, so that each snapshot is read once."""
 
-    def __init__(self, run: Run, source: bool) -> None:
+    def __init__(self, run: Run) -> None:
         self._history, self._blobs = History(run), Blobs()
-        self._censor = Censor.of(run, source=source)
+        self._censor = Censor.of(run)
         self._provenance = (
-            pack_provenance(self._blobs, run.provenance, source=source) if run.origins else None
+            pack_provenance(self._blobs, run.provenance, source=run.shows_source)
+            if run.origins
+            else None
         )
         self._last: Step | None = None
         self._characters = 0

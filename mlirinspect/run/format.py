@@ -5,6 +5,7 @@ Any other change needs a new `VERSION` and a migration in the reader.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from mlirinspect.failure import Diagnostic, Failure
 from mlirinspect.options import LoweringOptions
@@ -42,7 +43,12 @@ class Manifest:
     """The stages to go through, expanded into single passes. None if the import failed."""
     complete: bool = False
     failure: Failure | None = None
+    given: dict[str, Any] = field(default_factory=dict)
+    """The options of the import and the pipeline's name, for the command of a later run."""
+    has_weights: bool = True
     notes: tuple[str, ...] = ()
+    """On the source. They hold for a later run of it too."""
+    toolchain_notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,15 @@ class Run:
         return self.manifest.failure
 
     @property
+    def shows_source(self) -> bool:
+        """Whether its pages may hold the text of the model's Python."""
+        return not self.manifest.options.no_source
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.manifest.notes + self.manifest.toolchain_notes
+
+    @property
     def report(self) -> Path:
         return self.path / format.REPORT
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mlirinspect.failure import Failure
+from mlirinspect.failure import Failure, Kind
+from mlirinspect.origin import Frame, with_public_paths
 from mlirinspect.pipeline import Pass, Pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Provenance
 from mlirinspect.toolchain import PassResult, Toolchain
+from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
 
 NO_WEIGHTS = (
     "the weights are missing: passes that read their values may act otherwise with the real "
@@ -18,8 +20,12 @@ NO_WEIGHTS = (
 )
 
 
+class CannotEvaluate(Exception):
+    """PyTorch has no such op, or refuses these operands."""
+
+
 @dataclass(frozen=True)
-class History:
+class LoggedPasses:
     """Passes that ran elsewhere, and are only recorded here."""
 
     steps: Iterable[tuple[Pass | None, PassResult]]
@@ -32,11 +38,12 @@ class History:
 class Imported:
     provenance: Provenance = field(default_factory=Provenance)
     versions: dict[str, str] = field(default_factory=dict)
+    has_weights: bool = True
     notes: tuple[str, ...] = ()
     failure: Failure | None = None
     broken_ir: str | None = None
     """What the importer made, if that is what failed."""
-    history: History | None = None
+    logged: LoggedPasses | None = None
 
 
 class Source(ABC):
@@ -44,7 +51,6 @@ class Source(ABC):
     """Names the run."""
     description: str
     """As the user would write it, without absolute paths."""
-    is_model = False
     embedded_pipeline: str | None = None
 
     @abstractmethod
@@ -55,3 +61,10 @@ class Source(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Let go of what `load` kept in memory, before the compiler needs the room."""
+
+
+def import_failure(error: Exception, frames: Iterable[Frame] = ()) -> Failure:
+    message, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
+    return Failure(
+        Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest.strip(), frames=tuple(frames)
+    )

@@ -9,11 +9,11 @@ from pathlib import Path
 from mlirinspect.errors import InputError
 from mlirinspect.failure import Failure, Kind, headline
 from mlirinspect.origin import public_path
-from mlirinspect.pipeline import Pass, Pipeline, Stage
+from mlirinspect.pipeline import LOG_STAGE, Pass, Pipeline, Stage
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Provenance
-from mlirinspect.sources.base import History, Imported, Source
+from mlirinspect.sources.base import Imported, LoggedPasses, Source
 from mlirinspect.sources.dump_module import DumpedModule, with_maps_inline, without_weights
 from mlirinspect.sources.dump_reader import MODULE, Log
 from mlirinspect.sources.dump_steps import latest_of, steps_of
@@ -21,8 +21,6 @@ from mlirinspect.sources.provenance import Texts, provenance_of
 from mlirinspect.toolchain import InvalidIR, PassResult, Toolchain
 from mlirinspect.toolchain.base import error_failure
 from mlirinspect.toolchain.transcript import crash_report, read_diagnostics
-
-STAGE = "log"
 
 # A backtrace does not name its signal, but a shell or an assertion may give it away.
 _SIGNALS = {
@@ -50,7 +48,7 @@ class DumpLog(Source):
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
         notes = [*self._mended, *self._notes()]
-        plan, provenance = Pipeline(STAGE, ()), Provenance()
+        plan, provenance = Pipeline(LOG_STAGE, ()), Provenance()
         if self._failure and self._failure.pass_name:
             progress.status("reading the dump that went into the failing pass")
             try:
@@ -58,8 +56,8 @@ class DumpLog(Source):
             except InputError as error:
                 hint = "name the compiler that wrote the log with --opt"
                 notes.append(f"the failure cannot be pinned ({error.message}): {hint}")
-        history = History(self._results(), plan, complete=not self._cut_off)
-        return Imported(provenance, notes=tuple(notes), failure=self._failure, history=history)
+        logged = LoggedPasses(self._results(), plan, complete=not self._cut_off)
+        return Imported(provenance, notes=tuple(notes), failure=self._failure, logged=logged)
 
     def _read_failure(self) -> Failure | None:
         last = self._dumps[-1]
@@ -68,7 +66,7 @@ class DumpLog(Source):
         if not last.failed and (crash := crash_report(ending)) is not None:
             signal = next((s for s, words in _SIGNALS.items() if re.search(words, ending)), None)
             message = f"{name or f'the pass after {last.applied.name}'} crashed"
-            return Failure(Kind.CRASH, message, STAGE, name, signal=signal, detail=crash)
+            return Failure(Kind.CRASH, message, LOG_STAGE, name, signal=signal, detail=crash)
         said = self._log.read(last.beforehand) + ending if last.failed else ending
         errors = [each for each in read_diagnostics(said)[0] if each.severity == "error"]
         if not errors and not last.failed:
@@ -78,7 +76,7 @@ class DumpLog(Source):
             not last.failed or bool(re.search(r'^"', self._log.read(last.ir), re.MULTILINE))
         )
         failure = error_failure(last.applied, errors, from_verifier=from_verifier)
-        return replace(failure, stage=STAGE, pass_name=name)
+        return replace(failure, stage=LOG_STAGE, pass_name=name)
 
     def _notes(self) -> Iterator[str]:
         first, last = self._dumps[0], self._dumps[-1]
@@ -111,7 +109,7 @@ class DumpLog(Source):
                 ir = snapshot(self._log.final_output)
             if ir or failure:
                 diagnostics, dropped = read_diagnostics("".join(map(self._log.read, step.said)))
-                applied = step.applied and replace(step.applied, stage=STAGE)
+                applied = step.applied and replace(step.applied, stage=LOG_STAGE)
                 yield applied, PassResult(0.0, ir, diagnostics, dropped, failure)
 
     def _for_pinning(
@@ -131,7 +129,7 @@ class DumpLog(Source):
             signal = self._failure.signal or (again.signal if again else None)
             self._failure = replace(self._failure, signal=signal)
         provenance = provenance_of(ops, Texts(module.text, module.place))
-        return Pipeline(STAGE, (Stage(STAGE, passes),)), provenance
+        return Pipeline(LOG_STAGE, (Stage(LOG_STAGE, passes),)), provenance
 
 
 def _known_as(failing: Pass, toolchain: Toolchain) -> tuple[Pass, ...]:

@@ -11,9 +11,6 @@ from mlirinspect.sources.base import Imported, Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.versions import IMPORTERS
 
-WHEEL_RUNS = "the installed torch-mlir runs"
-"""Starts a note on the toolchain, which does not hold for the next run."""
-
 
 class EarlierRun(Source):
     def __init__(self, run: Run) -> None:
@@ -36,5 +33,4 @@ class EarlierRun(Source):
         versions = {name: v for name, v in manifest.versions.items() if name in IMPORTERS}
         if (opt := manifest.versions.get("opt")) and "opt" not in toolchain.versions():
             progress.note(f"{self.run.path} was made with --opt {opt}; this run uses the wheel")
-        notes = tuple(note for note in manifest.notes if not note.startswith(WHEEL_RUNS))
-        return Imported(self.run.provenance, versions, notes)
+        return Imported(self.run.provenance, versions, manifest.has_weights, manifest.notes)

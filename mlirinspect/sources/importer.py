@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,14 @@ import torch_mlir
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
-from mlirinspect.failure import Failure, Kind
-from mlirinspect.origin import with_public_paths
+from mlirinspect.failure import Failure
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import Imported
+from mlirinspect.sources.base import Imported, import_failure
 from mlirinspect.sources.export import export, frames_of, located_node, module_path_of, quietly
 from mlirinspect.sources.model import Model
 from mlirinspect.sources.provenance import Texts, users_first
 from mlirinspect.sources.verified import new_context, store_if_valid
 from mlirinspect.sources.weights import WeightHooks
-from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
 
 _MACHINERY = (
     *torch.__path__,
@@ -89,11 +88,4 @@ def _python_failure(error: Exception, frames: Sequence[tuple[str, int]]) -> Fail
         own = (each for each in reversed(stack) if not each.filename.startswith(_MACHINERY))
         frames = [(each.filename, each.lineno or 0) for each in own]
         cause = cause.__cause__ or cause.__context__
-    first_line, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
-    texts = Texts()
-    return Failure(
-        Kind.IMPORT,
-        f"{type(error).__name__}: {first_line}",
-        detail=rest.strip(),
-        frames=tuple(texts.frame(*frame) for frame in frames),
-    )
+    return import_failure(error, starmap(Texts().frame, frames))

@@ -17,12 +17,9 @@ from mlirinspect.ir.arrays import MissingData, dtype_of, read_literal, read_numb
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
 from mlirinspect.ir.text import unquote
+from mlirinspect.sources.base import CannotEvaluate
 from mlirinspect.sources.tensors import to_numpy, to_torch
 from mlirinspect.wording import first_line
-
-
-class Unsupported(Exception):
-    """PyTorch has no such op, or refuses these operands."""
 
 
 def _same(value: Any) -> Any:
@@ -66,7 +63,7 @@ def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> l
     except MissingData:
         raise
     except Exception as error:
-        raise Unsupported(f"PyTorch cannot evaluate {op.name}: {first_line(error)}") from None
+        raise CannotEvaluate(f"PyTorch cannot evaluate {op.name}: {first_line(error)}") from None
 
 
 def is_random(name: str) -> bool:

@@ -82,12 +82,13 @@ class IRFile(Source):
         if len(ops) < 2:
             raise InputError(f"{self._file_name} holds no ops", "Check that it is the right file.")
         notes = self.notes
-        if ops[0].frames == (("-", 0),):
-            notes += (f"{self.description}: put its ops in a module",)
-        if _lacks_weights(self.text):
+        # A repro leaves its module out on purpose.
+        if ops[0].frames == (("-", 0),) and not self.embedded_pipeline:
+            notes += (f"{self.description}: wrapped its ops in a module",)
+        if not (has_weights := _has_weights(self.text)):
             notes += (NO_WEIGHTS,)
         texts = Texts(self.text, lambda line: (self._file_name, line))
-        return Imported(provenance_of(ops, texts), notes=notes)
+        return Imported(provenance_of(ops, texts), has_weights=has_weights, notes=notes)
 
 
 def _with_distinct_elisions(text: str) -> str:
@@ -98,7 +99,7 @@ def _with_distinct_elisions(text: str) -> str:
     )
 
 
-def _lacks_weights(text: str) -> bool:
+def _has_weights(text: str) -> bool:
     code, _, metadata = text.partition(METADATA)
     stored = re.findall(r'^[ \t]*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
-    return not set(re.findall(r'dense_resource<"?([^\s">]+)', code)) <= set(stored)
+    return set(re.findall(r'dense_resource<"?([^\s">]+)', code)) <= set(stored)

@@ -29,8 +29,6 @@ class Model:
 
 
 class ModelSource(Source):
-    is_model = True
-
     @abstractmethod
     def build(self) -> Model:
         """The model with its example inputs."""
@@ -55,7 +53,7 @@ class ModelSource(Source):
         }
         versions["torch-mlir"] = torch_mlir_version()
         notes = () if self.model.has_weights else (NO_WEIGHTS,)
-        return replace(imported, versions=versions, notes=notes)
+        return replace(imported, versions=versions, has_weights=self.model.has_weights, notes=notes)
 
     def release(self) -> None:
         """Only a collection frees the weights: the exported graph holds them in cycles."""

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.failure import Failure, Kind
-from mlirinspect.origin import public_path, with_public_paths
+from mlirinspect.origin import public_path
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Provenance
-from mlirinspect.sources.base import Imported, Source
+from mlirinspect.sources.base import Imported, Source, import_failure
 from mlirinspect.toolchain import Toolchain
-from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
 from mlirinspect.toolchain.opt import torch_mlir_version
 from mlirinspect.wording import first_line
 
@@ -43,10 +41,7 @@ class OnnxFile(Source):
             importer = onnx_importer.NodeImporter.define_function(info.main_graph, module.operation)
             importer.import_all()
         except Exception as error:
-            said = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS])
-            first_line, _, rest = said.partition("\n")
-            failure = Failure(Kind.IMPORT, f"{type(error).__name__}: {first_line}", detail=rest)
-            return Imported(versions=versions, failure=failure)
+            return Imported(versions=versions, failure=import_failure(error))
         imported = store_if_valid(module, bytecode)
         numbers = {name: number for number, name in enumerate(lines, 1)}
         origins = tuple(

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.mending import Unpacked
-from mlirinspect.options import ModelOptions, Options
+from mlirinspect.options import ModelOptions, Options, flag_of
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log import DumpLog
@@ -34,9 +34,8 @@ def resolve(source: object, args: Any, options: Options) -> Source:
     else:
         resolved = LiveModel(source, args, options.get("kwargs"), options.get("dynamic_shapes"))
     if not isinstance(resolved, HuggingFaceModel) and (unused := ModelOptions.chosen_in(options)):
-        flag = "--" + next(iter(unused)).replace("_", "-")
         raise InputError(
-            f"{flag} applies only to hf: models and model folders",
+            f"{flag_of(next(iter(unused)))} applies only to hf: models and model folders",
             f"Leave it out: {resolved.description} brings its own inputs.",
         )
     if isinstance(resolved, DumpLog) and any(name in options for name in _PIPELINE_OPTIONS):

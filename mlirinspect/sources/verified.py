@@ -1,5 +1,6 @@
 """What importers share: a context to build in, and a check of what they built."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch_mlir import ir
@@ -21,7 +22,12 @@ def new_context() -> ir.Context:
 
 def store_if_valid(module: ir.Module, bytecode: Path) -> Imported:
     """An importer can return invalid IR without raising."""
-    provenance = provenance_of(label_ops(module), Texts())
+    # The importer lends a function and its return the position of the first op.
+    ops = [
+        replace(op, frames=(), scope=None) if op.name in ("func.func", "func.return") else op
+        for op in label_ops(module)
+    ]
+    provenance = provenance_of(ops, Texts())
     try:
         module.operation.verify()
     except ir.MLIRError as invalid:

@@ -12,10 +12,10 @@ from mlirinspect.errors import MlirInspectError
 
 def main() -> None:
     """Leaves a reply file, which is empty or says why there is no run. Without one, it died."""
-    source, options, source_text, reply = pickle.load(sys.stdin.buffer)
+    source, options, reply = pickle.load(sys.stdin.buffer)
     problem = ""
     try:
-        lower(source, source_text=source_text, **options)
+        lower(source, **options)
     except MlirInspectError as error:
         problem = str(error)
     except Exception as error:

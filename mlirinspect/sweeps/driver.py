@@ -36,7 +36,6 @@ def sweep(
     pipelines: Sequence[StrPath] | str = (),
     baseline: Sweep | StrPath | None = None,
     keep_weights: bool = False,
-    source_text: bool = True,
     run_timeout: float = DEFAULT_RUN_TIMEOUT,
     scheduler: str | None = None,
     executor: Executor | None = None,
@@ -59,14 +58,7 @@ def sweep(
 
     with plain_disk_errors():
         jobs = [
-            Job(
-                each,
-                _pending(each, keep_weights, source_text),
-                keep_weights,
-                source_text,
-                run_timeout,
-            )
-            for each in models
+            Job(each, _pending(each, keep_weights), keep_weights, run_timeout) for each in models
         ]
         earlier = _baseline(baseline, output, jobs) if baseline is not None else None
         with open_folder(output) as folder:

@@ -21,7 +21,7 @@ _LOCK = ".lock"
 _WORK = ".work"
 
 
-class Folder:
+class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.work = path / _WORK
@@ -64,7 +64,7 @@ class Folder:
 
 
 @contextlib.contextmanager
-def open_folder(path: Path) -> Iterator[Folder]:
+def open_folder(path: Path) -> Iterator[SweepFolder]:
     """A new or empty folder, or that of an earlier sweep. Only one sweep at a time may have it."""
     hint = "Choose a new or empty folder with -o."
     if path.exists() and not is_sweep(path) and (path.is_file() or _holds_other_files(path)):
@@ -78,7 +78,7 @@ def open_folder(path: Path) -> Iterator[Folder]:
     except filelock.Timeout:
         hint = "Wait for it, or choose another folder with -o."
         raise InputError(f"another sweep is writing to {path}", hint) from None
-    folder = Folder(path)
+    folder = SweepFolder(path)
     with lock:
         shutil.rmtree(folder.work, ignore_errors=True)
         try:

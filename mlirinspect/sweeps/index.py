@@ -36,12 +36,12 @@ def _all_lowered(results: Sequence[Result]) -> bool:
     return all(each.status == "lowered" for each in results)
 
 
-def _columns(routes: Iterable[tuple[str, ...]]) -> list[str]:
+def _columns(pipelines: Iterable[tuple[str, ...]]) -> list[str]:
     """The stages of all pipelines, in an order that suits each."""
     columns: list[str] = []
-    for route in sorted(dict.fromkeys(routes), key=len, reverse=True):
+    for stages in sorted(dict.fromkeys(pipelines), key=len, reverse=True):
         position = len(columns)
-        for stage in reversed(route):
+        for stage in reversed(stages):
             if stage not in columns:
                 columns.insert(position, stage)
             position = columns.index(stage)

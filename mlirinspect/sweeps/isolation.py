@@ -31,7 +31,6 @@ def lower_apart(
     options: Options,
     output: Path,
     *,
-    source_text: bool,
     seconds: float,
     folder: Path | None,
     stopped: Callable[[], bool],
@@ -39,7 +38,7 @@ def lower_apart(
     """As `lower` does, from within `folder`. Raises CancelledError once `stopped` says so."""
     reply = output.with_suffix(".reply")
     with tempfile.TemporaryFile() as request:
-        pickle.dump((source, options | {"output": output}, source_text, reply), request)
+        pickle.dump((source, options | {"output": output}, reply), request)
         request.seek(0)
         # -P keeps the user's files in the working directory from shadowing our imports.
         command = [sys.executable, "-P", "-X", "faulthandler", "-m", "mlirinspect.sweeps.child"]
@@ -58,7 +57,7 @@ def lower_apart(
         last_words = child.take_stderr()
         ending = ending or Ending.from_status(child.process.returncode, last_words)
         _record_death(output, ending, last_words, folder or Path.cwd())
-        write_report(Run(output), source=source_text)
+        write_report(Run(output))
     elif problem := reply.read_text("utf-8"):
         raise MlirInspectError(problem)
     return Run(output)

@@ -21,7 +21,7 @@ from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import resolve
 from mlirinspect.sweeps.isolation import lower_apart
 from mlirinspect.sweeps.models import Model, without_model_options
-from mlirinspect.sweeps.results import Result, errored, summarise
+from mlirinspect.sweeps.results import Result, errored, result_of
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
 
 _MOST_BYTES_KEPT = 1 << 20
@@ -34,7 +34,6 @@ class Job:
     pending: tuple[Result, ...]
     """One for each of the model's pipelines."""
     keep_weights: bool
-    source_text: bool
     run_timeout: float
 
 
@@ -55,13 +54,12 @@ def run_job(
                 run = lower_apart(
                     *_request(job.model, pipeline, first),
                     output,
-                    source_text=job.source_text,
                     seconds=job.run_timeout,
                     folder=folder,
                     stopped=stopped,
                 )
             made.append(run)
-            result = summarise(run, job.pending[number])
+            result = result_of(run, job.pending[number])
         except MlirInspectError as error:
             shutil.rmtree(output, ignore_errors=True)
             result = errored(job.pending[number], with_public_paths(str(error)))
@@ -91,7 +89,7 @@ def _same_failure(first: Run, pipeline: str, output: Path, job: Job) -> Run:
         f"--pipeline {public_path(was)}", f"--pipeline {public_path(pipeline)}"
     )
     amend_manifest(output, pipeline=load_pipeline(pipeline), command=command)
-    write_report(Run(output), source=job.source_text)
+    write_report(Run(output))
     return Run(output)
 
 
@@ -117,4 +115,5 @@ def _drop_weights(runs: Sequence[Run], options: Options) -> None:
         run.source_file.unlink()
         if bare.exists() and run.origins == large[0].origins:
             shutil.copyfile(bare, run.source_file)
-            amend_manifest(run.path, notes=(*run.manifest.notes, _WEIGHTS_DROPPED))
+            notes = (*run.manifest.notes, _WEIGHTS_DROPPED)
+            amend_manifest(run.path, has_weights=False, notes=notes)

@@ -32,6 +32,7 @@ _SHARED_KEYS = {
     "timeout": _NUMBER,
     "memory_limit": _SIZE,
     "budget": _NUMBER,
+    "no_source": _FLAG,
     "task": _STRING,
     "seq_len": _WHOLE,
     "dynamic": _STRINGS,

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 import msgspec
 
 from mlirinspect.blocker import Blocker
-from mlirinspect.failure import Failure, Kind, headline
+from mlirinspect.failure import Failure, Kind
 from mlirinspect.report.stages import stages_of
 from mlirinspect.run import Run
 
@@ -34,13 +34,12 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of_failure(cls, failure: Failure) -> "Cause":
-        message = failure.message if failure.kind is Kind.IMPORT else headline(failure.message)
         frame = next(iter(failure.frames), None)
         return cls(
             kind=failure.kind,
             stage=failure.stage,
             pass_name=failure.pass_name,
-            message=message[:_MOST_CHARS],
+            message=failure.brief[:_MOST_CHARS],
             signal=failure.signal,
             position=f"{frame.file}:{frame.line}" if frame else None,
         )
@@ -120,7 +119,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return f"stops in {self.failure.pass_name} on {self.blockers[0].op}{others}"
 
 
-def summarise(run: Run, pending: Result) -> Result:
+def result_of(run: Run, pending: Result) -> Result:
     cut_short = run.status == "incomplete" and not run.failure
     return msgspec.structs.replace(
         pending,

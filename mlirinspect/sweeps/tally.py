@@ -14,7 +14,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.run.files import timestamp
 from mlirinspect.sweeps.baseline import compare
 from mlirinspect.sweeps.cluster import lost_workers
-from mlirinspect.sweeps.folder import Folder
+from mlirinspect.sweeps.folder import SweepFolder
 from mlirinspect.sweeps.job import Job
 from mlirinspect.sweeps.parcels import unpack
 from mlirinspect.sweeps.pools import Delivery, Pool
@@ -27,7 +27,13 @@ _SECONDS_BETWEEN_LOOKS = 1
 
 class Tally:
     def __init__(
-        self, name: str, folder: Folder, jobs: Sequence[Job], baseline: Sweep | None, *, force: bool
+        self,
+        name: str,
+        folder: SweepFolder,
+        jobs: Sequence[Job],
+        baseline: Sweep | None,
+        *,
+        force: bool,
     ) -> None:
         self._name = name
         self._folder = folder

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Diagnostic
 from mlirinspect.pipeline import Pass, pipeline_text
 from mlirinspect.process import Limits
 from mlirinspect.toolchain.base import (
     Form,
-    InvalidIR,
     LabelledOp,
     Outcome,
     PassResult,
     Toolchain,
     death_failure,
+    death_outside_passes,
     error_failure,
 )
 from mlirinspect.toolchain.expansion import Expander, Refused
@@ -177,8 +176,7 @@ def _blaming_the_ir() -> Iterator[None]:
     try:
         yield
     except WorkerDied as death:
-        message = f"the compiler {death.ending.description} on reading or printing it"
-        raise InvalidIR(Diagnostic("error", message)) from None
+        raise death_outside_passes(death.ending) from None
 
 
 def _bundled_passes() -> frozenset[str]:

@@ -15,13 +15,13 @@ from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, DType, dtype_of
 from mlirinspect.ir.tensors import tensor_type
 
 
-class Signature(NamedTuple):
+class FunctionType(NamedTuple):
     arguments: list[str]
     results: list[str]
 
 
 def call(
-    address: int, lowered: Signature, declared: Signature, inputs: Sequence[Array]
+    address: int, lowered: FunctionType, declared: FunctionType, inputs: Sequence[Array]
 ) -> tuple[Array, ...]:
     """`declared` tells which integers are unsigned: the lowered types have no signs."""
     # The copies are contiguous, as the function expects, and it may write to them.

@@ -2,21 +2,18 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from mlirinspect.failure import Failure, Kind
+from mlirinspect.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind
 from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, is_bfloat16, with_bfloat16
-from mlirinspect.origin import with_public_paths
 from mlirinspect.pipeline import Pass, pipeline_text
 from mlirinspect.process import Limits
-from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, Form, InvalidIR, Toolchain
+from mlirinspect.toolchain.base import Form, InvalidIR, Toolchain, death_of
 from mlirinspect.toolchain.bindings import Bindings
 from mlirinspect.toolchain.worker import Worker, WorkerDied
 
-JIT_STAGE = "jit"
-EXECUTION_STAGE = "execution"
 _TASK = "mlirinspect.toolchain.execution_tasks:execute"
 
 
@@ -72,16 +69,8 @@ class Executor:
                 try:
                     reply = next(replies)
                 except WorkerDied as death:
-                    ending = death.ending
-                    failure = Failure(
-                        ending.kind or Kind.CRASH,
-                        f"{actor} {ending.description}",
-                        stage,
-                        pass_name,
-                        signal=ending.signal,
-                        detail=with_public_paths(death.last_words[-MAX_MESSAGE_CHARS:]).strip(),
-                    )
-                    return Execution(failure=failure)
+                    failure = death_of(actor, stage, death.ending, death.last_words)
+                    return Execution(failure=replace(failure, pass_name=pass_name))
                 if isinstance(reply, str):
                     break
             # Code that has written out of bounds may yet kill the worker as it tidies up.

@@ -9,7 +9,7 @@ from torch_mlir.passmanager import PassManager
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
-from mlirinspect.toolchain.calling import Signature, call
+from mlirinspect.toolchain.calling import FunctionType, call
 from mlirinspect.toolchain.jit import add_runtime, compile_function, why_it_fails
 from mlirinspect.toolchain.modules import first_error
 from mlirinspect.toolchain.tasks import Tell, load
@@ -18,7 +18,7 @@ from mlirinspect.toolchain.tasks import Tell, load
 @dataclass(frozen=True)
 class _Entry:
     name: str
-    signature: Signature
+    type: FunctionType
 
 
 def execute(
@@ -53,7 +53,7 @@ def execute(
         yield f"LLVM's JIT compiler refuses the module: {why_it_fails(module, declared.name)}"
         return
     yield None
-    yield call(address, latest.signature, declared.signature, inputs)
+    yield call(address, latest.type, declared.type, inputs)
 
 
 def _entry(module: ir.Module) -> _Entry | None:
@@ -64,7 +64,7 @@ def _entry(module: ir.Module) -> _Entry | None:
                 [str(each) for each in types if str(each) != "!torch.none"]
                 for types in (type_.inputs, type_.results)
             )
-            return _Entry(op.attributes["sym_name"].value, Signature(arguments, results))
+            return _Entry(op.attributes["sym_name"].value, FunctionType(arguments, results))
     return None
 
 

@@ -4,12 +4,11 @@ A program says nothing when a pass ends, so a harmless pass that does say someth
 the real ones. It also keeps the pass manager from interleaving passes across functions.
 """
 
-import os
 import queue
 import re
 import subprocess
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -41,13 +40,19 @@ def marked_pipeline(passes: Sequence[Pass]) -> str:
     return pipeline_text(marked)
 
 
-class Invocation(Child):
+class Invocation:
     def __init__(
         self, command: Sequence[str], stdin: IO[bytes], environment: Mapping[str, str]
     ) -> None:
         self._stretches: queue.SimpleQueue[tuple[Stretch, bool]] = queue.SimpleQueue()
         self._is_dying = False
-        super().__init__(command, stdin=stdin, stdout=subprocess.DEVNULL, environment=environment)
+        self.child = Child(
+            command,
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+            environment=environment,
+            listen=self._split,
+        )
 
     def stretches(self, limits: Limits) -> Generator[Stretch, None, None]:
         """Each is held to `limits`. The last, and only the last, has an ending."""
@@ -58,7 +63,7 @@ class Invocation(Child):
                 stretch = self._next_stretch(limits)
             yield stretch
         finally:
-            self.kill()
+            self.child.kill()
 
     def _next_stretch(self, limits: Limits) -> Stretch:
         arrived: list[tuple[Stretch, bool]] = []
@@ -71,21 +76,20 @@ class Invocation(Child):
             return True
 
         try:
-            self.wait_until(lambda seconds: arrives(seconds) or self._is_dying, limits)
+            self.child.wait_until(lambda seconds: arrives(seconds) or self._is_dying, limits)
             if not arrived:
-                self.wait_until(arrives, _patient(limits))
+                self.child.wait_until(arrives, _patient(limits))
             stretch, is_last = arrived[0]
             if not is_last:
                 return stretch
-            self.wait_until(self.has_ended, _patient(limits))
-            ending = _ending(self.process.returncode, stretch.output)
+            self.child.wait_until(self.child.has_ended, _patient(limits))
+            ending = _ending(self.child.process.returncode, stretch.output)
         except LimitReached as reached:
             stretch = arrived[0][0] if arrived or arrives(5) else Stretch(limits.seconds, "")
             ending = reached.ending
         return Stretch(stretch.seconds, stretch.output, ending)
 
-    def _keep_stderr(self) -> None:
-        assert self.process.stderr
+    def _split(self, stderr: Iterator[bytes]) -> None:
         heard, since = bytearray(), time.perf_counter()
 
         def end_stretch(output: bytearray, *, is_last: bool) -> None:
@@ -95,17 +99,16 @@ class Invocation(Child):
             self._stretches.put((Stretch(now - since, text), is_last))
             since = now
 
-        with self.process.stderr as stream:
-            while chunk := os.read(stream.fileno(), 1 << 16):
-                searched = max(len(heard) - len(_MARK), 0)
-                heard += chunk.replace(b"\r", b"")
-                self._is_dying |= heard.find(b"Stack dump", searched) >= 0
-                while (mark := heard.find(_MARK, searched)) >= 0:
-                    end_stretch(heard[:mark], is_last=False)
-                    del heard[: mark + len(_MARK)]
-                    searched = 0
-                if len(heard) > 3 * _KEPT_BYTES:
-                    del heard[_KEPT_BYTES:-_KEPT_BYTES]
+        for chunk in stderr:
+            searched = max(len(heard) - len(_MARK), 0)
+            heard += chunk.replace(b"\r", b"")
+            self._is_dying |= heard.find(b"Stack dump", searched) >= 0
+            while (mark := heard.find(_MARK, searched)) >= 0:
+                end_stretch(heard[:mark], is_last=False)
+                del heard[: mark + len(_MARK)]
+                searched = 0
+            if len(heard) > 3 * _KEPT_BYTES:
+                del heard[_KEPT_BYTES:-_KEPT_BYTES]
         end_stretch(heard, is_last=True)
 
 

@@ -22,16 +22,16 @@ from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, Pas
 from mlirinspect.toolchain.bindings import Bindings
 from mlirinspect.toolchain.expansion import UnknownPass
 from mlirinspect.toolchain.opt import Opt
-from mlirinspect.toolchain.program import Program
+from mlirinspect.toolchain.program import OptProgram
 
-_Leg = tuple[Program | Bindings, list[Pass]]
+_Leg = tuple[OptProgram | Bindings, list[Pass]]
 
 
 class Relay(Toolchain):
     def __init__(self, opt: Opt, *, then_wheel: bool = False) -> None:
         self.opt = opt
         self._then_wheel = then_wheel
-        self._program = Program(opt)
+        self._program = OptProgram(opt)
         self._wheel = Bindings()
         self._unnamed: set[str] = set()
         # Remembered, so that an experiment with a few passes runs them where the lowering did.
@@ -157,7 +157,7 @@ class Relay(Toolchain):
             stages = [each.stage for each in passes]
             self._taken_over.update(passes[stages.index(first.stage) :])
 
-        def runner_of(one: Pass) -> Program | Bindings:
+        def runner_of(one: Pass) -> OptProgram | Bindings:
             is_own = one.name in self.opt.passes and one not in self._taken_over
             return self._program if is_own else self._wheel
 

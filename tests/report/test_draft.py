@@ -32,7 +32,7 @@ def test_following_a_run_as_it_grows_gives_the_same_page(long_run, copy_of):
             file.write(records[len(records) // 2 :])
         (run.path / "next").write_text(whole)
         (run.path / "next").replace(manifest)
-        assert len(draft.result(run, source=True).entries) == len(long_run.steps)
+        assert len(draft.result(run).entries) == len(long_run.steps)
         drafted = write_report(run, draft=draft).read_bytes()
     assert drafted == write_report(run).read_bytes()
 
@@ -48,5 +48,5 @@ def test_the_report_does_the_work_itself_if_the_draft_dies(long_run, copy_of):
             if str(run.path) in each.cmdline()
         )
         child.kill()
-        assert draft.result(run, source=True) is None
+        assert draft.result(run) is None
         assert write_report(run, draft=draft).read_bytes() == long_run.report.read_bytes()

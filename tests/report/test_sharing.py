@@ -111,6 +111,19 @@ def test_no_source_leaves_out_the_python_but_keeps_its_places(visit, failed_run,
     expect(page.locator("#source-code .row:has(.linked) .number").first).to_have_text("7")
 
 
+def test_a_run_remembers_no_source_until_it_is_told_otherwise(failed_run):
+    line = "torch.roll(torch.tanh(x), 1, 1)"
+    run = mlirinspect.lower(failed_run, no_source=True, diagnose=False)
+    assert mlirinspect.pin(run).report == run.report
+    later = mlirinspect.lower(run, pipeline="linalg", to="linalg")
+    cli("diff", failed_run.path, run.path, "--html", "both.html")
+    cli("report", run.path)
+    for page in (run.report, later.report, Path("both.html")):
+        assert line not in everything_in(page)
+    cli("report", run.path, "--source")
+    assert line in everything_in(run.report)
+
+
 def test_the_command_writes_the_same_report_from_the_run_alone(failed_run, copy_of, tmp_path):
     run = copy_of(failed_run)
     run.report.unlink()

@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 import mlirinspect
+from mlirinspect import write_report
 from mlirinspect.api.checking import check
-from mlirinspect.report import write_comparison, write_report
+from mlirinspect.report import write_comparison
 from mlirinspect.run import Run
 from tests.report.browsing import go, settle
 from tests.support import CASES
@@ -86,7 +87,7 @@ def test_an_import_failure_shows_the_line_of_python(visit):
     expect(page.locator(".excerpt [aria-current]")).to_contain_text(run.failure.frames[0].source)
     expect(page.locator(".tabs a")).to_have_text(["Overview"])
 
-    write_report(run, source=False)
+    write_report(run, no_source=True)
     assert run.failure.frames[0].source not in visit(run.report).locator("body").text_content()
 
 

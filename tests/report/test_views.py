@@ -127,7 +127,9 @@ def test_the_page_finds_the_definitions_that_the_listing_finds(visit, mlp_run, n
         listing.lines,
     )
     for line, definitions in enumerate(found):
-        assert set(definitions) - {line} == set(listing.sources(line)) - {line}, listing.lines[line]
+        assert set(definitions) - {line} == set(listing.producers(line)) - {line}, listing.lines[
+            line
+        ]
 
 
 def test_a_line_has_a_url_that_survives_reload_and_the_back_button(visit, mlp_run):

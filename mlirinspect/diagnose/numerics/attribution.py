@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mlirinspect.diagnose.lab import OutOfTime
 from mlirinspect.diagnose.numerics.bench import Bench
-from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, arrays
+from mlirinspect.diagnose.numerics.program import Program, arrays
 from mlirinspect.diagnose.numerics.repro import Repro
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir import roles
@@ -15,6 +15,7 @@ from mlirinspect.ir.arrays import Array, MissingData
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+from mlirinspect.sources.base import CannotEvaluate
 
 UNDETERMINED = "undetermined"
 

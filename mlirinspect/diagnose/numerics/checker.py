@@ -7,8 +7,8 @@ from mlirinspect.blocker import Check, Comparison, Findings
 from mlirinspect.diagnose.lab import Lab, OutOfTime
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
 from mlirinspect.diagnose.numerics.bench import Bench
-from mlirinspect.diagnose.numerics.pinning import Pinning
-from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, Values, arrays
+from mlirinspect.diagnose.numerics.pinning import Pinner
+from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.diagnose.numerics.reference import Reference
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.errors import InputError
@@ -19,6 +19,7 @@ from mlirinspect.pipeline import SOURCE_STAGE
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run, amend_manifest, save_findings
+from mlirinspect.sources.base import CannotEvaluate
 from mlirinspect.toolchain import Form, Toolchain
 from mlirinspect.toolchain.codegen import mlir_passes
 from mlirinspect.toolchain.execution import Executor
@@ -108,32 +109,32 @@ def _diagnose(
     def differs(values: Values) -> bool:
         return criterion.differ(expected, arrays(model.results, values))
 
-    pinning, untried = Pinning(run, model, right, bench, progress), []
+    pinner, untried = Pinner(run, model, right, bench, progress), []
     if not all(each.matches for each in criterion.compare(expected)):
-        pinning.notes.append(
+        pinner.notes.append(
             "The imported IR already differs from eager PyTorch, before any pass runs: "
             "the export, its decompositions or the import changed what the model computes."
         )
         failure = replace(failure, stage=SOURCE_STAGE) if results else failure
     try:
         if not results:
-            pinning.pin_ending(failure)
+            pinner.pin_ending(failure)
         elif failure.stage != SOURCE_STAGE or criterion.differ(expected, results):
-            pinning.pin_mismatch(failure, differs)
+            pinner.pin_mismatch(failure, differs)
     except OutOfTime:
         untried.append(f"the budget of {bench.lab.budget:g} s ran out; --budget gives more")
 
-    if pinning.blockers:
-        blamed = pinning.blockers[0].failure
+    if pinner.blockers:
+        blamed = pinner.blockers[0].failure
         failure = replace(failure, stage=blamed.stage, pass_name=blamed.pass_name)
     check = replace(
         check,
-        errors=pinning.errors,
-        notes=tuple(pinning.notes),
+        errors=pinner.errors,
+        notes=tuple(pinner.notes),
         model_runs=round(1 + bench.ops_run / max(len(model.work), 1), 2),
         experiments=bench.experiments,
     )
-    return failure, Findings(tuple(pinning.blockers), untried=tuple(untried), check=check)
+    return failure, Findings(tuple(pinner.blockers), untried=tuple(untried), check=check)
 
 
 def _store(run: Run, failure: Failure | None, findings: Findings) -> None:

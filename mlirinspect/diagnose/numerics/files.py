@@ -1,26 +1,21 @@
 """The folder of a blocker that shows only when the code runs."""
 
-import json
 import re
 import shlex
-import sys
 from dataclasses import replace
 
 from mlirinspect.blocker import Blocker, ReproFile
-from mlirinspect.diagnose.folder import REPRO, SCRIPT, Folder, repro_folder
+from mlirinspect.diagnose.folder import REPRO, SCRIPT, ReproFolder, repro_folder
 from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.reference import Reference, name_outputs
 from mlirinspect.diagnose.numerics.repro import Repro
 from mlirinspect.diagnose.python_text import Inexpressible
 from mlirinspect.diagnose.repro_text import tidy
-from mlirinspect.diagnose.script import python_module
-from mlirinspect.pipeline import SOURCE_STAGE, pipeline_text, shipped_pipelines
-from mlirinspect.process import Limits, run_program
+from mlirinspect.diagnose.script import script_text, try_script, without_script
+from mlirinspect.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.run import Run, format
 
-_SCRIPT_LIMITS = Limits(seconds=300)
-_SCRIPT = """\
-# {message}
+_IMPORTS = """\
 import ctypes
 from pathlib import Path
 
@@ -28,19 +23,9 @@ import numpy as np
 import torch
 from torch_mlir import fx, runtime
 from torch_mlir.execution_engine import ExecutionEngine
-from torch_mlir.passmanager import PassManager
-
-
-{model}
+from torch_mlir.passmanager import PassManager"""
+_COMPARISON = """
 expected = Repro()(*inputs).numpy()
-
-module = fx.export_and_import(Repro(), *inputs, dynamic_shapes=dynamic_shapes)
-print(module, flush=True)
-for pipeline in [
-{pipelines}
-]:
-    PassManager.parse(pipeline, module.context).run(module.operation)
-
 result = runtime.get_ranked_memref_descriptor(np.empty_like(expected))
 memrefs = [result, *(runtime.get_ranked_memref_descriptor(each.numpy()) for each in inputs)]
 engine = ExecutionEngine(module)
@@ -65,14 +50,15 @@ def write_folder(blocker: Blocker, number: int, repro: Repro, run: Run, bench: B
         ended = replayed.failure
         confirmed = bool(ended and ended.signature == blocker.failure.signature)
     if not confirmed:
-        return with_note(blocker, "Its repro did not fail the same way in a fresh process.")
+        return blocker.with_note("Its repro did not fail the same way in a fresh process.")
 
-    folder = Folder(run, number, blocker.op, bench.lab)
+    folder = ReproFolder(run, number, blocker.op, bench.lab)
     command = _command(blocker, repro, run, bench)
     folder.offer(REPRO, f"// {blocker.failure.message}\n// $ {command}\n{ir}", command)
     Reference(inputs, name_outputs(repro.expected)).store_in(folder.path)
-    if blocker.mismatch and (why_not := _offer_script(blocker, repro, folder, run, bench)):
-        blocker = with_note(blocker, f"There is no Python script: {why_not}.")
+    if blocker.mismatch:
+        blocker = _offer_script(blocker, repro, folder, run, bench)
+    folder.offer_issue(blocker)
     data = (
         ReproFile(role, f"{repro_folder(number, blocker.op)}/{name}")
         for role, name in (("inputs", format.INPUTS), ("expected", format.EXPECTED))
@@ -80,14 +66,10 @@ def write_folder(blocker: Blocker, number: int, repro: Repro, run: Run, bench: B
     return replace(blocker, confirmed=True, files=(*folder.files, *data))
 
 
-def with_note(blocker: Blocker, note: str) -> Blocker:
-    return replace(blocker, notes=(*blocker.notes, note))
-
-
 def _is_as_shipped(run: Run) -> bool:
     manifest = run.manifest
-    edited = manifest.options.set or manifest.options.skip
-    return not edited and shipped_pipelines().get(manifest.pipeline.name) == manifest.pipeline
+    shipped = shipped_pipelines().get(manifest.pipeline.name)
+    return shipped == manifest.pipeline and not manifest.options.edits_passes
 
 
 def _command(blocker: Blocker, repro: Repro, run: Run, bench: Bench) -> str:
@@ -104,30 +86,17 @@ def _command(blocker: Blocker, repro: Repro, run: Run, bench: Bench) -> str:
 
 
 def _offer_script(
-    blocker: Blocker, repro: Repro, folder: Folder, run: Run, bench: Bench
-) -> str | None:
-    """Add a script that needs only torch and torch-mlir, or else say why not."""
+    blocker: Blocker, repro: Repro, folder: ReproFolder, run: Run, bench: Bench
+) -> Blocker:
     assert blocker.mismatch
     try:
-        model = python_module(repro.program.graph)
+        text = script_text(repro.program.graph, blocker.failure, bench.passes, run, _IMPORTS)
     except Inexpressible as why:
-        return str(why)
-    named = run.manifest.pipeline.between(SOURCE_STAGE, "llvm") if _is_as_shipped(run) else None
-    passes = named.passes if named else bench.passes
-    stages = dict.fromkeys(each.stage for each in passes)
-    pipelines = (pipeline_text(each for each in passes if each.stage == name) for name in stages)
-    text = _SCRIPT.format(
-        message=blocker.failure.message,
-        model=re.sub(r"(?m)^inputs = .*", _INPUTS, model),
-        pipelines="\n".join(f"    {json.dumps(each)}," for each in pipelines),
-        rtol=blocker.mismatch.values.rtol,
-        atol=blocker.mismatch.values.atol,
-    )
-    script = folder.path / SCRIPT
-    script.write_text(text, encoding="utf-8")
-    finished = run_program([sys.executable, SCRIPT], _SCRIPT_LIMITS, folder=folder.path)
-    script.unlink()
-    if "Not equal to tolerance" not in finished.stderr:
-        return "exported again, it does not go wrong the same way"
+        return without_script(blocker, why)
+    values = blocker.mismatch.values
+    text = re.sub(r"(?m)^inputs = .*", _INPUTS, text)
+    text += _COMPARISON.format(rtol=values.rtol, atol=values.atol)
+    if "Not equal to tolerance" not in try_script(text, folder).stderr:
+        return without_script(blocker, "exported again, it does not go wrong the same way")
     folder.offer(SCRIPT, text, f"python {SCRIPT}")
-    return None
+    return blocker

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from mlirinspect.blocker import Blocker, ErrorPoint, Mismatch
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED, attribute
 from mlirinspect.diagnose.numerics.bench import Bench
-from mlirinspect.diagnose.numerics.files import with_note, write_folder
+from mlirinspect.diagnose.numerics.files import write_folder
 from mlirinspect.diagnose.numerics.program import Program, Values
 from mlirinspect.diagnose.numerics.repro import (
     Repro,
@@ -27,7 +27,7 @@ _ONLY_ROUNDS = "Its own error is no more than rounding: the model is sensitive t
 
 
 @dataclass
-class Pinning:
+class Pinner:
     """Fills its last three fields as it goes, so that they hold something if time runs out."""
 
     run: Run
@@ -101,10 +101,10 @@ class Pinning:
         blocker = self.blockers[index]
         if not repro:
             note = "It goes wrong in place, but not once it is cut out, so there is no repro."
-            self.blockers[index] = with_note(blocker, note)
+            self.blockers[index] = blocker.with_note(note)
             return
         if any(repro.known[v.id] is self.right[v.id] for v in weights_among(repro, self.model)):
-            blocker = with_note(blocker, "inputs.npz holds some weights: noise did not do instead.")
+            blocker = blocker.with_note("inputs.npz holds some weights: noise did not do instead.")
         self.progress.status(f"writing the repro of {blocker.op}")
         self.blockers[index] = write_folder(blocker, index + 1, repro, self.run, self.bench)
 

@@ -15,13 +15,10 @@ from mlirinspect.ir.edits import cut
 from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
+from mlirinspect.sources.base import CannotEvaluate
 
 Values = dict[int, Any]
 """By the ids of a program's values, which its cuts keep."""
-
-
-class CannotEvaluate(Exception):
-    """PyTorch has no such op, or refuses these operands."""
 
 
 class Program:
@@ -88,7 +85,7 @@ class Program:
     def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
         """What PyTorch makes of one op. May raise CannotEvaluate and MissingData."""
         # Here, so that importing this package does not load torch.
-        from mlirinspect.sources.interpreter import Unsupported, evaluate
+        from mlirinspect.sources.interpreter import evaluate
 
         operands, resources = [values[each.id] for each in op.operands], self.module.resources
         if tosa.knows(op):
@@ -96,10 +93,7 @@ class Program:
                 return {op.results[0].id: tosa.evaluate(op, operands, resources)}
             except (LookupError, TypeError, ValueError):
                 raise CannotEvaluate(f"{op.name} cannot be evaluated") from None
-        try:
-            results = evaluate(op, operands, resources)
-        except Unsupported as error:
-            raise CannotEvaluate(str(error)) from None
+        results = evaluate(op, operands, resources)
         return {value.id: result for value, result in zip(op.results, results, strict=True)}
 
     def tolerance(self, value: Value, expected: Array) -> Tolerance:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, arrays
+from mlirinspect.diagnose.numerics.program import Program, arrays
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.options import StrPath
 from mlirinspect.run import Run, format, write_atomically
+from mlirinspect.sources.base import CannotEvaluate
 from mlirinspect.sources.model import Model
 
 Arrays = dict[str, Array]

@@ -11,7 +11,7 @@ from mlirinspect.blocker import Comparison
 from mlirinspect.diagnose import reductions
 from mlirinspect.diagnose.lab import OutOfTime
 from mlirinspect.diagnose.numerics.bench import Bench
-from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, Values, arrays
+from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.diagnose.numerics.search import Culprit
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.reducer import Reducer
@@ -22,6 +22,7 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pipeline import Pass
+from mlirinspect.sources.base import CannotEvaluate
 
 _MOST_OPS_TO_MAGNIFY = 3
 _REDUCTIONS = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlirinspect.diagnose.numerics.bench import Bench
-from mlirinspect.diagnose.numerics.program import CannotEvaluate, Program, Values
+from mlirinspect.diagnose.numerics.program import Program, Values
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
@@ -15,6 +15,7 @@ from mlirinspect.failure import Failure
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.model import Op
+from mlirinspect.sources.base import CannotEvaluate
 
 _MOST_OPS_TOGETHER = 5
 _LEAST_GAIN = 30

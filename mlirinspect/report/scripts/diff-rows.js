@@ -1,8 +1,8 @@
 // Lays out a diff that mlirinspect has computed. What differs is not decided here.
 
-/** Each run is `[kind, left, right, length]`: rows whose line numbers go up together. */
-function rowsOf({ runs }) {
-  return runs.flatMap(([kind, left, right, length]) =>
+/** Each streak is `[kind, left, right, length]`: rows whose line numbers go up together. */
+function rowsOf({ streaks }) {
+  return streaks.flatMap(([kind, left, right, length]) =>
     Array.from({ length }, (_, offset) => ({
       kind,
       left: left == null ? null : left + offset,

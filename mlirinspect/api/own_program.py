@@ -1,27 +1,12 @@
-"""Which way a source goes, and whether the toolchain can take it there."""
+"""Plans for the user's own program: what it lacks, and what the wheel does in its place."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
-from mlirinspect.api.planning import choose_pipeline, lowering_options, make_plan, starting_stage
+from mlirinspect.api.planning import make_plan
 from mlirinspect.errors import InputError
-from mlirinspect.ir.text import dialect_of
-from mlirinspect.options import LoweringOptions, Options
-from mlirinspect.pipeline import SOURCE_STAGE, Pipeline, load_pipeline, shipped_pipelines
-from mlirinspect.sources import WHEEL_RUNS, Source
+from mlirinspect.options import LoweringOptions
+from mlirinspect.pipeline import Pipeline, shipped_pipelines
 from mlirinspect.toolchain import Bindings, Relay, Toolchain, UnknownPass
-
-
-def route_for(source: Source, options: Options, ops: Collection[str]) -> tuple[Pipeline, str]:
-    """The pipeline for a source that has these ops and operators, and the stage that it is at."""
-    dialects = set(map(dialect_of, ops))
-    pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
-    if "onnx" in dialects:
-        [stock] = load_pipeline("stages/torch-backend.toml").stages
-        [for_onnx] = load_pipeline("stages/torch-backend-from-onnx.toml").stages
-        stages = tuple(for_onnx if stage == stock else stage for stage in pipeline.stages)
-        pipeline = replace(pipeline, stages=stages)
-    return pipeline, starting_stage(pipeline, lowering_options(source, options), dialects)
 
 
 def plan_with(
@@ -50,12 +35,12 @@ def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
     own_stages = {each.stage for each in plan.passes if each not in borrowed}
     passes = dict.fromkeys(each.name for each in borrowed if each.stage in own_stages)
     stages = dict.fromkeys(each.stage for each in borrowed if each.stage not in own_stages)
-    notes = []
+    notes, wheel_runs = [], "the installed torch-mlir runs"
     if passes:
         listed = ", ".join(passes)
-        notes.append(f"{WHEEL_RUNS} {listed}: {toolchain.opt.name} cannot run these by name")
+        notes.append(f"{wheel_runs} {listed}: {toolchain.opt.name} cannot run these by name")
     if stages:
-        notes.append(f"{WHEEL_RUNS} these stages: {', '.join(stages)}")
+        notes.append(f"{wheel_runs} these stages: {', '.join(stages)}")
     return tuple(notes)
 
 

@@ -1,4 +1,4 @@
-"""Reduces IR for as long as the user's own check succeeds on it."""
+"""Reduces IR for as long as the user's own test succeeds on it."""
 
 import contextlib
 from functools import cache
@@ -19,7 +19,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.run import Run, save_findings, write_atomically
 
 
-def reduce_with_check(run: Run, command: str, lab: Lab, progress: Progress) -> None:
+def reduce_with_test(run: Run, command: str, lab: Lab, progress: Progress) -> None:
     """Start from the run's last step. The result is stored as the run's only blocker."""
     repro = ReproFile("repro", f"{repro_folder(1, 'test')}/{REPRO}", with_public_paths(command))
 
@@ -43,7 +43,7 @@ def reduce_with_check(run: Run, command: str, lab: Lab, progress: Progress) -> N
 
     if (first := run_on(command, best[1], lab.limits)).ending.status != 0:
         raise InputError(
-            f"the check does not hold for the IR to be reduced: {last_words(first)}",
+            f"the test does not hold for the IR to be reduced: {last_words(first)}",
             "It must exit with 0 while the IR still shows the problem; {} stands for the file.",
         )
     untried: tuple[str, ...] = (
@@ -59,7 +59,7 @@ def reduce_with_check(run: Run, command: str, lab: Lab, progress: Progress) -> N
     origins = dict.fromkeys(each for op in reversed(ops) for each in op.origins)
     blocker = Blocker(
         ops[-1].name,
-        Failure(Kind.ERROR, f"the check holds: {repro.command}", run.steps[-1].stage),
+        Failure(Kind.ERROR, f"the test holds: {repro.command}", run.steps[-1].stage),
         count=1,
         origins=tuple(run.origins[each] for each in origins),
         confirmed=run_on(command, text, lab.limits).ending.status == 0,

@@ -20,7 +20,7 @@ _LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress"}
 
 
 @dataclass
-class Session:
+class OpenRun:
     run: Run
     toolchain: Toolchain
     options: Options
@@ -56,27 +56,26 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(
+def open_run(
     verb: str,
     source: object,
     args: Any,
     options: Options,
     *,
     reuse: bool = False,
-    source_text: bool = True,
     vet: Callable[[Source, Run, Toolchain], None] = lambda *_: None,
-) -> Iterator[Session]:
+) -> Iterator[OpenRun]:
     """With `reuse`, a whole run that no option would change is worked on in place."""
     options = given(options)
     resolved = resolve(source, args, options)
     with (
         plain_disk_errors(),
         open_toolchain(options) as toolchain,
-        Draft(source=source_text) as draft,
+        Draft() as draft,
     ):
         if reuse and isinstance(resolved, EarlierRun) and _suits(resolved.run, options, toolchain):
-            session = Session(resolved.run, toolchain, options)
-            session.progress.started(session.run.path)
+            opened = OpenRun(resolved.run, toolchain, options)
+            opened.progress.started(opened.run.path)
         else:
             run = make_run(
                 verb,
@@ -86,11 +85,11 @@ def open_session(
                 lambda run: vet(resolved, run, toolchain),
                 before_capture=draft.begin,
             )
-            session = Session(run, toolchain, options)
-        yield session
-        session.progress.status("writing the report")
-        session.run = Run(session.run.path)
-        write_report(session.run, source=source_text, draft=draft)
+            opened = OpenRun(run, toolchain, options)
+        yield opened
+        opened.progress.status("writing the report")
+        opened.run = Run(opened.run.path)
+        write_report(opened.run, draft=draft)
 
 
 def _suits(run: Run, options: Options, toolchain: Toolchain) -> bool:

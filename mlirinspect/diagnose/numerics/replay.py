@@ -1,0 +1,29 @@
+"""Runs the repro of a check again, against the results that are stored beside it."""
+
+from pathlib import Path
+
+from mlirinspect.blocker import Blocker
+from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.numerics.reference import Reference
+from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.errors import InputError
+from mlirinspect.failure import Failure, Kind
+from mlirinspect.toolchain.execution import Executor
+
+
+def failure_when_run(blocker: Blocker, text: str, folder: Path, lab: Lab) -> Failure | None:
+    if not (reference := Reference.stored_in(folder)):
+        raise InputError(f"{folder} has lost its .npz files", "Run `mlirinspect check` again.")
+    with lab.borrow() as toolchain, Executor(toolchain, lab.limits) as executor:
+        execution = executor.run(text, lab.plan.passes, list(reference.inputs.values()))
+    if execution.outputs is None:
+        return execution.failure
+    held_to = blocker.mismatch and blocker.mismatch.values
+    for expected, actual in zip(reference.outputs.values(), execution.outputs, strict=True):
+        tolerance = Tolerance.default(expected)
+        if held_to and held_to.rtol:
+            tolerance = Tolerance(held_to.rtol, held_to.atol)
+        if not (values := tolerance.compare("result", expected, actual)).matches:
+            message = f"the repro's result {values.summary}"
+            return Failure(Kind.MISMATCH, message, blocker.failure.stage, blocker.pass_name)
+    return None

@@ -1,6 +1,6 @@
 """How often the diagnosis is right, on cases that PyTorch's own test suite chose.
 
-python benchmarks/accuracy.py [--every N] [--cases DIR]
+python benchmarks/accuracy.py [KIND...] [--every N] [--cases DIR]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from mlirinspect.api.lowering import make_run
-from mlirinspect.api.session import Session
+from mlirinspect.api.open_run import OpenRun
 from mlirinspect.diagnose.diagnosis import Depth
 from mlirinspect.ir import roles
 from mlirinspect.ir.text import count_ops
@@ -26,6 +26,7 @@ from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
 
 PIPELINES = ("tosa", "linalg")
+KINDS = ("usual", "any", "dynamic")
 TARGET = 0.98
 MODEL_LINES = Path(__file__).with_name("buried_ops.py").read_text().splitlines()
 SUBJECT_LINE = next(n for n, line in enumerate(MODEL_LINES, 1) if "return self.call(" in line)
@@ -60,10 +61,10 @@ def judge(task):
     with tempfile.TemporaryDirectory() as scratch:
         options = {"pipeline": pipeline, "to": "linalg", "output": scratch, "jobs": 1, "timeout": 5}
         run = make_run("lower", resolve(file, None, options), options, toolchain())
-        session, start = Session(run, toolchain(), options), time.perf_counter()
-        session.diagnose(Depth.REDUCE)
-        if session.run.failure:
-            return verdict_on(f"{file.stem} ({pipeline})", session.run, time.perf_counter() - start)
+        opened, start = OpenRun(run, toolchain(), options), time.perf_counter()
+        opened.diagnose(Depth.REDUCE)
+        if opened.run.failure:
+            return verdict_on(f"{file.stem} ({pipeline})", opened.run, time.perf_counter() - start)
     return None
 
 
@@ -97,7 +98,11 @@ def is_work(op):
 
 
 def print_if_missed(verdict):
-    if not (verdict.pinned and verdict.confirmed) or verdict.blames_innocents:
+    if (
+        not (verdict.pinned and verdict.confirmed)
+        or verdict.blames_innocents
+        or verdict.repro_ops > 1
+    ):
         print(f"miss: {verdict}", flush=True)
     return verdict
 
@@ -123,26 +128,33 @@ def summarise(verdicts):
     return both >= TARGET and statistics.median(sizes) <= 1
 
 
+def cases_of(kind, folder, every):
+    if folder.exists():
+        return sorted(folder.glob("*.mlirbc"))[::every]
+    from buried_ops import write_cases
+
+    print(f"{write_cases(folder, kind, every)} ops in op_db", flush=True)
+    return sorted(folder.glob("*.mlirbc"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=KINDS, help=f"of samples: {', '.join(KINDS)}")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth op")
     parser.add_argument("--cases", type=Path, help="keep the cases here, or reuse those that are")
     parser.add_argument("--jobs", type=int, help="cases at a time")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.cases or Path(scratch, "cases")
-        if folder.exists():
-            files = sorted(folder.glob("*.mlirbc"))[:: options.every]
-        else:
-            from buried_ops import write_cases
-
-            print(f"{write_cases(folder, options.every)} ops in op_db", flush=True)
-            files = sorted(folder.glob("*.mlirbc"))
-        tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
-        with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-            verdicts = [print_if_missed(each) for each in pool.map(judge, tasks) if each]
-    print(f"{len(files)} ops import; of their {len(tasks)} lowerings, {len(verdicts)} fail")
-    sys.exit(0 if summarise(verdicts) else 1)
+    options, met = parser.parse_args(), []
+    if not set(options.kinds) <= set(KINDS):
+        parser.error(f"the kinds are {', '.join(KINDS)}")
+    for kind in options.kinds:
+        with tempfile.TemporaryDirectory() as scratch:
+            files = cases_of(kind, Path(options.cases or scratch, kind), options.every)
+            tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
+            with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+                verdicts = [print_if_missed(each) for each in pool.map(judge, tasks) if each]
+        print(f"{kind}: {len(files)} ops import; of {len(tasks)} lowerings, {len(verdicts)} fail")
+        met.append(summarise(verdicts))
+    sys.exit(0 if all(met) else 1)
 
 
 if __name__ == "__main__":

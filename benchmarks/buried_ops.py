@@ -5,6 +5,7 @@ The op under test has one line of Python to itself, so the culprit of any failur
 
 import contextlib
 import io
+import random
 import re
 import warnings
 
@@ -15,6 +16,11 @@ from torch.utils import _pytree as pytree
 from mlirinspect.sources.export import export
 from mlirinspect.sources.importer import import_program
 from mlirinspect.sources.model import Model
+
+DTYPES = {
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64),
+}
 
 
 class Subject(nn.Module):
@@ -58,22 +64,24 @@ def is_plain(tensor):
     )
 
 
-def write_cases(folder, every):
+def write_cases(folder, kind, every):
     """Write NAME.mlirbc for each op that imports, and return how many ops were tried."""
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
 
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True)
     for info in op_db[::every]:
         name = re.sub(r"\W", "_", f"{info.name} {info.variant_test_name}".strip())
         with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
-            import_program(export(model_for(info)), folder / f"{name}.mlirbc")
+            torch.manual_seed(0)
+            sample = any_sample(info, name) if kind == "any" else usual_sample(info)
+            model = buried(Subject(info.op, sample), dynamic=kind == "dynamic")
+            import_program(export(model), folder / f"{name}.mlirbc")
     return len(op_db[::every])
 
 
-def model_for(info):
-    """With its first sample that has elements and dimensions, in float32 if it takes that."""
-    torch.manual_seed(0)
+def usual_sample(info):
+    """The first that has elements and dimensions, in float32 if the op takes that."""
     dtypes = info.supported_dtypes("cpu")
     dtype = next(
         each for each in (torch.float32, torch.int64, *sorted(dtypes, key=str)) if each in dtypes
@@ -82,6 +90,18 @@ def model_for(info):
     usual = (
         s for s in samples if not torch.is_tensor(s.input) or (s.input.dim() and s.input.numel())
     )
-    subject = Subject(info.op, next(usual, samples[0]))
+    return next(usual, samples[0])
+
+
+def any_sample(info, seed):
+    """Of any dtype that the op takes, be it a scalar or empty."""
+    chance = random.Random(seed)
+    dtype = chance.choice(sorted(info.supported_dtypes("cpu") & DTYPES, key=str))
+    return chance.choice(list(info.sample_inputs("cpu", dtype)))
+
+
+def buried(subject, *, dynamic):
     examples = subject.__dict__.pop("examples")
-    return Model(Buried(subject).eval(), (torch.randn(4, 6), *examples))
+    axes = tuple(dict.fromkeys(range(each.dim()), torch.export.Dim.AUTO) for each in examples)
+    shapes = (None, axes) if dynamic and examples else None
+    return Model(Buried(subject).eval(), (torch.randn(4, 6), *examples), dynamic_shapes=shapes)

@@ -20,7 +20,7 @@ MODELS = [
     ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "tosa"}),
     ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "linalg"}),
     ("hf:microsoft/resnet-50", {"pipeline": "tosa"}),
-    ("hf:microsoft/resnet-50", {"pipeline": "linalg", "timeout": 600}),
+    ("hf:microsoft/resnet-50", {"pipeline": "linalg"}),
 ]
 
 

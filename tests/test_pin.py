@@ -68,6 +68,28 @@ def three_places_and_a_negation():
     return saved(function(lines, {"d": F32, "e": I64}, f"%x: {F32}, %i: {I64}"))
 
 
+def test_a_constant_that_a_fold_left_without_a_location_is_traced_by_experiment():
+    class Model(nn.Module):
+        def forward(self, x):
+            hidden = torch.tanh(x)
+            # Equal constants are merged into one, which has no location.
+            return torch.sigmoid(hidden), torch.zeros(0), torch.zeros(0)
+
+    blocker = mlirinspect.pin(Model(), (torch.randn(3),), to="tosa").blockers[0]
+    assert (blocker.op, blocker.notes) == ("torch.vtensor.literal", ())
+    assert "torch.zeros(0" in blocker.origins[0].source
+
+
+def test_a_blocker_that_only_follows_from_an_earlier_one_says_so():
+    class Model(nn.Module):
+        def forward(self, x):
+            # The decomposition of this norm hands on complex numbers, where PyTorch has reals.
+            return torch.sigmoid(torch.linalg.vector_norm(x, torch.inf))
+
+    run = mlirinspect.pin(Model(), torch.ones(5, 5, dtype=torch.cfloat), pipeline="linalg")
+    assert [each.op for each in run.blockers if each.notes] == ["torch.aten.sigmoid"]
+
+
 def test_places_with_one_cause_are_counted_as_one_blocker():
     run = mlirinspect.pin(three_places_and_a_negation())
     assert [(op, count) for op, _, count in summary(run)] == [

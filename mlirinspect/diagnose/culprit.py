@@ -52,11 +52,14 @@ def in_source(
     def fails(ops: Iterable[Op]) -> bool:
         return alike(lab.failure(cut(source, ops, opaque), passes), failure)
 
-    for distance in _DISTANCES if start else ():
-        near = [op for op in source.near(start, distance) if op not in opaque]
+    # A fold leaves no location at all.
+    for around in (source.near(start, each) for each in _DISTANCES) if start else [source.work]:
+        near = [op for op in around if op not in opaque]
         if fails(near):
             # The search keeps early items where it has a choice.
             needed = needed_subset(sorted(near, key=lambda op: op not in start), fails) or start
+            if not needed:
+                return None
             module = cut(source, needed, opaque)
             culprit = source.in_order([op for op in needed if op in start] or needed)[-1]
             outcome = lab.run(module, passes)

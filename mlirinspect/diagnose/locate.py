@@ -33,6 +33,11 @@ class Site:
         """What to remove so that the failure is gone."""
         return [place[-1] for place in self.places]
 
+    @property
+    def origins(self) -> list[int]:
+        """Those of its first place."""
+        return [each for op in self.places[0] for each in op.origins]
+
 
 @dataclass(frozen=True)
 class Located:

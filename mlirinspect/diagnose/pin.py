@@ -16,7 +16,7 @@ from mlirinspect.diagnose.locate import Located, Locator, Site
 from mlirinspect.diagnose.stand_ins import StandIns
 from mlirinspect.failure import Failure
 from mlirinspect.ir import roles
-from mlirinspect.ir.edits import without
+from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import hollow
 from mlirinspect.ir.generic import UnreadableIR
 from mlirinspect.ir.graph import Graph
@@ -29,6 +29,7 @@ from mlirinspect.toolchain import Form, InvalidIR
 
 _MOST_BYTES_WITH_WEIGHTS = 32 << 20
 _TRIES_FOR_FLAKINESS = 2
+_MAY_FOLLOW = "As imported it lowers by itself, so it may go once an earlier blocker is mended."
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,8 @@ class _Search:
                 each for op_origins in own for each in op_origins if self._is_tensor_work(each)
             ]
         blocker = replace(self._blocker(case, len(site.places), origins), fed_by=fed_by)
+        if self.result.pinned and not source_case and self._lowers_as_imported(site, case):
+            blocker = blocker.with_note(_MAY_FOLLOW)
         self._add(Pinned(blocker, case, source_case))
 
     def _is_tensor_work(self, origin: int) -> bool:
@@ -199,11 +202,18 @@ class _Search:
 
     def _in_source(self, site: Site, case: Case) -> Case | None:
         assert self.result.source
-        stages = self._plan.stages[: self._plan.position(case.failure.stage)]
-        origins = [each for op in site.places[0] for each in op.origins]
         blocked = {origin.id for each in self.result.pinned for origin in each.blocker.origins}
-        passes = self._passes_of(*stages)
-        return in_source(self.result.source, origins, passes, case.failure, blocked, self._lab)
+        passes = self._passes_through(case.failure.stage)
+        return in_source(self.result.source, site.origins, passes, case.failure, blocked, self._lab)
+
+    def _lowers_as_imported(self, site: Site, case: Case) -> bool:
+        assert self.result.source
+        ops = ops_of(self.result.source, site.origins)
+        passes = self._passes_through(case.failure.stage)
+        return bool(ops) and self._lab.lowers(cut(self.result.source, ops), passes)
+
+    def _passes_through(self, stage: str) -> tuple[Pass, ...]:
+        return self._passes_of(*self._plan.stages[: self._plan.position(stage)])
 
     def _blocker(self, case: Case, count: int, origin_ids: Sequence[int]) -> Blocker:
         culprit, known = case.culprit, self._run.origins

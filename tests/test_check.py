@@ -117,10 +117,31 @@ def test_bad_options_are_refused_and_leave_no_run(dynamic_run, tmp_path, options
     assert not (tmp_path / "run").exists()
 
 
+def seeding_itself(function):
+    """PyTorch then gives the same each time, and its generator ends as it began."""
+
+    def forward(x):
+        before = torch.get_rng_state()
+        torch.manual_seed(0)
+        result = function(x)
+        torch.set_rng_state(before)
+        return result
+
+    return forward
+
+
+def test_dropout_that_is_turned_off_is_not_random():
+    attend = torch.nn.functional.scaled_dot_product_attention
+    model = Function(lambda x: torch.nn.functional.dropout(attend(x, x, x), training=False))
+    assert check(model, torch.ones(1, 1, 2, 3), pipeline="linalg").status == "lowered"
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: x + torch.rand(3), r"random numbers \(torch.aten.rand, .*test_check.py:\d+\)"),
+        (seeding_itself(lambda x: x + torch.rand(3)), r"random numbers \(torch.aten.rand, "),
+        (seeding_itself(torch.nn.functional.dropout), "random numbers"),
         (lambda x: x + np.random.default_rng().random(), "another output each time"),
     ],
 )

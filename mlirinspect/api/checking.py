@@ -20,6 +20,9 @@ from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import EarlierRun, ModelSource, Source
 from mlirinspect.toolchain import Toolchain
 
+_SECONDS_TO_RUN = 600.0
+"""LLVM's JIT takes some 100 s over resnet-50, too near the default limit for one pass."""
+
 
 def check(
     source: object,
@@ -46,8 +49,11 @@ def check(
         elif not run.failure:
             _require_llvm_dialect(run)
             assert vetting.criterion
+            seconds = options.get("timeout") or max(run.manifest.options.timeout, _SECONDS_TO_RUN)
             with opened.lab() as lab:
-                check_run(run, vetting.criterion, lab, opened.progress, pin=diagnose)
+                check_run(
+                    run, vetting.criterion, lab, opened.progress, seconds=seconds, pin=diagnose
+                )
     return opened.run
 
 

@@ -11,9 +11,10 @@ from torch.utils import _pytree as pytree
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
+from mlirinspect.ir.graph import Graph
 from mlirinspect.origin import Origin
 from mlirinspect.sources.export import quietly
-from mlirinspect.sources.interpreter import is_random
+from mlirinspect.sources.interpreter import is_random, surely_draws
 from mlirinspect.sources.model import Model
 from mlirinspect.sources.tensors import to_numpy, to_torch
 from mlirinspect.wording import first_line
@@ -39,9 +40,8 @@ class EagerModel:
     def examples(self) -> dict[str, Array]:
         return _arrays(self._leaves)
 
-    def run(self, inputs: Mapping[str, Array], origins: Sequence[Origin]) -> dict[str, Array]:
-        with refusing_randomness(origins):
-            first, second = self._call(inputs), self._call(inputs)
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        first, second = self._call(inputs), self._call(inputs)
         for name, array in first.items():
             if array.tobytes() != second[name].tobytes():
                 raise InputError(
@@ -87,13 +87,17 @@ class EagerModel:
 
 
 @contextlib.contextmanager
-def refusing_randomness(origins: Sequence[Origin]) -> Iterator[None]:
-    with torch.random.fork_rng(devices=()):
-        before = torch.get_rng_state()
-        yield
-        if torch.equal(before, torch.get_rng_state()):
-            return
-    drawing = next((each for each in origins if is_random(each.operator or each.op)), None)
+def refusing_randomness(graph: Graph, origins: Sequence[Origin]) -> Iterator[None]:
+    # A model that seeds itself, or has its own generator, leaves the global one as it was.
+    drawn = (origins[each] for op in graph.work if surely_draws(op, graph) for each in op.origins)
+    drawing = next(drawn, None)
+    if not drawing:
+        with torch.random.fork_rng(devices=()):
+            before = torch.get_rng_state()
+            yield
+            if torch.equal(before, torch.get_rng_state()):
+                return
+        drawing = next((each for each in origins if is_random(each.operator or each.op)), None)
     where = f" ({drawing.title}, {drawing.position})" if drawing else ""
     raise InputError(
         f"the model draws random numbers{where}, so its values cannot be compared",

@@ -14,6 +14,7 @@ import torch
 
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import MissingData, dtype_of, read_literal, read_number
+from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
 from mlirinspect.ir.text import unquote
@@ -30,6 +31,7 @@ def _nothing(*_: Any) -> None:
     return None
 
 
+_RANDOM_SWITCHES = ("train", "training", "p", "dropout", "dropout_p")
 # The dialect's own ops, which are no PyTorch operators.
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "torch.constant.none": _nothing,
@@ -72,6 +74,18 @@ def is_random(name: str) -> bool:
         return torch.Tag.nondeterministic_seeded in _operator(name).tags
     except (AttributeError, RuntimeError, ValueError):
         return False
+
+
+def surely_draws(op: Op, graph: Graph) -> bool:
+    """It is random, and each operand that could turn that off is a constant that does not."""
+    if not is_random(name := _operator_name(op)):
+        return False
+    parameters = (each.name for each in _operator(name)._schema.arguments)
+    switches = (v for n, v in zip(parameters, op.operands, strict=False) if n in _RANDOM_SWITCHES)
+    return all(
+        producer and roles.is_constant(producer.name) and evaluate(producer, (), {})[0]
+        for producer in map(graph.producer, switches)
+    )
 
 
 def _operator_name(op: Op) -> str:

@@ -32,16 +32,23 @@ class Executor:
         self._limits = limits
         self._worker = toolchain.worker if isinstance(toolchain, Bindings) else Worker()
 
-    def run(self, source: Path | str, passes: Sequence[Pass], inputs: Sequence[Array]) -> Execution:
+    def run(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        inputs: Sequence[Array],
+        seconds: float | None = None,
+    ) -> Execution:
         """Lower the source to the LLVM dialect, and call its function."""
+        limits = replace(self._limits, seconds=seconds or self._limits.seconds)
         try:
             if isinstance(self._toolchain, Bindings):
-                return self._execute(source, passes, None, inputs)
+                return self._execute(source, passes, None, inputs, limits)
             # Printing the weights is slow, but nothing else gets them out of another program.
-            lowered = self._toolchain.run(source, passes, self._limits, form=Form.PLAIN)
+            lowered = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
             if lowered.failure:
                 return Execution(failure=lowered.failure)
-            return self._execute(source, (), lowered.ir, inputs)
+            return self._execute(source, (), lowered.ir, inputs, limits)
         except InvalidIR as invalid:
             return Execution(failure=Failure(Kind.VERIFY, invalid.error.message))
 
@@ -51,6 +58,7 @@ class Executor:
         passes: Sequence[Pass],
         lowered: str | None,
         inputs: Sequence[Array],
+        limits: Limits,
     ) -> Execution:
         pipelines = [pipeline_text([each]) for each in passes]
         phases = [
@@ -62,7 +70,7 @@ class Executor:
         inputs = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
         # Fresh, because wrong code may have written anywhere in the process that ran it.
         replies = self._worker.call(
-            _TASK, source, pipelines, lowered, inputs, limits=self._limits, fresh=True
+            _TASK, source, pipelines, lowered, inputs, limits=limits, fresh=True
         )
         with contextlib.closing(replies):
             for actor, stage, pass_name in phases:

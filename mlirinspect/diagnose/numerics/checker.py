@@ -21,7 +21,6 @@ from mlirinspect.progress import Progress
 from mlirinspect.run import Run, amend_manifest, save_findings
 from mlirinspect.sources.base import CannotEvaluate
 from mlirinspect.toolchain import Form, Toolchain
-from mlirinspect.toolchain.codegen import mlir_passes
 from mlirinspect.toolchain.execution import Executor
 
 
@@ -68,13 +67,15 @@ class Criterion:
         return results[-len(self.tolerances) :]
 
 
-def check_run(run: Run, criterion: Criterion, lab: Lab, progress: Progress, *, pin: bool) -> None:
-    assert run.manifest.plan
+def check_run(
+    run: Run, criterion: Criterion, lab: Lab, progress: Progress, *, seconds: float, pin: bool
+) -> None:
+    """`seconds` limits compiling the whole model, and again running it."""
     with Executor(lab.toolchain, lab.limits) as executor:
-        bench = Bench(lab, executor, mlir_passes(run.manifest.plan.passes))
+        bench = Bench(lab, executor, lab.plan.passes)
         progress.status("compiling and running the model")
         inputs = list(criterion.reference.inputs.values())
-        execution = executor.run(run.source_file, bench.passes, inputs)
+        execution = executor.run(run.source_file, bench.passes, inputs, seconds)
         results = execution.outputs or ()
         check = Check(criterion.compare(results) if results else ())
         failure = execution.failure or _mismatch(check.outputs)

@@ -35,8 +35,9 @@ class Program:
 
     @cached_property
     def work(self) -> list[Op]:
-        """The ops that could be wrong."""
-        return [op for op in self.body if not roles.is_glue(op.name) and self.products(op)]
+        """The ops that could be wrong. What `empty` and its kin hold is anybody's guess."""
+        computing = (op for op in self.body if not roles.is_glue(op.name))
+        return [op for op in computing if "empty" not in op.name and self.products(op)]
 
     def products(self, op: Op) -> list[Value]:
         """The tensors and scalars that the op makes and that something uses."""

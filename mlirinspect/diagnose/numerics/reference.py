@@ -34,7 +34,7 @@ class Reference:
     def of_model(
         cls, model: Model, program: Program, run: Run, given: Arrays | None
     ) -> "Reference":
-        from mlirinspect.sources.eager import EagerModel
+        from mlirinspect.sources.eager import EagerModel, refusing_randomness
 
         eager = EagerModel(model)
         inputs = eager.examples
@@ -43,7 +43,8 @@ class Reference:
             raise InputError(f"check cannot pass {run.name} all of its inputs", hint)
         if given is not None:
             inputs = _fit(given, dict(zip(inputs, program.arguments, strict=True)))
-        return cls(inputs, eager.run(inputs, run.origins))
+        with refusing_randomness(program.graph, run.origins):
+            return cls(inputs, eager.run(inputs))
 
     @classmethod
     def of_ir(cls, program: Program, run: Run, given: Arrays | None) -> "Reference":
@@ -62,7 +63,7 @@ class Reference:
             slots = dict(zip(names, program.arguments, strict=True))
         inputs = _fit(given, slots)
         try:
-            with refusing_randomness(run.origins):
+            with refusing_randomness(program.graph, run.origins):
                 outputs = arrays(program.results, program.evaluate(list(inputs.values())))
         except MissingData:
             raise without_weights(run.manifest.source) from None

@@ -43,3 +43,12 @@ def test_format_1_can_be_viewed(run):
 
 def test_format_1_can_be_lowered_again(run):
     assert mlirinspect.lower(run, pipeline="linalg", to="linalg").status == "lowered"
+
+
+def test_a_check_of_format_1_opens_whole_and_replays():
+    run = mlirinspect.Run(shutil.copytree(FIXTURES / "check-format-1", "checked"))
+    [blocker], [output] = run.blockers, run.check.outputs
+    assert (output.wrong, blocker.mismatch.stages) == (2, ("linalg",))
+    assert max(each.own_error for each in run.check.errors) > 1
+    assert "gives wrong values" in mlirinspect.write_report(run).read_text()
+    assert [each.status for each in mlirinspect.replay(run)] == ["fails"]

@@ -243,3 +243,15 @@ def test_two_stages_are_summed_up_by_origin(mlp_run):
 def test_a_missing_file_is_named():
     with pytest.raises(mlirinspect.InputError, match=r"cannot read nothing\.mlir"):
         comparing.diff("nothing.mlir", "nothing.mlir")
+
+
+def test_an_edit_to_one_of_two_equal_stretches_shows_there_alone():
+    def text(first_type):
+        lines = ["func.func @f(%a: i64) {"]
+        for name, type_ in (("x", first_type), ("y", "i64")):
+            lines += [f"%{name} = my.mul %a : {type_}", f"%{name}1 = my.add %{name} : i64"]
+            lines += [f"%{name}2 = my.load %{name}1 : i64"]
+        return "\n".join([*lines, "my.fence", "}"])
+
+    diff = Diff(Listing(text("i64")), Listing(text("i7")))
+    assert diff.changes == [("changed", 1, 1)]

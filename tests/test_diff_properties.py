@@ -166,7 +166,7 @@ def test_an_edit_to_a_real_snapshot_shows_on_its_line_alone(mlp_run, data, rando
     lines = list(before.lines)
     at = random.choice([at for at, line in enumerate(lines) if before.producers(at)])
     operands = re.search(r"(?<!\()(%[\w-]+), (%[\w-]+)(?! ?[=:]\S)", lines[at].partition(" = ")[2])
-    if operands and len(set(before.producers(at))) == len(before.sources(at)):
+    if operands and len(set(before.producers(at))) == len(before.producers(at)):
         lines[at] = lines[at].replace(operands[0], f"{operands[2]}, {operands[1]}")
     else:
         lines[at] = re.sub(r"\bi64\b|f32|\bindex\b", "i7", lines[at], count=1)

@@ -33,7 +33,7 @@ class Matching:
         def with_origin(key: _Key) -> _Key:
             return (lambda side: mixed(key(side), side.origin_keys)) if by_origin else key
 
-        self._align(with_origin(_fingerprints))
+        self._align(with_origin(_fingerprints), straighten=True)
         self._pair_equal(Role.OP, with_origin(_fingerprints), only_unique=True)
         self._align(with_origin(_meanings))
         if by_origin:
@@ -82,7 +82,9 @@ class Matching:
             np.flatnonzero((self.backward == NONE) & self._new.has_role(*roles)),
         )
 
-    def _align(self, key: _Key, roles: tuple[Role, ...] = _ORDERED) -> None:
+    def _align(
+        self, key: _Key, roles: tuple[Role, ...] = _ORDERED, *, straighten: bool = False
+    ) -> None:
         """Within each gap, pair as many lines with equal keys as can be in order."""
         olds, news = self._unpaired(*roles)
         if not len(olds) or not len(news):
@@ -97,6 +99,8 @@ class Matching:
         offsets = np.arange(sizes.sum()) - np.repeat(starts(sizes)[:-1], sizes)
         olds = olds[in_new][np.repeat(old_starts, sizes) + offsets]
         news = news[in_old][np.repeat(new_starts, sizes) + offsets]
+        if straighten:
+            _straighten(olds, news, key(self._old), key(self._new))
         self._pair(olds, news)
         self._anchors[0][olds] = self._anchors[1][news] = True
 
@@ -195,6 +199,23 @@ def _shared(old_keys: Ints, new_keys: Ints) -> tuple[Ints, Ints]:
     old, new = np.split(numbers, [len(old_keys)])
     both = np.bincount(old, minlength=len(distinct)) * np.bincount(new, minlength=len(distinct))
     return np.flatnonzero(both[old]), np.flatnonzero(both[new])
+
+
+def _straighten(olds: Ints, news: Ints, old_keys: Ints, new_keys: Ints) -> None:
+    """Where code repeats, a line may have been paired with its twin. Keep to its neighbours."""
+    shifts = news - olds
+    bounds = np.flatnonzero(np.diff(shifts)) + 1
+    firsts, ends = bounds[:-1], bounds[1:]
+    detours = shifts[firsts - 1] == shifts[ends]
+    for first, end in zip(firsts[detours].tolist(), ends[detours].tolist(), strict=True):
+        shift, own = shifts[end], slice(first, end)
+        # The streak before may just have been straightened.
+        if news[first - 1] - olds[first - 1] != shift:
+            continue
+        if (old_keys[news[own] - shift] == new_keys[news[own]]).all():
+            olds[own] = news[own] - shift
+        elif (new_keys[olds[own] + shift] == old_keys[olds[own]]).all():
+            news[own] = olds[own] + shift
 
 
 def _numbered(keys: Ints) -> tuple[Ints, Mask]:

@@ -1,5 +1,6 @@
 """The options that all verbs share. They mean the same on the command line and in the API."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -10,6 +11,10 @@ from mlirinspect.errors import InputError, unknown
 from mlirinspect.progress import Progress
 
 StrPath = str | PathLike[str]
+_NUMBERS: dict[str, Any] = {
+    **dict.fromkeys(("jobs", "seq_len", "part"), int),
+    **dict.fromkeys(("timeout", "budget"), int | float),
+}
 
 
 class Options(TypedDict, total=False):
@@ -48,9 +53,11 @@ def given(options: Options) -> Options:
         if name not in Options.__annotations__:
             raise unknown("option", name, Options.__annotations__)
     chosen: Any = {name: value for name, value in options.items() if not _is_blank(value)}
-    for name in ("timeout", "jobs", "budget", "seq_len", "part"):
-        if not chosen.get(name, 1) > 0:
-            raise InputError(f"{flag_of(name)} must be more than 0, not {chosen[name]}")
+    for name, kind in _NUMBERS.items():
+        value = chosen.get(name, 1)
+        if not (isinstance(value, kind) and 0 < value < math.inf):
+            number = "a whole number" if kind is int else "a finite number"
+            raise InputError(f"{flag_of(name)} must be {number} above 0, not {value!r}")
     if "memory_limit" in chosen:
         chosen["memory_limit"] = parse_size(chosen["memory_limit"])
     for name in ("set", "skip", "dynamic"):

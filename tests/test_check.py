@@ -95,7 +95,7 @@ def test_a_run_is_checked_on_a_file_of_inputs(dynamic_run):
     np.savez("in.npz", np.ones((5, 2)))
     run = check(dynamic_run, inputs="in.npz", atol=0.5)
     assert types_of(run) == {"output": "float32[5]"}
-    assert run.manifest.command.endswith("--atol 0.5 --inputs in.npz")
+    assert run.manifest.command.endswith("--inputs in.npz --atol 0.5")
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,11 @@ def test_blockers_are_fixed_new_remaining_or_not_reached(roll):
     assert (stopped.fixed, stopped.unreached) == ((), blockers)
 
 
+def test_a_blocker_that_was_not_searched_for_is_not_fixed(roll):
+    hasty = compare_runs(roll["tosa"], mlirinspect.lower(roll["tosa"], diagnose=False))
+    assert (hasty.fixed, hasty.unreached) == ((), roll["tosa"].blockers)
+
+
 def test_two_runs_part_at_the_first_pass_that_makes_a_difference(mlp_run):
     before = mlirinspect.lower(mlp_run, to="tosa", output="before")
     after = mlirinspect.lower(

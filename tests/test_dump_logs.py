@@ -268,7 +268,7 @@ def test_no_damage_to_a_log_gives_a_traceback(real_lines, data):
     text = "".join(data.draw(st.lists(stretch | st.text('{}#@\n (:-"', max_size=6), max_size=12)))
     with contextlib.suppress(mlirinspect.InputError):
         log = DumpLog("fuzz.log", Log.of_stream(Unpacked.of(text.encode(), "fuzz.log")))
-        history = log.load(Path("unused"), _NoCompiler(), Limits(), Progress()).history
+        history = log.load(Path("unused"), _NoCompiler(), Limits(), Progress()).logged
         (first, opening), *rest = history.steps
         assert first is None and opening.ir
         assert all(applied for applied, _ in rest)

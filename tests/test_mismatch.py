@@ -10,7 +10,8 @@ import pytest
 import torch
 from torch import nn
 
-from mlirinspect import Run, check, replay
+from mlirinspect import InputError, Run, check, compare_runs, replay
+from mlirinspect.toolchain import bundled_opt
 from tests.support import CASES, cli
 
 
@@ -70,6 +71,24 @@ def test_replay_says_whether_the_values_are_still_wrong(wrong_division):
     np.savez(folder / "inputs.npz", arg0=small)
     np.savez(folder / "expected.npz", output=(small / 255).astype("float32"))
     assert [each.status for each in replay(run)] == ["lowers"]
+
+
+def test_only_another_check_can_say_that_the_values_are_mended(wrong_division):
+    done = cli("lower", wrong_division.path, "-o", "lowered")
+    assert f"`mlirinspect check {wrong_division.path}`" in done.stderr
+    assert compare_runs(wrong_division, "lowered").fixed == ()
+    right = check(wrong_division, pipeline="stablehlo")
+    assert compare_runs(wrong_division, right).fixed == wrong_division.blockers
+
+
+def test_checking_a_run_again_keeps_its_tolerances(wrong_division):
+    again = check(check(wrong_division, atol=5))
+    assert (again.status, again.manifest.command.endswith("--atol 5.0")) == ("lowered", True)
+
+
+def test_replay_refuses_a_program_that_cannot_get_as_far(wrong_division):
+    with pytest.raises(InputError, match="cannot run the stage 'llvm'"):
+        replay(wrong_division, opt=bundled_opt())
 
 
 def test_the_bug_report_has_the_wrong_values_and_the_pass(wrong_division):

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -148,6 +151,19 @@ def test_a_lacking_stage_is_named_before_the_model_is_even_built(tmp_path):
     assert "torch-mlir-opt cannot run the stage 'linalg'" in done.stderr
     assert "--to tosa" in done.stderr and "--then-wheel" in done.stderr
     assert not (tmp_path / "reports").exists()
+
+
+def test_the_suggested_command_names_the_program_and_no_skip_is_a_false_cure():
+    Path("custom.mlir").write_text("""
+        func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {
+          %0 = "tosa.custom"(%a) {operator_name = "x", domain_name = "y", implementation_attrs = ""}
+            : (tensor<4xf32>) -> tensor<4xf32>
+          return %0 : tensor<4xf32>
+        }""")
+    done = cli("lower", "custom.mlir", "--opt", need_program("mlir-opt-19"), "--to", "linalg")
+    [suggested] = re.findall(r"^next: +mlirinspect (.*)", done.stdout, re.MULTILINE)
+    followed = cli(*shlex.split(suggested), "--json")
+    assert json.loads(followed.stdout)["bisection"]["helpful_skips"] == []
 
 
 def test_the_wheel_goes_on_where_the_program_ends(tanh, toolchain):

@@ -105,7 +105,7 @@ def test_a_users_file_can_include_shipped_stages():
         ),
         ({"pass_pipeline": "convert-torch-to-tosa"}, "func.func(convert-torch-to-tosa)"),
         ({"pass_pipeline": "func.func(cse"}, "brackets"),
-        ({"timeout": 0}, "more than 0"),
+        ({"timeout": 0}, "above 0"),
         ({"memory_limit": "lots"}, "4G"),
     ],
 )

@@ -50,7 +50,7 @@ def test_a_model_overrides_the_top_however_the_file_was_saved(encoding):
         (f"opt = 'my-opt'\n{ONE}", "for the command line"),
         (f"{ONE}timout = 3", "model 1: unknown key 'timout'\nDid you mean 'timeout'"),
         (f"{ONE}timeout = true", "'timeout' must be a number"),
-        (f"{ONE}timeout = 0", "must be more than 0"),
+        (f"{ONE}timeout = 0", "number above 0"),
         (f"{ONE}skip = [1]", "must be a list of strings"),
         (f"{ONE}seq_len = 8", "only to hf: models"),
         (f"{ONE}pipelines = ['linagl']", "Did you mean 'linalg'"),

@@ -1,12 +1,14 @@
 """`check`: lower a model, run it, and compare it with PyTorch."""
 
 import math
+import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from mlirinspect.api.command import flags_for
 from mlirinspect.api.open_run import open_run
 from mlirinspect.diagnose.diagnosis import Depth
 from mlirinspect.diagnose.numerics.checker import Criterion, check_run, load_program
@@ -16,7 +18,7 @@ from mlirinspect.ir.text import dialect_of
 from mlirinspect.options import Options, StrPath
 from mlirinspect.origin import public_path
 from mlirinspect.pipeline import LLVM_STAGE
-from mlirinspect.run import Run, amend_manifest
+from mlirinspect.run import Run, amend_manifest, is_run
 from mlirinspect.sources import EarlierRun, ModelSource, Source
 from mlirinspect.toolchain import Toolchain
 
@@ -35,15 +37,15 @@ def check(
     **options: Unpack[Options],
 ) -> Run:
     """Lower a model, run it, and compare each output with PyTorch's. Pin what goes wrong."""
-    flags = _tolerance_flags(rtol, atol)
     if options.get("no_weights"):
         raise without_weights("a model that is loaded with --no-weights")
-    if isinstance(inputs, str | Path):
-        flags += ["--inputs", public_path(str(inputs))]
-    vetting = _Vetting(None if inputs is None else read_arrays(inputs), rtol, atol)
+    chosen = _chosen(source, inputs, rtol, atol)
+    given = None if inputs is None else read_arrays(inputs)
+    vetting = _Vetting(given, chosen.get("rtol"), chosen.get("atol"))
     with open_run("check", source, args, options, vet=vetting.vet) as opened:
         run = opened.run
-        amend_manifest(run.path, command=f"{run.manifest.command} {shlex.join(flags)}".strip())
+        command = f"{run.manifest.command} {shlex.join(flags_for(chosen))}".strip()
+        amend_manifest(run.path, command=command, checked_with=chosen)
         if run.failure and diagnose:
             opened.diagnose(Depth.REDUCE)
         elif not run.failure:
@@ -98,14 +100,20 @@ class _Vetting:
         reference.store_in(run.path)
 
 
-def _tolerance_flags(rtol: float | None, atol: float | None) -> list[str]:
-    flags = []
-    for flag, value in (("--rtol", rtol), ("--atol", atol)):
+def _chosen(
+    source: object, inputs: object, rtol: float | None, atol: float | None
+) -> dict[str, Any]:
+    """The options given, over those of an earlier check."""
+    earlier = Path(source) if isinstance(source, str | os.PathLike) else None
+    chosen = dict(Run(earlier).manifest.checked_with) if earlier and is_run(earlier) else {}
+    for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None:
             if not 0 <= value < math.inf:
-                raise InputError(f"{flag} must be a number of 0 or more, not {value}")
-            flags += [flag, str(value)]
-    return flags
+                raise InputError(f"--{name} must be a number of 0 or more, not {value}")
+            chosen[name] = float(value)
+    if inputs is not None:
+        chosen["inputs"] = public_path(str(inputs)) if isinstance(inputs, str | Path) else None
+    return chosen
 
 
 def _require_llvm_dialect(run: Run) -> None:

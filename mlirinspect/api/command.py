@@ -1,6 +1,7 @@
 """The command that makes a run, rebuilt so that it holds no absolute path."""
 
 import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -37,9 +38,12 @@ def command_for(verb: str, source: Source, options: Options, toolchain: Toolchai
         "then_wheel": options.get("then_wheel"),
         **{name: value for name, value in lowering.items() if value != defaults[name]},
     }
-    words = ["mlirinspect", verb, source.description]
-    for name, value in chosen.items():
+    typed = "-" if source.description == "stdin" else source.description
+    return shlex.join(["mlirinspect", verb, typed, *flags_for(chosen)])
+
+
+def flags_for(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
         for each in value if isinstance(value, list | tuple) else [value]:
             if each is not None:
-                words += [flag_of(name)] if each is True else [flag_of(name), str(each)]
-    return shlex.join(words)
+                yield from [flag_of(name)] if each is True else [flag_of(name), str(each)]

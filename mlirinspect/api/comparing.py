@@ -6,12 +6,13 @@ from pathlib import Path
 from mlirinspect.compare import Diff, Lineage, RunComparison, lineage
 from mlirinspect.compare.history import read_step
 from mlirinspect.compare.runs import same_origins
+from mlirinspect.errors import InputError
 from mlirinspect.ir.listing import Listing
 from mlirinspect.ir.mending import Unpacked, mend, read_ir
 from mlirinspect.ir.syntax import syntax_of
 from mlirinspect.options import StrPath
 from mlirinspect.progress import Progress
-from mlirinspect.run import Run, Step
+from mlirinspect.run import Run, Step, is_run
 
 
 def diff(
@@ -54,4 +55,7 @@ def read_file(file: StrPath, progress: Progress | None = None) -> str:
 def _listing(source: Step | StrPath, progress: Progress | None) -> Listing:
     if isinstance(source, Step):
         return read_step(source)
+    if is_run(Path(source)):
+        hint = "Give one of its steps, or compare whole runs with `compare_runs`."
+        raise InputError(f"{Path(source)} is a run", hint)
     return Listing(read_file(source, progress), syntax_of(str(source)), keep_lines=True)

@@ -106,7 +106,8 @@ def make_run(
             failure = capture(writer, start, plan.passes, toolchain, limits, progress)
         except InvalidIR as invalid:
             message = f"the toolchain cannot load the stored source: {invalid.error.message}"
-            raise InputError(message, f"Lower {source.description} again.") from None
+            hint = f"Name the program that made it with --opt, or lower {source.description} again."
+            raise InputError(message, hint) from None
     writer.update(complete=not imported.logged or imported.logged.complete, failure=failure)
     return Run(writer.path)
 

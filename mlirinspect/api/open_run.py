@@ -1,22 +1,24 @@
 """What every verb that takes a source does first and last: make the run, and write its report."""
 
 import contextlib
+import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from mlirinspect.api.lowering import make_run, plain_disk_errors
+from mlirinspect.api.planning import lowering_options
 from mlirinspect.diagnose.diagnosis import Depth, diagnose
 from mlirinspect.diagnose.lab import Lab
 from mlirinspect.failure import Kind
 from mlirinspect.options import Options, given
 from mlirinspect.progress import Progress
 from mlirinspect.report import Draft, write_report
-from mlirinspect.run import Run
+from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import EarlierRun, Source, resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
 
-_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress"}
+_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source"}
 
 
 @dataclass
@@ -68,13 +70,16 @@ def open_run(
     """With `reuse`, a whole run that no option would change is worked on in place."""
     options = given(options)
     resolved = resolve(source, args, options)
+    if verb != "check" and isinstance(resolved, EarlierRun):
+        _note_failed_check(resolved.run, options.get("progress", Progress()))
     with (
         plain_disk_errors(),
         open_toolchain(options) as toolchain,
         Draft() as draft,
     ):
-        if reuse and isinstance(resolved, EarlierRun) and _suits(resolved.run, options, toolchain):
-            opened = OpenRun(resolved.run, toolchain, options)
+        if reuse and isinstance(resolved, EarlierRun) and _suits(resolved, options, toolchain):
+            amend_manifest(resolved.run.path, options=lowering_options(resolved, options))
+            opened = OpenRun(Run(resolved.run), toolchain, options)
             opened.progress.started(opened.run.path)
         else:
             run = make_run(
@@ -92,7 +97,16 @@ def open_run(
         write_report(opened.run, draft=draft)
 
 
-def _suits(run: Run, options: Options, toolchain: Toolchain) -> bool:
+def _note_failed_check(run: Run, progress: Progress) -> None:
+    if run.check and run.failure:
+        again = shlex.join(["mlirinspect", "check", str(run.path)])
+        progress.note(f"{run.path} failed only once it was run, which takes `{again}` to repeat")
+
+
+def _suits(source: EarlierRun, options: Options, toolchain: Toolchain) -> bool:
     """Lowering it again would give the same run."""
-    same_program = run.manifest.versions.get("opt") == toolchain.versions().get("opt")
-    return run.manifest.complete and same_program and options.keys() <= _LEAVE_A_RUN_AS_IT_IS
+    manifest = source.run.manifest
+    stored = asdict(manifest.options)
+    changed = {name for name, value in options.items() if stored.get(name) != value}
+    same_program = manifest.versions.get("opt") == toolchain.versions().get("opt")
+    return manifest.complete and same_program and changed <= _LEAVE_A_RUN_AS_IT_IS

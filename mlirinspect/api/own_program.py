@@ -56,8 +56,8 @@ def _lacking(program: Relay, wanted: Pipeline, unknown: UnknownPass) -> InputErr
                 return unknown
     position = wanted.position(missing.stage)
     hint = (
-        f"Stop before it with --to {wanted.stage_names[position - 1]}, "
-        "or add --then-wheel to go on from there with the installed torch-mlir."
+        "Add --then-wheel to go on from there with the installed torch-mlir, "
+        f"or lower it only --to {wanted.stage_names[position - 1]}."
         if position > 1
         else "Name its own passes with --pass-pipeline or --pipeline, or use another program."
     )

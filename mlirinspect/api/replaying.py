@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlirinspect.api.own_program import plan_with
 from mlirinspect.blocker import Blocker
 from mlirinspect.diagnose import native
 from mlirinspect.diagnose.case import same
@@ -14,7 +15,7 @@ from mlirinspect.ir.text import embedded_pipeline
 from mlirinspect.options import Options, StrPath, given
 from mlirinspect.pipeline import parse_passes
 from mlirinspect.run import Run
-from mlirinspect.toolchain import open_toolchain
+from mlirinspect.toolchain import UnknownPass, open_toolchain
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ def replay(
         raise InputError(f"{run.path} has no repro of a failure", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
     with open_toolchain(options) as toolchain, Lab(run, toolchain, jobs) as lab:
+        if run.check:
+            # Refuses a program that cannot take the repros as far as the LLVM dialect.
+            plan_with(toolchain, run.manifest.pipeline, run.steps[0].stage, run.manifest.options)
         return tuple(lab.map(lambda repro: _again(*repro, run, lab), repros))
 
 
@@ -48,8 +52,12 @@ def _again(blocker: Blocker, name: str, run: Run, lab: Lab) -> Replay:
     if run.check:
         failure = failure_when_run(blocker, text, file.parent, lab)
     elif pipeline := embedded_pipeline(text):
-        with lab.borrow() as toolchain:
-            passes = toolchain.expand(parse_passes(pipeline))
+        try:
+            with lab.borrow() as toolchain:
+                passes = toolchain.expand(parse_passes(pipeline))
+        except UnknownPass as unknown:
+            message = f"{file} needs the pass '{unknown.name}', which this toolchain lacks"
+            raise InputError(message, "Name another with --opt, or add --then-wheel.") from None
         if not (outcome := lab.replay(text, passes)):
             return Replay(blocker, file, "invalid")
         failure = outcome.failure

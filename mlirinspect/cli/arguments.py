@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlirinspect.options import flag_of
+from mlirinspect.options import Options, flag_of
 
 Command = Callable[..., None]
 
@@ -81,6 +82,12 @@ OUTPUT = (
     _option("Output", "force", bool, None, "Replace the run that is there."),
     NO_SOURCE,
 )
+
+
+def toolchain_flags(options: Options) -> list[str]:
+    """For a command that we suggest: a run does not say which program to start."""
+    program = ["--opt", os.fspath(opt)] if (opt := options.get("opt")) else []
+    return program + ["--then-wheel"] * bool(options.get("then_wheel"))
 
 
 def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], Command]:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 import mlirinspect
 from mlirinspect.api.bisecting import Bisection
-from mlirinspect.cli.arguments import Json, Source, source_options
+from mlirinspect.cli.arguments import Json, Source, source_options, toolchain_flags
 from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.run_json import run_json, step_json
 from mlirinspect.cli.summary import failure_lines, status_line
@@ -52,7 +52,7 @@ def bisect(
     if json:
         print_json(run_json(found.run) | {"bisection": _bisection_json(found)})
     else:
-        print_lines(_condition_lines(found) if has_condition else _failure_lines(found))
+        print_lines(_condition_lines(found) if has_condition else _failure_lines(found, options))
     raise typer.Exit(int(not found.step if has_condition else bool(found.run.failure)))
 
 
@@ -82,7 +82,7 @@ def _condition_lines(found: Bisection) -> Iterator[Text]:
     yield text(("next: ", "bold"), command(verb, found.run.path, found.step.index))
 
 
-def _failure_lines(found: Bisection) -> Iterator[Text]:
+def _failure_lines(found: Bisection, options: Options) -> Iterator[Text]:
     run = found.run
     if not run.failure:
         yield status_line(run)
@@ -100,7 +100,8 @@ def _failure_lines(found: Bisection) -> Iterator[Text]:
         made = f"is made by {_named(found.step)}" if found.step.index else "is in the source"
         yield text(f"  {run.blockers[0].op} {made}")
     for name in found.helpful_skips:
-        yield text("  it lowers with ", (command("lower", run.path, "--skip", name), "green"))
+        skipping = command("lower", run.path, "--skip", name, *toolchain_flags(options))
+        yield text("  it lowers with ", (skipping, "green"))
     if prefix := found.prefix:
         breaking = prefix.breaking.title if prefix.breaking else "the next"
         yield text()

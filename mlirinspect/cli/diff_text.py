@@ -61,7 +61,7 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
         ("fixed", "green", comparison.fixed),
         ("new", "red", comparison.new),
         ("remains", "yellow", comparison.remaining),
-        ("not reached", "dim", comparison.unreached),
+        ("not retried", "dim", comparison.unreached),
     ):
         for blocker in blockers:
             where = f" in {blocker.pass_name}" if blocker.pass_name else ""

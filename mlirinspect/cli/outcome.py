@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import typer
 
+from mlirinspect.cli.arguments import toolchain_flags
 from mlirinspect.cli.debugger import Debugger, start_debugger
 from mlirinspect.cli.live import LiveProgress
 from mlirinspect.cli.run_json import run_json
@@ -27,7 +28,11 @@ def carry_out(
     if json:
         print_json(run_json(run))
     else:
-        print_lines(verdict_lines(run, announced=progress.announced, in_full=in_full))
+        print_lines(
+            verdict_lines(
+                run, toolchain_flags(options), announced=progress.announced, in_full=in_full
+            )
+        )
     if debugger and run.failure:
         start_debugger(run, debugger, options.get("opt"))
     raise typer.Exit(1 if run.failure or run.blockers else 0)

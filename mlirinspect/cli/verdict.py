@@ -1,6 +1,6 @@
 """Blockers as a compiler would report them: what failed, where, why, and what to run next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import starmap
 from pathlib import PurePosixPath
 
@@ -21,7 +21,7 @@ _VERBS = {Kind.CRASH: "crashes", Kind.TIMEOUT: "hangs", Kind.MEMORY: "exhausts m
 
 
 def verdict_lines(
-    run: Run, *, announced: Blocker | None = None, in_full: bool = False
+    run: Run, flags: Sequence[str], *, announced: Blocker | None = None, in_full: bool = False
 ) -> Iterator[Text]:
     """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
     shown = run.blockers if in_full else run.blockers[:1]
@@ -37,7 +37,9 @@ def verdict_lines(
         yield text((f"{counted(len(rest), 'more blocker')}:", "bold"))
         yield from _rows(rest[:_MOST_ROWS])
         if len(rest) > _MOST_ROWS:
-            yield text((f"  and {len(rest) - _MOST_ROWS} more: {command('pin', run.path)}", "dim"))
+            yield text(
+                (f"  and {len(rest) - _MOST_ROWS} more: {command('pin', run.path, *flags)}", "dim")
+            )
         yield text()
     for why in run.findings.untried:
         yield text(("flaky: " if run.findings.flaky else "untried: ", "bold yellow"), why)
@@ -46,7 +48,7 @@ def verdict_lines(
         yield from check_lines(run.check)
     yield status_line(run)
     if following := _next_command(run):
-        yield text(("next:   ", "bold"), following)
+        yield text(("next:   ", "bold"), command(*following, *flags))
     yield text(("report: ", "bold"), run.report)
 
 
@@ -121,14 +123,14 @@ def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
         )
 
 
-def _next_command(run: Run) -> str | None:
+def _next_command(run: Run) -> tuple[object, ...] | None:
     if not run.failure or not run.failure.pass_name or run.failure.kind is Kind.MISMATCH:
         return None
     if not run.blockers:
-        return None if run.findings.untried else command("pin", run.path)
+        return None if run.findings.untried else ("pin", run.path)
     for name in run.blockers[0].other_pipelines:
         if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
-            return command("lower", run.path, "--pipeline", name)
+            return "lower", run.path, "--pipeline", name
     if run.blockers[0].debug_commands:
-        return command("replay", run.path, "--debugger", "gdb")
-    return command("bisect", run.path)
+        return "replay", run.path, "--debugger", "gdb"
+    return "bisect", run.path

@@ -67,7 +67,7 @@ class RunComparison:
 
     @property
     def unreached(self) -> tuple[Blocker, ...]:
-        """Blockers of the first run in a pass that the second stopped short of."""
+        """Blockers of the first run that the second stopped short of, or did not search for."""
         gone = _missing(self.before, self.after)
         return tuple(blocker for blocker in gone if not self._was_retried(blocker))
 
@@ -100,10 +100,15 @@ class RunComparison:
         return not self._differs[key]
 
     def _was_retried(self, blocker: Blocker) -> bool:
-        """The second run got through the blocker's pass, or past its stage by another way."""
-        if any(step.pass_name == blocker.pass_name for step in self.after.steps):
-            return True
-        if self.after.status != "lowered":
+        """The second run would have met the blocker, or got past its stage by another way."""
+        after = self.after
+        searched = bool(after.blockers) and not after.findings.untried
+        if self.before.check:
+            return bool(after.check) and (searched or not after.failure)
+        wanted = blocker.failure.stage, blocker.pass_name
+        if uses := [step for step in after.steps if (step.stage, step.pass_name) == wanted]:
+            return searched or not uses[-1].failed
+        if after.status != "lowered":
             return False
         stages = list(dict.fromkeys(step.stage for step in self.before.steps))
         earlier = (

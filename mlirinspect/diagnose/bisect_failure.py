@@ -60,7 +60,7 @@ def helpful_skips(run: Run, source: Graph, lab: Lab) -> tuple[str, ...]:
         if not lowered:
             return False
         # Skipping a conversion or a check "succeeds" too, but leaves the ops where they were.
-        reached = plan.stage_of({dialect_of(op.name) for op in lowered.walk()})
+        reached = run.manifest.pipeline.stage_of({dialect_of(op.name) for op in lowered.walk()})
         return not target.dialects or reached in (target.name, None)
 
     return tuple(name for name, good in zip(ran, lab.map(helps, ran), strict=True) if good)

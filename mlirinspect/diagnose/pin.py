@@ -228,7 +228,7 @@ class _Search:
             tuple(origins),
             types=function_type(culprit.operands, culprit.results)
             if culprit in case.graph.work
-            else "",
+            else roles.attribute(culprit, "function_type") or "",
             conditions=conditions(case.graph, culprit),
             together_with=tuple(dict.fromkeys(partners)),
             notes=() if origins else ("A pass dropped its location, so its origin is unknown.",),

@@ -45,6 +45,8 @@ class Manifest:
     failure: Failure | None = None
     given: dict[str, Any] = field(default_factory=dict)
     """The options of the import and the pipeline's name, for the command of a later run."""
+    checked_with: dict[str, Any] = field(default_factory=dict)
+    """The options of a check: `rtol`, `atol`, and the name of `inputs`."""
     has_weights: bool = True
     notes: tuple[str, ...] = ()
     """On the source. They hold for a later run of it too."""

@@ -113,8 +113,9 @@ def test_no_source_leaves_out_the_python_but_keeps_its_places(visit, failed_run,
 
 def test_a_run_remembers_no_source_until_it_is_told_otherwise(failed_run):
     line = "torch.roll(torch.tanh(x), 1, 1)"
-    run = mlirinspect.lower(failed_run, no_source=True, diagnose=False)
-    assert mlirinspect.pin(run).report == run.report
+    run = mlirinspect.lower(failed_run, diagnose=False)
+    assert mlirinspect.pin(run, no_source=True, timeout=120).path == run.path
+    mlirinspect.bisect(run, op="aten.roll")
     later = mlirinspect.lower(run, pipeline="linalg", to="linalg")
     cli("diff", failed_run.path, run.path, "--html", "both.html")
     cli("report", run.path)

@@ -8,11 +8,11 @@ from mlirinspect.compare import RunComparison, summarise
 from mlirinspect.ir.listing import Listing
 from mlirinspect.report.blobs import Blobs
 from mlirinspect.report.entries import Base, Entry, entry_of, notes_of
-from mlirinspect.report.environment import environment
+from mlirinspect.report.environment import environment, write_page
 from mlirinspect.report.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import stages_of
-from mlirinspect.run import Run, Step, write_atomically
+from mlirinspect.run import Run, Step
 from mlirinspect.wording import counted
 
 
@@ -22,7 +22,9 @@ def write_comparison(before: Run, after: Run, file: Path) -> Path:
     censor, blobs = Censor.of(before, after), Blobs()
     entries = _entries(comparison, blobs, censor)
     template = environment(censor).get_template("comparison.html.j2")
-    page = template.render(
+    write_page(
+        file,
+        template,
         comparison=comparison,
         source=before.shows_source and after.shows_source,
         sides={"Before": (before, stages_of(before)), "After": (after, stages_of(after))},
@@ -35,7 +37,6 @@ def write_comparison(before: Run, after: Run, file: Path) -> Path:
         },
         blobs=blobs.finish(),
     )
-    write_atomically(file, page.encode(errors="replace"))
     return file
 
 

@@ -2,6 +2,7 @@
 
 import base64
 from importlib.resources import files
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
@@ -9,6 +10,7 @@ from markupsafe import Markup
 from mlirinspect.failure import headline
 from mlirinspect.report import formats
 from mlirinspect.report.privacy import Censor
+from mlirinspect.run import write_atomically
 from mlirinspect.wording import counted
 
 _PACKAGE = "mlirinspect.report"
@@ -38,6 +40,11 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         headline=headline,
     )
     return jinja
+
+
+def write_page(file: Path, template: jinja2.Template, /, **values: object) -> None:
+    """Piece by piece: a page can be tens of megabytes."""
+    write_atomically(file, (each.encode(errors="replace") for each in template.generate(values)))
 
 
 def _styles(*names: str) -> Markup:

@@ -9,11 +9,11 @@ from mlirinspect.report.blockers import BlockerDetails
 from mlirinspect.report.charts import DialectChart, ErrorPlot
 from mlirinspect.report.draft import Draft
 from mlirinspect.report.entries import Note
-from mlirinspect.report.environment import environment
+from mlirinspect.report.environment import environment, write_page
 from mlirinspect.report.privacy import Censor
 from mlirinspect.report.stages import StageView, is_quiet, stages_of
 from mlirinspect.report.step_index import PackedSteps, pack_steps
-from mlirinspect.run import Run, write_atomically
+from mlirinspect.run import Run
 
 if TYPE_CHECKING:
     from mlirinspect.report.neighbourhood import Drawing
@@ -45,7 +45,9 @@ def write_report(run: Run, *, draft: Draft | None = None) -> Path:
         "ir": "IR" if run.steps else None,
         "lineage": "Lineage" if panes else None,
     }
-    page = templates["run.html.j2"].render(
+    write_page(
+        run.report,
+        templates["run.html.j2"],
         run=run,
         source=run.shows_source,
         views={view: name for view, name in views.items() if name},
@@ -60,7 +62,6 @@ def write_report(run: Run, *, draft: Draft | None = None) -> Path:
         index=index,
         blobs=steps.blobs,
     )
-    write_atomically(run.report, page.encode(errors="replace"))
     return run.report
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,11 +24,12 @@ def write_json(file: Path, record: object) -> None:
     write_atomically(file, msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
 
 
-def write_atomically(file: Path, data: bytes) -> None:
+def write_atomically(file: Path, data: bytes | Iterable[bytes]) -> None:
     """Readers see the old file or the new one, never a part."""
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(data)
+        with partial.open("wb") as stream:
+            stream.writelines([data] if isinstance(data, bytes) else data)
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from mlirinspect.report.environment import environment
-from mlirinspect.run import format, write_atomically
+from mlirinspect.report.environment import environment, write_page
+from mlirinspect.run import format
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.stored import Sweep
 
@@ -20,7 +20,9 @@ def write_index(sweep: Sweep) -> None:
         for tool, version in result.versions.items():
             versions[tool][version] = None
     template = environment().get_template("sweep.html.j2")
-    page = template.render(
+    write_page(
+        sweep.index,
+        template,
         sweep=sweep,
         models=sorted(by_model.values(), key=_all_lowered),
         pipelines=by_pipeline,
@@ -29,7 +31,6 @@ def write_index(sweep: Sweep) -> None:
         versions=versions,
         url=_url,
     )
-    write_atomically(sweep.index, page.encode(errors="replace"))
 
 
 def _all_lowered(results: Sequence[Result]) -> bool:

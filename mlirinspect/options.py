@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Self, TypedDict
@@ -70,6 +70,13 @@ def given(options: Options) -> Options:
 
 def flag_of(name: str) -> str:
     return "--" + name.strip("_").replace("_", "-")
+
+
+def flags_for(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is not None:
+                yield from [flag_of(name)] if each is True else [flag_of(name), str(each)]
 
 
 def _is_blank(value: object) -> bool:

@@ -1,12 +1,11 @@
 """The command that makes a run, rebuilt so that it holds no absolute path."""
 
 import shlex
-from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.options import LoweringOptions, ModelOptions, Options, flag_of
+from mlirinspect.options import LoweringOptions, ModelOptions, Options, flags_for
 from mlirinspect.origin import public_path
 from mlirinspect.sources import EarlierRun, Source
 from mlirinspect.toolchain import Toolchain
@@ -40,10 +39,3 @@ def command_for(verb: str, source: Source, options: Options, toolchain: Toolchai
     }
     typed = "-" if source.description == "stdin" else source.description
     return shlex.join(["mlirinspect", verb, typed, *flags_for(chosen)])
-
-
-def flags_for(options: Mapping[str, object]) -> Iterator[str]:
-    for name, value in options.items():
-        for each in value if isinstance(value, list | tuple) else [value]:
-            if each is not None:
-                yield from [flag_of(name)] if each is True else [flag_of(name), str(each)]

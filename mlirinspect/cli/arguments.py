@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlirinspect.options import Options, flag_of
+from mlirinspect.options import Options, flag_of, flags_for
 
 Command = Callable[..., None]
 
@@ -86,8 +85,7 @@ OUTPUT = (
 
 def toolchain_flags(options: Options) -> list[str]:
     """For a command that we suggest: a run does not say which program to start."""
-    program = ["--opt", os.fspath(opt)] if (opt := options.get("opt")) else []
-    return program + ["--then-wheel"] * bool(options.get("then_wheel"))
+    return list(flags_for({each.name: options.get(each.name) or None for each in TOOLCHAIN}))
 
 
 def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], Command]:

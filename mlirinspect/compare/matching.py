@@ -90,8 +90,9 @@ class Matching:
         if not len(olds) or not len(news):
             return
         old_gaps, new_gaps = map(np.cumsum, self._anchors)
-        old_keys = mixed(key(self._old)[olds], old_gaps[olds])
-        new_keys = mixed(key(self._new)[news], new_gaps[news])
+        old_lines, new_lines = key(self._old), key(self._new)
+        old_keys = mixed(old_lines[olds], old_gaps[olds])
+        new_keys = mixed(new_lines[news], new_gaps[news])
         # Without the keys that only one side has, what is left is often equal.
         in_new, in_old = _shared(old_keys, new_keys)
         streaks = common_streaks(old_keys[in_new].tolist(), new_keys[in_old].tolist())
@@ -100,7 +101,7 @@ class Matching:
         olds = olds[in_new][np.repeat(old_starts, sizes) + offsets]
         news = news[in_old][np.repeat(new_starts, sizes) + offsets]
         if straighten:
-            _straighten(olds, news, key(self._old), key(self._new))
+            _straighten(olds, news, old_lines, new_lines)
         self._pair(olds, news)
         self._anchors[0][olds] = self._anchors[1][news] = True
 

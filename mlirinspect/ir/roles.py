@@ -12,10 +12,8 @@ from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
 
 _CONSTANT = re.compile(r"\.(const(ant|_shape)?(\.\w+)?|literal|poison)$|^llvm\.mlir\.(undef|zero)")
-_FEEDER = re.compile(
-    r"(List|Tuple)Construct$|^torch_c\.from_|^tensor\.empty$|conversion_cast$|^torch\.symbolic_int"
-)
-_FOLLOWER = re.compile(r"(List|Tuple)Unpack$|^torch_c\.to_|^torch\.bind_symbolic_shape$")
+_FEEDER = re.compile(r"^torch_c\.from_|^tensor\.empty$|conversion_cast$|^torch\.symbolic_int")
+_FOLLOWER = re.compile(r"^torch_c\.to_|^torch\.bind_symbolic_shape$")
 _PARAMETER_TYPES = ("!torch.", "!tosa.shape", "!shape.")
 _PLAIN_SCALARS = ("!torch.int", "!torch.float", "!torch.bool")
 _SYMBOL = re.compile(r'@("[^"]+"|[\w.$-]+)')
@@ -29,13 +27,13 @@ def is_constant(name: str) -> bool:
 @cache
 def is_feeder(name: str) -> bool:
     """It only prepares an operand, and goes wherever its user goes."""
-    return is_constant(name) or bool(_FEEDER.search(name))
+    return is_constant(name) or packs_list(name) or bool(_FEEDER.search(name))
 
 
 @cache
 def is_follower(name: str) -> bool:
     """It only unwraps a result, and goes wherever its producer goes."""
-    return bool(_FOLLOWER.search(name))
+    return unpacks_list(name) or bool(_FOLLOWER.search(name))
 
 
 def packs_list(name: str) -> bool:

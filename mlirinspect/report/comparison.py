@@ -26,7 +26,6 @@ def write_comparison(before: Run, after: Run, file: Path) -> Path:
         file,
         template,
         comparison=comparison,
-        source=before.shows_source and after.shows_source,
         sides={"Before": (before, stages_of(before)), "After": (after, stages_of(after))},
         views={"overview": "Overview"} | ({"ir": "Diffs"} if entries else {}),
         linked={entry.id for entry in entries},

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Self
@@ -137,15 +137,20 @@ def error_failure(
 
 def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
     """The failure of a pass whose process died or was killed, whatever it said before."""
-    return replace(
-        death_of(failing.name, failing.stage, ending, last_words), pass_name=failing.name
+    return death_of(failing.name, failing.stage, failing.name, ending, last_words)
+
+
+def death_of(
+    actor: str, stage: str, pass_name: str | None, ending: Ending, last_words: str
+) -> Failure:
+    return Failure(
+        ending.kind or Kind.CRASH,
+        f"{actor} {ending.description}",
+        stage,
+        pass_name,
+        signal=ending.signal,
+        detail=with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip(),
     )
-
-
-def death_of(actor: str, stage: str, ending: Ending, last_words: str) -> Failure:
-    detail = with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip()
-    message = f"{actor} {ending.description}"
-    return Failure(ending.kind or Kind.CRASH, message, stage, signal=ending.signal, detail=detail)
 
 
 def death_outside_passes(ending: Ending) -> InvalidIR:

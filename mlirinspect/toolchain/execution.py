@@ -77,8 +77,8 @@ class Executor:
                 try:
                     reply = next(replies)
                 except WorkerDied as death:
-                    failure = death_of(actor, stage, death.ending, death.last_words)
-                    return Execution(failure=replace(failure, pass_name=pass_name))
+                    failure = death_of(actor, stage, pass_name, death.ending, death.last_words)
+                    return Execution(failure=failure)
                 if isinstance(reply, str):
                     break
             # Code that has written out of bounds may yet kill the worker as it tidies up.

@@ -13,10 +13,11 @@ from mlirinspect.diagnose.numerics.repro import (
     smallest_ending,
     smallest_mismatch,
     weights_among,
+    wrong_result,
 )
 from mlirinspect.diagnose.numerics.search import Culprit, Search
 from mlirinspect.diagnose.numerics.trace import Trace
-from mlirinspect.failure import Failure, Kind
+from mlirinspect.failure import Failure
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
 from mlirinspect.origin import Origin
@@ -85,11 +86,10 @@ class Pinner:
             self.progress.status(f"finding the stage that breaks {blocker.op}")
             origins = [each for op in culprit.ops for each in op.origins]
             blamed = attribute(repro, origins, plan, self.bench)
-            message = f"the repro's result {values.summary}"
             magnifier = next(iter(self._origins(filter(None, [culprit.magnifier]))), None)
             self.blockers[index] = replace(
                 blocker,
-                failure=Failure(Kind.MISMATCH, message, blamed.stage, blamed.pass_name),
+                failure=wrong_result(values, blamed.stage, blamed.pass_name),
                 other_pipelines=blamed.other_pipelines,
                 mismatch=Mismatch(
                     culprit.how, values, magnifier, blamed.stages, tuple(blamed.evidence)

@@ -5,9 +5,10 @@ from pathlib import Path
 from mlirinspect.blocker import Blocker
 from mlirinspect.diagnose.lab import Lab
 from mlirinspect.diagnose.numerics.reference import Reference
+from mlirinspect.diagnose.numerics.repro import wrong_result
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Failure, Kind
+from mlirinspect.failure import Failure
 from mlirinspect.toolchain.execution import Executor
 
 
@@ -24,6 +25,5 @@ def failure_when_run(blocker: Blocker, text: str, folder: Path, lab: Lab) -> Fai
         if held_to and held_to.rtol:
             tolerance = Tolerance(held_to.rtol, held_to.atol)
         if not (values := tolerance.compare("result", expected, actual)).matches:
-            message = f"the repro's result {values.summary}"
-            return Failure(Kind.MISMATCH, message, blocker.failure.stage, blocker.pass_name)
+            return wrong_result(values, blocker.failure.stage, blocker.pass_name)
     return None

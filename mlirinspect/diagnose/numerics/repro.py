@@ -16,7 +16,7 @@ from mlirinspect.diagnose.numerics.search import Culprit
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.reducer import Reducer
 from mlirinspect.diagnose.shapes import shrink_sizes
-from mlirinspect.failure import Failure
+from mlirinspect.failure import Failure, Kind
 from mlirinspect.ir.arrays import Array, is_inexact
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Value
@@ -184,3 +184,7 @@ def _noise_like(array: Array) -> Array:
     finite = real[np.isfinite(real)]
     low, high = (float(f"{bound:.1g}") for bound in (finite.min(initial=0), finite.max(initial=0)))
     return np.asarray(np.random.default_rng(0).uniform(low, high, array.shape)).astype(array.dtype)
+
+
+def wrong_result(values: Comparison, stage: str, pass_name: str | None) -> Failure:
+    return Failure(Kind.MISMATCH, f"the repro's result {values.summary}", stage, pass_name)

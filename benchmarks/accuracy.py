@@ -17,11 +17,11 @@ from pathlib import Path
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
-from mlirinspect.diagnose.diagnosis import Depth
 from mlirinspect.ir import roles
 from mlirinspect.ir.text import count_ops
-from mlirinspect.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.process import Limits
+from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
+from mlirinspect.repro.diagnosis import Depth
 from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
 

@@ -13,9 +13,9 @@ import torch
 from torch import nn
 from torch.utils import _pytree as pytree
 
-from mlirinspect.sources.export import export
-from mlirinspect.sources.importer import import_program
-from mlirinspect.sources.model import Model
+from mlirinspect.pytorch.export import export
+from mlirinspect.pytorch.importer import import_program
+from mlirinspect.pytorch.model import Model
 
 DTYPES = {
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),

@@ -13,7 +13,7 @@ from measure import Targets
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.compare import History, summarise
-from mlirinspect.ir.syntax import Role
+from mlirinspect.ir.lines.syntax import Role
 from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
 

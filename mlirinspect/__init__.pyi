@@ -9,14 +9,14 @@ from .api.reporting import write_report as write_report
 from .api.verbs import lower as lower
 from .api.verbs import pin as pin
 from .api.verbs import reduce as reduce
-from .blocker import Blocker as Blocker
 from .compare import summarise as summarise
 from .errors import InputError as InputError
 from .errors import MlirInspectError as MlirInspectError
 from .errors import SetupError as SetupError
-from .failure import Failure as Failure
-from .origin import Origin as Origin
 from .progress import Progress as Progress
+from .records.blocker import Blocker as Blocker
+from .records.failure import Failure as Failure
+from .records.origin import Origin as Origin
 from .run import Run as Run
 from .run import Step as Step
 from .sweeps import Sweep as Sweep

@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Generator, Sequence
 
-from mlirinspect.failure import Failure
 from mlirinspect.ir.llvm_text import count_instructions
 from mlirinspect.ir.text import count_ops
-from mlirinspect.pipeline import Pass
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.pipeline import Pass
 from mlirinspect.run import RunWriter, StepRecord
 from mlirinspect.toolchain import PassResult, Toolchain
-from mlirinspect.toolchain.codegen import Codegen, mlir_passes, suffix_after
+from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_after
 
 
 class Recorder:

@@ -1,12 +1,14 @@
 """How long-running work tells a user interface what it is doing."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mlirinspect.blocker import Blocker
+if TYPE_CHECKING:
+    from mlirinspect.records.blocker import Blocker
 
 
 class Progress:
-    """Hears nothing by default. Its methods may be called from any thread."""
+    """Ignores everything: a subclass overrides what it shows. Any thread may call it."""
 
     def status(self, message: str, done: int = 0, total: int = 0) -> None:
         """The work now under way, and how far it has come if that is known."""
@@ -17,5 +19,5 @@ class Progress:
     def note(self, message: str) -> None:
         """Something that the user should read, such as what was mended in a source."""
 
-    def culprit(self, blocker: Blocker) -> None:
+    def culprit(self, blocker: "Blocker") -> None:
         """The op that stopped the run is known; the search for the others goes on."""

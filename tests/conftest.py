@@ -7,7 +7,7 @@ import pytest
 import mlirinspect
 from mlirinspect.toolchain import Bindings
 from tests.support import CASES, EXAMPLES, cli
-from tests.sweep_support import FINE
+from tests.sweeps.support import FINE
 
 hypothesis.settings.register_profile(
     "seeded",

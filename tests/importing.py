@@ -1,7 +1,7 @@
 """Makes runs on a warm toolchain, without diagnosis or a report, for tests of sources."""
 
 from mlirinspect.api.lowering import make_run
-from mlirinspect.options import given
+from mlirinspect.records.options import given
 from mlirinspect.sources import resolve
 
 

@@ -9,12 +9,20 @@ import shutil
 import typer.main
 
 import mlirinspect
-from mlirinspect.cli.app import make_app
-from mlirinspect.options import Options
+from mlirinspect.cli.common.app import make_app
+from mlirinspect.records.options import Options
 from tests.support import CASES, EXAMPLES, ROOT, cli
 
 FIXTURES = ROOT / "tests" / "fixtures"
-RESULTS = ("run", "blocker", "failure", "origin", "compare", "api.bisecting", "api.replaying")
+RESULTS = (
+    "run",
+    "records.blocker",
+    "records.failure",
+    "records.origin",
+    "compare",
+    "api.bisecting",
+    "api.replaying",
+)
 SWEEP_RESULTS = ("Sweep", "Result", "RankedBlocker", "Cause", "Change")
 # Their keys are data: names of ops, stages, packages and so on.
 MAPS = {"versions", "op_counts", "other_pipelines", "stages", "files", "debug_commands"}

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 import mlirinspect
-from mlirinspect.cli.app import make_app
+from mlirinspect.cli.common.app import make_app
 from tests.support import EXAMPLES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -5,10 +5,10 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 import mlirinspect
-from mlirinspect.pipeline import pipeline_text
+from mlirinspect.records.pipeline import pipeline_text
 from mlirinspect.toolchain import Form
-from mlirinspect.toolchain.context import context
-from mlirinspect.toolchain.modules import print_module
+from mlirinspect.toolchain.bindings.context import context
+from mlirinspect.toolchain.bindings.modules import print_module
 from tests.programs import repro_ir
 
 DISTILGPT2 = "hf:distilbert/distilgpt2"

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from mlirinspect.api.open_run import OpenRun, open_run
-from mlirinspect.diagnose import bisect_failure, bisect_steps
-from mlirinspect.diagnose.bisect_failure import Prefix
-from mlirinspect.diagnose.diagnosis import Depth
-from mlirinspect.diagnose.lab import OutOfTime
+from mlirinspect.diagnose.bisect import failure as bisect_failure
+from mlirinspect.diagnose.bisect import steps as bisect_steps
+from mlirinspect.diagnose.bisect.failure import Prefix
+from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.errors import InputError
-from mlirinspect.options import Options
-from mlirinspect.pipeline import pipeline_text
 from mlirinspect.process import Limits
+from mlirinspect.records.options import Options
+from mlirinspect.records.pipeline import pipeline_text
+from mlirinspect.repro.diagnosis import Depth
 from mlirinspect.run import Run, Step
 
 

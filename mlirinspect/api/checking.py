@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from mlirinspect.api.open_run import open_run
-from mlirinspect.diagnose.diagnosis import Depth
-from mlirinspect.diagnose.numerics.checker import Criterion, check_run, load_program
 from mlirinspect.diagnose.numerics.reference import Arrays, Reference, read_arrays, without_weights
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import dialect_of
-from mlirinspect.options import Options, StrPath, flags_for
-from mlirinspect.origin import public_path
-from mlirinspect.pipeline import LLVM_STAGE
+from mlirinspect.records.options import Options, StrPath, flags_for
+from mlirinspect.records.origin import public_path
+from mlirinspect.records.pipeline import LLVM_STAGE
+from mlirinspect.repro.checker import Criterion, check_run, load_program
+from mlirinspect.repro.diagnosis import Depth
 from mlirinspect.run import Run, amend_manifest, is_run
 from mlirinspect.sources import EarlierRun, ModelSource, Source
 from mlirinspect.toolchain import Toolchain

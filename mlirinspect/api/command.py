@@ -5,8 +5,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.options import LoweringOptions, ModelOptions, Options, flags_for
-from mlirinspect.origin import public_path
+from mlirinspect.records.options import LoweringOptions, ModelOptions, Options, flags_for
+from mlirinspect.records.origin import public_path
 from mlirinspect.sources import EarlierRun, Source
 from mlirinspect.toolchain import Toolchain
 

@@ -7,11 +7,11 @@ from mlirinspect.compare import Diff, Lineage, RunComparison, lineage
 from mlirinspect.compare.history import read_step
 from mlirinspect.compare.runs import same_origins
 from mlirinspect.errors import InputError
-from mlirinspect.ir.listing import Listing
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.ir.lines.syntax import syntax_of
 from mlirinspect.ir.mending import Unpacked, mend, read_ir
-from mlirinspect.ir.syntax import syntax_of
-from mlirinspect.options import StrPath
 from mlirinspect.progress import Progress
+from mlirinspect.records.options import StrPath
 from mlirinspect.run import Run, Step, is_run
 
 

@@ -6,12 +6,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from mlirinspect.api.planning import make_plan
-from mlirinspect.diagnose.native import DEBUGGERS
 from mlirinspect.errors import InputError, MlirInspectError
-from mlirinspect.failure import headline
-from mlirinspect.options import LoweringOptions, StrPath
-from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, Stage, shipped_pipelines
 from mlirinspect.process import Limits
+from mlirinspect.records.failure import headline
+from mlirinspect.records.options import LoweringOptions, StrPath
+from mlirinspect.records.pipeline import SOURCE_STAGE, Pass, Pipeline, Stage, shipped_pipelines
+from mlirinspect.repro.native import DEBUGGERS
 from mlirinspect.toolchain import (
     Bindings,
     InvalidIR,
@@ -21,8 +21,8 @@ from mlirinspect.toolchain import (
     chosen_opt,
     find_opt,
 )
-from mlirinspect.toolchain.codegen import mlir_passes
-from mlirinspect.toolchain.opt import torch_mlir_folder
+from mlirinspect.toolchain.codegen.steps import mlir_passes
+from mlirinspect.toolchain.opt.program import torch_mlir_folder
 from mlirinspect.versions import own_versions, version_of
 
 _PACKAGES = ("torch", "transformers", "onnx", "llvmlite")

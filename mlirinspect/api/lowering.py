@@ -11,13 +11,14 @@ from mlirinspect.api.parts import choose_part
 from mlirinspect.api.planning import choose_pipeline, lowering_options, pipeline_for
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.options import Options
-from mlirinspect.pipeline import SOURCE_STAGE
+from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
+from mlirinspect.records.options import Options
+from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.run import Manifest, Run, RunWriter, format
 from mlirinspect.run.files import timestamp
-from mlirinspect.sources import Imported, IRFile, LoggedPasses, ModelSource, Source
+from mlirinspect.sources import IRFile, ModelSource, Source
 from mlirinspect.toolchain import (
     InvalidIR,
     PassResult,

@@ -8,15 +8,15 @@ from typing import Any
 
 from mlirinspect.api.lowering import make_run, plain_disk_errors
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.diagnose.diagnosis import Depth, diagnose
-from mlirinspect.diagnose.lab import Lab
-from mlirinspect.failure import Kind
-from mlirinspect.options import Options, given
+from mlirinspect.diagnose.experiments import Lab
 from mlirinspect.progress import Progress
-from mlirinspect.report import Draft, write_report
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.options import Options, given
+from mlirinspect.repro.diagnosis import Depth, diagnose
 from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import EarlierRun, Source, resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
+from mlirinspect.views.html import Draft, write_report
 
 _LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source"}
 

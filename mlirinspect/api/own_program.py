@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from mlirinspect.api.planning import make_plan
 from mlirinspect.errors import InputError
-from mlirinspect.options import LoweringOptions
-from mlirinspect.pipeline import Pipeline, shipped_pipelines
+from mlirinspect.records.options import LoweringOptions
+from mlirinspect.records.pipeline import Pipeline, shipped_pipelines
 from mlirinspect.toolchain import Bindings, Relay, Toolchain, UnknownPass
 
 

@@ -3,11 +3,11 @@
 from mlirinspect.api.own_program import plan_with
 from mlirinspect.api.planning import lowering_options, pipeline_for
 from mlirinspect.errors import InputError
-from mlirinspect.failure import headline
 from mlirinspect.ir.text import count_ops
-from mlirinspect.options import Options
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
+from mlirinspect.records.failure import headline
+from mlirinspect.records.options import Options
 from mlirinspect.sources import IRFile
 from mlirinspect.toolchain import InvalidIR, Toolchain
 

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.ir.text import dialect_of
-from mlirinspect.options import LoweringOptions, Options
-from mlirinspect.pipeline import (
+from mlirinspect.records.options import LoweringOptions, Options
+from mlirinspect.records.pipeline import (
     DEFAULT_PIPELINE,
     LLVM_STAGE,
     SOURCE_STAGE,
@@ -19,7 +19,7 @@ from mlirinspect.pipeline import (
 )
 from mlirinspect.sources import EarlierRun, Source
 from mlirinspect.toolchain import Toolchain
-from mlirinspect.toolchain.codegen import check_codegen, is_codegen
+from mlirinspect.toolchain.codegen.steps import check_codegen, is_codegen
 
 
 def lowering_options(source: Source, options: Options) -> LoweringOptions:

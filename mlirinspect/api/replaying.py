@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlirinspect.api.own_program import plan_with
-from mlirinspect.blocker import Blocker
-from mlirinspect.diagnose import native
 from mlirinspect.diagnose.case import same
-from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.experiments import Lab
 from mlirinspect.diagnose.numerics.replay import failure_when_run
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Failure, Kind
 from mlirinspect.ir.text import embedded_pipeline
-from mlirinspect.options import Options, StrPath, given
-from mlirinspect.pipeline import parse_passes
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.options import Options, StrPath, given
+from mlirinspect.records.pipeline import parse_passes
+from mlirinspect.repro import native
 from mlirinspect.run import Run
 from mlirinspect.toolchain import UnknownPass, open_toolchain
 

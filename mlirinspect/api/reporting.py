@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from mlirinspect import report
 from mlirinspect.api.lowering import plain_disk_errors
-from mlirinspect.options import StrPath
+from mlirinspect.records.options import StrPath
 from mlirinspect.run import Run, amend_manifest
+from mlirinspect.views import html as report
 
 
 def write_report(run: StrPath, *, no_source: bool | None = None) -> Path:

@@ -3,10 +3,10 @@
 from typing import Any, Unpack
 
 from mlirinspect.api.open_run import open_run
-from mlirinspect.diagnose.diagnosis import Depth
-from mlirinspect.diagnose.user_test import reduce_with_test
-from mlirinspect.options import Options
-from mlirinspect.pipeline import SOURCE_STAGE
+from mlirinspect.records.options import Options
+from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.repro.diagnosis import Depth
+from mlirinspect.repro.user_test import reduce_with_test
 from mlirinspect.run import Run
 
 

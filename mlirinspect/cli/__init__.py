@@ -1,5 +1,5 @@
 """Arguments in, terminal text out. A file per command."""
 
-from mlirinspect.cli.app import main
+from mlirinspect.cli.common.app import main
 
 __all__ = ["main"]

@@ -10,15 +10,15 @@ from rich.text import Text
 
 import mlirinspect
 from mlirinspect.api.bisecting import Bisection
-from mlirinspect.cli.arguments import Json, Source, source_options, toolchain_flags
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.run_json import run_json, step_json
-from mlirinspect.cli.summary import failure_lines, status_line
-from mlirinspect.cli.terminal import command, print_json, print_lines, text
-from mlirinspect.cli.verdict import culprit_lines, origin_lines
-from mlirinspect.options import Options
-from mlirinspect.pipeline import parse_passes
+from mlirinspect.cli.common.arguments import Json, Source, source_options, toolchain_flags
+from mlirinspect.records.options import Options
+from mlirinspect.records.pipeline import parse_passes
 from mlirinspect.run import Step
+from mlirinspect.views.json.run import run_json, step_json
+from mlirinspect.views.terminal.console import command, print_json, print_lines, text
+from mlirinspect.views.terminal.live import LiveProgress
+from mlirinspect.views.terminal.summary import failure_lines, status_line
+from mlirinspect.views.terminal.verdict import culprit_lines, origin_lines
 from mlirinspect.wording import counted
 
 _CONDITION = "The first step at which"

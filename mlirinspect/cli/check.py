@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 import mlirinspect
-from mlirinspect.cli.arguments import Json, NoDiagnose, Source, source_options
-from mlirinspect.cli.outcome import carry_out
-from mlirinspect.options import Options
+from mlirinspect.cli.common.arguments import Json, NoDiagnose, Source, source_options
+from mlirinspect.cli.common.outcome import carry_out
+from mlirinspect.records.options import Options
 
 
 def _option(metavar: str, help: str) -> Any:

@@ -11,19 +11,19 @@ import typer
 from rich.text import Text
 
 from mlirinspect.api import comparing
-from mlirinspect.cli import diff_text, hunks
-from mlirinspect.cli.arguments import Json
-from mlirinspect.cli.compare_json import comparison_json, diff_json
-from mlirinspect.cli.diff_text import step_title
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.paging import NoPager, Painter, When, page, wants_colour
-from mlirinspect.cli.run_json import step_json
-from mlirinspect.cli.terminal import command, err, note_line, print_json, text
+from mlirinspect.cli.common.arguments import Json
 from mlirinspect.compare import Diff, History
 from mlirinspect.errors import InputError
-from mlirinspect.origin import Origin
-from mlirinspect.report import write_comparison
+from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run, Step, is_run
+from mlirinspect.views.html import write_comparison
+from mlirinspect.views.json.compare import comparison_json, diff_json
+from mlirinspect.views.json.run import step_json
+from mlirinspect.views.terminal import diff_text, hunks
+from mlirinspect.views.terminal.console import command, err, note_line, print_json, text
+from mlirinspect.views.terminal.diff_text import step_title
+from mlirinspect.views.terminal.live import LiveProgress
+from mlirinspect.views.terminal.paging import NoPager, Painter, When, page, wants_colour
 
 _USAGE = "Give RUN [STEP [STEP]], RUN RUN [STEP [STEP]] or FILE FILE."
 

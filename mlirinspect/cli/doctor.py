@@ -9,9 +9,9 @@ import typer
 from rich.text import Text
 
 from mlirinspect.api import doctor as api
-from mlirinspect.cli.arguments import Json
-from mlirinspect.cli.terminal import print_json, print_lines, text
+from mlirinspect.cli.common.arguments import Json
 from mlirinspect.errors import SetupError
+from mlirinspect.views.terminal.console import print_json, print_lines, text
 
 _YES, _NO = ("✓ ", "green"), ("✗ ", "red")
 

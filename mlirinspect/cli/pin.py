@@ -3,10 +3,10 @@
 from functools import partial
 
 import mlirinspect
-from mlirinspect.cli.arguments import Json, Source, source_options
-from mlirinspect.cli.debugger import DebuggerOption
-from mlirinspect.cli.outcome import carry_out
-from mlirinspect.options import Options
+from mlirinspect.cli.common.arguments import Json, Source, source_options
+from mlirinspect.cli.common.debugger import DebuggerOption
+from mlirinspect.cli.common.outcome import carry_out
+from mlirinspect.records.options import Options
 
 
 @source_options

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 import mlirinspect
-from mlirinspect.cli.arguments import TOOLCHAIN, Json, RunFolder, with_options
-from mlirinspect.cli.debugger import DebuggerOption, start_debugger
-from mlirinspect.cli.run_json import failure_json
-from mlirinspect.cli.terminal import print_json, print_lines, text
-from mlirinspect.options import Options
+from mlirinspect.cli.common.arguments import TOOLCHAIN, Json, RunFolder, with_options
+from mlirinspect.cli.common.debugger import DebuggerOption, start_debugger
+from mlirinspect.records.options import Options
 from mlirinspect.run import Run
+from mlirinspect.views.json.run import failure_json
+from mlirinspect.views.terminal.console import print_json, print_lines, text
 from mlirinspect.wording import counted
 
 _STATUSES = {

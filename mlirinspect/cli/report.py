@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import mlirinspect
-from mlirinspect.cli.arguments import RunFolder
-from mlirinspect.cli.terminal import err, note_line, print_lines, text
+from mlirinspect.cli.common.arguments import RunFolder
+from mlirinspect.views.terminal.console import err, note_line, print_lines, text
 
 
 def report(

@@ -8,15 +8,16 @@ import typer
 from rich.text import Text
 
 from mlirinspect.api import comparing
-from mlirinspect.cli.arguments import Json
-from mlirinspect.cli.compare_json import lineage_json
-from mlirinspect.cli.highlight import highlight
-from mlirinspect.cli.lineage_text import lineage_lines
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.paging import NoPager, Painter, page, wants_colour
-from mlirinspect.cli.run_json import run_json, step_json
-from mlirinspect.cli.summary import failure_lines, status_line
-from mlirinspect.cli.terminal import (
+from mlirinspect.cli.common.arguments import Json
+from mlirinspect.errors import InputError
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.ir.lines.syntax import syntax_of
+from mlirinspect.ir.text import strip_locations
+from mlirinspect.records.failure import headline
+from mlirinspect.run import Run, Step
+from mlirinspect.views.json.compare import lineage_json
+from mlirinspect.views.json.run import run_json, step_json
+from mlirinspect.views.terminal.console import (
     command,
     err,
     note_line,
@@ -26,12 +27,11 @@ from mlirinspect.cli.terminal import (
     printable,
     text,
 )
-from mlirinspect.errors import InputError
-from mlirinspect.failure import headline
-from mlirinspect.ir.listing import Listing
-from mlirinspect.ir.syntax import syntax_of
-from mlirinspect.ir.text import strip_locations
-from mlirinspect.run import Run, Step
+from mlirinspect.views.terminal.highlight import highlight
+from mlirinspect.views.terminal.lineage_text import lineage_lines
+from mlirinspect.views.terminal.live import LiveProgress
+from mlirinspect.views.terminal.paging import NoPager, Painter, page, wants_colour
+from mlirinspect.views.terminal.summary import failure_lines, status_line
 from mlirinspect.wording import counted
 
 

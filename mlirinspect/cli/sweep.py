@@ -8,7 +8,7 @@ import typer
 
 import mlirinspect
 from mlirinspect.api.lowering import plain_disk_errors
-from mlirinspect.cli.arguments import (
+from mlirinspect.cli.common.arguments import (
     LIMITS,
     MODEL,
     NO_SOURCE,
@@ -17,12 +17,12 @@ from mlirinspect.cli.arguments import (
     Json,
     with_options,
 )
-from mlirinspect.cli.live import LiveProgress
-from mlirinspect.cli.sweep_views import result_line, sweep_json, sweep_lines
-from mlirinspect.cli.terminal import err, print_json, print_lines, text
 from mlirinspect.errors import InputError
-from mlirinspect.options import Options
+from mlirinspect.records.options import Options
 from mlirinspect.sweeps.driver import DEFAULT_RUN_TIMEOUT
+from mlirinspect.sweeps.views.terminal import result_line, sweep_json, sweep_lines
+from mlirinspect.views.terminal.console import err, print_json, print_lines, text
+from mlirinspect.views.terminal.live import LiveProgress
 
 _SHARED = tuple(
     each

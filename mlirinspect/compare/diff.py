@@ -19,9 +19,9 @@ from mlirinspect.compare.rows import (
 )
 from mlirinspect.compare.sequences import longest_rising
 from mlirinspect.compare.words import Span, changed_words
-from mlirinspect.ir.listing import Listing, Origins, mixed
-from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at
-from mlirinspect.ir.syntax import LineForm, Role
+from mlirinspect.ir.lines.listing import Listing, Origins, mixed
+from mlirinspect.ir.lines.scopes import NOWHERE, Ints, Mask, at
+from mlirinspect.ir.lines.syntax import LineForm, Role
 
 
 class Edit(NamedTuple):

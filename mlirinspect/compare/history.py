@@ -5,10 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from mlirinspect.compare.diff import Diff
-from mlirinspect.ir.listing import Listing, Origins
+from mlirinspect.ir.lines.listing import Listing, Origins
+from mlirinspect.ir.lines.scopes import NOWHERE
+from mlirinspect.ir.lines.syntax import Role, syntax_of
 from mlirinspect.ir.roles import is_container
-from mlirinspect.ir.scopes import NOWHERE
-from mlirinspect.ir.syntax import Role, syntax_of
 from mlirinspect.run import Run, Step
 
 

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from mlirinspect.compare.history import History
 from mlirinspect.errors import InputError, did_you_mean
-from mlirinspect.ir.listing import Listing
-from mlirinspect.origin import Frame, Origin
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.records.origin import Frame, Origin
 from mlirinspect.run import Run, Step
 
 _FORMS = "an op's name, FILE:LINE, a module path or origin:N; after a STEP also a line or a %value"

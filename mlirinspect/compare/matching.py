@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from mlirinspect.compare.sequences import common_streaks
-from mlirinspect.ir.listing import Listing, mixed
-from mlirinspect.ir.scopes import NOWHERE, Ints, Mask, at, starts
-from mlirinspect.ir.syntax import Role
+from mlirinspect.ir.lines.listing import Listing, mixed
+from mlirinspect.ir.lines.scopes import NOWHERE, Ints, Mask, at, starts
+from mlirinspect.ir.lines.syntax import Role
 
 NONE = -2
 """The partner of a line or value that has none. It equals no line, no value and no parent."""

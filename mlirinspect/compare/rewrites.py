@@ -7,8 +7,8 @@ from math import gcd
 
 from mlirinspect.compare.diff import Diff, Edit
 from mlirinspect.compare.rows import Row
-from mlirinspect.ir.listing import Origins
-from mlirinspect.ir.syntax import Role
+from mlirinspect.ir.lines.listing import Origins
+from mlirinspect.ir.lines.syntax import Role
 from mlirinspect.ir.text import count_dialects
 
 _KINDS = "replaced", "removed", "added", "changed", "rewired", "moved"

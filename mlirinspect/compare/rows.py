@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mlirinspect.compare.matching import NONE, Matching
-from mlirinspect.ir.listing import Listing
-from mlirinspect.ir.scopes import Ints, Mask, at
-from mlirinspect.ir.syntax import Role
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.ir.lines.scopes import Ints, Mask, at
+from mlirinspect.ir.lines.syntax import Role
 
 
 class Change(StrEnum):

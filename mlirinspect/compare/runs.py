@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from mlirinspect.blocker import Blocker
 from mlirinspect.compare.diff import Diff
 from mlirinspect.compare.history import History
 from mlirinspect.compare.sequences import common_streaks
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.run import Run, Step
 
 

@@ -7,8 +7,8 @@ from operator import ne
 from typing import NamedTuple
 
 from mlirinspect.compare.sequences import common_streaks
-from mlirinspect.ir.listing import Listing
-from mlirinspect.ir.scopes import NOWHERE, Ints
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.ir.lines.scopes import NOWHERE, Ints
 
 _WORD = re.compile(r"[#!@]?-?[\w.$]+(?:(?<=\de)[-+]\d+)?|\S")
 

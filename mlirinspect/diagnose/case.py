@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from mlirinspect.failure import Failure, Signature
 from mlirinspect.ir import roles
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op
-from mlirinspect.pipeline import Pass
+from mlirinspect.records.failure import Failure, Signature
+from mlirinspect.records.pipeline import Pass
 
 _QUOTED_OP = re.compile(r"'(\w+\.[\w.]+)'")
 

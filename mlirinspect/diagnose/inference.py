@@ -6,14 +6,14 @@ Other dialects need none of this: their verifiers check shapes.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.experiments import Lab
 from mlirinspect.ir import roles
 from mlirinspect.ir.brackets import dictionary, entries
 from mlirinspect.ir.functions import retype_values
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import TensorType, tensor_type
-from mlirinspect.pipeline import Stage, load_pipeline
+from mlirinspect.records.pipeline import Stage, load_pipeline
 
 
 class Inference:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from mlirinspect.ir.model import Module, Op, Value
-from mlirinspect.origin import label
+from mlirinspect.records.origin import label
 
 RESOURCE = re.compile(r'dense_resource<("[^"]+"|[^>]+)>')
 _ALIAS = re.compile(r"[#!][\w.$-]+")

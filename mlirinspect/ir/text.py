@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from mlirinspect.origin import LABEL
+from mlirinspect.records.origin import LABEL
 
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 LOCATION_ALIAS = re.compile(r"^(#[\w.$-]+) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)

@@ -14,10 +14,10 @@ from typing import IO
 import psutil
 
 from mlirinspect.errors import SetupError
-from mlirinspect.failure import Kind
-from mlirinspect.options import LoweringOptions
 from mlirinspect.process import reaper
 from mlirinspect.process.ending import Ending
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.options import LoweringOptions
 
 _POLL_SECONDS = 0.05
 _FAMILY_SECONDS = 1.0

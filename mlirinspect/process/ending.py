@@ -4,7 +4,7 @@ import re
 import signal
 from dataclasses import dataclass
 
-from mlirinspect.failure import Kind
+from mlirinspect.records.failure import Kind
 
 _FIRST_WINDOWS_EXCEPTION = 0xC0000000
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|Allocation failed")

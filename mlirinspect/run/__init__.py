@@ -1,13 +1,12 @@
 """The run folder: its format, its writer and its reader. docs/run-format.md describes it."""
 
 from mlirinspect.run.files import write_atomically
-from mlirinspect.run.format import Manifest, Provenance, StepRecord
+from mlirinspect.run.format import Manifest, StepRecord
 from mlirinspect.run.reader import Run, Step, is_run
 from mlirinspect.run.writer import RunWriter, amend_manifest, save_findings
 
 __all__ = [
     "Manifest",
-    "Provenance",
     "Run",
     "RunWriter",
     "Step",

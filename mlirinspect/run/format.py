@@ -7,10 +7,9 @@ Any other change needs a new `VERSION` and a migration in the reader.
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlirinspect.failure import Diagnostic, Failure
-from mlirinspect.options import LoweringOptions
-from mlirinspect.origin import Origin
-from mlirinspect.pipeline import Pipeline
+from mlirinspect.records.failure import Diagnostic, Failure
+from mlirinspect.records.options import LoweringOptions
+from mlirinspect.records.pipeline import Pipeline
 
 FORMAT = "mlirinspect-run"
 VERSION = 1
@@ -68,11 +67,3 @@ class StepRecord:
     diagnostics: tuple[Diagnostic, ...] = ()
     diagnostics_dropped: int = 0
     failed: bool = False
-
-
-@dataclass(frozen=True)
-class Provenance:
-    origins: tuple[Origin, ...] = ()
-    """Indexed by id."""
-    files: dict[str, str] = field(default_factory=dict)
-    """The text of the model's Python files, by the names that origins use."""

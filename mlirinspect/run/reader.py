@@ -8,13 +8,13 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
-from mlirinspect.blocker import Blocker, Check, Findings
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.failure import Failure
-from mlirinspect.options import StrPath
-from mlirinspect.origin import Origin
+from mlirinspect.records.blocker import Blocker, Check, Findings
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.options import StrPath
+from mlirinspect.records.origin import Origin, Provenance
 from mlirinspect.run import format
-from mlirinspect.run.format import Manifest, Provenance, StepRecord
+from mlirinspect.run.format import Manifest, StepRecord
 
 Record = TypeVar("Record")
 

@@ -11,11 +11,12 @@ from typing import Any
 import msgspec
 import zstandard
 
-from mlirinspect.blocker import Findings
 from mlirinspect.errors import InputError
+from mlirinspect.records.blocker import Findings
+from mlirinspect.records.origin import Provenance
 from mlirinspect.run import format
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name, write_atomically, write_json
-from mlirinspect.run.format import Manifest, Provenance, StepRecord
+from mlirinspect.run.format import Manifest, StepRecord
 from mlirinspect.run.reader import Run, is_run
 
 

@@ -1,9 +1,9 @@
-"""What users bring, a file per kind. Only this package imports torch, and only for a model."""
+"""What users bring, a file or folder per kind."""
 
-from mlirinspect.sources.base import Imported, LoggedPasses, Source
+from mlirinspect.sources.base import Source
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.ir_file import IRFile
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.sources.resolve import resolve
 
-__all__ = ["EarlierRun", "IRFile", "Imported", "LoggedPasses", "ModelSource", "Source", "resolve"]
+__all__ = ["EarlierRun", "IRFile", "ModelSource", "Source", "resolve"]

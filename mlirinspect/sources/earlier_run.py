@@ -4,10 +4,11 @@ import shutil
 from pathlib import Path
 
 from mlirinspect.errors import InputError
+from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.run import Run
-from mlirinspect.sources.base import Imported, Source
+from mlirinspect.sources.base import Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.versions import IMPORTERS
 

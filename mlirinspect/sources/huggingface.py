@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
-from mlirinspect.options import ModelOptions
-from mlirinspect.origin import public_path
-from mlirinspect.sources.model import Model, ModelSource
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.options import ModelOptions
+from mlirinspect.records.origin import public_path
+from mlirinspect.sources.model import ModelSource
 from mlirinspect.wording import first_line
 
 _TASKS = {
@@ -48,8 +49,8 @@ class HuggingFaceModel(ModelSource):
         import torch
         import transformers
 
-        from mlirinspect.sources.example_inputs import example_inputs
-        from mlirinspect.sources.export import quietly
+        from mlirinspect.pytorch.example_inputs import example_inputs
+        from mlirinspect.pytorch.export import quietly
 
         # Fake tensors have a shape and no data. The meta device would leave ops that do not lower.
         fake = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Self
 
 from mlirinspect.errors import InputError
+from mlirinspect.importing.provenance import Texts, provenance_of
+from mlirinspect.importing.result import Imported
 from mlirinspect.ir.mending import METADATA, Mended, Unpacked, check_size, mend
 from mlirinspect.ir.text import count_ops, embedded_pipeline
-from mlirinspect.origin import public_path
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import NO_WEIGHTS, Imported, Source
-from mlirinspect.sources.provenance import Texts, provenance_of
+from mlirinspect.records.origin import public_path
+from mlirinspect.sources.base import NO_WEIGHTS, Source
 from mlirinspect.sources.refusal import refusal
 from mlirinspect.toolchain import InvalidIR, Toolchain
 

@@ -4,28 +4,19 @@ import contextlib
 import gc
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import NO_WEIGHTS, Imported, Source
+from mlirinspect.pytorch.model import Model
+from mlirinspect.sources.base import NO_WEIGHTS, Source
 from mlirinspect.toolchain import Toolchain
-from mlirinspect.toolchain.opt import torch_mlir_version
+from mlirinspect.toolchain.opt.program import torch_mlir_version
 from mlirinspect.versions import version_of
-
-
-@dataclass(frozen=True)
-class Model:
-    module: Any
-    """A `torch.nn.Module`, or a `torch.export.ExportedProgram`."""
-    args: tuple[Any, ...] = ()
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
-    dynamic_shapes: Any = None
-    has_weights: bool = True
 
 
 class ModelSource(Source):
@@ -43,7 +34,7 @@ class ModelSource(Source):
         # A model's prints must not end up in our JSON.
         with _without_collection(), contextlib.redirect_stdout(sys.stderr):
             progress.status(f"loading {self.description}")
-            from mlirinspect.sources.importer import import_model
+            from mlirinspect.pytorch.importer import import_model
 
             _age_all_objects()
             imported = import_model(self.model, bytecode, progress)

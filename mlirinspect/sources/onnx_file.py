@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, SetupError
-from mlirinspect.origin import public_path
+from mlirinspect.importing.result import Imported, import_failure
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
-from mlirinspect.run import Provenance
-from mlirinspect.sources.base import Imported, Source, import_failure
+from mlirinspect.records.origin import Provenance, public_path
+from mlirinspect.sources.base import Source
 from mlirinspect.toolchain import Toolchain
-from mlirinspect.toolchain.opt import torch_mlir_version
+from mlirinspect.toolchain.opt.program import torch_mlir_version
 from mlirinspect.wording import first_line
 
 _SMALL_TENSOR_BYTES = 1024
@@ -31,7 +31,7 @@ class OnnxFile(Source):
         model = self._read()
         from torch_mlir.extras import onnx_importer
 
-        from mlirinspect.sources.verified import new_context, store_if_valid
+        from mlirinspect.importing.verified import new_context, store_if_valid
 
         versions = {"onnx": importlib.metadata.version("onnx"), "torch-mlir": torch_mlir_version()}
         lines = _name_nodes(model.graph)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.origin import public_path
-from mlirinspect.sources.model import Model, ModelSource
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.origin import public_path
+from mlirinspect.sources.model import ModelSource
 from mlirinspect.wording import first_line
 
 _CONTRACT = "It must return (module, example_args) or (module, example_args, dynamic_shapes)."

@@ -4,10 +4,10 @@ import re
 from collections import deque
 
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Diagnostic, headline
 from mlirinspect.ir.mending import depths
 from mlirinspect.ir.text import op_name, strip_locations
 from mlirinspect.process import Limits
+from mlirinspect.records.failure import Diagnostic, headline
 from mlirinspect.toolchain import InvalidIR, Toolchain
 
 _POSITION = re.compile(r'"-":(\d+):(\d+)')

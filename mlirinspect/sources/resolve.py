@@ -8,11 +8,11 @@ from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.mending import Unpacked
-from mlirinspect.options import ModelOptions, Options, flag_of
+from mlirinspect.records.options import ModelOptions, Options, flag_of
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources.base import Source
-from mlirinspect.sources.dump_log import DumpLog
-from mlirinspect.sources.dump_reader import Log, dump_files, find_header, is_plain_log
+from mlirinspect.sources.dump_log.reader import Log, dump_files, find_header, is_plain_log
+from mlirinspect.sources.dump_log.source import DumpLog
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.huggingface import HuggingFaceModel
 from mlirinspect.sources.ir_file import IRFile

@@ -10,20 +10,20 @@ from typing import Any, Unpack
 
 from mlirinspect.api.lowering import plain_disk_errors
 from mlirinspect.errors import InputError
-from mlirinspect.options import Options, StrPath, given
-from mlirinspect.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.progress import Progress
+from mlirinspect.records.options import Options, StrPath, given
+from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
-from mlirinspect.sweeps.cluster import dask_pool
 from mlirinspect.sweeps.folder import open_folder
 from mlirinspect.sweeps.inputs import fingerprints
-from mlirinspect.sweeps.job import Job
 from mlirinspect.sweeps.manifest import read_manifest
 from mlirinspect.sweeps.models import Model, named
-from mlirinspect.sweeps.pools import Pool, local_pool, remote_pool
 from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.running.cluster import dask_pool
+from mlirinspect.sweeps.running.dispatcher import Tally
+from mlirinspect.sweeps.running.job import Job
+from mlirinspect.sweeps.running.pools import Pool, local_pool, remote_pool
 from mlirinspect.sweeps.stored import RECORD, Sweep
-from mlirinspect.sweeps.tally import Tally
 from mlirinspect.toolchain import chosen_opt, find_opt
 
 DEFAULT_RUN_TIMEOUT = 3600.0

@@ -11,10 +11,10 @@ import msgspec
 from mlirinspect.errors import InputError
 from mlirinspect.run import is_run, write_atomically
 from mlirinspect.run.files import folder_name, write_json
-from mlirinspect.sweeps.index import write_index
-from mlirinspect.sweeps.junit import junit_xml
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.stored import RECORD, Record, Sweep, is_sweep
+from mlirinspect.sweeps.views.index import write_index
+from mlirinspect.sweeps.views.junit import junit_xml
 
 _JOURNAL = "results.jsonl"
 _LOCK = ".lock"

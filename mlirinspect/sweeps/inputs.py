@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from mlirinspect.pipeline import load_pipeline, shipped_pipelines
-from mlirinspect.pipeline.files import text_as_saved
+from mlirinspect.records.pipeline import load_pipeline, shipped_pipelines
+from mlirinspect.records.pipeline.files import text_as_saved
 from mlirinspect.run import format, is_run
 from mlirinspect.sweeps.models import Model
 from mlirinspect.versions import IMPORTERS, version_of

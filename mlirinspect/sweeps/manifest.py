@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.options import Options, given
-from mlirinspect.pipeline import shipped_pipelines
-from mlirinspect.pipeline.files import text_as_saved
+from mlirinspect.records.options import Options, given
+from mlirinspect.records.pipeline import shipped_pipelines
+from mlirinspect.records.pipeline.files import text_as_saved
 from mlirinspect.run.files import folder_name
 from mlirinspect.sweeps.models import Model
 

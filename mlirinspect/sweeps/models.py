@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.options import ModelOptions, Options, given
-from mlirinspect.origin import public_path
-from mlirinspect.pipeline import load_pipeline
+from mlirinspect.records.options import ModelOptions, Options, given
+from mlirinspect.records.origin import public_path
+from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run.files import folder_name
 from mlirinspect.sources import resolve
 

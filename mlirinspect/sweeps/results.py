@@ -7,10 +7,10 @@ from collections.abc import Hashable
 
 import msgspec
 
-from mlirinspect.blocker import Blocker
-from mlirinspect.failure import Failure, Kind
-from mlirinspect.report.stages import stages_of
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.run import Run
+from mlirinspect.views.html.stages import stages_of
 
 _MOST_CHARS = 500
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from mlirinspect.errors import InputError
-from mlirinspect.options import StrPath
+from mlirinspect.records.options import StrPath
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.ranking import RankedBlocker, rank
 from mlirinspect.sweeps.results import Result

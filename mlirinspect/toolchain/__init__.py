@@ -1,11 +1,11 @@
 """The only place where passes run, and never in the user's process."""
 
 from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
-from mlirinspect.toolchain.bindings import Bindings
+from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.choice import open_toolchain
 from mlirinspect.toolchain.expansion import UnknownPass
-from mlirinspect.toolchain.opt import bundled_opt, chosen_opt, find_opt
-from mlirinspect.toolchain.relay import Relay
+from mlirinspect.toolchain.opt.program import bundled_opt, chosen_opt, find_opt
+from mlirinspect.toolchain.opt.with_wheel import Relay
 
 __all__ = [
     "Bindings",

@@ -16,7 +16,7 @@ else:
     from torch_mlir import ir
     from torch_mlir.passmanager import PassManager
 
-    from mlirinspect.toolchain.context import context
+    from mlirinspect.toolchain.bindings.context import context
 
     text = Path(sys.argv[1]).read_text(encoding="utf-8")
     module = ir.Module.parse(text, context())

@@ -7,10 +7,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Self
 
-from mlirinspect.failure import Diagnostic, Failure, Kind, kind_of_error
-from mlirinspect.origin import with_public_paths
-from mlirinspect.pipeline import Pass
 from mlirinspect.process import Ending, Limits
+from mlirinspect.records.failure import Diagnostic, Failure, Kind, kind_of_error
+from mlirinspect.records.origin import with_public_paths
+from mlirinspect.records.pipeline import Pass
 
 MAX_DIAGNOSTICS = 200
 MAX_MESSAGE_CHARS = 4000

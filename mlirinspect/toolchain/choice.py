@@ -1,11 +1,11 @@
 """Which toolchain the options ask for."""
 
 from mlirinspect.errors import InputError
-from mlirinspect.options import Options
+from mlirinspect.records.options import Options
 from mlirinspect.toolchain.base import Toolchain
-from mlirinspect.toolchain.bindings import Bindings
-from mlirinspect.toolchain.opt import chosen_opt, find_opt
-from mlirinspect.toolchain.relay import Relay
+from mlirinspect.toolchain.bindings.toolchain import Bindings
+from mlirinspect.toolchain.opt.program import chosen_opt, find_opt
+from mlirinspect.toolchain.opt.with_wheel import Relay
 
 
 def open_toolchain(options: Options) -> Toolchain:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.pipeline import Pass, parse_passes, pipeline_text, shipped_pipelines
+from mlirinspect.records.pipeline import Pass, parse_passes, pipeline_text, shipped_pipelines
 
 
 class Refused(Exception):

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mlirinspect.diagnose.lab import OutOfTime
-from mlirinspect.diagnose.numerics.bench import Bench
+from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.numerics.program import Program, arrays
 from mlirinspect.diagnose.numerics.repro import Repro
+from mlirinspect.diagnose.numerics.runner import Bench
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import Array, MissingData
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
-from mlirinspect.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
-from mlirinspect.sources.base import CannotEvaluate
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
 
 UNDETERMINED = "undetermined"
 

@@ -15,7 +15,7 @@ from mlirinspect.ir.edits import cut
 from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
-from mlirinspect.sources.base import CannotEvaluate
+from mlirinspect.pytorch.model import CannotEvaluate
 
 Values = dict[int, Any]
 """By the ids of a program's values, which its cuts keep."""
@@ -86,7 +86,7 @@ class Program:
     def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
         """What PyTorch makes of one op. May raise CannotEvaluate and MissingData."""
         # Here, so that importing this package does not load torch.
-        from mlirinspect.sources.interpreter import evaluate
+        from mlirinspect.pytorch.interpreter import evaluate
 
         operands, resources = [values[each.id] for each in op.operands], self.module.resources
         if tosa.knows(op):

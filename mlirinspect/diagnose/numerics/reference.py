@@ -15,10 +15,9 @@ from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
-from mlirinspect.options import StrPath
+from mlirinspect.pytorch.model import CannotEvaluate, Model
+from mlirinspect.records.options import StrPath
 from mlirinspect.run import Run, format, write_atomically
-from mlirinspect.sources.base import CannotEvaluate
-from mlirinspect.sources.model import Model
 
 Arrays = dict[str, Array]
 
@@ -34,7 +33,7 @@ class Reference:
     def of_model(
         cls, model: Model, program: Program, run: Run, given: Arrays | None
     ) -> "Reference":
-        from mlirinspect.sources.eager import EagerModel, refusing_randomness
+        from mlirinspect.pytorch.eager import EagerModel, refusing_randomness
 
         eager = EagerModel(model)
         inputs = eager.examples
@@ -49,7 +48,7 @@ class Reference:
     @classmethod
     def of_ir(cls, program: Program, run: Run, given: Arrays | None) -> "Reference":
         """PyTorch evaluates the IR op by op. The program must hold its weights."""
-        from mlirinspect.sources.eager import refusing_randomness
+        from mlirinspect.pytorch.eager import refusing_randomness
 
         if given is None and program.arguments:
             raise InputError(
@@ -101,7 +100,7 @@ def name_outputs(outputs: list[Array]) -> Arrays:
 
 def read_arrays(source: StrPath | Mapping[str, Any]) -> Arrays:
     if isinstance(source, Mapping):
-        from mlirinspect.sources.tensors import to_numpy
+        from mlirinspect.pytorch.tensors import to_numpy
 
         return {name: to_numpy(value) for name, value in source.items()}
     try:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from mlirinspect.blocker import Blocker
-from mlirinspect.diagnose.lab import Lab
+from mlirinspect.diagnose.experiments import Lab
 from mlirinspect.diagnose.numerics.reference import Reference
 from mlirinspect.diagnose.numerics.repro import wrong_result
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.errors import InputError
-from mlirinspect.failure import Failure
-from mlirinspect.toolchain.execution import Executor
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure
+from mlirinspect.toolchain.execution.executor import Executor
 
 
 def failure_when_run(blocker: Blocker, text: str, folder: Path, lab: Lab) -> Failure | None:

@@ -7,22 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from mlirinspect.blocker import Comparison
-from mlirinspect.diagnose import reductions
-from mlirinspect.diagnose.lab import OutOfTime
-from mlirinspect.diagnose.numerics.bench import Bench
+from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
+from mlirinspect.diagnose.numerics.runner import Bench
 from mlirinspect.diagnose.numerics.search import Culprit
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
-from mlirinspect.diagnose.reducer import Reducer
-from mlirinspect.diagnose.shapes import shrink_sizes
-from mlirinspect.failure import Failure, Kind
+from mlirinspect.diagnose.reduce import reductions
+from mlirinspect.diagnose.reduce.reducer import Reducer
+from mlirinspect.diagnose.reduce.shapes import shrink_sizes
 from mlirinspect.ir.arrays import Array, is_inexact
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Value
 from mlirinspect.ir.tensors import tensor_type
-from mlirinspect.pipeline import Pass
-from mlirinspect.sources.base import CannotEvaluate
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.blocker import Comparison
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.pipeline import Pass
 
 _MOST_OPS_TO_MAGNIFY = 3
 _REDUCTIONS = (

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.program import Program, Values
+from mlirinspect.diagnose.numerics.runner import Bench
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
-from mlirinspect.failure import Failure
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.model import Op
-from mlirinspect.sources.base import CannotEvaluate
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.failure import Failure
 
 _MOST_OPS_TOGETHER = 5
 _LEAST_GAIN = 30

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mlirinspect.blocker import WORST_ERROR, Comparison, Sample
 from mlirinspect.ir.arrays import Array, DType, describe, is_inexact
+from mlirinspect.records.blocker import WORST_ERROR, Comparison, Sample
 
 # Both rtol and atol. Other dtypes must be equal.
 _DEFAULTS = {

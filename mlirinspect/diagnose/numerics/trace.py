@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlirinspect.blocker import ErrorPoint
-from mlirinspect.diagnose.numerics.bench import Bench
 from mlirinspect.diagnose.numerics.program import Program, Values
+from mlirinspect.diagnose.numerics.runner import Bench
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.progress import Progress
-from mlirinspect.sources.base import CannotEvaluate
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.blocker import ErrorPoint
 
 # LLVM takes more than linear time over a function that returns hundreds of tensors.
 _OPS_AT_A_TIME = 48

@@ -1,0 +1,109 @@
+"""The arguments and options that commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlirinspect.records.options import Options, flag_of, flags_for
+
+Command = Callable[..., None]
+
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="SOURCE",
+        help="hf:ID, a model folder, model.py:function, .pt2, .onnx, .mlir, .mlirbc, -, "
+        "a dump log or a run.",
+    ),
+]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
+NoDiagnose = Annotated[
+    bool, typer.Option("--no-diagnose", help="On failure, neither pin nor reduce.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def _option(
+    panel: str, name: str, kind: Any, metavar: str | None, help: str, *flags: str
+) -> inspect.Parameter:
+    option = typer.Option(flag_of(name), *flags, metavar=metavar, help=help, rich_help_panel=panel)
+    annotation: Any = Annotated[kind if kind is bool else kind | None, option]
+    default = False if kind is bool else None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+_passes = functools.partial(_option, "Pipeline")
+PIPELINE = (
+    _passes("pipeline", str, "NAME", "tosa (the default), linalg, stablehlo, or a .toml file."),
+    _passes("pass_pipeline", str, "TEXT", "Run these passes instead: 'builtin.module(...)'."),
+    _passes("set", list[str], "PASS.OPTION=VALUE", "Set an option of a pass. Repeatable."),
+    _passes("skip", list[str], "PASS", "Leave a pass out. Repeatable."),
+    _passes("from_", str, "STAGE", "The stage that the source is at. Detected by default."),
+    _passes("to", str, "STAGE", "The last stage to reach. Default: llvm."),
+    _passes("part", int, "N", "Of a lit file. Default: try each, and keep the first that fails."),
+)
+
+_toolchain = functools.partial(_option, "Toolchain")
+TOOLCHAIN = (
+    _toolchain("opt", str, "PROGRAM", "Your own mlir-opt-like program. Default: $MLIRINSPECT_OPT."),
+    _toolchain(
+        "then_wheel", bool, None, "Where that lacks a stage, go on with torch-mlir's wheel."
+    ),
+)
+
+_limit = functools.partial(_option, "Limits")
+LIMITS = (
+    _limit("timeout", float, "SECONDS", "For each pass. Default: 120."),
+    _limit("memory_limit", str, "SIZE", "For the compiler, as in 4G. Default: half of the memory."),
+    _limit("jobs", int, "N", "Experiments at a time. Default: one per core.", "-j"),
+    _limit("budget", float, "SECONDS", "For each search: pinning, reducing. Default: 300."),
+)
+
+_model = functools.partial(_option, "Hugging Face models")
+MODEL = (
+    _model("task", str, "TASK", "Such as text-classification. Default: the config's architecture."),
+    _model("seq_len", int, "N", "Tokens in the example input. Default: 128."),
+    _model("dynamic", list[str], "seq|batch", "Leave this dimension dynamic. Repeatable."),
+    _model("attention_mask", bool, None, "Add an attention mask to the inputs."),
+    _model("trust_remote_code", bool, None, "Run the code in the model's repository."),
+    _model("no_weights", bool, None, "Build the model from its config alone."),
+)
+
+NO_SOURCE = _option("Output", "no_source", bool, None, "Leave the Python text out of the report.")
+OUTPUT = (
+    _option("Output", "output", Path, "DIR", "The run's folder. Default: reports/NAME.", "-o"),
+    _option("Output", "force", bool, None, "Replace the run that is there."),
+    NO_SOURCE,
+)
+
+
+def toolchain_flags(options: Options) -> list[str]:
+    """For a command that we suggest: a run does not say which program to start."""
+    return list(flags_for({each.name: options.get(each.name) or None for each in TOOLCHAIN}))
+
+
+def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], Command]:
+    """Give a command these options, which it receives as one dictionary named `options`."""
+    shared = [parameter for group in groups for parameter in group]
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def command(**values: Any) -> None:
+            options = {parameter.name: values.pop(parameter.name) for parameter in shared}
+            function(options=options, **values)
+
+        own = [p for p in inspect.signature(function).parameters.values() if p.name != "options"]
+        command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+        return command
+
+    return decorate
+
+
+source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, LIMITS, OUTPUT)

@@ -1,0 +1,38 @@
+"""`--debugger`: replays a crash in gdb or lldb, on the user's terminal."""
+
+import shutil
+import signal
+import subprocess
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from mlirinspect.api.replaying import debugger_command
+from mlirinspect.errors import SetupError
+from mlirinspect.records.options import StrPath
+from mlirinspect.run import Run
+
+
+class Debugger(StrEnum):
+    GDB = "gdb"
+    LLDB = "lldb"
+
+
+DebuggerOption = Annotated[
+    Debugger | None, typer.Option("--debugger", help="Replay the first crash in this debugger.")
+]
+
+
+def start_debugger(run: Run, debugger: Debugger, opt: StrPath | None) -> None:
+    if not shutil.which(debugger):
+        raise SetupError(
+            f"{debugger} is not installed", "Install it, or choose the other debugger."
+        )
+    command = debugger_command(run, debugger, opt)
+    # Ctrl-C is the debugger's now: it is how a hang is stopped.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        subprocess.run(command, check=False)
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,1 @@
+"""Searches over the passes, the steps and the prefixes of a model."""

@@ -1,0 +1,163 @@
+"""Runs experiments: on warm toolchains, on all cores, under a time budget."""
+
+import contextlib
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from mlirinspect.ir.generic import parse_generic
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module
+from mlirinspect.ir.printer import print_generic
+from mlirinspect.process import Limits
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.run import Run
+from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
+from mlirinspect.toolchain.codegen.steps import is_codegen
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+DEFAULT_BUDGET = 300.0
+_LEAST_SECONDS = 1.0
+_LEAST_SECONDS_PER_OP = 1e-4
+_HEALTHY_TIMES = 30
+"""A pass that takes this many times as long as the slowest healthy one is taken to hang."""
+_PATIENCE_WHEN_FRESH = 2
+
+
+class OutOfTime(Exception):
+    """The budget is spent, or the user interrupted."""
+
+
+class Lab:
+    """An experiment depends on its IR and passes alone, so any job count gives one result."""
+
+    def __init__(
+        self, run: Run, toolchain: Toolchain, jobs: int | None = None, budget: float | None = None
+    ) -> None:
+        self.limits = Limits.of(run.manifest.options)
+        plan = run.manifest.plan or Pipeline("none", ())
+        stages = (each for each in plan.stages if not any(map(is_codegen, each.passes)))
+        self.plan = replace(plan, stages=tuple(stages))
+        """The run's stages, as far as they are MLIR."""
+        self.toolchain = toolchain
+        """For questions that start no process, such as `native_opt`."""
+        self.budget = budget or DEFAULT_BUDGET
+        jobs = jobs or os.cpu_count() or 1
+        self._clones = [toolchain.clone() for _ in range(jobs - 1)]
+        # Last in, first out: a clone starts its worker only once the others are busy.
+        self._idle: queue.LifoQueue[Toolchain] = queue.LifoQueue()
+        for each in (*self._clones, toolchain):
+            self._idle.put(each)
+        self._local = threading.local()
+        self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
+        self._known: dict[tuple[str, tuple[Pass, ...]], Outcome | None] = {}
+        # Short runs are mostly fixed costs, which say nothing about the time for an op.
+        rates = (step.seconds / max(step.ops, 500) for step in run.steps if not step.failed)
+        self._seconds_per_op = max([_LEAST_SECONDS_PER_OP, *rates])
+        self._closed = False
+        self.renew_budget()
+
+    def renew_budget(self) -> None:
+        self._deadline = time.monotonic() + self.budget
+
+    def run(self, ir: Module | str, passes: Sequence[Pass]) -> Outcome | None:
+        """How the passes end on this IR, or None if it is not valid."""
+        key = _text(ir), tuple(passes)
+        if key not in self._known:
+            self._known[key] = self._ask(*key)
+        return self._known[key]
+
+    def failure(self, ir: Module | str, passes: Sequence[Pass]) -> Failure | None:
+        outcome = self.run(ir, passes)
+        return outcome.failure if outcome else None
+
+    def lowers(self, ir: Module | str, passes: Sequence[Pass]) -> bool:
+        outcome = self.run(ir, passes)
+        return bool(outcome and not outcome.failure)
+
+    def replay(self, text: str, passes: Sequence[Pass]) -> Outcome | None:
+        """As `run`, but in a fresh process and from no cache."""
+        return self._ask(text, passes, fresh=True)
+
+    def read(self, file: Path, passes: Sequence[Pass] = (), form: Form = Form.GENERIC) -> Graph:
+        """A run's source, after passes that are known to succeed on it."""
+        with self.borrow() as toolchain:
+            outcome = toolchain.run(file, passes, self.limits, form=form)
+        return Graph(parse_generic(outcome.ir or ""))
+
+    def lower(self, module: Module, passes: Sequence[Pass]) -> Module | None:
+        """The IR after the passes, with its origins, or None if they fail."""
+        if not passes:
+            return module
+        outcome = self._ask(print_generic(module, locations=True), passes, form=Form.GENERIC)
+        return parse_generic(outcome.ir) if outcome and outcome.ir else None
+
+    def custom_syntax(self, module: Module) -> str | None:
+        outcome = self._ask(print_generic(module), (), form=Form.PLAIN)
+        return outcome.ir if outcome else None
+
+    def limits_for(self, text: str) -> Limits:
+        healthy = self._seconds_per_op * text.count("\n")
+        seconds = _LEAST_SECONDS + _HEALTHY_TIMES * healthy
+        return replace(self.limits, seconds=min(seconds, self.limits.seconds))
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        items = list(items)
+        if len(items) < 2 or hasattr(self._local, "in_pool"):
+            return [task(item) for item in items]
+        return list(self._threads.map(task, items))
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Toolchain]:
+        toolchain = self._idle.get()
+        try:
+            self.check_budget()
+            yield toolchain
+        finally:
+            self._idle.put(toolchain)
+
+    def check_budget(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    def _ask(
+        self, text: str, passes: Sequence[Pass], *, form: Form | None = None, fresh: bool = False
+    ) -> Outcome | None:
+        limits = self.limits_for(text)
+        if fresh:
+            patient = min(limits.seconds * _PATIENCE_WHEN_FRESH, self.limits.seconds)
+            limits = replace(limits, seconds=patient)
+        try:
+            with self.borrow() as toolchain:
+                outcome = toolchain.run(text, passes, limits, form=form, fresh=fresh)
+        except InvalidIR:
+            outcome = None
+        if self._closed:
+            # Closing killed the worker, which is no finding about the IR.
+            raise OutOfTime
+        return outcome
+
+    def _mark_thread(self) -> None:
+        self._local.in_pool = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, interrupted: object, *_: object) -> None:
+        self._closed, self._deadline = True, 0.0
+        for each in (*self._clones, self.toolchain) if interrupted else self._clones:
+            each.close()
+        self._threads.shutdown(cancel_futures=True)
+
+
+def _text(ir: Module | str) -> str:
+    return ir if isinstance(ir, str) else print_generic(ir)

@@ -1,0 +1,1 @@
+"""Says what about a blocker makes the compiler refuse it."""

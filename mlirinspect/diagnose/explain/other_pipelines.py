@@ -1,0 +1,45 @@
+"""Whether the other pipelines lower a blocker."""
+
+from dataclasses import replace
+
+from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.errors import MlirInspectError
+from mlirinspect.ir.model import Module
+from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+from mlirinspect.run import Run
+
+_MEETING_STAGE = "linalg"
+
+
+def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
+    """Up to where the pipelines meet. The rest is shared, and slow."""
+    names = plan.stage_names
+    meeting = names.index(_MEETING_STAGE) if _MEETING_STAGE in names else len(names)
+    return replace(plan, stages=plan.stages[: max(meeting, plan.position(failing_stage))]).passes
+
+
+def other_pipelines(module: Module, failing_stage: str, run: Run, lab: Lab) -> dict[str, bool]:
+    """`module` holds the ops of step 0 that lead to the blocker."""
+    own = lab.plan
+    if run.steps[0].stage != SOURCE_STAGE or not any(
+        op.name.startswith("torch.") for op in module.walk()
+    ):
+        return {}
+    verdicts = {}
+    for name, pipeline in shipped_pipelines().items():
+        if name == own.name:
+            continue
+        # The first stage depends on the kind of source, not on the pipeline.
+        first, *rest = pipeline.stages
+        first = own.stages[0] if own.stages[0].name == first.name else first
+        other = replace(pipeline, stages=(first, *rest))
+        passes = passes_to_judge_by(
+            other, LLVM_STAGE if failing_stage == LLVM_STAGE else SOURCE_STAGE
+        )
+        try:
+            with lab.borrow() as toolchain:
+                toolchain.expand(passes)
+        except MlirInspectError:
+            continue
+        verdicts[name] = lab.lowers(module, passes)
+    return verdicts

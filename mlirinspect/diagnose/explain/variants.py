@@ -1,0 +1,185 @@
+"""Varies a repro one thing at a time, to show what triggers the failure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from mlirinspect.diagnose.case import Case, alike
+from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.inference import Inference
+from mlirinspect.ir import roles
+from mlirinspect.ir.functions import arguments, replace_op, retype_tensors, with_signature
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module, Op, Value, new_id
+from mlirinspect.ir.tensors import Shape, TensorType, tensor_type
+from mlirinspect.records.blocker import Variant
+from mlirinspect.records.pipeline import Pass
+
+_MOST_OPS = 8
+_MOST_CONSTANTS = 8
+_STATIC_SIZE = 4
+_NEIGHBOURS = {
+    "si64": ("si32", "f32"),
+    "si32": ("si64", "f32"),
+    "si16": ("si32", "f32"),
+    "si8": ("si32", "f32"),
+    "ui8": ("si8", "si32", "f32"),
+    "i1": ("si8", "si64", "f32"),
+    "i64": ("i32", "f32"),
+    "i32": ("i64", "f32"),
+    "i16": ("i32", "f32"),
+    "i8": ("i32", "f32"),
+    "f32": ("f64", "f16"),
+}
+
+
+@dataclass(frozen=True)
+class _Change:
+    aspect: str
+    before: str
+    after: str
+    module: Module
+
+
+def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]:
+    """The valid variants that get through `passes`, and those that fail as the case does."""
+    graph = case.graph
+    if len(graph.functions) != 1 or case.culprit not in graph.work[:_MOST_OPS]:
+        return ()
+    changes = [
+        *_element_types(graph),
+        *_dynamic_sizes(graph),
+        *_zero_sizes(graph),
+        *_ranks(graph),
+        *_constants(graph, case.culprit),
+    ]
+    variants = []
+    control, *retyped = Inference(lab).retyped([case.module, *(each.module for each in changes)])
+    if control and lab.lowers(control, passes):
+        # Inferring the result types is enough, so every variant would lower for that reason.
+        before, after = (_result_sizes(each, case.culprit) for each in (case.module, control))
+        return (Variant("sizes", f"a result of {before}", after, True),) if before != after else ()
+    for change, module in zip(changes, retyped, strict=True):
+        outcome = module and lab.run(module, passes)
+        if outcome and (not outcome.failure or alike(outcome.failure, case.failure)):
+            variants.append(
+                Variant(change.aspect, change.before, change.after, not outcome.failure)
+            )
+    return tuple(variants)
+
+
+def _result_sizes(module: Module, culprit: Op) -> str:
+    results = (tensor_type(value.type) for value in Graph(module).ops[culprit.id].results)
+    return ", ".join(tensor.sizes for tensor in results if tensor)
+
+
+def _inputs(graph: Graph) -> list[TensorType]:
+    """The distinct tensors that the work takes from arguments and constants."""
+    constants = (op for op in graph.ops.values() if roles.is_constant(op.name))
+    values = (*arguments(graph.functions[0]), *(v for op in constants for v in op.results))
+    return list(dict.fromkeys(filter(None, (tensor_type(value.type) for value in values))))
+
+
+def _element_types(graph: Graph) -> Iterator[_Change]:
+    """Only the first tensor's: it is the data, where a later one may hold indices."""
+    for old in [tensor.element for tensor in _inputs(graph)][:1]:
+        for new in _NEIGHBOURS.get(old, ("f32",)):
+            yield _Change("element type", old, new, _with_element(graph.module, old, new))
+
+
+def _with_element(module: Module, old: str, new: str) -> Module:
+    return retype_tensors(module, lambda t: replace(t, element=new) if t.element == old else t)
+
+
+def _dynamic_sizes(graph: Graph) -> Iterator[_Change]:
+    function = graph.functions[0]
+    scalars = [value for value in arguments(function) if value.type == "!torch.int"]
+    dynamic = next((tensor for tensor in _inputs(graph) if None in tensor.shape), None)
+    if scalars:
+        yield _Change(
+            "constant", "a size known only at run time", "a constant", _fixed(graph.module, scalars)
+        )
+    if dynamic:
+        yield _resized(_fixed(graph.module, scalars), dynamic, None)
+    elif not scalars:
+        for tensor in [each for each in _inputs(graph) if each.shape][:1]:
+            yield _reshaped(graph, "sizes", tensor, (None, *tensor.shape[1:]))
+
+
+def _zero_sizes(graph: Graph) -> Iterator[_Change]:
+    for tensor in [each for each in _inputs(graph) if 0 in each.shape][:1]:
+        yield _resized(graph.module, tensor, 0)
+
+
+def _ranks(graph: Graph) -> Iterator[_Change]:
+    for tensor in _inputs(graph)[:1]:
+        yield _reshaped(graph, "rank", tensor, (2, *tensor.shape))
+        if tensor.shape and tensor.shape[0] is not None:
+            yield _reshaped(graph, "rank", tensor, tensor.shape[1:])
+
+
+def _reshaped(graph: Graph, aspect: str, tensor: TensorType, shape: Shape) -> _Change:
+    module = retype_tensors(
+        graph.module, lambda t: t.with_shape(shape) if t.shape == tensor.shape else t
+    )
+    return _Change(aspect, tensor.sizes, tensor.with_shape(shape).sizes, module)
+
+
+def _resized(module: Module, example: TensorType, odd_size: int | None) -> _Change:
+    def resize(tensor: TensorType) -> TensorType:
+        return tensor.with_shape(tuple(_STATIC_SIZE if n == odd_size else n for n in tensor.shape))
+
+    return _Change("sizes", example.sizes, resize(example).sizes, retype_tensors(module, resize))
+
+
+def _fixed(module: Module, scalars: Sequence[Value]) -> Module:
+    """The module with these integer arguments as constants."""
+    function = next(module.root.children)
+    if not scalars:
+        return module
+    block, *later = function.regions[0]
+    constants = (
+        Op("torch.constant.int", results=(value,), properties=f"value = {_STATIC_SIZE} : i64")
+        for value in scalars
+    )
+    body = replace(block, ops=(*constants, *block.ops))
+    kept = [value for value in block.arguments if value not in scalars]
+    return module.with_symbols([with_signature(replace(function, regions=((body, *later),)), kept)])
+
+
+def _constants(graph: Graph, culprit: Op) -> Iterator[_Change]:
+    """Each scalar operand by itself, though one constant may serve several."""
+    producers = [(index, graph.producer(value)) for index, value in enumerate(culprit.operands)]
+    scalars = [(i, op) for i, op in producers if op and op.name.startswith("torch.constant.")]
+    for index, constant in scalars[:_MOST_CONSTANTS]:
+        old = roles.constant_value(constant) or ""
+        for shown, new in _nearby_values(constant.results[0].type, old):
+            value = Value(new_id(), constant.results[0].type)
+            changed = replace(
+                constant,
+                id=new_id(),
+                results=(value,),
+                properties=constant.properties.replace(old, new, 1),
+            )
+            operands = (*culprit.operands[:index], value, *culprit.operands[index + 1 :])
+            module = replace_op(graph.module, culprit, changed, replace(culprit, operands=operands))
+            yield _Change("constant", f"{shown} as operand {index}", _short(new), module)
+
+
+def _nearby_values(type_: str, old: str) -> list[tuple[str, str]]:
+    """Never a negative one: shape functions let through steps and sizes that PyTorch refuses."""
+    if type_ == "!torch.bool":
+        values = ["false" if old == "true" else "true"]
+    elif type_ == "!torch.int":
+        number = int(old)
+        values = [
+            str(each) for each in ((0, -number) if number < 0 else (2 if number == 1 else 1,))
+        ]
+    elif type_ == "!torch.float" and not old.startswith("0x"):
+        values = [old[1:]] if old.startswith("-") else ["2.0" if float(old) == 1 else "1.0"]
+    else:
+        values = []
+    return [(_short(old), value) for value in values]
+
+
+def _short(number: str) -> str:
+    return repr(float(number)) if "." in number else number

@@ -1,0 +1,39 @@
+"""Runs parts of a program as compiled code, and keeps count."""
+
+from collections.abc import Sequence
+
+from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.numerics.program import Program, Values, arrays
+from mlirinspect.ir.printer import print_generic
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain.execution.executor import Execution, Executor
+
+
+class Bench:
+    def __init__(self, lab: Lab, executor: Executor, passes: Sequence[Pass]) -> None:
+        self.lab = lab
+        self.passes = tuple(passes)
+        self.executor = executor
+        self.experiments = 0
+        self.ops_run = 0
+
+    def execute(
+        self, program: Program, known: Values, passes: Sequence[Pass] | None = None
+    ) -> Execution:
+        """Compile the program, and run it on the known values of its arguments."""
+        self.lab.check_budget()
+        self.experiments += 1
+        self.ops_run += len(program.work)
+        text, inputs = print_generic(program.module), arrays(program.arguments, known)
+        return self.executor.run(text, self.passes if passes is None else passes, inputs)
+
+    def results(
+        self, program: Program, known: Values, passes: Sequence[Pass] | None = None
+    ) -> Values | None:
+        """None if the program does not lower, or does not return."""
+        if not program.results:
+            return {}
+        outputs = self.execute(program, known, passes).outputs
+        if outputs is None:
+            return None
+        return {value.id: array for value, array in zip(program.results, outputs, strict=True)}

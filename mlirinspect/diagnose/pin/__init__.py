@@ -1,0 +1,1 @@
+"""Finds every op that keeps a module from lowering."""

@@ -1,0 +1,102 @@
+"""From a site in a stage's input to the op as it enters the failing pass, and back to step 0."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from mlirinspect.diagnose.case import Case, alike, same
+from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.reduce import reductions
+from mlirinspect.diagnose.reduce.reducer import Reducer
+from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.ir import roles
+from mlirinspect.ir.edits import cut
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module, Op, Value
+from mlirinspect.ir.tensors import is_tensor
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.pipeline import Pass
+
+_DISTANCES = (0, 1, 2, 4, 8)
+
+
+def at_failing_pass(module: Module, passes: Sequence[Pass], lab: Lab) -> Case | None:
+    """The fewest ops that fail as `module` does, with the failing pass alone if that is enough."""
+    outcome = lab.run(module, passes)
+    if not outcome or not outcome.failure:
+        return None
+    failure, passes = outcome.failure, tuple(passes[: outcome.completed + 1])
+    entering = lab.lower(module, passes[:-1])
+    # Printing and parsing resets the order of uses, on which a failure can depend.
+    if entering and same(lab.failure(entering, passes[-1:]), failure):
+        module, passes = entering, passes[-1:]
+    reducer = Reducer(module, lambda candidate: same(lab.failure(candidate, passes), failure))
+    module = reducer.run(reductions.OF_OPS)
+    return Case(module, passes, lab.failure(module, passes) or failure).blaming_likeliest()
+
+
+def in_source(
+    source: Graph,
+    origins: Collection[int],
+    passes: Sequence[Pass],
+    failure: Failure,
+    blocked: Collection[int],
+    lab: Lab,
+) -> Case | None:
+    """The fewest ops of step 0 that lead to the failure.
+
+    Locations are only where the search starts: a pattern can give an op its consumer's.
+    `blocked` are the origins of blockers that feed this one.
+    """
+    start = ops_of(source, origins)
+    opaque = set(ops_of(source, blocked)).difference(start)
+
+    def fails(ops: Iterable[Op]) -> bool:
+        return alike(lab.failure(cut(source, ops, opaque), passes), failure)
+
+    # A fold leaves no location at all.
+    for around in (source.near(start, each) for each in _DISTANCES) if start else [source.work]:
+        near = [op for op in around if op not in opaque]
+        if fails(near):
+            # The search keeps early items where it has a choice.
+            needed = needed_subset(sorted(near, key=lambda op: op not in start), fails) or start
+            if not needed:
+                return None
+            module = cut(source, needed, opaque)
+            culprit = source.in_order([op for op in needed if op in start] or needed)[-1]
+            outcome = lab.run(module, passes)
+            assert outcome
+            if outcome.failure:
+                return Case(
+                    module, tuple(passes[: outcome.completed + 1]), outcome.failure, culprit.id
+                )
+    return None
+
+
+def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
+    """The work of step 0 with these origins. An unpack stands for the op that it unpacks."""
+    wanted = set(origins)
+    labelled = [op for op in source.ops.values() if not wanted.isdisjoint(op.origins)]
+    unpacked = (op.operands[0] for op in labelled if roles.is_follower(op.name))
+    found = {*labelled, *map(source.producer, unpacked)}
+    return [op for op in source.work if op in found]
+
+
+def conditions(graph: Graph, op: Op) -> tuple[str, ...]:
+    """Which operands are dynamic or not constant."""
+    found = []
+    for index, operand in enumerate(op.operands):
+        leaves = leaves_of(graph, operand)
+        if any(is_tensor(value.type) and "?" in value.type for value in leaves):
+            found.append(f"operand {index} is dynamic")
+        if any(roles.is_parameter(value.type) for value in leaves):
+            found.append(f"operand {index} is not constant")
+    return tuple(found)
+
+
+def leaves_of(graph: Graph, value: Value) -> list[Value]:
+    """What a value is made of, looking through lists and casts and leaving out constants."""
+    producer = graph.producer(value)
+    if not producer or not roles.is_feeder(producer.name):
+        return [value]
+    if roles.is_parameter(value.type) and producer.name.startswith("torch_c."):
+        return [value]
+    return [leaf for operand in producer.operands for leaf in leaves_of(graph, operand)]

@@ -1,0 +1,167 @@
+"""Finds the ops that make a module fail in one way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mlirinspect.diagnose.case import alike, same
+from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.ir.edits import cut, without
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module, Op
+from mlirinspect.ir.printer import print_generic
+from mlirinspect.ir.roles import is_glue
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.origin import ids_in
+from mlirinspect.records.pipeline import Pass
+
+_MOST_OPS_TOGETHER = 12
+
+Place = tuple[Op, ...]
+"""An op, or ops that fail only together, in the order of the text."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Places that are the same program once they are cut out, so one trial serves them all."""
+
+    module: Module
+    places: tuple[Place, ...]
+
+    @property
+    def ops(self) -> list[Op]:
+        """What to remove so that the failure is gone."""
+        return [place[-1] for place in self.places]
+
+    @property
+    def origins(self) -> list[int]:
+        """Those of its first place."""
+        return [each for op in self.places[0] for each in op.origins]
+
+
+@dataclass(frozen=True)
+class Located:
+    site: Site
+    in_place: Module
+    """The whole module, which fails at this site once the other suspects are removed."""
+
+
+class Locator:
+    """Serves one stage, whose module loses its blockers one failure at a time."""
+
+    def __init__(self, lab: Lab, passes: Sequence[Pass]) -> None:
+        self._lab = lab
+        self._passes = passes
+        self._cuts: dict[tuple[int, ...], tuple[str, Module]] = {}
+
+    def locate(self, graph: Graph, failure: Failure, *, connected: bool) -> list[Located]:
+        """The sites of this failure, the likeliest to have stopped the pass first.
+
+        With `connected`, ops that fail together must feed one another. Unrelated ones may fail
+        only because removing earlier blockers made the function return them all.
+        """
+        located = self._locate(graph, failure)
+        first_places = ((each, each.site.places[0]) for each in located)
+        return [
+            each
+            for each, ops in first_places
+            if not connected or len(ops) == 1 or graph.connects(ops)
+        ]
+
+    def _locate(self, graph: Graph, failure: Failure) -> list[Located]:
+        sites = self._distinct(graph, [(op,) for op in graph.in_order(graph.work + graph.literals)])
+        failures = self._lab.map(lambda site: self._lab.failure(site.module, self._passes), sites)
+        failing = {site: each for site, each in zip(sites, failures, strict=True) if each}
+        suspects = _innermost([site for site in failing if alike(failing[site], failure)])
+
+        rest = without(graph, [op for site in suspects for op in site.ops])
+        if self._fails(rest, failure):
+            return self._together(graph, Graph(rest), failure)
+        if len(suspects) == 1:
+            return [Located(suspects[0], graph.module)]
+
+        def confirm(site: Site) -> Located | None:
+            others = (other for other in failing if other is not site)
+            in_place = without(graph, _not_needed_by(graph, site, others))
+            return Located(site, in_place) if self._fails(in_place, failure) else None
+
+        pointed_at = set(ids_in(failure.location))
+        suspects.sort(
+            key=lambda site: (
+                not same(failing[site], failure),
+                all(pointed_at.isdisjoint(op.origins) for op in site.ops),
+            )
+        )
+        confirmed = list(filter(None, self._lab.map(confirm, suspects)))
+        return confirmed or self._together(graph, graph, failure)
+
+    def _together(self, graph: Graph, remainder: Graph, failure: Failure) -> list[Located]:
+        """No op of `remainder` fails alone, so search for a group that does."""
+        outermost = [op for op in remainder.work if not remainder.is_nested(op)]
+        if not self._fails(cut(remainder, outermost), failure):
+            return []
+        group = needed_subset(
+            outermost, lambda ops: self._fails(cut(remainder, ops), failure), _MOST_OPS_TOGETHER
+        )
+        if not group:
+            return []
+        twins = filter(None, (_same_pattern(remainder, tuple(group), op) for op in outermost))
+        site = self._distinct(remainder, list(dict.fromkeys([tuple(group), *twins])))[0]
+        places = tuple(tuple(graph.ops[op.id] for op in place) for place in site.places)
+        return [Located(Site(site.module, places), remainder.module)]
+
+    def _distinct(self, graph: Graph, places: Sequence[Place]) -> list[Site]:
+        by_text: dict[str, tuple[Module, list[Place]]] = {}
+        for place in places:
+            text, module = self._cut(graph, place)
+            by_text.setdefault(text, (module, []))[1].append(place)
+        return [Site(module, tuple(twins)) for module, twins in by_text.values()]
+
+    def _cut(self, graph: Graph, place: Place) -> tuple[str, Module]:
+        """Most cuts stay the same from one failure to the next, and are not made again."""
+        context = graph.in_order(graph.with_context(place) | graph.symbols_needed(place))
+        key = (*(op.id for op in place), *(each.id for op in context for each in op.walk()))
+        if key not in self._cuts:
+            module = cut(graph, place)
+            self._cuts[key] = print_generic(module, data=False), module
+        return self._cuts[key]
+
+    def _fails(self, module: Module, failure: Failure) -> bool:
+        return alike(self._lab.failure(module, self._passes), failure)
+
+
+def _innermost(suspects: list[Site]) -> list[Site]:
+    """Acquit those that fail only because their cut holds another suspect."""
+    suspected = {op.id for site in suspects for op in site.ops}
+    return [site for site in suspects if sum(op.id in suspected for op in site.module.walk()) <= 1]
+
+
+def _not_needed_by(graph: Graph, site: Site, others: Iterable[Site]) -> list[Op]:
+    needed = graph.with_context(site.ops)
+    needed |= {each for op in needed for each in (*graph.enclosing(op), *op.walk())}
+    functions = {graph.function_of(op) for op in site.ops}
+    # A call must stay, or the function that holds the site would be dead code.
+    return [
+        op
+        for other in others
+        for op in other.ops
+        if op not in needed and functions.isdisjoint(graph.symbols_needed([op]))
+    ]
+
+
+def _same_pattern(graph: Graph, group: Place, last: Op) -> Place | None:
+    """The ops that lead to `last` in the way that the group's lead to its own last."""
+    image = {group[-1]: last}
+    pending = [group[-1]]
+    while pending:
+        op = pending.pop()
+        if op.name != image[op].name or len(op.operands) != len(image[op].operands):
+            return None
+        for value, twin_value in zip(op.operands, image[op].operands, strict=True):
+            producer, twin = graph.producer(value), graph.producer(twin_value)
+            if not producer or not twin or producer in image:
+                continue
+            if producer in group or is_glue(producer.name):
+                image[producer] = twin
+                pending.append(producer)
+    return tuple(graph.in_order(image[op] for op in group)) if image.keys() >= set(group) else None

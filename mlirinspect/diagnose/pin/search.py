@@ -1,0 +1,251 @@
+"""Lists every blocker of a run.
+
+Each stage runs on the whole module. When it fails, the ops at fault are located and removed, and
+it runs again; when it passes, its real output goes on to the next stage. So an op is reported only
+for a failure that happened in place, and never just because it was cut out of its context.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from mlirinspect.diagnose.case import Case, alike, same
+from mlirinspect.diagnose.experiments import Lab, OutOfTime
+from mlirinspect.diagnose.pin.culprit import at_failing_pass, conditions, in_source, ops_of
+from mlirinspect.diagnose.pin.locate import Located, Locator, Site
+from mlirinspect.diagnose.pin.stand_ins import StandIns
+from mlirinspect.ir import roles
+from mlirinspect.ir.edits import cut, without
+from mlirinspect.ir.functions import hollow
+from mlirinspect.ir.generic import UnreadableIR
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module
+from mlirinspect.ir.printer import function_type
+from mlirinspect.progress import Progress
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.pipeline import Pass, Stage
+from mlirinspect.run import Run
+from mlirinspect.toolchain import Form, InvalidIR
+
+_MOST_BYTES_WITH_WEIGHTS = 32 << 20
+_TRIES_FOR_FLAKINESS = 2
+_MAY_FOLLOW = "As imported it lowers by itself, so it may go once an earlier blocker is mended."
+
+
+@dataclass(frozen=True)
+class Pinned:
+    blocker: Blocker
+    case: Case
+    """The failing pass, and the IR that enters it."""
+    source_case: Case | None = None
+    """The ops of step 0 that lead to it."""
+
+
+@dataclass
+class Pinning:
+    pinned: list[Pinned] = field(default_factory=list)
+    source: Graph | None = None
+    flaky: bool = False
+    untried: list[str] = field(default_factory=list)
+
+
+def pin(run: Run, lab: Lab, progress: Progress) -> Pinning:
+    search = _Search(run, lab, progress)
+    try:
+        search.go()
+    except OutOfTime:
+        search.give_up(f"the budget of {lab.budget:g} s ran out; raise it with --budget")
+    except InvalidIR as invalid:
+        search.give_up(f"the toolchain no longer reads the source: {invalid.error.message}")
+    except UnreadableIR as error:
+        search.give_up(f"the toolchain's generic form cannot be read: {error}")
+    return search.result
+
+
+class _Search:
+    def __init__(self, run: Run, lab: Lab, progress: Progress) -> None:
+        self._run = run
+        self._lab = lab
+        self._progress = progress
+        self._plan = lab.plan
+        self._stages_left: list[Stage] = list(self._plan.stages)
+        self._stand_ins = StandIns()
+        self.result = Pinning()
+
+    def go(self) -> None:
+        if self._run.failure and self._run.failure.stage not in self._plan.stage_names:
+            self.result.untried.append("a failure past the LLVM dialect cannot be pinned to an op")
+            return
+        self._progress.status("repeating the failure")
+        module = self._first_module()
+        while module and self._stages_left:
+            passes = self._passes_of(self._stages_left[0])
+            module = self._clear(module, passes)
+            if not module:
+                return
+            if len(self._stages_left) > 1:
+                lowered = self._lab.lower(module, passes)
+                if not lowered:
+                    self.give_up("the stage failed when it was run again")
+                module = lowered and self._stand_ins.narrow(lowered)
+            del self._stages_left[0]
+
+    def give_up(self, why: str) -> None:
+        stages = ", ".join(stage.name for stage in self._stages_left)
+        self.result.untried.append(f"there may be more blockers in {stages}: {why}")
+
+    def _passes_of(self, *stages: Stage) -> tuple[Pass, ...]:
+        return replace(self._plan, stages=stages).passes
+
+    def _first_module(self) -> Module | None:
+        """The input of the stage that failed, if the failure repeats on it."""
+        failure = self._run.failure
+        done = self._plan.position(failure.stage) - 1 if failure else 0
+        earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
+        small = self._run.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
+        for form in (Form.GENERIC, Form.GENERIC_WITH_WEIGHTS)[: 1 + small]:
+            self.result.source = self._lab.read(self._run.source_file, form=form)
+            module = self._lab.lower(self.result.source.module, self._passes_of(*earlier))
+            if not failure:
+                return module
+            passes = self._passes_of(self._stages_left[0])
+            if module and alike(self._lab.failure(module, passes), failure):
+                return module
+        assert failure
+        self.result.flaky = not all(self._repeats(failure) for _ in range(_TRIES_FOR_FLAKINESS))
+        why = (
+            "did not repeat"
+            if self.result.flaky
+            else "needs the weights or the earlier passes' state"
+        )
+        self.give_up(f"the failure {why}")
+        return None
+
+    def _repeats(self, failure: Failure) -> bool:
+        with self._lab.borrow() as toolchain:
+            outcome = toolchain.run(
+                self._run.source_file, self._plan.passes, self._lab.limits, fresh=True
+            )
+        return same(outcome.failure, failure)
+
+    def _clear(self, module: Module, passes: tuple[Pass, ...]) -> Module | None:
+        """Remove blockers until the stage passes. None if the search cannot go on."""
+        locator = Locator(self._lab, passes)
+        while (outcome := self._lab.run(module, passes)) and (failure := outcome.failure):
+            if not self._run.failure:
+                self.give_up(f"without its weights the model fails in {failure.pass_name}")
+                return None
+            found = len(self.result.pinned)
+            self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
+            graph = Graph(module)
+            signatures = module.with_symbols(map(hollow, graph.functions))
+            if not alike(self._lab.failure(signatures, passes), failure):
+                located = locator.locate(graph, failure, connected=bool(self.result.pinned))
+            elif (module := self._stand_ins.narrow(module)) is graph.module:
+                located = []
+            else:
+                continue
+            if not located:
+                self._blame_the_whole(graph, passes, failure)
+                return None
+            for each in located:
+                self._record(graph, each, passes, failure)
+            culprits = [op for each in located for op in each.site.ops]
+            module = without(graph, culprits)
+            self._stand_ins.note(graph, module)
+        if not outcome:
+            self.give_up("the module is not valid with the blockers removed")
+        return module if outcome else None
+
+    def _blame_the_whole(self, graph: Graph, passes: Sequence[Pass], failure: Failure) -> None:
+        """No op is at fault by itself: a signature is, or the control flow, or the sheer size."""
+        if self.result.pinned:
+            # Removing blockers changes signatures, so this may be of our own making.
+            self.give_up(f'with the blockers removed, no op explains "{failure.brief}"')
+            return
+        slow = failure.kind.is_runaway
+        case = None if slow else at_failing_pass(graph.module, passes, self._lab)
+        if case:
+            origins = [each for op in (case.culprit, *case.graph.work) for each in op.origins]
+            self._add(Pinned(self._blocker(case, 1, origins), case))
+        hint = "; the pass may just need a higher limit" if slow else ""
+        self.give_up(f"no op can be removed to get past {failure.pass_name}{hint}")
+
+    def _record(
+        self, graph: Graph, located: Located, passes: Sequence[Pass], failure: Failure
+    ) -> None:
+        site = located.site
+        # The first blocker's repro should give the very message that the user saw.
+        exact = self.result.pinned or same(self._lab.failure(site.module, passes), failure)
+        case = at_failing_pass(site.module if exact else located.in_place, passes, self._lab)
+        if not case:
+            return
+        fed_by = self._stand_ins.feeding(graph, site.places[0])
+        origins = [each for place in site.places for op in reversed(place) for each in op.origins]
+        source_case = self._in_source(site, case)
+        if source_case:
+            own = [op.origins for op in (source_case.culprit, *source_case.graph.work)]
+            if set(source_case.culprit.origins).isdisjoint(origins):
+                origins = [*source_case.culprit.origins, *origins]
+            origins += [
+                each for op_origins in own for each in op_origins if self._is_tensor_work(each)
+            ]
+        blocker = replace(self._blocker(case, len(site.places), origins), fed_by=fed_by)
+        if self.result.pinned and not source_case and self._lowers_as_imported(site, case):
+            blocker = blocker.with_note(_MAY_FOLLOW)
+        self._add(Pinned(blocker, case, source_case))
+
+    def _is_tensor_work(self, origin: int) -> bool:
+        assert self.result.source
+        ops = ops_of(self.result.source, [origin])
+        return any(not roles.is_parameter(value.type) for op in ops for value in op.results)
+
+    def _in_source(self, site: Site, case: Case) -> Case | None:
+        assert self.result.source
+        blocked = {origin.id for each in self.result.pinned for origin in each.blocker.origins}
+        passes = self._passes_through(case.failure.stage)
+        return in_source(self.result.source, site.origins, passes, case.failure, blocked, self._lab)
+
+    def _lowers_as_imported(self, site: Site, case: Case) -> bool:
+        assert self.result.source
+        ops = ops_of(self.result.source, site.origins)
+        passes = self._passes_through(case.failure.stage)
+        return bool(ops) and self._lab.lowers(cut(self.result.source, ops), passes)
+
+    def _passes_through(self, stage: str) -> tuple[Pass, ...]:
+        return self._passes_of(*self._plan.stages[: self._plan.position(stage)])
+
+    def _blocker(self, case: Case, count: int, origin_ids: Sequence[int]) -> Blocker:
+        culprit, known = case.culprit, self._run.origins
+        origins = [known[each] for each in dict.fromkeys(origin_ids) if each < len(known)]
+        # Merging constants and folding lists adds their locations to innocent ops'.
+        origins = [each for each in origins if not roles.is_glue(each.op)] or origins
+        partners = (op.name for op in case.graph.work if op is not culprit)
+        return Blocker(
+            culprit.name,
+            replace(case.failure, location=""),
+            count,
+            tuple(origins),
+            types=function_type(culprit.operands, culprit.results)
+            if culprit in case.graph.work
+            else roles.attribute(culprit, "function_type") or "",
+            conditions=conditions(case.graph, culprit),
+            together_with=tuple(dict.fromkeys(partners)),
+            notes=() if origins else ("A pass dropped its location, so its origin is unknown.",),
+        )
+
+    def _add(self, new: Pinned) -> None:
+        pinned = self.result.pinned
+        for index, old in enumerate(pinned):
+            if old.blocker.cause == new.blocker.cause:
+                merged = replace(
+                    old.blocker,
+                    count=old.blocker.count + new.blocker.count,
+                    origins=tuple(dict.fromkeys(old.blocker.origins + new.blocker.origins)),
+                    fed_by=tuple(dict.fromkeys(old.blocker.fed_by + new.blocker.fed_by)),
+                )
+                pinned[index] = replace(old, blocker=merged)
+                return
+        pinned.append(new)
+        if len(pinned) == 1:
+            self._progress.culprit(new.blocker)

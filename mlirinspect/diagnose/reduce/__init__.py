@@ -1,0 +1,1 @@
+"""Shrinks IR for as long as it still shows a failure."""

@@ -1,0 +1,70 @@
+"""Turns the locations of a source's ops into origins, with their lines of text."""
+
+import re
+import tokenize
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from mlirinspect.ir.text import split_locations
+from mlirinspect.records.origin import Frame, Origin, Provenance, public_path
+from mlirinspect.toolchain import LabelledOp
+
+_MAX_SOURCE_CHARS = 240
+_IN_TORCH = re.compile(r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|^torch/")
+_DENSE_VALUES = re.compile(r"dense<[^>]{40,}>?")
+
+
+def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    """Skip to the model's own line, past such frames as `nn.Linear.forward`, if there is one."""
+    frames = list(frames)
+    own = [frame for frame in frames if not _IN_TORCH.search(frame[0])]
+    return own or frames[:1]
+
+
+class Texts:
+    """Reads the lines that locations point at. Only Python files are read from the disk."""
+
+    def __init__(
+        self, ir_text: str = "", place: Callable[[int], tuple[str, int]] = lambda line: ("", line)
+    ) -> None:
+        """`place` says in which file, and where, the user has a line of the IR."""
+        self._place = place
+        self._ir_lines = ir_text.split("\n")
+        self._python: dict[str, list[str]] = {}
+        self.frame = cache(self._frame)
+
+    def files(self) -> dict[str, str]:
+        return {public_path(file): "".join(text) for file, text in self._python.items() if text}
+
+    def _frame(self, file: str, line: int) -> Frame:
+        lines = self._ir_lines if file == "-" else self._python_lines(file)
+        text = lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        if file == "-":
+            file, line = self._place(line)
+            text = split_locations(_DENSE_VALUES.sub("dense<...>", text))[0]
+        return Frame(public_path(file), line, text[:_MAX_SOURCE_CHARS])
+
+    def _python_lines(self, file: str) -> list[str]:
+        if file not in self._python:
+            self._python[file] = []
+            if file.endswith(".py") and Path(file).is_file():
+                try:
+                    with tokenize.open(file) as stream:
+                        self._python[file] = stream.readlines()
+                except (OSError, SyntaxError, ValueError):
+                    pass
+        return self._python[file]
+
+
+def provenance_of(ops: Sequence[LabelledOp], texts: Texts) -> Provenance:
+    origins = []
+    for origin_id, op in enumerate(ops):
+        frames = [texts.frame(*frame) for frame in users_first(op.frames)]
+        file, line, source = (
+            (frames[0].file, frames[0].line, frames[0].source) if frames else (None, None, "")
+        )
+        origins.append(
+            Origin(origin_id, op.name, file, line, op.scope, source, op.operator, tuple(frames[1:]))
+        )
+    return Provenance(tuple(origins), texts.files())

@@ -1,0 +1,38 @@
+"""What importing a source gives: its origins, or else how it failed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.origin import Frame, Provenance, with_public_paths
+from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, PassResult
+
+
+@dataclass(frozen=True)
+class LoggedPasses:
+    """Passes that ran elsewhere, and are only recorded here."""
+
+    steps: Iterable[tuple[Pass | None, PassResult]]
+    plan: Pipeline
+    """What repeats the failure on the stored source. It has no stages if nothing can."""
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Imported:
+    provenance: Provenance = field(default_factory=Provenance)
+    versions: dict[str, str] = field(default_factory=dict)
+    has_weights: bool = True
+    notes: tuple[str, ...] = ()
+    failure: Failure | None = None
+    broken_ir: str | None = None
+    """What the importer made, if that is what failed."""
+    logged: LoggedPasses | None = None
+
+
+def import_failure(error: Exception, frames: Iterable[Frame] = ()) -> Failure:
+    message, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
+    return Failure(
+        Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest.strip(), frames=tuple(frames)
+    )

@@ -1,0 +1,1 @@
+"""Reads any printed IR line by line, quickly and tolerantly, for diffs and views."""

@@ -1,0 +1,1 @@
+"""Export, import, weights and eager values. No other part imports torch or transformers."""

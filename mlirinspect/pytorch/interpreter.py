@@ -1,0 +1,147 @@
+"""Evaluates ops of the torch dialect with PyTorch's own kernels.
+
+An op there is named after its PyTorch operator, and has the operands of that operator's schema.
+So this gives the right value at any point of a model, and after any pass that stays in the dialect.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from mlirinspect.ir import roles
+from mlirinspect.ir.arrays import MissingData, dtype_of, read_literal, read_number
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Op
+from mlirinspect.ir.tensors import is_tensor, tensor_type
+from mlirinspect.ir.text import unquote
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.pytorch.tensors import to_numpy, to_torch
+from mlirinspect.wording import first_line
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+_RANDOM_SWITCHES = ("train", "training", "p", "dropout", "dropout_p")
+# The dialect's own ops, which are no PyTorch operators.
+_STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "torch.constant.none": _nothing,
+    "torch.symbolic_int": _nothing,
+    "torch.bind_symbolic_shape": _nothing,
+    "torch.runtime.assert": _nothing,
+    "torch.prim.ListConstruct": lambda *items: list(items),
+    "torch.prim.TupleConstruct": lambda *items: items,
+    "torch.prim.ListUnpack": tuple,
+    "torch.prim.TupleUnpack": tuple,
+    "torch.derefine": _same,
+    "torch.prim.unchecked_cast": _same,
+    "torch.tensor_static_info_cast": _same,
+    # Values have no layout here, and these two would object to PyTorch's.
+    "torch.aten.view": torch.reshape,
+    "torch.aten._assert_tensor_metadata": _nothing,
+}
+
+
+def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> list[Any]:
+    """The op's results. Tensors are NumPy arrays here, and all else is plain Python."""
+    try:
+        if roles.is_constant(op.name) and op.name not in _STRUCTURAL:
+            return [_constant(op, resources)]
+        arguments = [_into_torch(*pair) for pair in zip(operands, op.operands, strict=True)]
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            returned = _kernel(_operator_name(op))(*arguments)
+        unpacks = len(op.results) > 1 or roles.unpacks_list(op.name)
+        results = returned if unpacks else [returned][: len(op.results)]
+        return [_as_declared(*pair) for pair in zip(results, op.results, strict=True)]
+    except MissingData:
+        raise
+    except Exception as error:
+        raise CannotEvaluate(f"PyTorch cannot evaluate {op.name}: {first_line(error)}") from None
+
+
+def is_random(name: str) -> bool:
+    """The op may draw random numbers. Some, like dropout, do so only with certain operands."""
+    try:
+        return torch.Tag.nondeterministic_seeded in _operator(name).tags
+    except (AttributeError, RuntimeError, ValueError):
+        return False
+
+
+def surely_draws(op: Op, graph: Graph) -> bool:
+    """It is random, and each operand that could turn that off is a constant that does not."""
+    if not is_random(name := _operator_name(op)):
+        return False
+    parameters = (each.name for each in _operator(name)._schema.arguments)
+    switches = (v for n, v in zip(parameters, op.operands, strict=False) if n in _RANDOM_SWITCHES)
+    return all(
+        producer and roles.is_constant(producer.name) and evaluate(producer, (), {})[0]
+        for producer in map(graph.producer, switches)
+    )
+
+
+def _operator_name(op: Op) -> str:
+    inner = roles.attribute(op, "name") if op.name == "torch.operator" else None
+    return unquote(inner) if inner else op.name
+
+
+def _operator(name: str) -> Any:
+    _, namespace, operator, *overload = name.split(".")
+    return reduce(getattr, (namespace, operator, *(overload or ["default"])), torch.ops)
+
+
+@cache
+def _kernel(name: str) -> Callable[..., Any]:
+    if name in _STRUCTURAL:
+        return _STRUCTURAL[name]
+    operator = _operator(name)
+
+    def kernel(*operands: Any) -> Any:
+        pairs = list(zip(operator._schema.arguments, operands, strict=True))
+        keywords = {argument.name: value for argument, value in pairs if argument.kwarg_only}
+        return operator(*operands[: len(pairs) - len(keywords)], **keywords)
+
+    return kernel
+
+
+def _constant(op: Op, resources: Mapping[str, str]) -> Any:
+    text, [result] = roles.attribute(op, "value") or "", op.results
+    if is_tensor(result.type):
+        return read_literal(text, resources)
+    if text.startswith('"'):
+        return unquote(text)
+    word, _, type_ = text.partition(" : ")
+    dtype = dtype_of(type_ or result.type)
+    assert dtype is not None
+    return read_number(word, dtype).item()
+
+
+def _into_torch(value: Any, declared: Any = None) -> Any:
+    if isinstance(value, list | tuple):
+        return [_into_torch(item) for item in value]
+    if not isinstance(value, np.ndarray):
+        return value
+    # Scalars come back from compiled code as arrays.
+    return to_torch(value) if not declared or is_tensor(declared.type) else value.item()
+
+
+def _as_declared(value: Any, declared: Any = None) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_declared(item) for item in value]
+    if not isinstance(value, torch.Tensor):
+        return value
+    array, tensor = to_numpy(value), declared and tensor_type(declared.type)
+    if not tensor:
+        return array
+    sizes = zip(tensor.shape, array.shape, strict=False)
+    if len(tensor.shape) != array.ndim or any(size not in (None, own) for size, own in sizes):
+        raise ValueError(f"its result has the shape {list(array.shape)}, not {tensor.sizes}")
+    return array.astype(dtype_of(declared.type) or array.dtype, copy=False)

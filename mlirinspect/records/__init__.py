@@ -1,0 +1,1 @@
+"""Frozen data that every part shares: failures, blockers, origins, options and pipelines."""

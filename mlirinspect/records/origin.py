@@ -1,0 +1,79 @@
+"""Where an op came from, and the label in its location that leads back there."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+LABEL = re.compile(r'"origin:(\d+)"')
+_PACKAGE_ROOT = re.compile(r".*/(?:site|dist)-packages/")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A line of Python, or of an IR file."""
+
+    file: str
+    line: int
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An op of step 0. `module` is empty for the model's own forward, and None if unknown."""
+
+    id: int
+    op: str
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    source: str = ""
+    operator: str | None = None
+    """The operator inside a `torch.operator`."""
+    callers: tuple[Frame, ...] = ()
+    """The frames above `file` and `line`, innermost first."""
+
+    @property
+    def title(self) -> str:
+        return f'{self.op} "{self.operator}"' if self.operator else self.op
+
+    @property
+    def position(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else "unknown line"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    origins: tuple[Origin, ...] = ()
+    """Indexed by id."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of the model's Python files, by the names that origins use."""
+
+
+def label(origin_id: int) -> str:
+    """The name location that marks an op, and whatever passes turn it into, as this origin's."""
+    return f"origin:{origin_id}"
+
+
+def ids_in(location: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(map(int, LABEL.findall(location))))
+
+
+def public_path(path: str) -> str:
+    """Shorten a path until it says nothing about the user's machine."""
+    path = _PACKAGE_ROOT.sub("", path.replace("\\", "/"))
+    if not _ABSOLUTE.match(path):
+        return path
+    here = Path.cwd()
+    if here != Path(here.anchor) and PurePosixPath(path).is_relative_to(here.as_posix()):
+        return str(PurePosixPath(path).relative_to(here.as_posix()))
+    return PurePosixPath(path).name
+
+
+def with_public_paths(text: str) -> str:
+    """Apply `public_path` to each absolute path in a message."""
+    return re.sub(
+        r"""(?<=")(?:/|[A-Za-z]:\\)[^"\n]+(?=")|(?<![\w/.:<}])/(?:[\w.+@-]+/)+[\w.+@-]+""",
+        lambda path: public_path(path[0]),
+        text,
+    )

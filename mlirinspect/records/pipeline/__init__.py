@@ -1,0 +1,19 @@
+"""Pipelines as data: the text of passes, stages, and the TOML files that list them."""
+
+from mlirinspect.records.pipeline.files import DEFAULT_PIPELINE, load_pipeline, shipped_pipelines
+from mlirinspect.records.pipeline.passes import Pass, parse_passes, pipeline_text
+from mlirinspect.records.pipeline.stages import LLVM_STAGE, LOG_STAGE, SOURCE_STAGE, Pipeline, Stage
+
+__all__ = [
+    "DEFAULT_PIPELINE",
+    "LLVM_STAGE",
+    "LOG_STAGE",
+    "SOURCE_STAGE",
+    "Pass",
+    "Pipeline",
+    "Stage",
+    "load_pipeline",
+    "parse_passes",
+    "pipeline_text",
+    "shipped_pipelines",
+]

@@ -1,0 +1,69 @@
+"""Stages, and the pipelines made of them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.records.pipeline.passes import Pass, parse_passes
+
+SOURCE_STAGE = "torch"
+"""Where every pipeline starts. No pass leads to it."""
+LLVM_STAGE = "llvm"
+"""Where a lowering stops by default, and what can be run."""
+LOG_STAGE = "log"
+"""That of every step of a dump log."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A named level of the IR, and the passes that reach it."""
+
+    name: str
+    passes: tuple[Pass, ...]
+    dialects: tuple[str, ...] = ()
+    """A source with ops of these dialects is taken to be at this stage already."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    stages: tuple[Stage, ...]
+    description: str = ""
+
+    @classmethod
+    def from_text(cls, text: str) -> "Pipeline":
+        """A pipeline of one stage, from MLIR's own notation."""
+        return cls("custom", (Stage("custom", parse_passes(text)),))
+
+    @property
+    def stage_names(self) -> tuple[str, ...]:
+        return (SOURCE_STAGE, *(stage.name for stage in self.stages))
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        return tuple(
+            replace(each, stage=stage.name) for stage in self.stages for each in stage.passes
+        )
+
+    def position(self, stage: str) -> int:
+        if stage not in self.stage_names:
+            hint = suggest(stage, self.stage_names)
+            raise InputError(f"the {self.name} pipeline has no stage '{stage}'", hint)
+        return self.stage_names.index(stage)
+
+    def between(self, start: str, target: str | None) -> "Pipeline":
+        """The stages after `start`, up to `target`: by default `llvm`, or else the last."""
+        target = target or (LLVM_STAGE if LLVM_STAGE in self.stage_names else self.stage_names[-1])
+        first, last = self.position(start), self.position(target)
+        if first > last:
+            raise InputError(
+                f"the source is at stage '{start}', which comes after '{target}'",
+                "Choose a later stage with --to, or say where the source is with --from.",
+            )
+        return replace(self, stages=self.stages[first:last])
+
+    def stage_of(self, dialects: Collection[str]) -> str | None:
+        """The earliest stage that ops of these dialects belong to."""
+        if SOURCE_STAGE in dialects:
+            return SOURCE_STAGE
+        return next((s.name for s in self.stages if any(d in dialects for d in s.dialects)), None)

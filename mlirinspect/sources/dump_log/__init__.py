@@ -1,0 +1,1 @@
+"""The output of `--mlir-print-ir-after-all` and its kin, as a source."""

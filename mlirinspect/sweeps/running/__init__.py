@@ -1,0 +1,1 @@
+"""Hands a sweep's jobs to local processes or to a cluster."""

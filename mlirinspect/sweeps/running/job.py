@@ -1,0 +1,119 @@
+"""One model through its pipelines: the unit of work that an executor is given."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from mlirinspect.errors import MlirInspectError
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.options import Options
+from mlirinspect.records.origin import public_path, with_public_paths
+from mlirinspect.records.pipeline import load_pipeline
+from mlirinspect.run import Run, amend_manifest
+from mlirinspect.sources import resolve
+from mlirinspect.sweeps.models import Model, without_model_options
+from mlirinspect.sweeps.results import Result, errored, result_of
+from mlirinspect.sweeps.running.isolation import lower_apart
+from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
+from mlirinspect.views.html import write_report
+
+_MOST_BYTES_KEPT = 1 << 20
+_WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers, but cannot be run"
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    pending: tuple[Result, ...]
+    """One for each of the model's pipelines."""
+    keep_weights: bool
+    run_timeout: float
+
+
+def run_job(
+    job: Job, runs: Path, stopped: Callable[[], bool], folder: Path | None = None
+) -> list[Result]:
+    """Leaves its runs in `runs/0`, `runs/1` and so on. The model's code runs in `folder`."""
+    runs.mkdir(parents=True)
+    results = []
+    made: list[Run] = []
+    for number, pipeline in enumerate(job.model.pipelines):
+        began, output = time.monotonic(), runs / str(number)
+        first = made[0] if made and not _is_read_anew(job.model) else None
+        try:
+            if first and first.failure and first.failure.kind is Kind.IMPORT and pipeline:
+                run = _same_failure(first, pipeline, output, job)
+            else:
+                run = lower_apart(
+                    *_request(job.model, pipeline, first),
+                    output,
+                    seconds=job.run_timeout,
+                    folder=folder,
+                    stopped=stopped,
+                )
+            made.append(run)
+            result = result_of(run, job.pending[number])
+        except MlirInspectError as error:
+            shutil.rmtree(output, ignore_errors=True)
+            result = errored(job.pending[number], with_public_paths(str(error)))
+        results.append(msgspec.structs.replace(result, seconds=round(time.monotonic() - began, 3)))
+    if not job.keep_weights:
+        _drop_weights(made, job.model.options)
+    return results
+
+
+def _is_read_anew(model: Model) -> bool:
+    """Text is quick to read, and which part of a lit file is kept depends on the pipeline."""
+    return bool(model.path and model.path.suffix == ".mlir")
+
+
+def _request(model: Model, pipeline: str | None, first: Run | None) -> tuple[str, Options]:
+    options = model.options | {"pipeline": pipeline}
+    if first and first.source_file.exists():
+        return str(first.path), without_model_options(options) | {"part": None}
+    return model.source, options
+
+
+def _same_failure(first: Run, pipeline: str, output: Path, job: Job) -> Run:
+    """An import that failed would fail again, whatever the pipeline."""
+    shutil.copytree(first.path, output)
+    was = next(each for each in job.model.pipelines if each)
+    command = first.manifest.command.replace(
+        f"--pipeline {public_path(was)}", f"--pipeline {public_path(pipeline)}"
+    )
+    amend_manifest(output, pipeline=load_pipeline(pipeline), command=command)
+    write_report(Run(output))
+    return Run(output)
+
+
+def _drop_weights(runs: Sequence[Run], options: Options) -> None:
+    """Put the IR alone in the place of each large import, so that `pin` and `bisect` still work."""
+    large = [
+        run
+        for run in runs
+        if run.source_file.exists() and run.source_file.stat().st_size > _MOST_BYTES_KEPT
+    ]
+    if not large:
+        return
+    text, bare = (large[0].path.with_suffix(suffix) for suffix in (".mlir", ".mlirbc"))
+    limits = Limits.of(large[0].manifest.options)
+    with contextlib.suppress(MlirInspectError, InvalidIR), open_toolchain(options) as tools:
+        if ir := tools.run(large[0].source_file, (), limits, form=Form.GENERIC).ir:
+            text.write_text(ir, "utf-8")
+            resolve(text, None, {}).load(bare, tools, limits, Progress())
+    if bare.exists() and bare.stat().st_size > large[0].source_file.stat().st_size / 2:
+        return  # It is the ops that are many.
+    for run in large:
+        # Unlink first: the file may be a hard link to that of the user's own run.
+        run.source_file.unlink()
+        if bare.exists() and run.origins == large[0].origins:
+            shutil.copyfile(bare, run.source_file)
+            notes = (*run.manifest.notes, _WEIGHTS_DROPPED)
+            amend_manifest(run.path, has_weights=False, notes=notes)

@@ -1,0 +1,1 @@
+"""A sweep as terminal text, JSON, an index page and JUnit XML."""

@@ -1,0 +1,106 @@
+"""A sweep as terminal text, and as JSON. Fields may be added, never renamed or removed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from rich.text import Text
+
+from mlirinspect.run import format
+from mlirinspect.sweeps import Change, RankedBlocker, Result, Sweep
+from mlirinspect.views.terminal.console import text
+from mlirinspect.wording import counted
+
+_MOST_ROWS = 10
+_MOST_CHARS = 140
+_MARKS = {"lowered": ("✓", "green"), "failed": ("✗", "bold red"), "error": ("!", "bold yellow")}
+_STYLES = {"regression": "bold red", "fix": "bold green"}
+
+
+def result_line(result: Result) -> Text:
+    name = f" {result.model} ({result.pipeline}) "
+    return text("  ", _MARKS[result.status], name, (_clipped(result.summary), "dim"))
+
+
+def sweep_lines(sweep: Sweep) -> Iterator[Text]:
+    if sweep.blockers:
+        yield text(("blocks unblocks  blocker", "bold"))
+        yield from map(_blocker_line, sweep.blockers[:_MOST_ROWS])
+        yield from _rest(sweep.blockers)
+        yield text()
+    if errors := [each for each in sweep.results if each.error]:
+        for each in errors[:_MOST_ROWS]:
+            yield text(
+                ("not tried: ", "bold yellow"), f"{each.model} ({each.pipeline}): {each.summary}"
+            )
+        yield from _rest(errors)
+        yield text()
+    if sweep.changes:
+        others = sweep.changes[len(sweep.regressions) :]
+        yield from map(_change_line, (*sweep.regressions, *others[:_MOST_ROWS]))
+        yield from _rest(others)
+        yield text()
+    yield _status_line(sweep)
+    yield text(("index: ", "bold"), sweep.index)
+
+
+def _blocker_line(blocker: RankedBlocker) -> Text:
+    cause = blocker.cause
+    how = f"  {cause.kind} in {cause.pass_name}" if cause.pass_name else ""
+    conditions = f" ({', '.join(cause.conditions)})" if cause.conditions else ""
+    counts = f"{len(blocker.blocks):>6} {len(blocker.unblocks):>8}  "
+    return text(counts, (_clipped(cause.title), "bold"), (how + conditions, "dim"))
+
+
+def _change_line(change: Change) -> Text:
+    verdict = (f"{change.verdict}: ", _STYLES.get(change.verdict, "bold"))
+    return text(verdict, f"{change.model} ({change.pipeline}) {change.summary}")
+
+
+def _status_line(sweep: Sweep) -> Text:
+    summary = f"{sweep.counts['lowered']:,} of {counted(len(sweep.results), 'run')} lowered"
+    if sweep.record.baseline is not None:
+        summary += f"; {counted(len(sweep.regressions), 'regression')}, {len(sweep.fixes)} fixed"
+    return text(("passed: ", "bold green") if sweep.passed else ("failed: ", "bold red"), summary)
+
+
+def _rest(rows: Sequence[object]) -> Iterator[Text]:
+    if len(rows) > _MOST_ROWS:
+        yield text((f"  and {len(rows) - _MOST_ROWS:,} more in the index", "dim"))
+
+
+def _clipped(words: str) -> str:
+    return words if len(words) <= _MOST_CHARS else words[:_MOST_CHARS] + "…"
+
+
+def sweep_json(sweep: Sweep) -> dict[str, Any]:
+    """All that sweep.json holds and more, so it can serve as a baseline too."""
+    return {
+        "status": sweep.status,
+        "passed": sweep.passed,
+        "sweep": str(sweep.path),
+        "index": str(sweep.index),
+        "counts": sweep.counts,
+        **msgspec.to_builtins(sweep.record),
+        "results": [_result_json(sweep, each) for each in sweep.results],
+        "blockers": [_blocker_json(sweep, each) for each in sweep.blockers],
+    }
+
+
+def _result_json(sweep: Sweep, result: Result) -> dict[str, Any]:
+    run = sweep.path / result.folder if result.folder else None
+    paths = {"run": run and str(run), "report": run and str(run / format.REPORT)}
+    return {**msgspec.to_builtins(result), **paths}
+
+
+def _blocker_json(sweep: Sweep, blocker: RankedBlocker) -> dict[str, Any]:
+    shown = blocker.cause
+    folder = next(result.folder for result, cause in blocker.occurrences if cause is shown)
+    return {
+        **msgspec.to_builtins(shown),
+        "count": blocker.places,
+        "repro": str(sweep.path / folder / shown.repro) if folder and shown.repro else None,
+        "blocks": blocker.blocks,
+        "unblocks": blocker.unblocks,
+        "pipelines": blocker.pipelines,
+    }

@@ -1,0 +1,1 @@
+"""The installed torch-mlir, driven through its Python bindings in a worker."""

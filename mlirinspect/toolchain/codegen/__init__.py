@@ -1,0 +1,1 @@
+"""The steps past the LLVM dialect: LLVM IR, its optimisation, and assembly."""

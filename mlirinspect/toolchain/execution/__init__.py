@@ -1,0 +1,1 @@
+"""Compiles IR with MLIR's ExecutionEngine, and runs it."""

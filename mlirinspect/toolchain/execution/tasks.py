@@ -1,0 +1,77 @@
+"""Lowers a module and runs it with MLIR's ExecutionEngine, inside a worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
+
+from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import Array
+from mlirinspect.toolchain.bindings.modules import first_error
+from mlirinspect.toolchain.bindings.tasks import Tell, load
+from mlirinspect.toolchain.execution.calling import FunctionType, call
+from mlirinspect.toolchain.execution.jit import add_runtime, compile_function, why_it_fails
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    type: FunctionType
+
+
+def execute(
+    _: Tell,
+    source: Path | str,
+    pipelines: Sequence[str],
+    lowered: str | None,
+    inputs: Sequence[Array],
+) -> Iterator[object]:
+    """Yield None after each pass and after the JIT, then the outputs; or a message, and stop.
+
+    `lowered` is the source in the LLVM dialect, if another toolchain has taken it there.
+    """
+    module = load(source)
+    declared = latest = _entry(module)
+    assert declared and latest
+    for pipeline in pipelines:
+        try:
+            PassManager.parse(pipeline, module.context).run(module.operation)
+        except ir.MLIRError as error:
+            yield first_error(error).message
+            return
+        # LLVM's pointers have no element type, so the last signature before them is kept.
+        latest = _entry(module) or latest
+        yield None
+    if lowered:
+        module = load(lowered)
+    _check_convention(module, declared.name)
+    add_runtime(module)
+    _engine, address = compile_function(module, declared.name)
+    if not address:
+        yield f"LLVM's JIT compiler refuses the module: {why_it_fails(module, declared.name)}"
+        return
+    yield None
+    yield call(address, latest.type, declared.type, inputs)
+
+
+def _entry(module: ir.Module) -> _Entry | None:
+    for op in module.body.operations:
+        if op.operation.name == "func.func" and "sym_visibility" not in op.attributes:
+            type_ = op.attributes["function_type"].value
+            arguments, results = (
+                [str(each) for each in types if str(each) != "!torch.none"]
+                for types in (type_.inputs, type_.results)
+            )
+            return _Entry(op.attributes["sym_name"].value, FunctionType(arguments, results))
+    return None
+
+
+def _check_convention(module: ir.Module, name: str) -> None:
+    symbols = ir.SymbolTable(module.operation)
+    if name in symbols and "<void (" in str(symbols[name].attributes["function_type"]):
+        raise InputError(
+            f"once lowered, @{name} returns nothing, so there is nothing to compare",
+            "If the pipeline has refback-munge-calling-conventions, leave it out with --skip.",
+        )

@@ -1,0 +1,176 @@
+"""The user's program, with the installed torch-mlir standing in for passes that it cannot run.
+
+That is needed in two cases. With `then_wheel`, the wheel takes over from the first stage that the
+program lacks. And a named pipeline may hold upstream passes that the program has no name for, so
+that it cannot run them one at a time: `torch-mlir-opt` has three in its TOSA pipeline.
+"""
+
+import contextlib
+import copy
+import re
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Self
+
+from mlirinspect.errors import InputError
+from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
+from mlirinspect.toolchain.bindings.toolchain import Bindings
+from mlirinspect.toolchain.expansion import UnknownPass
+from mlirinspect.toolchain.opt.program import Opt
+from mlirinspect.toolchain.opt.toolchain import OptProgram
+
+_Leg = tuple[OptProgram | Bindings, list[Pass]]
+
+
+class Relay(Toolchain):
+    def __init__(self, opt: Opt, *, then_wheel: bool = False) -> None:
+        self.opt = opt
+        self._then_wheel = then_wheel
+        self._program = OptProgram(opt)
+        self._wheel = Bindings()
+        self._unnamed: set[str] = set()
+        # Remembered, so that an experiment with a few passes runs them where the lowering did.
+        self._taken_over: set[Pass] = set()
+
+    def versions(self) -> dict[str, str]:
+        return self._program.versions()
+
+    def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
+        try:
+            return tuple(self._expand(passes))
+        except UnknownPass:
+            if not self._then_wheel:
+                raise
+        return self._wheel.expand(passes)
+
+    def ingest(
+        self, source: Path | str | bytes, bytecode: Path, limits: Limits
+    ) -> list[LabelledOp]:
+        return self._program.ingest(source, bytecode, limits)
+
+    def steps(
+        self, source: Path, passes: Sequence[Pass], limits: Limits
+    ) -> Generator[PassResult, None, None]:
+        legs = self._legs(passes)
+        with scratch_folder() as folder:
+            for number, (runner, leg) in enumerate(legs):
+                with contextlib.closing(runner.steps(source, leg, limits)) as results:
+                    if number:
+                        self._take_over(results)
+                    for result in results:
+                        yield result
+                        if result.failure:
+                            return
+                if number < len(legs) - 1:
+                    baton = folder / str(number)
+                    runner.store(
+                        source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=True
+                    )
+                    source = baton
+
+    def run(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        *,
+        form: Form | None = None,
+        fresh: bool = False,
+    ) -> Outcome:
+        *first_legs, (last_runner, last_leg) = self._legs(passes)
+        if not passes and self._taken_over:
+            # IR from a late stage may have dialects that only the wheel knows.
+            with contextlib.suppress(InvalidIR):
+                return self._program.run(source, (), limits, form=form, fresh=fresh)
+            last_runner = self._wheel
+        done = 0
+        with scratch_folder() as folder:
+            for runner, leg in first_legs:
+                baton = folder / str(done)
+                outcome = runner.store(
+                    source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=fresh
+                )
+                if outcome.failure:
+                    break
+                source, done = baton, done + len(leg)
+            else:
+                outcome = last_runner.run(source, last_leg, limits, form=form, fresh=fresh)
+        return replace(outcome, completed=done + outcome.completed)
+
+    def native_opt(self, passes: Sequence[Pass]) -> Path | None:
+        (runner, _), *others = self._legs(passes)
+        return None if others else runner.native_opt(passes)
+
+    def clone(self) -> Self:
+        twin = copy.copy(self)
+        twin._program, twin._wheel = self._program.clone(), Bindings()
+        return twin
+
+    def close(self) -> None:
+        self._program.close()
+        self._wheel.close()
+
+    def left_to_the_wheel(self, passes: Sequence[Pass]) -> list[Pass]:
+        return [each for runner, leg in self._legs(passes) if runner is self._wheel for each in leg]
+
+    def _expand(self, passes: Sequence[Pass]) -> Iterator[Pass]:
+        for is_unnamed, group in groupby(passes, lambda each: each.name in self._unnamed):
+            own = list(group)
+            if is_unnamed:
+                yield from self._wheel.expand(own)
+                continue
+            spelt_out = self._program.expander.spelt_out(own)
+            unnamed = [each for each in spelt_out if each.name not in self.opt.passes]
+            if not unnamed:
+                yield from self._program.expand(own)
+            elif len(own) > 1:
+                yield from (each for one in own for each in self._expand([one]))
+            elif self._can_stand_in_for(unnamed):
+                self._unnamed.update(each.name for each in unnamed)
+                yield from self._expand(spelt_out)
+            else:
+                yield from own
+
+    def _can_stand_in_for(self, passes: Sequence[Pass]) -> bool:
+        with contextlib.suppress(InputError):
+            return self._versions_apart <= 1 and bool(self._wheel.expand(passes))
+        return False
+
+    @cached_property
+    def _versions_apart(self) -> int:
+        """In releases of LLVM. Bytecode is far quicker for weights, but text lasts longer."""
+        own, wheel = (
+            int(re.sub(r"\D.*", "", each.versions().get("llvm", "")) or 0)
+            for each in (self._program, self._wheel)
+        )
+        return abs(own - wheel)
+
+    def _legs(self, passes: Sequence[Pass]) -> list[_Leg]:
+        foreign = (each for each in passes if each.name not in self.opt.passes)
+        lacking = (each for each in foreign if each.name not in self._unnamed)
+        if self._then_wheel and (first := next(lacking, None)):
+            stages = [each.stage for each in passes]
+            self._taken_over.update(passes[stages.index(first.stage) :])
+
+        def runner_of(one: Pass) -> OptProgram | Bindings:
+            is_own = one.name in self.opt.passes and one not in self._taken_over
+            return self._program if is_own else self._wheel
+
+        legs = [(runner, list(leg)) for runner, leg in groupby(passes, runner_of)]
+        return legs or [(self._program, [])]
+
+    def _take_over(self, results: Iterator[PassResult]) -> None:
+        """Skip the snapshot that the last leg ended with."""
+        try:
+            next(results)
+        except InvalidIR as invalid:
+            raise InputError(
+                f"{self.opt.name} and the installed torch-mlir cannot read each other's IR: "
+                f"{invalid.error.message}",
+                "Stop earlier with --to, or put the bindings of that build on PYTHONPATH.",
+            ) from None

@@ -1,0 +1,97 @@
+"""The items of the IR view's list. step-view.js reads their fields by name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mlirinspect.ir.lines.listing import Listing, Origins
+from mlirinspect.records.failure import Diagnostic, headline
+from mlirinspect.records.origin import ids_in
+from mlirinspect.run import Step
+from mlirinspect.views.html.formats import duration
+from mlirinspect.views.html.packing import Json
+from mlirinspect.views.html.privacy import Censor
+from mlirinspect.views.html.stages import is_quiet
+from mlirinspect.wording import counted
+
+_LONGEST_DETAIL = 4000
+_OP_IN_MESSAGE = re.compile(r"""['"](\w+\.[\w.]+)['"]""")
+
+
+@dataclass(frozen=True)
+class Base:
+    """An earlier snapshot that a step can be compared with."""
+
+    id: int
+    label: str
+    snapshot: Json
+    diff: str
+
+
+@dataclass(frozen=True)
+class Note:
+    severity: str
+    headline: str
+    detail: str
+    line: int | None
+
+
+@dataclass
+class Entry:
+    id: int
+    number: int
+    stage: str
+    title: str
+    pass_text: str
+    facts: str
+    file: str
+    snapshot: Json
+    failed: bool
+    quiet: bool
+    growth: int = 0
+    opens_as_diff: bool = False
+    bases: list[Base] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def entry_of(step: Step, snapshot: Json, censor: Censor) -> Entry:
+    facts = [f"step {step.index}", counted(step.ops, "op")]
+    if step.pass_name and step.seconds:
+        facts.append(duration(step.seconds))
+    return Entry(
+        id=step.index,
+        number=step.index,
+        stage=step.stage,
+        title=censor(step.title),
+        pass_text=censor(step.pass_text or "") if step.pass_text != step.title else "",
+        facts=" · ".join(facts),
+        file=f"{step.index}-{censor(step.title)}{step.suffix}",
+        snapshot=snapshot,
+        failed=step.failed,
+        quiet=is_quiet(step),
+    )
+
+
+def notes_of(
+    step: Step, listing: Listing, origins: Sequence[Origins], censor: Censor
+) -> list[Note]:
+    notes = []
+    for each in step.diagnostics:
+        brief = headline(each.message)
+        detail = "\n".join([each.message] * (each.message != brief) + list(each.notes))
+        line = _line_of(each, listing, origins)
+        notes.append(Note(each.severity, censor(brief), censor(detail)[:_LONGEST_DETAIL], line))
+    return notes
+
+
+def _line_of(diagnostic: Diagnostic, listing: Listing, origins: Sequence[Origins]) -> int | None:
+    """The op that has the diagnostic's origin; among several, the one that it names."""
+    ids = set(ids_in(diagnostic.location))
+    named = _OP_IN_MESSAGE.search(diagnostic.message)
+    name = named[1] if named else None
+    if not ids:
+        is_alone = name and listing.op_counts.get(name) == 1
+        return listing.ops.index(name) if is_alone else None
+    lines = [at for at, op in enumerate(listing.ops) if op and not ids.isdisjoint(origins[at])]
+    return next((at for at in lines if listing.ops[at] == name), lines[-1] if lines else None)

@@ -1,0 +1,62 @@
+"""The Jinja environment of every page. It inlines the styles and the scripts."""
+
+import base64
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from mlirinspect.records.failure import headline
+from mlirinspect.run import write_atomically
+from mlirinspect.views.html import formats
+from mlirinspect.views.html.privacy import Censor
+from mlirinspect.wording import counted
+
+_PACKAGE = "mlirinspect.views.html"
+
+
+def environment(censor: Censor | None = None) -> jinja2.Environment:
+    """All that a template prints is escaped, and goes past the censor."""
+    censor = censor or Censor()
+
+    def finalize(value: object) -> object:
+        return censor(value) if type(value) is str else value
+
+    jinja = jinja2.Environment(
+        loader=jinja2.PackageLoader(_PACKAGE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=finalize,
+    )
+    jinja.globals.update(styles=_styles, import_map=_import_map, link=formats.link)
+    jinja.filters.update(
+        counted=counted,
+        duration=formats.duration,
+        number=formats.number,
+        signed=formats.signed,
+        headline=headline,
+    )
+    return jinja
+
+
+def write_page(file: Path, template: jinja2.Template, /, **values: object) -> None:
+    """Piece by piece: a page can be tens of megabytes."""
+    write_atomically(file, (each.encode(errors="replace") for each in template.generate(values)))
+
+
+def _styles(*names: str) -> Markup:
+    folder = files(_PACKAGE) / "styles"
+    return Markup("\n".join((folder / f"{name}.css").read_text("utf-8") for name in names))
+
+
+def _import_map() -> dict[str, dict[str, str]]:
+    """Lets the modules import each other from inside one file, with no bundler."""
+    modules = {}
+    for script in sorted((files(_PACKAGE) / "scripts").iterdir(), key=lambda file: file.name):
+        name = f"report/{script.name}"
+        code = script.read_bytes() + f"//# sourceURL={name}".encode()
+        modules[name] = f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
+    return {"imports": modules}

@@ -1,0 +1,93 @@
+"""Snapshots, diffs and origins, in the compact shapes that the scripts read."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from mlirinspect.compare import Change, Diff, Rewrite, Row
+from mlirinspect.ir.lines.listing import Listing, Origins
+from mlirinspect.records.origin import Origin, Provenance
+from mlirinspect.views.html.blobs import Blobs
+from mlirinspect.views.html.privacy import without_local_paths
+
+Json = dict[str, object]
+Item = TypeVar("Item", bound=Hashable)
+
+# Finding the words costs more than the diff itself, and nobody reads further than this.
+_ROWS_WITH_WORDS = 1000
+_MOST_REWRITES = 100
+
+
+def pack_snapshot(blobs: Blobs, listing: Listing, origins: Sequence[Origins] = ()) -> Json:
+    table = None
+    if any(origins):
+        entries, lines = _interned(zip(listing.ops, origins, strict=True))
+        table = blobs.add({"entries": entries, "lines": lines})
+    text = blobs.add(without_local_paths("\n".join(listing.lines)))
+    return {"text": text, "origins": table, "language": listing.syntax.name}
+
+
+def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
+    changed = _changed_rows(diff)
+    left, right = {}, {}
+    for row in islice(changed, _ROWS_WITH_WORDS):
+        left[row.before], right[row.after] = diff.words(row)
+    listed = [
+        {
+            "kind": each.kind,
+            "count": each.count,
+            "before": list(each.before),
+            "after": list(each.after),
+            "row": each.row[1:],
+        }
+        for each in rewrites[:_MOST_REWRITES]
+    ]
+    return blobs.add(
+        {
+            "streaks": [(*row, length) for row, length in diff.streaks],
+            "words": {"left": left, "right": right},
+            "words_stop_after": _ROWS_WITH_WORDS if next(changed, None) else None,
+            "tally": diff.counts,
+            "rewrites": listed,
+            "more_rewrites": len(rewrites) - len(listed),
+        }
+    )
+
+
+def pack_provenance(blobs: Blobs, provenance: Provenance, *, source: bool) -> str:
+    def frames_of(origin: Origin) -> tuple[tuple[str, int, str], ...]:
+        if not (origin.file and origin.line):
+            return ()
+        callers = ((frame.file, frame.line, frame.source) for frame in origin.callers)
+        return ((origin.file, origin.line, origin.source), *callers)
+
+    stacks, stack_of = _interned(map(frames_of, provenance.origins))
+    frames = {frame: at for at, frame in enumerate(dict.fromkeys(f for s in stacks for f in s))}
+    files = provenance.files if source else {}
+    return blobs.add(
+        {
+            "origins": [
+                (origin.title, origin.module, stack)
+                for origin, stack in zip(provenance.origins, stack_of, strict=True)
+            ],
+            "stacks": [[frames[frame] for frame in stack] for stack in stacks],
+            "frames": [
+                (file, line, without_local_paths(text) if source else "")
+                for file, line, text in frames
+            ],
+            "files": [(name, without_local_paths(text)) for name, text in files.items()],
+        }
+    )
+
+
+def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:
+    """The distinct items, and the position of each item among them."""
+    positions: dict[Item, int] = {}
+    found = [positions.setdefault(item, len(positions)) for item in items]
+    return list(positions), found
+
+
+def _changed_rows(diff: Diff) -> Iterator[Row]:
+    for (change, i, j), length in diff.streaks:
+        if change is Change.CHANGED and i is not None and j is not None:
+            yield from (Row(change, i + offset, j + offset) for offset in range(length))

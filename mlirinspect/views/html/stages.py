@@ -1,0 +1,56 @@
+"""A run's steps, grouped as the strip of stages and the list of passes show them."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.run import Run, Step
+
+
+@dataclass(frozen=True)
+class StageView:
+    name: str
+    state: str
+    """One of: lowered, failed, incomplete, unreached."""
+    steps: tuple[Step, ...] = ()
+    planned: int = 0
+    """How many passes it has, run or not."""
+
+    @property
+    def passes(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.pass_name)
+
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps if step.pass_name)
+
+
+def stages_of(run: Run) -> list[StageView]:
+    plan = run.manifest.plan
+    import_failed = run.failure is not None and run.failure.kind is Kind.IMPORT
+    if import_failed:
+        plan = run.manifest.pipeline.between(SOURCE_STAGE, run.manifest.options.to)
+    planned = {stage.name: len(stage.passes) for stage in plan.stages} if plan else {}
+
+    stages = []
+    for name, group in groupby(run.steps, lambda step: step.stage):
+        steps = tuple(group)
+        done = sum(step.pass_name is not None for step in steps)
+        count = max(planned.pop(name, 0), done)
+        cut_short = done < count and run.status == "incomplete"
+        state = "failed" if steps[-1].failed else "incomplete" if cut_short else "lowered"
+        stages.append(StageView(name, state, steps, count))
+    if not stages:
+        stages.append(StageView(SOURCE_STAGE, "failed" if import_failed else "incomplete"))
+    # Without an import, named pipelines were never expanded, so their length is unknown.
+    return stages + [
+        StageView(name, "unreached", planned=0 if import_failed else count)
+        for name, count in planned.items()
+        if count
+    ]
+
+
+def is_quiet(step: Step) -> bool:
+    """It changed nothing and said nothing, so lists fold it away."""
+    return not (step.changed or step.failed or step.diagnostics)

@@ -1,0 +1,135 @@
+"""Packs what the IR view and the lineage view show: the steps, and the diffs between them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from mlirinspect.compare import Diff, History, summarise
+from mlirinspect.ir.lines.listing import Listing, Origins
+from mlirinspect.run import Run, Step
+from mlirinspect.views.html.blobs import Blobs
+from mlirinspect.views.html.entries import Base, Entry, entry_of, notes_of
+from mlirinspect.views.html.packing import Json, pack_diff, pack_provenance, pack_snapshot
+from mlirinspect.views.html.privacy import Censor
+from mlirinspect.wording import counted
+
+_MOST_CHARACTERS = 256 << 20
+"""Of distinct IR. Past it, a page takes minutes to write and is too large to pass around."""
+_ALWAYS_KEPT = 2
+"""Steps at the end: the one that failed, and what went into it."""
+
+
+@dataclass(frozen=True)
+class PackedSteps:
+    entries: list[Entry]
+    gists: dict[int, str]
+    """By step, its commonest rewrite."""
+    provenance: str | None
+    blobs: dict[str, Markup]
+
+
+def pack_steps(views: Iterable[Run]) -> PackedSteps:
+    """`views` is one run, or the same run opened again and again as it gains steps."""
+    views = iter(views)
+    packer = _Packer(next(views))
+    for run in views:
+        packer.catch_up(run)
+    return packer.finish()
+
+
+class _Packer:
+    """Goes through the steps in order, so that each snapshot is read once."""
+
+    def __init__(self, run: Run) -> None:
+        self._history, self._blobs = History(run), Blobs()
+        self._censor = Censor.of(run)
+        self._provenance = (
+            pack_provenance(self._blobs, run.provenance, source=run.shows_source)
+            if run.origins
+            else None
+        )
+        self._last: Step | None = None
+        self._characters = 0
+        self._entries: list[Entry] = []
+        self._gists: dict[int, str] = {}
+        self._snapshots: dict[str, Json] = {}
+        self._stage_ends: list[tuple[Step, Listing]] = []
+        self.catch_up(run)
+
+    def catch_up(self, run: Run) -> None:
+        self._history.catch_up(run)
+        for step in run.steps[len(self._entries) :]:
+            if self._characters > _MOST_CHARACTERS:
+                return
+            self._add(step, self._history.origins)
+
+    def finish(self) -> PackedSteps:
+        rest = self._history.run.steps[len(self._entries) :]
+        for step in rest[:-_ALWAYS_KEPT]:
+            self._leave_out(step)
+        for step in rest[-_ALWAYS_KEPT:]:
+            # Recovering dropped origins would read all the steps between.
+            self._add(step, lambda step: self._history.listing(step).origins)
+        if self._last:
+            self._end_stage(self._last)
+        return PackedSteps(self._entries, self._gists, self._provenance, self._blobs.finish())
+
+    def _leave_out(self, step: Step) -> None:
+        text = "// The run is too large for one page, so this step is left out.\n"
+        text += f"// `mlirinspect show RUN {step.index}` prints it."
+        snapshot = pack_snapshot(self._blobs, Listing(text))
+        self._entries.append(entry_of(step, snapshot, self._censor))
+        self._last = None
+
+    def _add(self, step: Step, origins_of: Callable[[Step], list[Origins]]) -> None:
+        previous, self._last = self._last, step
+        if previous and previous.stage != step.stage:
+            self._end_stage(previous)
+        listing, origins = self._history.listing(step), origins_of(step)
+        if step.snapshot not in self._snapshots:
+            self._characters += sum(map(len, listing.lines))
+            self._snapshots[step.snapshot] = pack_snapshot(self._blobs, listing, origins)
+        entry = entry_of(step, self._snapshots[step.snapshot], self._censor)
+        entry.notes = notes_of(step, listing, origins, self._censor)
+        entry.remarks = _remarks(step)
+        self._entries.append(entry)
+
+        if previous and step.changed:
+            entry.growth = step.ops - previous.ops
+            diff = self._history.diff(previous, step)
+            self._gists[step.index] = self._offer(previous, "the step before", diff)
+            # Every line differs in a translation, and in broken IR, which is in generic form.
+            is_alike = previous.suffix == step.suffix and not step.failed
+            entry.opens_as_diff = is_alike and bool(diff)
+
+    def _end_stage(self, step: Step) -> None:
+        listing = self._history.listing(step)
+        offered = {base.id for base in self._entries[-1].bases}
+        for earlier, its_listing in reversed(self._stage_ends):
+            if earlier.index not in offered:
+                label = f"{earlier.stage} (step {earlier.index})"
+                self._offer(earlier, label, Diff(its_listing, listing))
+        self._stage_ends.append((step, listing))
+
+    def _offer(self, earlier: Step, label: str, diff: Diff) -> str:
+        """Add a diff to the latest entry, and return its gist."""
+        rewrites = summarise(diff).rewrites
+        packed = pack_diff(self._blobs, diff, rewrites)
+        base = Base(earlier.index, label, self._snapshots[earlier.snapshot], packed)
+        self._entries[-1].bases.append(base)
+        if not rewrites:
+            return "" if diff else "only names, locations or the order of constants"
+        return rewrites[0].title.replace(" x ", "\N{MULTIPLICATION SIGN} ", 1).replace("->", "→")
+
+
+def _remarks(step: Step) -> list[str]:
+    remarks = []
+    if step.diagnostics_dropped:
+        remarks.append(f"The run did not keep {counted(step.diagnostics_dropped, 'more message')}.")
+    if step.failed and step.index:
+        what = "the broken IR that it left" if step.changed else "the IR that went in"
+        remarks.append(f"The pass failed. This is {what}.")
+    elif not step.changed:
+        remarks.append("The pass changed nothing.")
+    return remarks

@@ -1,0 +1,1 @@
+"""What `--json` prints. Fields may be added, never renamed or removed."""

@@ -1,0 +1,93 @@
+"""A run as the JSON object of `--json`. Fields may be added, never renamed or removed."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mlirinspect.records.blocker import Blocker, Check, Comparison, Mismatch
+from mlirinspect.records.failure import Failure
+from mlirinspect.run import Run, Step
+
+Json = dict[str, Any]
+
+
+def run_json(run: Run) -> Json:
+    return {
+        "status": run.status,
+        "run": str(run.path),
+        "report": str(run.report),
+        "source": run.manifest.source,
+        "pipeline": run.manifest.pipeline.name,
+        "versions": run.manifest.versions,
+        "notes": run.notes,
+        "weights": run.manifest.has_weights,
+        "steps": [step_json(step) for step in run.steps],
+        "failure": failure_json(run.failure) if run.failure else None,
+        "blockers": [blocker_json(run, blocker) for blocker in run.blockers],
+        "flaky": run.findings.flaky,
+        "untried": run.findings.untried,
+        "check": check_json(run.check) if run.check else None,
+    }
+
+
+def check_json(check: Check) -> Json:
+    return asdict(check) | {"outputs": [values_json(each) for each in check.outputs]}
+
+
+def values_json(comparison: Comparison) -> Json:
+    return asdict(comparison) | {"matches": comparison.matches}
+
+
+def step_json(step: Step) -> Json:
+    return {
+        "index": step.index,
+        "stage": step.stage,
+        "pass": step.pass_name,
+        "changed": step.changed,
+        "failed": step.failed,
+        "ops": step.ops,
+        "seconds": round(step.seconds, 6),
+        "diagnostics": [asdict(diagnostic) for diagnostic in step.diagnostics],
+    }
+
+
+def failure_json(failure: Failure) -> Json:
+    return {
+        "kind": failure.kind,
+        "stage": failure.stage,
+        "pass": failure.pass_name,
+        "message": failure.message,
+        "signal": failure.signal,
+        "detail": failure.detail,
+        "frames": [asdict(frame) for frame in failure.frames],
+    }
+
+
+def blocker_json(run: Run, blocker: Blocker) -> Json:
+    return {
+        "op": blocker.op,
+        "pass": blocker.pass_name,
+        "stage": blocker.failure.stage,
+        "kind": blocker.kind,
+        "message": blocker.failure.message,
+        "signal": blocker.failure.signal,
+        "count": blocker.count,
+        "confirmed": blocker.confirmed,
+        "origins": [asdict(origin) for origin in blocker.origins],
+        "types": blocker.types,
+        "conditions": blocker.conditions,
+        "together_with": blocker.together_with,
+        "fed_by": blocker.fed_by,
+        "other_pipelines": blocker.other_pipelines,
+        "backtrace": blocker.backtrace,
+        "debug_commands": blocker.debug_commands,
+        "variants": [asdict(variant) for variant in blocker.variants],
+        "explanation": blocker.explanation,
+        "repro": str(run.path / blocker.repro) if blocker.repro else None,
+        "files": {file.role: str(run.path / file.path) for file in blocker.files},
+        "notes": blocker.notes,
+        "mismatch": mismatch_json(blocker.mismatch) if blocker.mismatch else None,
+    }
+
+
+def mismatch_json(mismatch: Mismatch) -> Json:
+    return asdict(mismatch) | {"values": values_json(mismatch.values)}

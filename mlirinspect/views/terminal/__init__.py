@@ -1,0 +1,1 @@
+"""Lines of text for a terminal or a log."""

@@ -1,0 +1,110 @@
+import contextlib
+import functools
+import shutil
+import uuid
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import mlirinspect
+from mlirinspect.run import Run
+from tests.support import need_program
+from tests.views.html.browsing import CHROMIUM_FLAGS, settle
+
+expect.set_options(timeout=20_000)
+
+TWO_BLOCKERS = """\
+import torch
+from torch import nn
+
+
+class Shift(nn.Module):
+    def forward(self, x):
+        return torch.roll(torch.tanh(x), 1, 1)
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Shift(), Shift()
+
+    def forward(self, x, counts):
+        hidden = self.second(self.first(x))
+        return hidden, -counts
+
+
+def build():
+    return Model(), (torch.randn(3, 4), torch.arange(4))
+"""
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = need_program("chromium")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture(scope="session")
+def tab(browser):
+    """Shared, as a new one takes a second."""
+    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+
+
+@pytest.fixture
+def visit(browser, tab):
+    """Opens a page. A message on its console, a dialog or a request fails the test."""
+    problems, opened, watching = [], ["data:", "blob:"], contextlib.ExitStack()
+
+    def on_request(request):
+        if not request.url.startswith(tuple(opened)):
+            problems.append(request.url)
+
+    def on_dialog(dialog):
+        problems.append(dialog.message)
+        dialog.dismiss()
+
+    listeners = {
+        "console": lambda message: problems.append(message.text),
+        "pageerror": lambda error: problems.append(error),
+        "request": on_request,
+        "dialog": on_dialog,
+    }
+
+    @functools.cache
+    def watched_page(scripts):
+        page = (
+            tab if scripts else watching.enter_context(browser.new_page(java_script_enabled=False))
+        )
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            watching.callback(page.remove_listener, event, listener)
+        return page
+
+    def visit(file, place="", *, width=1400, height=900, theme="light", scripts=True):
+        page = watched_page(scripts)
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=theme)
+        opened.append(file.resolve().as_uri())
+        # A URL that differs only after the # would not load the page anew.
+        page.goto(f"{opened[-1]}?{uuid.uuid4()}{place}")
+        return settle(page) if scripts else page
+
+    with watching:
+        yield visit
+    assert not problems
+
+
+@pytest.fixture(scope="session")
+def failed_run(tmp_path_factory):
+    """`roll` stops two layers on the way to TOSA, and negating integers would fail after that."""
+    folder = tmp_path_factory.mktemp("failed")
+    (folder / "shifty.py").write_text(TWO_BLOCKERS)
+    return mlirinspect.lower(folder / "shifty.py", output=folder / "run")
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    return lambda run: Run(shutil.copytree(run.path, tmp_path / "copy"))

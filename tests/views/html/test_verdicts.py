@@ -1,0 +1,160 @@
+"""The first screen, for each way in which a run can end."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import mlirinspect
+from mlirinspect import write_report
+from mlirinspect.api.checking import check
+from mlirinspect.run import Run
+from mlirinspect.views.html import write_comparison
+from tests.support import CASES
+from tests.views.html.browsing import go, settle
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, scripts):
+    page = visit(failed_run.report, scripts=scripts)
+    expect(page.locator("h1")).to_have_text("shifty stops in convert-torch-to-tosa")
+    expect(page.locator(".stage.failed .name")).to_have_text("tosa")
+    expect(page.locator(".stage.unreached .name")).to_have_text(["linalg", "llvm"])
+    culprit = page.locator("#culprit")
+    expect(culprit.locator("h2")).to_have_text("torch.aten.slice.Tensor")
+    expect(culprit.locator(".message")).to_contain_text("failed to legalize")
+    expect(culprit.locator("[aria-current]")).to_contain_text("torch.roll(torch.tanh(x), 1, 1)")
+    expect(culprit.locator("[aria-current]")).to_be_in_viewport()
+    expect(culprit.locator(".layer")).to_have_text("first")
+
+    blockers = page.locator(".blocker")
+    expect(blockers.locator("> summary > code")).to_have_text([b.op for b in failed_run.blockers])
+    negate = blockers.filter(has_text="tosa.negate")
+    negate.locator("> summary").click()
+    expect(negate.locator("dd").get_by_text("It fails with si64")).to_be_visible()
+    expect(negate.locator("dd").get_by_text("Lowers through linalg")).to_be_visible()
+    expect(negate.locator("[aria-current]")).to_contain_text("-counts")
+
+
+def test_a_repro_can_be_copied_and_downloaded(visit, failed_run):
+    stored = (failed_run.path / failed_run.blockers[-1].repro).read_text()
+    place = f"#overview?blocker={len(failed_run.blockers)}"
+    page = visit(failed_run.report, place)
+    repro = page.locator(".blocker[open] .repro").first
+    repro.get_by_role("button", name="Copy").click()
+    expect(repro.get_by_role("button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == stored
+    with page.expect_download() as started:
+        repro.get_by_label("Download repro.mlir").click()
+    assert started.value.path().read_text() == stored
+
+
+def test_the_drawing_shows_the_culprits_neighbours_and_leads_to_them(visit, failed_run):
+    page = visit(failed_run.report)
+    drawing = page.locator("#culprit .neighbourhood")
+    expect(drawing.locator(".culprit .name")).to_have_text("aten.slice.Tensor")
+    drawing.locator("a", has_text="aten.tanh").click()
+    expect(page.locator(".cursor")).to_contain_text("torch.aten.tanh")
+
+
+def test_a_diagnostic_shows_under_its_op(visit, failed_run):
+    page = visit(failed_run.report, "#ir")
+    expect(page.locator("#step-title")).to_have_text("convert-torch-to-tosa")
+    above = page.locator("#code .row:has(+ .note)")
+    expect(above).to_contain_text("torch.aten.slice.Tensor")
+    expect(page.locator("#code .note")).to_contain_text("error: failed to legalize")
+    expect(page.locator("#code .note")).to_be_in_viewport()
+
+
+def test_a_crash_says_how_to_debug_it(visit):
+    run = mlirinspect.lower(CASES / "crash_pair_fill_then_compare.mlir")
+    page = visit(run.report)
+    expect(page.locator("h1")).to_contain_text("crashes torch-decompose-complex-ops")
+    expect(page.locator("#culprit")).to_contain_text("SIGSEGV")
+    expect(page.locator("#culprit")).to_contain_text("only together with torch.aten.full_like")
+    expect(page.locator("figure", has_text="Debug it with gdb").locator("pre")).to_contain_text(
+        "gdb"
+    )
+    page.get_by_role("link", name="IR", exact=True).click()
+    expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.lt.Scalar")
+
+
+def test_an_import_failure_shows_the_line_of_python(visit):
+    run = mlirinspect.lower(CASES / "import_data_dependent_if.py")
+    page = visit(run.report)
+    expect(page.locator("h1")).to_contain_text("cannot be imported")
+    expect(page.locator(".excerpt [aria-current]")).to_contain_text(run.failure.frames[0].source)
+    expect(page.locator(".tabs a")).to_have_text(["Overview"])
+
+    write_report(run, no_source=True)
+    assert run.failure.frames[0].source not in visit(run.report).locator("body").text_content()
+
+
+@pytest.mark.parametrize("steps", [0, 1, 12])
+def test_a_run_that_was_cut_short_says_so(visit, mlp_run, copy_of, steps):
+    folder = copy_of(mlp_run).path
+    manifest = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(manifest | {"complete": False}))
+    records = (folder / "steps.jsonl").read_text().splitlines(keepends=True)
+    (folder / "steps.jsonl").write_text("".join(records[:steps]))
+    page = visit(write_report(Run(folder)))
+    where = f"after {mlp_run.steps[steps - 1].title}" if steps else "before its first step"
+    expect(page.locator("h1")).to_have_text(f"mlp was cut short {where}")
+    expect(page.locator(".stage.unreached").last).to_contain_text("llvm")
+    for tab in page.locator(".tabs a").all():
+        tab.click()
+        expect(settle(page).locator("#problem")).to_be_hidden()
+
+
+def test_two_runs_show_where_they_part_and_what_was_fixed(visit, failed_run, tmp_path):
+    other = mlirinspect.lower(failed_run.path, pipeline="linalg", to="linalg")
+    page = visit(write_comparison(failed_run, other, tmp_path / "two.html"))
+    expect(page.locator("h1")).to_contain_text("The runs part at")
+    expect(page.locator("#blockers tr", has_text="slice.Tensor").first).to_contain_text("fixed")
+    page.locator(".passes").get_by_text("convert-torch-to-linalg").click()
+    expect(page.locator("#rewrites")).to_contain_text(re.compile(r"aten\.tanh.*→.*math\.tanh"))
+    expect(page.locator(".cell.added").first).to_be_visible()
+
+
+def test_a_run_does_not_differ_from_itself(visit, failed_run, tmp_path):
+    page = visit(write_comparison(failed_run, failed_run, tmp_path / "two.html"))
+    expect(page.locator("h1")).to_have_text("The runs do not differ")
+    expect(page.locator("#blockers .chip")).to_have_text(["remains"] * len(failed_run.blockers))
+
+
+def test_wrong_values_show_beside_the_right_ones_with_a_plot(visit):
+    run = check(CASES / "mismatch_linalg_uint8_scale.py", pipeline="linalg")
+    page = visit(run.report)
+    expect(page.locator("h1")).to_contain_text("lowers, but gives wrong values")
+    worst = run.check.outputs[0].samples[0]
+    table = page.locator("#check .samples").first
+    expect(table.locator("tr", has_text="Expected").locator("td").first).to_have_text(
+        worst.expected
+    )
+    expect(table.locator(".wrong").first).to_have_text(f"≠ {worst.actual}")
+    blamed = page.locator(".error-plot a.blamed").first
+    expect(blamed).to_have_text("torch.aten.div.Scalar")
+    assert blamed.bounding_box()["y"] < page.locator(".tolerance").bounding_box()["y"]
+
+
+def test_a_dump_log_has_steps_but_no_times_and_no_plan(visit, tmp_path):
+    dump = "// -----// IR Dump After {0} ({0}) //----- //\nfunc.func @f() {{\n{1}  return\n}}\n\n"
+    log = tmp_path / "opt.log"
+    log.write_text(
+        dump.format("inline", "  %0 = arith.constant 1 : i32\n") + dump.format("cse", "")
+    )
+    page = visit(mlirinspect.lower(log).report, "#passes")
+    expect(page.locator(".passes thead")).not_to_contain_text("Time")
+    page.locator(".passes").get_by_role("link", name="cse").click()
+    expect(page.locator(".cell.removed")).to_contain_text("arith.constant 1")
+
+
+def test_a_run_too_large_for_a_page_keeps_its_first_and_last_steps(
+    visit, failed_run, copy_of, monkeypatch
+):
+    monkeypatch.setattr("mlirinspect.views.html.step_index._MOST_CHARACTERS", 1)
+    page = visit(write_report(copy_of(failed_run)), "#ir")
+    expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.slice.Tensor")
+    expect(go(page, "#ir?step=0").locator("#code")).to_contain_text("torch.aten.roll")
+    expect(go(page, "#ir?step=3").locator("#code")).to_contain_text("`mlirinspect show RUN 3`")

@@ -72,20 +72,22 @@ def _bisect_failure(opened: OpenRun) -> Bisection:
     run, progress = opened.run, opened.progress
     made_by = bisect_steps.first_with_culprit(run, run.blockers[0]) if run.blockers else None
     found = Bisection(run, made_by)
-    with opened.lab() as lab:
-        if not run.failure or run.failure.stage not in lab.plan.stage_names:
+    with opened.experiments() as experiments:
+        if not run.failure or run.failure.stage not in experiments.plan.stage_names:
             return replace(found, untried=run.findings.untried)
         try:
-            source = lab.read(run.source_file)
+            source = experiments.read(run.source_file)
             progress.status("bisecting over passes")
-            passes = bisect_failure.needed_passes(run, source, lab)
+            passes = bisect_failure.needed_passes(run, source, experiments)
             if passes is None:
                 return replace(found, untried=("the failure did not repeat without the weights",))
             found = replace(found, pipeline=pipeline_text(passes))
             progress.status("bisecting over the model")
-            found = replace(found, prefix=bisect_failure.longest_prefix(run, source, lab))
+            found = replace(found, prefix=bisect_failure.longest_prefix(run, source, experiments))
             progress.status("skipping one pass at a time")
-            return replace(found, helpful_skips=bisect_failure.helpful_skips(run, source, lab))
+            return replace(
+                found, helpful_skips=bisect_failure.helpful_skips(run, source, experiments)
+            )
         except OutOfTime:
-            why = f"the budget of {lab.budget:g} s ran out before all was tried"
+            why = f"the budget of {experiments.budget:g} s ran out before all was tried"
             return replace(found, untried=(why,))

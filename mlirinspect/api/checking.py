@@ -51,9 +51,14 @@ def check(
             _require_llvm_dialect(run)
             assert vetting.criterion
             seconds = options.get("timeout") or max(run.manifest.options.timeout, _SECONDS_TO_RUN)
-            with opened.lab() as lab:
+            with opened.experiments() as experiments:
                 check_run(
-                    run, vetting.criterion, lab, opened.progress, seconds=seconds, pin=diagnose
+                    run,
+                    vetting.criterion,
+                    experiments,
+                    opened.progress,
+                    seconds=seconds,
+                    pin=diagnose,
                 )
     return opened.run
 

@@ -15,7 +15,7 @@ from mlirinspect.repro.native import DEBUGGERS
 from mlirinspect.toolchain import (
     Bindings,
     InvalidIR,
-    Relay,
+    OptWithWheel,
     Toolchain,
     UnknownPass,
     chosen_opt,
@@ -78,7 +78,7 @@ def doctor(*, opt: StrPath | None = None) -> Health:
     own = find_opt(program) if program else None
     toolchains = [_examine("torch-mlir", torch_mlir_folder(), Bindings())]
     if own:
-        toolchains.append(_examine(own.name, own.path, Relay(own)))
+        toolchains.append(_examine(own.name, own.path, OptWithWheel(own)))
     versions = {**own_versions(), **{name: version_of(name) for name in _PACKAGES}}
     return Health(versions, tuple(filter(shutil.which, DEBUGGERS)), tuple(toolchains))
 

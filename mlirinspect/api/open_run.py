@@ -8,7 +8,7 @@ from typing import Any
 
 from mlirinspect.api.lowering import make_run, plain_disk_errors
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.options import Options, given
@@ -16,7 +16,7 @@ from mlirinspect.repro.diagnosis import Depth, diagnose
 from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import EarlierRun, Source, resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
-from mlirinspect.views.html import Draft, write_report
+from mlirinspect.views.html import BackgroundPacker, write_report
 
 _LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source"}
 
@@ -47,13 +47,15 @@ class OpenRun:
     def is_diagnosed(self) -> bool:
         return bool(self.run.blockers) and not self.run.findings.untried
 
-    def lab(self) -> Lab:
-        return Lab(self.run, self.toolchain, self.options.get("jobs"), self.options.get("budget"))
+    def experiments(self) -> Experiments:
+        return Experiments(
+            self.run, self.toolchain, self.options.get("jobs"), self.options.get("budget")
+        )
 
     def diagnose(self, depth: Depth) -> None:
         if self.can_experiment:
-            with self.lab() as lab:
-                diagnose(self.run, lab, depth, self.progress)
+            with self.experiments() as experiments:
+                diagnose(self.run, experiments, depth, self.progress)
             self.run = Run(self.run.path)
 
 
@@ -75,7 +77,7 @@ def open_run(
     with (
         plain_disk_errors(),
         open_toolchain(options) as toolchain,
-        Draft() as draft,
+        BackgroundPacker() as packer,
     ):
         if reuse and isinstance(resolved, EarlierRun) and _suits(resolved, options, toolchain):
             amend_manifest(resolved.run.path, options=lowering_options(resolved, options))
@@ -88,13 +90,13 @@ def open_run(
                 options,
                 toolchain,
                 lambda run: vet(resolved, run, toolchain),
-                before_capture=draft.begin,
+                before_capture=packer.begin,
             )
             opened = OpenRun(run, toolchain, options)
         yield opened
         opened.progress.status("writing the report")
         opened.run = Run(opened.run.path)
-        write_report(opened.run, draft=draft)
+        write_report(opened.run, packer=packer)
 
 
 def _note_failed_check(run: Run, progress: Progress) -> None:

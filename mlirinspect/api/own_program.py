@@ -6,7 +6,7 @@ from mlirinspect.api.planning import make_plan
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline, shipped_pipelines
-from mlirinspect.toolchain import Bindings, Relay, Toolchain, UnknownPass
+from mlirinspect.toolchain import Bindings, OptWithWheel, Toolchain, UnknownPass
 
 
 def plan_with(
@@ -16,10 +16,10 @@ def plan_with(
     try:
         plan = make_plan(pipeline, start, options, toolchain)
     except UnknownPass as unknown:
-        if not isinstance(toolchain, Relay):
+        if not isinstance(toolchain, OptWithWheel):
             raise
         raise _lacking(toolchain, pipeline.between(start, options.to), unknown) from None
-    if isinstance(toolchain, Relay) and 0 < len(plan.passes) == len(
+    if isinstance(toolchain, OptWithWheel) and 0 < len(plan.passes) == len(
         toolchain.left_to_the_wheel(plan.passes)
     ):
         message = f"{toolchain.opt.name} cannot run the first stage, '{plan.passes[0].stage}'"
@@ -29,7 +29,7 @@ def plan_with(
 
 def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
     """Which of the passes do not run in the user's program."""
-    if not (plan and isinstance(toolchain, Relay)):
+    if not (plan and isinstance(toolchain, OptWithWheel)):
         return ()
     borrowed = toolchain.left_to_the_wheel(plan.passes)
     own_stages = {each.stage for each in plan.passes if each not in borrowed}
@@ -44,7 +44,7 @@ def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _lacking(program: Relay, wanted: Pipeline, unknown: UnknownPass) -> InputError:
+def _lacking(program: OptWithWheel, wanted: Pipeline, unknown: UnknownPass) -> InputError:
     missing = next((each for each in wanted.passes if each.name == unknown.name), None)
     if missing is None:
         return unknown

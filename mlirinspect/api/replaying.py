@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlirinspect.api.own_program import plan_with
-from mlirinspect.diagnose.case import same
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import same_failure
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.replay import failure_when_run
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import embedded_pipeline
@@ -40,32 +40,34 @@ def replay(
     if not repros or not run.failure:
         raise InputError(f"{run.path} has no repro of a failure", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
-    with open_toolchain(options) as toolchain, Lab(run, toolchain, jobs) as lab:
+    with open_toolchain(options) as toolchain, Experiments(run, toolchain, jobs) as experiments:
         if run.check:
             # Refuses a program that cannot take the repros as far as the LLVM dialect.
             plan_with(toolchain, run.manifest.pipeline, run.steps[0].stage, run.manifest.options)
-        return tuple(lab.map(lambda repro: _again(*repro, run, lab), repros))
+        return tuple(experiments.map(lambda repro: _again(*repro, run, experiments), repros))
 
 
-def _again(blocker: Blocker, name: str, run: Run, lab: Lab) -> Replay:
+def _again(blocker: Blocker, name: str, run: Run, experiments: Experiments) -> Replay:
     text, file = run.read(name).decode(errors="replace"), run.path / name
     if run.check:
-        failure = failure_when_run(blocker, text, file.parent, lab)
+        failure = failure_when_run(blocker, text, file.parent, experiments)
     elif pipeline := embedded_pipeline(text):
         try:
-            with lab.borrow() as toolchain:
+            with experiments.borrow() as toolchain:
                 passes = toolchain.expand(parse_passes(pipeline))
         except UnknownPass as unknown:
             message = f"{file} needs the pass '{unknown.name}', which this toolchain lacks"
             raise InputError(message, "Name another with --opt, or add --then-wheel.") from None
-        if not (outcome := lab.replay(text, passes)):
+        if not (outcome := experiments.replay(text, passes)):
             return Replay(blocker, file, "invalid")
         failure = outcome.failure
     else:
         raise InputError(f"{file} has lost its pipeline", _why_none(run))
     if not failure:
         return Replay(blocker, file, "lowers")
-    as_before = same(failure, blocker.failure) or failure.kind is blocker.kind is Kind.MISMATCH
+    as_before = (
+        same_failure(failure, blocker.failure) or failure.kind is blocker.kind is Kind.MISMATCH
+    )
     return Replay(blocker, file, "fails" if as_before else "changed", failure)
 
 

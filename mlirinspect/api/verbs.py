@@ -45,6 +45,6 @@ def reduce(
         options |= {"from_": SOURCE_STAGE, "to": SOURCE_STAGE}
     with open_run("reduce", source, args, options) as opened:
         if not opened.run.failure:
-            with opened.lab() as lab:
-                reduce_with_test(opened.run, test, lab, opened.progress)
+            with opened.experiments() as experiments:
+                reduce_with_test(opened.run, test, experiments, opened.progress)
     return opened.run

@@ -38,12 +38,12 @@ class Case:
         return replace(self, culprit_id=culprit.id)
 
 
-def same(failure: Failure | None, wanted: Failure) -> bool:
+def same_failure(failure: Failure | None, wanted: Failure) -> bool:
     return failure is not None and failure.signature == wanted.signature
 
 
-def alike(failure: Failure | None, wanted: Failure) -> bool:
-    """As `same`, but any constant may take the blame.
+def same_failure_ignoring_glue(failure: Failure | None, wanted: Failure) -> bool:
+    """As `same_failure`, but the message may name any constant or cast.
 
     An op that no pass converts is reported through the first of its constants, and which
     comes first depends on the rest of the function.

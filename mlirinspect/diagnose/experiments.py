@@ -37,7 +37,7 @@ class OutOfTime(Exception):
     """The budget is spent, or the user interrupted."""
 
 
-class Lab:
+class Experiments:
     """An experiment depends on its IR and passes alone, so any job count gives one result."""
 
     def __init__(

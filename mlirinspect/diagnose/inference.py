@@ -6,7 +6,7 @@ Other dialects need none of this: their verifiers check shapes.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.ir import roles
 from mlirinspect.ir.brackets import dictionary, entries
 from mlirinspect.ir.functions import retype_values
@@ -17,8 +17,8 @@ from mlirinspect.records.pipeline import Stage, load_pipeline
 
 
 class Inference:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, experiments: Experiments) -> None:
+        self._experiments = experiments
         self._stages = load_pipeline("inference/torch.toml").stages
 
     def agrees_with(self, module: Module) -> bool:
@@ -50,7 +50,7 @@ class Inference:
             for index, each in enumerate(modules)
             for function in _question(each, index, numbers, stage.name).root.children
         ]
-        answer = self._lab.lower(modules[0].with_symbols(functions), stage.passes)
+        answer = self._experiments.lower(modules[0].with_symbols(functions), stage.passes)
         if answer is None:
             if len(modules) == 1:
                 return [None]

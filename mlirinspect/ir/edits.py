@@ -34,7 +34,7 @@ def _function_of(graph: Graph, like: Op, body: Sequence[Op], chosen: set[Op]) ->
     outputs = [
         value
         for op in body
-        if op in chosen or roles.is_follower(op.name)
+        if op in chosen or roles.unwraps_result(op.name)
         for value in op.results
         if roles.fits_signature(value.type) and not inside.issuperset(graph.users(value))
     ]
@@ -49,7 +49,7 @@ def without(graph: Graph, ops: Iterable[Op]) -> Module:
     """
     gone = _with_dependants(graph, ops)
     inside = {each for op in gone for each in op.walk()}
-    orphans = _take_feeders(graph, gone, inside)
+    orphans = _take_unused_glue(graph, gone, inside)
     gone_ids = {op.id for op in inside}
     module = graph.module.rewrite(lambda op: () if op.id in gone_ids else (op,))
     stand_ins = [
@@ -74,14 +74,14 @@ def _with_dependants(graph: Graph, ops: Iterable[Op]) -> set[Op]:
     while pending:
         for value in pending.pop().results:
             for user in graph.users(value):
-                follows = roles.is_follower(user.name) or not roles.fits_signature(value.type)
+                follows = roles.unwraps_result(user.name) or not roles.fits_signature(value.type)
                 if follows and user not in gone:
                     gone.add(user)
                     pending.append(user)
     return gone
 
 
-def _take_feeders(graph: Graph, gone: set[Op], inside: set[Op]) -> list[Value]:
+def _take_unused_glue(graph: Graph, gone: set[Op], inside: set[Op]) -> list[Value]:
     """Add to `inside` the feeders that nothing else uses, and return the work's unused values."""
     orphans: dict[Value, None] = {}
     pending = graph.in_order(gone)
@@ -90,7 +90,7 @@ def _take_feeders(graph: Graph, gone: set[Op], inside: set[Op]) -> list[Value]:
             producer = graph.producer(value)
             if not producer or producer in inside or not inside.issuperset(graph.users(value)):
                 continue
-            if roles.is_feeder(producer.name):
+            if roles.prepares_operand(producer.name):
                 inside.add(producer)
                 pending.append(producer)
             elif roles.fits_signature(value.type):

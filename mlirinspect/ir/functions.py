@@ -126,7 +126,7 @@ def retype_tensors(module: Module, edit: Callable[[TensorType], object]) -> Modu
     )
 
 
-def hollow(function: Op) -> Op:
+def with_empty_body(function: Op) -> Op:
     """A function with no body to speak of, that takes and returns the same types."""
     results = [Value(new_id(), value.type) for value in returned(function)]
     return new_function(function, (*arguments(function), *results), (), results)

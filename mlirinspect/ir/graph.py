@@ -86,7 +86,7 @@ class Graph:
         """Add what ops cannot be judged without: their constants, casts and scalar operands."""
         found = set(ops)
         for op in list(found):
-            found.update(self.followers(op))
+            found.update(self.unwrappers(op))
         pending = list(found)
         while pending:
             for value in self.inputs(pending.pop()):
@@ -95,15 +95,15 @@ class Graph:
                     continue
                 if producer in opaque and roles.fits_signature(value.type):
                     continue
-                if roles.is_feeder(producer.name) or roles.is_parameter(value.type):
+                if roles.prepares_operand(producer.name) or roles.is_parameter(value.type):
                     found.add(producer)
                     pending.append(producer)
         return found
 
-    def followers(self, op: Op) -> list[Op]:
+    def unwrappers(self, op: Op) -> list[Op]:
         users = (user for value in op.results for user in self.users(value))
-        direct = [user for user in users if roles.is_follower(user.name)]
-        return [*direct, *(indirect for user in direct for indirect in self.followers(user))]
+        direct = [user for user in users if roles.unwraps_result(user.name)]
+        return [*direct, *(indirect for user in direct for indirect in self.unwrappers(user))]
 
     def near(self, ops: Iterable[Op], distance: int) -> list[Op]:
         """The work that is at most so many uses away from these ops, in either direction."""

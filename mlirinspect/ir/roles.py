@@ -12,8 +12,10 @@ from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
 
 _CONSTANT = re.compile(r"\.(const(ant|_shape)?(\.\w+)?|literal|poison)$|^llvm\.mlir\.(undef|zero)")
-_FEEDER = re.compile(r"^torch_c\.from_|^tensor\.empty$|conversion_cast$|^torch\.symbolic_int")
-_FOLLOWER = re.compile(r"^torch_c\.to_|^torch\.bind_symbolic_shape$")
+_PREPARES_OPERAND = re.compile(
+    r"^torch_c\.from_|^tensor\.empty$|conversion_cast$|^torch\.symbolic_int"
+)
+_UNWRAPS_RESULT = re.compile(r"^torch_c\.to_|^torch\.bind_symbolic_shape$")
 _PARAMETER_TYPES = ("!torch.", "!tosa.shape", "!shape.")
 _PLAIN_SCALARS = ("!torch.int", "!torch.float", "!torch.bool")
 _SYMBOL = re.compile(r'@("[^"]+"|[\w.$-]+)')
@@ -25,15 +27,15 @@ def is_constant(name: str) -> bool:
 
 
 @cache
-def is_feeder(name: str) -> bool:
+def prepares_operand(name: str) -> bool:
     """It only prepares an operand, and goes wherever its user goes."""
-    return is_constant(name) or packs_list(name) or bool(_FEEDER.search(name))
+    return is_constant(name) or packs_list(name) or bool(_PREPARES_OPERAND.search(name))
 
 
 @cache
-def is_follower(name: str) -> bool:
+def unwraps_result(name: str) -> bool:
     """It only unwraps a result, and goes wherever its producer goes."""
-    return unpacks_list(name) or bool(_FOLLOWER.search(name))
+    return unpacks_list(name) or bool(_UNWRAPS_RESULT.search(name))
 
 
 def packs_list(name: str) -> bool:
@@ -50,7 +52,7 @@ def is_container(name: str) -> bool:
 
 
 def is_glue(name: str) -> bool:
-    return is_feeder(name) or is_follower(name)
+    return prepares_operand(name) or unwraps_result(name)
 
 
 def is_parameter(type_: str) -> bool:

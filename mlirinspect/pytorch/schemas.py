@@ -5,6 +5,17 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from mlirinspect.process import Limits, run_program
+
+
+def look_up_schemas(operators: Iterable[str]) -> dict[str, Any]:
+    """Empty if torch cannot be imported."""
+    if "torch" in sys.modules:
+        return schemas_of(operators)
+    command = [sys.executable, "-P", "-m", __name__, *operators]
+    finished = run_program(command, Limits(seconds=300))
+    return dict(json.loads(finished.stdout)) if finished.ending.status == 0 else {}
+
 
 def schemas_of(names: Iterable[str]) -> dict[str, Any]:
     import torch

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mlirinspect.diagnose.experiments import Lab, OutOfTime
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.diagnose.numerics.reference import Reference
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
@@ -68,21 +68,27 @@ class Criterion:
 
 
 def check_run(
-    run: Run, criterion: Criterion, lab: Lab, progress: Progress, *, seconds: float, pin: bool
+    run: Run,
+    criterion: Criterion,
+    experiments: Experiments,
+    progress: Progress,
+    *,
+    seconds: float,
+    pin: bool,
 ) -> None:
     """`seconds` limits compiling the whole model, and again running it."""
-    with Executor(lab.toolchain, lab.limits) as executor:
-        bench = Bench(lab, executor, lab.plan.passes)
+    with Executor(experiments.toolchain, experiments.limits) as executor:
+        runner = PartRunner(experiments, executor, experiments.plan.passes)
         progress.status("compiling and running the model")
         inputs = list(criterion.reference.inputs.values())
-        execution = executor.run(run.source_file, bench.passes, inputs, seconds)
+        execution = executor.run(run.source_file, runner.passes, inputs, seconds)
         results = execution.outputs or ()
         check = Check(criterion.compare(results) if results else ())
         failure = execution.failure or _mismatch(check.outputs)
         _store(run, failure, Findings(check=check))
         if failure and pin:
-            lab.renew_budget()
-            _store(run, *_diagnose(run, failure, check, results, criterion, bench, progress))
+            experiments.renew_budget()
+            _store(run, *_diagnose(run, failure, check, results, criterion, runner, progress))
 
 
 def _mismatch(outputs: Sequence[Comparison]) -> Failure | None:
@@ -96,11 +102,11 @@ def _diagnose(
     check: Check,
     results: Sequence[Array],
     criterion: Criterion,
-    bench: Bench,
+    runner: PartRunner,
     progress: Progress,
 ) -> tuple[Failure, Findings]:
     progress.status("evaluating the model op by op in PyTorch")
-    model = load_program(run, bench.lab.toolchain, weights=True)
+    model = load_program(run, runner.experiments.toolchain, weights=True)
     try:
         right = model.evaluate(list(criterion.reference.inputs.values()))
     except CannotEvaluate as error:
@@ -110,7 +116,7 @@ def _diagnose(
     def differs(values: Values) -> bool:
         return criterion.differ(expected, arrays(model.results, values))
 
-    pinner, untried = Pinner(run, model, right, bench, progress), []
+    pinner, untried = Pinner(run, model, right, runner, progress), []
     if not all(each.matches for each in criterion.compare(expected)):
         pinner.notes.append(
             "The imported IR already differs from eager PyTorch, before any pass runs: "
@@ -123,7 +129,9 @@ def _diagnose(
         elif failure.stage != SOURCE_STAGE or criterion.differ(expected, results):
             pinner.pin_mismatch(failure, differs)
     except OutOfTime:
-        untried.append(f"the budget of {bench.lab.budget:g} s ran out; --budget gives more")
+        untried.append(
+            f"the budget of {runner.experiments.budget:g} s ran out; --budget gives more"
+        )
 
     if pinner.blockers:
         blamed = pinner.blockers[0].failure
@@ -132,8 +140,8 @@ def _diagnose(
         check,
         errors=pinner.errors,
         notes=tuple(pinner.notes),
-        model_runs=round(1 + bench.ops_run / max(len(model.work), 1), 2),
-        experiments=bench.experiments,
+        model_runs=round(1 + runner.ops_run / max(len(model.work), 1), 2),
+        experiments=runner.runs,
     )
     return failure, Findings(tuple(pinner.blockers), untried=tuple(untried), check=check)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from mlirinspect.diagnose.case import Case, same
-from mlirinspect.diagnose.experiments import Lab, OutOfTime
+from mlirinspect.diagnose.case import Case, same_failure
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.explain.other_pipelines import other_pipelines, passes_to_judge_by
 from mlirinspect.diagnose.explain.variants import explain
 from mlirinspect.diagnose.inference import Inference
@@ -45,20 +45,27 @@ class _Work:
     reduced: Case | None = None
 
 
-def all_reductions(lab: Lab) -> tuple[Reduction, ...]:
-    return (*reductions.OF_OPS, *reductions.OF_DETAILS, shrink_sizes, ShrinkRank(Inference(lab)))
+def all_reductions(experiments: Experiments) -> tuple[Reduction, ...]:
+    return (
+        *reductions.OF_OPS,
+        *reductions.OF_DETAILS,
+        shrink_sizes,
+        ShrinkRank(Inference(experiments)),
+    )
 
 
-def diagnose(run: Run, lab: Lab, depth: Depth, progress: Progress) -> None:
-    pinning = pin(run, lab, progress)
+def diagnose(run: Run, experiments: Experiments, depth: Depth, progress: Progress) -> None:
+    pinning = pin(run, experiments, progress)
     shutil.rmtree(run.path / format.REPROS, ignore_errors=True)
-    _Diagnosis(run, lab, pinning, progress).complete(depth)
+    _Diagnosis(run, experiments, pinning, progress).complete(depth)
 
 
 class _Diagnosis:
-    def __init__(self, run: Run, lab: Lab, pinning: Pinning, progress: Progress) -> None:
+    def __init__(
+        self, run: Run, experiments: Experiments, pinning: Pinning, progress: Progress
+    ) -> None:
         self._run = run
-        self._lab = lab
+        self._experiments = experiments
         self._pinning = pinning
         self._progress = progress
         self._untried = list(pinning.untried)
@@ -67,7 +74,7 @@ class _Diagnosis:
                 each.blocker,
                 each.case,
                 each.source_case,
-                ReproFolder(run, number, each.blocker.op, lab),
+                ReproFolder(run, number, each.blocker.op, experiments),
             )
             for number, each in enumerate(pinning.pinned, 1)
         ]
@@ -97,9 +104,9 @@ class _Diagnosis:
                 return work.blocker.op
             return None
 
-        self._lab.renew_budget()
-        if late := list(filter(None, self._lab.map(attempt, enumerate(self._work)))):
-            budget = f"the budget of {self._lab.budget:g} s"
+        self._experiments.renew_budget()
+        if late := list(filter(None, self._experiments.map(attempt, enumerate(self._work)))):
+            budget = f"the budget of {self._experiments.budget:g} s"
             self._untried.append(f"{budget} ran out while {doing} {', '.join(dict.fromkeys(late))}")
         self._save()
 
@@ -119,13 +126,15 @@ class _Diagnosis:
 
     def _shrink(self, case: Case, on_better: Callable[[Case], None]) -> None:
         def still_fails(module: Module) -> bool:
-            return same(self._lab.failure(module, case.passes), case.failure)
+            return same_failure(self._experiments.failure(module, case.passes), case.failure)
 
         def improved(graph: Graph) -> None:
-            failure = self._lab.failure(graph.module, case.passes) or case.failure
+            failure = self._experiments.failure(graph.module, case.passes) or case.failure
             on_better(replace(case, module=graph.module, failure=failure))
 
-        Reducer(case.module, still_fails, case.culprit_id, improved).run(all_reductions(self._lab))
+        Reducer(case.module, still_fails, case.culprit_id, improved).run(
+            all_reductions(self._experiments)
+        )
 
     def _confirm(self, work: _Work) -> None:
         cases = filter(None, (work.reduced, work.case))
@@ -139,15 +148,15 @@ class _Diagnosis:
         if source and (ops := ops_of(source, origins)):
             # With the real producers of its scalars, which another pipeline may well lower.
             stage = work.blocker.failure.stage
-            verdicts = other_pipelines(cut(source, ops), stage, self._run, self._lab)
+            verdicts = other_pipelines(cut(source, ops), stage, self._run, self._experiments)
             work.blocker = replace(work.blocker, other_pipelines=verdicts)
 
     def _explain(self, work: _Work) -> None:
-        passes = passes_to_judge_by(self._lab.plan, work.blocker.failure.stage)
-        variants = explain(work.source_case, passes, self._lab) if work.source_case else ()
+        passes = passes_to_judge_by(self._experiments.plan, work.blocker.failure.stage)
+        variants = explain(work.source_case, passes, self._experiments) if work.source_case else ()
         decomposed = not work.source_case or work.source_case.culprit.name != work.blocker.op
         if decomposed and not any(variant.lowers for variant in variants):
-            variants += explain(work.case, work.case.passes, self._lab)
+            variants += explain(work.case, work.case.passes, self._experiments)
         work.blocker = replace(work.blocker, variants=variants)
 
     def _write_tests(self, work: _Work) -> None:
@@ -163,7 +172,9 @@ class _Diagnosis:
 
     def _write_script(self, work: _Work) -> None:
         if case := work.source_case:
-            work.blocker = offer_script(work.blocker, case, work.folder, self._run, self._lab)
+            work.blocker = offer_script(
+                work.blocker, case, work.folder, self._run, self._experiments
+            )
 
     def _write_issue(self, work: _Work) -> None:
         work.folder.offer_issue(work.blocker)

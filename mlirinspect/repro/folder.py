@@ -4,8 +4,8 @@ import re
 import shlex
 from dataclasses import replace
 
-from mlirinspect.diagnose.case import Case, same
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import Case, same_failure
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.records.blocker import Blocker, ReproFile
 from mlirinspect.records.failure import Kind
 from mlirinspect.repro import native
@@ -29,9 +29,9 @@ def repro_folder(number: int, op: str) -> str:
 
 
 class ReproFolder:
-    def __init__(self, run: Run, number: int, op: str, lab: Lab) -> None:
+    def __init__(self, run: Run, number: int, op: str, experiments: Experiments) -> None:
         self._run = run
-        self._lab = lab
+        self._experiments = experiments
         self._name = repro_folder(number, op)
         self.path = run.path / self._name
         self._offered: dict[str, tuple[str, str]] = {}
@@ -48,7 +48,7 @@ class ReproFolder:
         for case in cases:
             rendered = self._render(case, REPRO)
             if rendered and self._replays(rendered[0], case):
-                ran = native.run_native(case, rendered[0], native.REPLAY_FLAGS, self._lab)
+                ran = native.run_native(case, rendered[0], native.REPLAY_FLAGS, self._experiments)
                 agrees = bool(ran and native.ended_as(ran, case.failure))
                 replayed.append((case, rendered[0], ran if agrees else None))
                 if agrees or not ran:
@@ -62,7 +62,7 @@ class ReproFolder:
         assert rendered
         self.offer(REPRO, *rendered)
         if case.failure.kind.ends_process:
-            program = self._lab.toolchain.native_opt(case.passes)
+            program = self._experiments.toolchain.native_opt(case.passes)
             blocker = replace(
                 blocker,
                 backtrace=native.top_frames(ran.stderr) if ran else (),
@@ -76,22 +76,22 @@ class ReproFolder:
             self.offer(SOURCE_REPRO, *rendered)
 
     def offer_lit_test(self, case: Case) -> None:
-        ir = tidy(self._lab.custom_syntax(case.module) or "")
+        ir = tidy(self._experiments.custom_syntax(case.module) or "")
         flags = lit_flags(case.passes, case.failure)
-        program = self._lab.toolchain.native_opt(case.passes)
+        program = self._experiments.toolchain.native_opt(case.passes)
         if case.failure.kind.ends_process:
             stderr = ""
-        elif ran := native.run_native(case, ir, flags[:1], self._lab):
+        elif ran := native.run_native(case, ir, flags[:1], self._experiments):
             stderr = ran.stderr
         else:
-            failure = self._lab.failure(ir, case.passes) or case.failure
+            failure = self._experiments.failure(ir, case.passes) or case.failure
             line = re.search(r'"-":(\d+:\d+)', failure.location)
             stderr = f"{f'<stdin>:{line[1]}' if line else '<unknown>:0'}: error: {failure.message}"
         # Without a native program, the passes are upstream's, which mlir-opt has.
         text = lit_text(
             ir, program.name if program else "mlir-opt", case.passes, case.failure, stderr
         )
-        if ran := native.run_native(case, text, flags, self._lab):
+        if ran := native.run_native(case, text, flags, self._experiments):
             ends = case.failure.kind.ends_process
             passes = native.ended_as(ran, case.failure) if ends else ran.ending.status == 0
         else:
@@ -121,12 +121,12 @@ class ReproFolder:
         )
 
     def _replays(self, text: str, case: Case) -> bool:
-        outcome = self._lab.replay(text, case.passes)
-        return bool(outcome and same(outcome.failure, case.failure))
+        outcome = self._experiments.replay(text, case.passes)
+        return bool(outcome and same_failure(outcome.failure, case.failure))
 
     def _render(self, case: Case, name: str, *, natively: bool = False) -> tuple[str, str] | None:
-        ir = self._lab.custom_syntax(case.module)
-        program = self._lab.toolchain.native_opt(case.passes)
+        ir = self._experiments.custom_syntax(case.module)
+        program = self._experiments.toolchain.native_opt(case.passes)
         words = (
             [program.name, "--run-reproducer"] if program and natively else ["mlirinspect", "lower"]
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlirinspect.diagnose.case import Case
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.process import Finished, run_program
 from mlirinspect.records.failure import Failure, Kind, normalise
 from mlirinspect.records.origin import with_public_paths
@@ -25,14 +25,16 @@ _HANDLER = re.compile(
 _WHERE = re.compile(r" \+ \d+$| ?\([^()]*\+0x[0-9a-f]+\)$")
 
 
-def run_native(case: Case, text: str, flags: Sequence[str], lab: Lab) -> Finished | None:
+def run_native(
+    case: Case, text: str, flags: Sequence[str], experiments: Experiments
+) -> Finished | None:
     """None if no native program has the case's passes."""
-    program = lab.toolchain.native_opt(case.passes)
+    program = experiments.toolchain.native_opt(case.passes)
     if not program:
         return None
-    lab.check_budget()
+    experiments.check_budget()
     # Symbolising a backtrace takes far longer than the pass did.
-    limits = lab.limits_for(text) if case.failure.kind.is_runaway else lab.limits
+    limits = experiments.limits_for(text) if case.failure.kind.is_runaway else experiments.limits
     return run_program([str(program), *flags], limits, stdin=text.encode())
 
 

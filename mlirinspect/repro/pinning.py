@@ -12,7 +12,7 @@ from mlirinspect.diagnose.numerics.repro import (
     weights_among,
     wrong_result,
 )
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.diagnose.numerics.search import Culprit, Search
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.ir.model import Op
@@ -34,7 +34,7 @@ class Pinner:
     run: Run
     model: Program
     right: Values
-    bench: Bench
+    runner: PartRunner
     progress: Progress
     blockers: list[Blocker] = field(default_factory=list)
     errors: tuple[ErrorPoint, ...] = ()
@@ -43,11 +43,11 @@ class Pinner:
     def pin_mismatch(self, failure: Failure, differs: Callable[[Values], bool]) -> None:
         trace = Trace(self.model, self.right)
         try:
-            trace.record(self.bench, self.progress)
+            trace.record(self.runner, self.progress)
         finally:
             self.errors = trace.points
         self.progress.status("trying the ops that stand out on right inputs")
-        search = Search(self.model, self.right, self.bench, differs)
+        search = Search(self.model, self.right, self.runner, differs)
         culprits = list(search.wrong_alone(trace))
         if not culprits and not search.only_accumulates(trace):
             self.progress.status("no op is wrong alone: bisecting the model")
@@ -62,30 +62,30 @@ class Pinner:
         culprits.sort(key=lambda each: (each.how == "magnified", work.index(each.ops[-1])))
         first_found = replace(failure, stage=UNDETERMINED)
         self.blockers = [self._blocker(culprit, first_found) for culprit in culprits]
-        self.bench.lab.renew_budget()
+        self.runner.experiments.renew_budget()
         for index, culprit in enumerate(culprits):
             self._describe_mismatch(index, culprit)
 
     def pin_ending(self, failure: Failure) -> None:
         self.progress.status(f"{failure.message}: bisecting the model")
-        culprit = Search(self.model, self.right, self.bench, bool).ending_like(failure)
+        culprit = Search(self.model, self.right, self.runner, bool).ending_like(failure)
         if not culprit:
             self.notes.append("No small part of the model ends in the same way by itself.")
             return
         self.blockers = [self._blocker(culprit, failure)]
-        self.bench.lab.renew_budget()
-        self._finish(0, smallest_ending(culprit, failure, self.model, self.right, self.bench))
+        self.runner.experiments.renew_budget()
+        self._finish(0, smallest_ending(culprit, failure, self.model, self.right, self.runner))
 
     def _describe_mismatch(self, index: int, culprit: Culprit) -> None:
         blocker, plan = self.blockers[index], self.run.manifest.plan
         assert plan
         self.progress.status(f"reducing {blocker.op}")
-        found = smallest_mismatch(culprit, self.model, self.right, self.bench)
+        found = smallest_mismatch(culprit, self.model, self.right, self.runner)
         if found:
             repro, values = found
             self.progress.status(f"finding the stage that breaks {blocker.op}")
             origins = [each for op in culprit.ops for each in op.origins]
-            blamed = attribute(repro, origins, plan, self.bench)
+            blamed = attribute(repro, origins, plan, self.runner)
             magnifier = next(iter(self._origins(filter(None, [culprit.magnifier]))), None)
             self.blockers[index] = replace(
                 blocker,
@@ -106,7 +106,7 @@ class Pinner:
         if any(repro.known[v.id] is self.right[v.id] for v in weights_among(repro, self.model)):
             blocker = blocker.with_note("inputs.npz holds some weights: noise did not do instead.")
         self.progress.status(f"writing the repro of {blocker.op}")
-        self.blockers[index] = write_folder(blocker, index + 1, repro, self.run, self.bench)
+        self.blockers[index] = write_folder(blocker, index + 1, repro, self.run, self.runner)
 
     def _blocker(self, culprit: Culprit, failure: Failure) -> Blocker:
         *others, op = culprit.ops

@@ -3,20 +3,20 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import Case
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.ir.graph import Graph
 from mlirinspect.process import Finished, Limits, run_program, scratch_folder
-from mlirinspect.pytorch.schemas import schemas_of
+from mlirinspect.pytorch.schemas import look_up_schemas
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.pipeline import Pass, pipeline_text
 from mlirinspect.repro.folder import SCRIPT, ReproFolder
 from mlirinspect.repro.native import ended_as
-from mlirinspect.repro.python_text import Inexpressible, Parameter, module_text, operator_of
+from mlirinspect.repro.python_text import Inexpressible, module_text, operator_of
 from mlirinspect.run import Run
 
 _IMPORT_LIMITS = Limits(seconds=300)
@@ -46,7 +46,7 @@ def script_text(
     return _SCRIPT.format(
         message=ascii(failure.brief)[1:-1].replace("\\'", "'"),
         imports=imports,
-        model=module_text(graph, _schemas(map(operator_of, graph.work))),
+        model=module_text(graph, look_up_schemas(map(operator_of, graph.work))),
         pipelines="\n".join(f"    {json.dumps(each)}," for each in _pipelines(passes, run)),
     )
 
@@ -64,14 +64,18 @@ def without_script(blocker: Blocker, why: object) -> Blocker:
     return blocker.with_note(f"There is no Python script: {why}.")
 
 
-def offer_script(blocker: Blocker, case: Case, folder: ReproFolder, run: Run, lab: Lab) -> Blocker:
+def offer_script(
+    blocker: Blocker, case: Case, folder: ReproFolder, run: Run, experiments: Experiments
+) -> Blocker:
     """Add the script to the folder if it fails as the case does, or else note why not."""
     try:
         text = script_text(case.graph, case.failure, case.passes, run)
     except Inexpressible as why:
         return without_script(blocker, why)
-    lab.check_budget()
-    limits = replace(lab.limits, seconds=60) if case.failure.kind.is_runaway else _IMPORT_LIMITS
+    experiments.check_budget()
+    limits = (
+        replace(experiments.limits, seconds=60) if case.failure.kind.is_runaway else _IMPORT_LIMITS
+    )
     finished = try_script(text, folder, limits)
     if not finished.stdout:
         return without_script(blocker, "PyTorch does not export it")
@@ -87,14 +91,3 @@ def _pipelines(passes: Sequence[Pass], run: Run) -> list[str]:
     written = passes if manifest.options.edits_passes else manifest.pipeline.passes
     stages = dict.fromkeys(each.stage for each in passes)
     return [pipeline_text(each for each in written if each.stage == stage) for stage in stages]
-
-
-def _schemas(operators: Iterable[str]) -> dict[str, list[Parameter]]:
-    if "torch" in sys.modules:
-        return schemas_of(operators)
-    command = [sys.executable, "-P", "-m", "mlirinspect.pytorch.schemas", *operators]
-    finished = run_program(command, _IMPORT_LIMITS)
-    if finished.ending.status != 0:
-        raise Inexpressible("torch cannot be imported")
-    schemas: dict[str, list[Parameter]] = json.loads(finished.stdout)
-    return schemas

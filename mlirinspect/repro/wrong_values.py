@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mlirinspect.diagnose.numerics.reference import Reference, name_outputs
 from mlirinspect.diagnose.numerics.repro import Repro
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.records.blocker import Blocker, ReproFile
 from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.repro.folder import REPRO, SCRIPT, ReproFolder, repro_folder
@@ -39,11 +39,13 @@ _INPUTS = (
 )
 
 
-def write_folder(blocker: Blocker, number: int, repro: Repro, run: Run, bench: Bench) -> Blocker:
+def write_folder(
+    blocker: Blocker, number: int, repro: Repro, run: Run, runner: PartRunner
+) -> Blocker:
     """The blocker with its files; confirmed if the text that is written fails the same way."""
-    ir = tidy(bench.lab.custom_syntax(repro.program.module) or "")
+    ir = tidy(runner.experiments.custom_syntax(repro.program.module) or "")
     inputs = {f"arg{index}": array for index, array in enumerate(repro.inputs.values())}
-    replayed = bench.executor.run(ir, bench.passes, list(inputs.values()))
+    replayed = runner.executor.run(ir, runner.passes, list(inputs.values()))
     if blocker.mismatch:
         confirmed = bool(replayed.outputs and not repro.judge(replayed.outputs).matches)
     else:
@@ -52,12 +54,12 @@ def write_folder(blocker: Blocker, number: int, repro: Repro, run: Run, bench: B
     if not confirmed:
         return blocker.with_note("Its repro did not fail the same way in a fresh process.")
 
-    folder = ReproFolder(run, number, blocker.op, bench.lab)
-    command = _command(blocker, repro, run, bench)
+    folder = ReproFolder(run, number, blocker.op, runner.experiments)
+    command = _command(blocker, repro, run, runner)
     folder.offer(REPRO, f"// {blocker.failure.message}\n// $ {command}\n{ir}", command)
     Reference(inputs, name_outputs(repro.expected)).store_in(folder.path)
     if blocker.mismatch:
-        blocker = _offer_script(blocker, repro, folder, run, bench)
+        blocker = _offer_script(blocker, repro, folder, run, runner)
     folder.offer_issue(blocker)
     data = (
         ReproFile(role, f"{repro_folder(number, blocker.op)}/{name}")
@@ -72,12 +74,12 @@ def _is_as_shipped(run: Run) -> bool:
     return shipped == manifest.pipeline and not manifest.options.edits_passes
 
 
-def _command(blocker: Blocker, repro: Repro, run: Run, bench: Bench) -> str:
+def _command(blocker: Blocker, repro: Repro, run: Run, runner: PartRunner) -> str:
     words = ["mlirinspect", "check", REPRO, "--inputs", format.INPUTS]
     if _is_as_shipped(run):
         words += ["--pipeline", run.manifest.pipeline.name]
     else:
-        words += ["--pass-pipeline", pipeline_text(bench.passes)]
+        words += ["--pass-pipeline", pipeline_text(runner.passes)]
     if blocker.mismatch and repro.to_scale:
         words += ["--atol", f"{blocker.mismatch.values.atol:.2g}"]
     if blocker.kind.is_runaway:
@@ -86,11 +88,11 @@ def _command(blocker: Blocker, repro: Repro, run: Run, bench: Bench) -> str:
 
 
 def _offer_script(
-    blocker: Blocker, repro: Repro, folder: ReproFolder, run: Run, bench: Bench
+    blocker: Blocker, repro: Repro, folder: ReproFolder, run: Run, runner: PartRunner
 ) -> Blocker:
     assert blocker.mismatch
     try:
-        text = script_text(repro.program.graph, blocker.failure, bench.passes, run, _IMPORTS)
+        text = script_text(repro.program.graph, blocker.failure, runner.passes, run, _IMPORTS)
     except Inexpressible as why:
         return without_script(blocker, why)
     values = blocker.mismatch.values

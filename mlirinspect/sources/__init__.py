@@ -3,7 +3,7 @@
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.ir_file import IRFile
+from mlirinspect.sources.kinds import resolve
 from mlirinspect.sources.model import ModelSource
-from mlirinspect.sources.resolve import resolve
 
 __all__ = ["EarlierRun", "IRFile", "ModelSource", "Source", "resolve"]

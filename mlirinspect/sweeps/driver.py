@@ -20,7 +20,7 @@ from mlirinspect.sweeps.manifest import read_manifest
 from mlirinspect.sweeps.models import Model, named
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.running.cluster import dask_pool
-from mlirinspect.sweeps.running.dispatcher import Tally
+from mlirinspect.sweeps.running.dispatcher import Dispatcher
 from mlirinspect.sweeps.running.job import Job
 from mlirinspect.sweeps.running.pools import Pool, local_pool, remote_pool
 from mlirinspect.sweeps.stored import RECORD, Sweep
@@ -62,14 +62,14 @@ def sweep(
         ]
         earlier = _baseline(baseline, output, jobs) if baseline is not None else None
         with open_folder(output) as folder:
-            tally = Tally(name, folder, jobs, earlier, force=options.get("force", False))
-            if tally.done:
-                kept = f"{output} has {tally.done} of {len(tally.results)} runs already"
+            dispatcher = Dispatcher(name, folder, jobs, earlier, force=options.get("force", False))
+            if dispatcher.done:
+                kept = f"{output} has {dispatcher.done} of {len(dispatcher.results)} runs already"
                 progress.note(f"{kept}; --force makes them again")
-            if left := len(tally.todo):
+            if left := len(dispatcher.todo):
                 with _pool(scheduler, executor, options.get("jobs"), left, progress) as pool:
-                    tally.carry_out(pool, progress, on_result)
-            return tally.publish()
+                    dispatcher.carry_out(pool, progress, on_result)
+            return dispatcher.publish()
 
 
 def _listed(given: StrPath | Iterable[StrPath]) -> list[str]:

@@ -5,16 +5,16 @@ from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.choice import open_toolchain
 from mlirinspect.toolchain.expansion import UnknownPass
 from mlirinspect.toolchain.opt.program import bundled_opt, chosen_opt, find_opt
-from mlirinspect.toolchain.opt.with_wheel import Relay
+from mlirinspect.toolchain.opt.with_wheel import OptWithWheel
 
 __all__ = [
     "Bindings",
     "Form",
     "InvalidIR",
     "LabelledOp",
+    "OptWithWheel",
     "Outcome",
     "PassResult",
-    "Relay",
     "Toolchain",
     "UnknownPass",
     "bundled_opt",

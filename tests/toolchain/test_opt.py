@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 import mlirinspect
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.pipeline import load_pipeline, parse_passes
-from mlirinspect.toolchain import Form, InvalidIR, Relay, bundled_opt, find_opt
+from mlirinspect.toolchain import Form, InvalidIR, OptWithWheel, bundled_opt, find_opt
 from mlirinspect.toolchain.opt.program import torch_mlir_folder
 from tests.importing import capture_with
 from tests.support import CASES, cli, need_program
@@ -67,7 +67,7 @@ module {
 
 @pytest.fixture(scope="module")
 def program():
-    with Relay(find_opt(str(bundled_opt()))) as relay:
+    with OptWithWheel(find_opt(str(bundled_opt()))) as relay:
         yield relay
 
 
@@ -176,7 +176,7 @@ def test_the_wheel_goes_on_where_the_program_ends(tanh, toolchain):
 def test_passes_without_a_name_are_borrowed_or_else_left_in_their_pipeline(program, tanh):
     borrowed = capture_with(program, tanh, to="tosa")
     assert "the installed torch-mlir runs tosa-layerwise" in borrowed.notes[0]
-    with Relay(program.opt) as distant:
+    with OptWithWheel(program.opt) as distant:
         distant._versions_apart = 2
         whole = capture_with(distant, tanh, to="tosa")
     assert whole.steps[-1].pass_name == "torch-backend-to-tosa-backend-pipeline"
@@ -189,7 +189,7 @@ def test_an_older_program_hands_over_as_text(tmp_path):
         "  %0 = tosa.tanh %x : (tensor<2xf32>) -> tensor<2xf32>\n"
         "  return %0 : tensor<2xf32>\n}\n"
     )
-    with Relay(find_opt(need_program("mlir-opt-19")), then_wheel=True) as relay:
+    with OptWithWheel(find_opt(need_program("mlir-opt-19")), then_wheel=True) as relay:
         run = capture_with(relay, "t.mlir")
         assert relay.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
     assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
@@ -229,7 +229,7 @@ def test_a_wrapper_script_does_not_hide_a_signal(tmp_path):
     wrapper = tmp_path / "my öpt"
     wrapper.write_text(f'#!/bin/sh\n"{bundled_opt()}" "$@"\nexit $?\n')
     wrapper.chmod(0o755)
-    wrapped = Relay(find_opt(str(wrapper)))
+    wrapped = OptWithWheel(find_opt(str(wrapper)))
     text = (CASES / "crash_var_of_scalar.mlir").read_text()
     assert wrapped.run(text, passes_to("linalg", wrapped), Limits()).failure.signal == "SIGSEGV"
 
@@ -270,8 +270,8 @@ def test_a_program_gives_the_culprits_of_the_bindings(case, program, toolchain):
     def culprits(using):
         options = {"pipeline": case["pipeline"], "to": case["pipeline"]}
         run = capture_with(using, CASES / case["file"], **options)
-        with Lab(run, using, jobs=1) as lab:
-            blockers = [each.blocker for each in pin(run, lab, Progress()).pinned]
+        with Experiments(run, using, jobs=1) as experiments:
+            blockers = [each.blocker for each in pin(run, experiments, Progress()).pinned]
         return [(each.op, each.failure.signature, each.origins) for each in blockers]
 
     own = culprits(program)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlirinspect.diagnose.case import alike, same
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import same_failure, same_failure_ignoring_glue
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.culprit import ops_of
 from mlirinspect.diagnose.search import first_true, needed_subset
 from mlirinspect.ir.edits import cut, without
@@ -24,54 +24,65 @@ class Prefix:
     breaking: Origin | None
 
 
-def needed_passes(run: Run, source: Graph, lab: Lab) -> tuple[Pass, ...] | None:
+def needed_passes(run: Run, source: Graph, experiments: Experiments) -> tuple[Pass, ...] | None:
     """The earlier passes that the failure cannot do without, and the failing one."""
     assert run.failure
     failure = run.failure
-    *earlier, failing = lab.plan.passes[: run.steps[-1].index]
+    *earlier, failing = experiments.plan.passes[: run.steps[-1].index]
     blamed = ops_of(source, [origin.id for each in run.blockers for origin in each.origins])
     healthy = without(source, blamed)
     # A pass that comes too early refuses healthy ops too, and often with the same message.
-    has_control = not same(lab.failure(healthy, (*earlier, failing)), failure)
+    has_control = not same_failure(experiments.failure(healthy, (*earlier, failing)), failure)
 
     def fails(numbers: Sequence[int]) -> bool:
         passes = (*(earlier[number] for number in numbers), failing)
-        outcome = lab.run(source.module, passes)
-        if not outcome or outcome.completed < len(numbers) or not same(outcome.failure, failure):
+        outcome = experiments.run(source.module, passes)
+        if (
+            not outcome
+            or outcome.completed < len(numbers)
+            or not same_failure(outcome.failure, failure)
+        ):
             return False
-        return not (has_control and alike(lab.failure(healthy, passes), failure))
+        return not (
+            has_control
+            and same_failure_ignoring_glue(experiments.failure(healthy, passes), failure)
+        )
 
     everything = list(range(len(earlier)))
-    if not same(lab.failure(source.module, (*earlier, failing)), failure):
+    if not same_failure(experiments.failure(source.module, (*earlier, failing)), failure):
         return None
     needed = needed_subset(everything, fails) if fails(everything) else everything
     return (*(earlier[number] for number in needed or ()), failing)
 
 
-def helpful_skips(run: Run, source: Graph, lab: Lab) -> tuple[str, ...]:
+def helpful_skips(run: Run, source: Graph, experiments: Experiments) -> tuple[str, ...]:
     """The passes for which `--skip` alone makes the whole lowering succeed."""
-    plan = lab.plan
+    plan = experiments.plan
     target = plan.stages[-1]
     ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index])
 
     def helps(skipped: str) -> bool:
         passes = [each for each in plan.passes if each.name != skipped]
-        lowered = lab.lower(source.module, passes) if lab.lowers(source.module, passes) else None
+        lowered = (
+            experiments.lower(source.module, passes)
+            if experiments.lowers(source.module, passes)
+            else None
+        )
         if not lowered:
             return False
         # Skipping a conversion or a check "succeeds" too, but leaves the ops where they were.
         reached = run.manifest.pipeline.stage_of({dialect_of(op.name) for op in lowered.walk()})
         return not target.dialects or reached in (target.name, None)
 
-    return tuple(name for name, good in zip(ran, lab.map(helps, ran), strict=True) if good)
+    return tuple(name for name, good in zip(ran, experiments.map(helps, ran), strict=True) if good)
 
 
-def longest_prefix(run: Run, source: Graph, lab: Lab) -> Prefix | None:
+def longest_prefix(run: Run, source: Graph, experiments: Experiments) -> Prefix | None:
     assert run.failure
-    passes = lab.plan.passes
+    passes = experiments.plan.passes
     known = [run.failure, *(blocker.failure for blocker in run.blockers)]
-    last = max(lab.plan.position(each.stage) for each in known)
-    passes = tuple(each for each in passes if lab.plan.position(each.stage) <= last)
+    last = max(experiments.plan.position(each.stage) for each in known)
+    passes = tuple(each for each in passes if experiments.plan.position(each.stage) <= last)
     called = source.symbols_needed(source.functions)
     ops = [
         op
@@ -81,8 +92,8 @@ def longest_prefix(run: Run, source: Graph, lab: Lab) -> Prefix | None:
 
     def breaks(count: int) -> bool:
         # Any other failure comes from the cut, which returns values that the model does not.
-        failure = lab.failure(cut(source, ops[:count]), passes)
-        return any(alike(failure, each) for each in known)
+        failure = experiments.failure(cut(source, ops[:count]), passes)
+        return any(same_failure_ignoring_glue(failure, each) for each in known)
 
     if not ops or not breaks(len(ops)):
         return None

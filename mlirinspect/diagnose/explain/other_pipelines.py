@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir.model import Module
 from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
@@ -18,9 +18,11 @@ def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
     return replace(plan, stages=plan.stages[: max(meeting, plan.position(failing_stage))]).passes
 
 
-def other_pipelines(module: Module, failing_stage: str, run: Run, lab: Lab) -> dict[str, bool]:
+def other_pipelines(
+    module: Module, failing_stage: str, run: Run, experiments: Experiments
+) -> dict[str, bool]:
     """`module` holds the ops of step 0 that lead to the blocker."""
-    own = lab.plan
+    own = experiments.plan
     if run.steps[0].stage != SOURCE_STAGE or not any(
         op.name.startswith("torch.") for op in module.walk()
     ):
@@ -37,9 +39,9 @@ def other_pipelines(module: Module, failing_stage: str, run: Run, lab: Lab) -> d
             other, LLVM_STAGE if failing_stage == LLVM_STAGE else SOURCE_STAGE
         )
         try:
-            with lab.borrow() as toolchain:
+            with experiments.borrow() as toolchain:
                 toolchain.expand(passes)
         except MlirInspectError:
             continue
-        verdicts[name] = lab.lowers(module, passes)
+        verdicts[name] = experiments.lowers(module, passes)
     return verdicts

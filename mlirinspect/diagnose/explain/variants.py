@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mlirinspect.diagnose.case import Case, alike
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import Case, same_failure_ignoring_glue
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.inference import Inference
 from mlirinspect.ir import roles
 from mlirinspect.ir.functions import arguments, replace_op, retype_tensors, with_signature
@@ -40,7 +40,7 @@ class _Change:
     module: Module
 
 
-def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]:
+def explain(case: Case, passes: Sequence[Pass], experiments: Experiments) -> tuple[Variant, ...]:
     """The valid variants that get through `passes`, and those that fail as the case does."""
     graph = case.graph
     if len(graph.functions) != 1 or case.culprit not in graph.work[:_MOST_OPS]:
@@ -53,14 +53,18 @@ def explain(case: Case, passes: Sequence[Pass], lab: Lab) -> tuple[Variant, ...]
         *_constants(graph, case.culprit),
     ]
     variants = []
-    control, *retyped = Inference(lab).retyped([case.module, *(each.module for each in changes)])
-    if control and lab.lowers(control, passes):
+    control, *retyped = Inference(experiments).retyped(
+        [case.module, *(each.module for each in changes)]
+    )
+    if control and experiments.lowers(control, passes):
         # Inferring the result types is enough, so every variant would lower for that reason.
         before, after = (_result_sizes(each, case.culprit) for each in (case.module, control))
         return (Variant("sizes", f"a result of {before}", after, True),) if before != after else ()
     for change, module in zip(changes, retyped, strict=True):
-        outcome = module and lab.run(module, passes)
-        if outcome and (not outcome.failure or alike(outcome.failure, case.failure)):
+        outcome = module and experiments.run(module, passes)
+        if outcome and (
+            not outcome.failure or same_failure_ignoring_glue(outcome.failure, case.failure)
+        ):
             variants.append(
                 Variant(change.aspect, change.before, change.after, not outcome.failure)
             )

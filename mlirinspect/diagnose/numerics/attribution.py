@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.numerics.program import Program, arrays
 from mlirinspect.diagnose.numerics.repro import Repro
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import Array, MissingData
@@ -42,19 +42,21 @@ class _Change:
     rewrites_culprit: bool
 
 
-def attribute(repro: Repro, origins: Sequence[int], plan: Pipeline, bench: Bench) -> Attribution:
+def attribute(
+    repro: Repro, origins: Sequence[int], plan: Pipeline, runner: PartRunner
+) -> Attribution:
     """`origins` are those of the ops at fault."""
-    inquiry = _Inquiry(repro, bench)
+    inquiry = _Inquiry(repro, runner)
     with contextlib.suppress(OutOfTime):
         inquiry.conduct(origins, plan)
     return inquiry.found
 
 
 class _Inquiry:
-    def __init__(self, repro: Repro, bench: Bench) -> None:
+    def __init__(self, repro: Repro, runner: PartRunner) -> None:
         self._repro = repro
-        self._bench = bench
-        self.found = Attribution(_stages_of(bench.passes))
+        self._runner = runner
+        self.found = Attribution(_stages_of(runner.passes))
 
     def conduct(self, origins: Sequence[int], plan: Pipeline) -> None:
         changes = list(self._changes(origins))
@@ -83,8 +85,8 @@ class _Inquiry:
             return Counter(op.name for op in ops if not roles.is_glue(op.name))
 
         before = self._repro.program.module
-        for each in self._bench.passes:
-            if not (after := self._bench.lab.lower(before, [each])):
+        for each in self._runner.passes:
+            if not (after := self._runner.experiments.lower(before, [each])):
                 return
             if print_generic(after) != print_generic(before):
                 yield _Change(each, after, bool(made_of_culprit(after) - made_of_culprit(before)))
@@ -92,7 +94,7 @@ class _Inquiry:
 
     def _evaluate_each(self, changes: list[_Change]) -> list[_Change]:
         """Those after the last IR that evaluates right, up to the first that is as wrong."""
-        compiled, start = self._repro.run(self._bench), 0
+        compiled, start = self._repro.run(self._runner), 0
         for index, change in enumerate(changes):
             if (values := self._evaluated(change.after)) is None:
                 continue
@@ -148,7 +150,7 @@ class _Inquiry:
         return [each for each in needed if each.applied.stage not in cleared_stages] or needed
 
     def _try_without(self, name: str, *, say: bool = False) -> bool | None:
-        right = self._is_right([each for each in self._bench.passes if each.name != name])
+        right = self._is_right([each for each in self._runner.passes if each.name != name])
         if say:
             outcome = {True: "the values are right", False: "the values are still wrong"}
             what = "it does not lower" if right is None else outcome[right]
@@ -157,7 +159,7 @@ class _Inquiry:
 
     def _is_right(self, passes: Sequence[Pass]) -> bool | None:
         try:
-            actual = self._repro.run(self._bench, passes)
+            actual = self._repro.run(self._runner, passes)
         except MlirInspectError:
             # The toolchain lacks a pass, or what is left cannot be called.
             return None

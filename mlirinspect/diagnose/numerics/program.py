@@ -41,7 +41,7 @@ class Program:
 
     def products(self, op: Op) -> list[Value]:
         """The tensors and scalars that the op makes and that something uses."""
-        values = (value for each in (op, *self.graph.followers(op)) for value in each.results)
+        values = (value for each in (op, *self.graph.unwrappers(op)) for value in each.results)
         return [each for each in values if dtype_of(each.type) and self.graph.users(each)]
 
     def feeds(self, op: Op) -> list[Value]:

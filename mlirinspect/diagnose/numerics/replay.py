@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.reference import Reference
 from mlirinspect.diagnose.numerics.repro import wrong_result
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
@@ -12,11 +12,13 @@ from mlirinspect.records.failure import Failure
 from mlirinspect.toolchain.execution.executor import Executor
 
 
-def failure_when_run(blocker: Blocker, text: str, folder: Path, lab: Lab) -> Failure | None:
+def failure_when_run(
+    blocker: Blocker, text: str, folder: Path, experiments: Experiments
+) -> Failure | None:
     if not (reference := Reference.stored_in(folder)):
         raise InputError(f"{folder} has lost its .npz files", "Run `mlirinspect check` again.")
-    with lab.borrow() as toolchain, Executor(toolchain, lab.limits) as executor:
-        execution = executor.run(text, lab.plan.passes, list(reference.inputs.values()))
+    with experiments.borrow() as toolchain, Executor(toolchain, experiments.limits) as executor:
+        execution = executor.run(text, experiments.plan.passes, list(reference.inputs.values()))
     if execution.outputs is None:
         return execution.failure
     held_to = blocker.mismatch and blocker.mismatch.values

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.diagnose.numerics.search import Culprit
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.reduce import reductions
@@ -54,8 +54,10 @@ class Repro:
         values = self.program.evaluate(list(self.inputs.values()))
         return arrays(self.program.results, values)
 
-    def run(self, bench: Bench, passes: Sequence[Pass] | None = None) -> Sequence[Array] | None:
-        return bench.execute(self.program, self.inputs, passes).outputs
+    def run(
+        self, runner: PartRunner, passes: Sequence[Pass] | None = None
+    ) -> Sequence[Array] | None:
+        return runner.execute(self.program, self.inputs, passes).outputs
 
     def judge(self, actual: Sequence[Array], against: Sequence[Array] = ()) -> Comparison:
         """The first result that is wrong, or else the last."""
@@ -68,18 +70,18 @@ class Repro:
                 break
         return comparison
 
-    def mismatch(self, bench: Bench) -> Comparison | None:
+    def mismatch(self, runner: PartRunner) -> Comparison | None:
         """None if it is right, or cannot be judged."""
         with contextlib.suppress(CannotEvaluate, KeyError):
-            if self.expected and (actual := self.run(bench)):
+            if self.expected and (actual := self.run(runner)):
                 comparison = self.judge(actual)
                 return None if comparison.matches else comparison
         return None
 
-    def ends_like(self, failure: Failure, bench: Bench) -> bool:
+    def ends_like(self, failure: Failure, runner: PartRunner) -> bool:
         with contextlib.suppress(CannotEvaluate, KeyError):
             # If PyTorch refuses the inputs too, the compiled code is right to stop.
-            ended = self.expected and bench.execute(self.program, self.inputs).failure
+            ended = self.expected and runner.execute(self.program, self.inputs).failure
             return isinstance(ended, Failure) and ended.signature == failure.signature
         return False
 
@@ -93,33 +95,33 @@ class Repro:
 
 
 def smallest_mismatch(
-    culprit: Culprit, model: Program, right: Values, bench: Bench
+    culprit: Culprit, model: Program, right: Values, runner: PartRunner
 ) -> tuple[Repro, Comparison] | None:
     """The culprit with the ops that magnify its error; or without them, if they are many."""
     ops = [*culprit.ops, *culprit.path]
     last = model.products(ops[-1]) if culprit.path else None
     starts = [Repro(model.cut(ops, last), right)]
-    if culprit.path or not starts[0].mismatch(bench):
+    if culprit.path or not starts[0].mismatch(runner):
         starts.append(Repro(model.cut(culprit.ops), right, to_scale=True))
     best = None
     for start in starts:
-        if found := start.mismatch(bench):
-            best = _shrink_mismatch(start, found, culprit, model, bench)
+        if found := start.mismatch(runner):
+            best = _shrink_mismatch(start, found, culprit, model, runner)
             if len(best[0].program.work) <= _MOST_OPS_TO_MAGNIFY:
                 break
     return best
 
 
 def smallest_ending(
-    culprit: Culprit, failure: Failure, model: Program, right: Values, bench: Bench
+    culprit: Culprit, failure: Failure, model: Program, right: Values, runner: PartRunner
 ) -> Repro | None:
     start = Repro(model.cut(culprit.ops), right)
     if failure.kind.is_runaway:
         # The search has seen it hang, and each further trial would cost a whole timeout.
         return start
-    if not start.ends_like(failure, bench):
+    if not start.ends_like(failure, runner):
         return None
-    return _shrink(start, culprit, model, lambda repro: repro.ends_like(failure, bench))
+    return _shrink(start, culprit, model, lambda repro: repro.ends_like(failure, runner))
 
 
 def weights_among(repro: Repro, model: Program) -> list[Value]:
@@ -136,13 +138,13 @@ def weights_among(repro: Repro, model: Program) -> list[Value]:
 
 
 def _shrink_mismatch(
-    start: Repro, found: Comparison, culprit: Culprit, model: Program, bench: Bench
+    start: Repro, found: Comparison, culprit: Culprit, model: Program, runner: PartRunner
 ) -> tuple[Repro, Comparison]:
     latest = found
 
     def still_wrong(repro: Repro) -> bool:
         nonlocal latest
-        comparison = repro.mismatch(bench)
+        comparison = repro.mismatch(runner)
         if same := comparison is not None and comparison.problem == found.problem:
             latest = comparison or latest
         return same

@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.execution.executor import Execution, Executor
 
 
-class Bench:
-    def __init__(self, lab: Lab, executor: Executor, passes: Sequence[Pass]) -> None:
-        self.lab = lab
+class PartRunner:
+    def __init__(
+        self, experiments: Experiments, executor: Executor, passes: Sequence[Pass]
+    ) -> None:
+        self.experiments = experiments
         self.passes = tuple(passes)
         self.executor = executor
-        self.experiments = 0
+        self.runs = 0
         self.ops_run = 0
 
     def execute(
         self, program: Program, known: Values, passes: Sequence[Pass] | None = None
     ) -> Execution:
         """Compile the program, and run it on the known values of its arguments."""
-        self.lab.check_budget()
-        self.experiments += 1
+        self.experiments.check_budget()
+        self.runs += 1
         self.ops_run += len(program.work)
         text, inputs = print_generic(program.module), arrays(program.arguments, known)
         return self.executor.run(text, self.passes if passes is None else passes, inputs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlirinspect.diagnose.numerics.program import Program, Values
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
@@ -40,12 +40,12 @@ class Culprit:
 
 class Search:
     def __init__(
-        self, program: Program, right: Values, bench: Bench, differs: Callable[[Values], bool]
+        self, program: Program, right: Values, runner: PartRunner, differs: Callable[[Values], bool]
     ) -> None:
         """`differs` says whether the model's outputs among these values are too far off."""
         self._program = program
         self._right = right
-        self._bench = bench
+        self._runner = runner
         self._differs = differs
         self._known: dict[tuple[Op, ...], Values | None] = {}
         self.harmless: list[Op] = []
@@ -94,7 +94,7 @@ class Search:
 
         def end_alike(ops: list[Op]) -> bool:
             part = self._program.cut(ops) if ops else None
-            ended = part and part.results and self._bench.execute(part, self._right).failure
+            ended = part and part.results and self._runner.execute(part, self._right).failure
             return bool(ended and ended.signature == failure.signature)
 
         ops = needed_subset(self._program.work, end_alike, _MOST_OPS_TOGETHER)
@@ -104,7 +104,7 @@ class Search:
         """The results of these ops, compiled together and given right inputs."""
         key = tuple(ops)
         if ops and key not in self._known:
-            results = self._bench.results(self._program.cut(ops), self._right)
+            results = self._runner.results(self._program.cut(ops), self._right)
             # Only small groups are asked for again, and a large one's results may fill memory.
             if len(ops) > _MOST_OPS_TOGETHER:
                 return results or {}

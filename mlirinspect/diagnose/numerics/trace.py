@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlirinspect.diagnose.numerics.program import Program, Values
-from mlirinspect.diagnose.numerics.runner import Bench
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
@@ -30,12 +30,12 @@ class Trace:
     own_errors: dict[Op, float] = field(default_factory=dict)
     """Against PyTorch's result for the very operands that the compiled op got."""
 
-    def record(self, bench: Bench, progress: Progress) -> None:
+    def record(self, runner: PartRunner, progress: Progress) -> None:
         self.values = dict(self.right)
         work = self.program.work
         for start in range(0, len(work), _OPS_AT_A_TIME):
             progress.status("following the error along the model", start, len(work))
-            self._run(bench, work[start : start + _OPS_AT_A_TIME])
+            self._run(runner, work[start : start + _OPS_AT_A_TIME])
 
     @property
     def points(self) -> tuple[ErrorPoint, ...]:
@@ -45,13 +45,13 @@ class Trace:
             if op.origins
         )
 
-    def _run(self, bench: Bench, ops: Sequence[Op]) -> None:
+    def _run(self, runner: PartRunner, ops: Sequence[Op]) -> None:
         products = [value for op in ops for value in self.program.products(op)]
-        results = bench.results(self.program.cut(ops, products), self.values)
+        results = runner.results(self.program.cut(ops, products), self.values)
         if results is None and len(ops) > 1:
             # Some ops lower only where their operands are folded, or their results unused.
-            self._run(bench, ops[: len(ops) // 2])
-            self._run(bench, ops[len(ops) // 2 :])
+            self._run(runner, ops[: len(ops) // 2])
+            self._run(runner, ops[len(ops) // 2 :])
             return
         for op in ops:
             self._measure(op, results or {})
@@ -77,7 +77,7 @@ class Trace:
         needed = [each for each in lists if roles.packs_list(each.name)]
         values = dict(self.values)
         try:
-            for each in (*needed, op, *graph.followers(op)):
+            for each in (*needed, op, *graph.unwrappers(op)):
                 values |= self.program.apply(each, values)
         except CannotEvaluate:
             # An earlier error has made its operands invalid: an index out of range, say.

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from mlirinspect.diagnose.case import Case, alike, same
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.search import needed_subset
@@ -18,19 +18,23 @@ from mlirinspect.records.pipeline import Pass
 _DISTANCES = (0, 1, 2, 4, 8)
 
 
-def at_failing_pass(module: Module, passes: Sequence[Pass], lab: Lab) -> Case | None:
+def at_failing_pass(
+    module: Module, passes: Sequence[Pass], experiments: Experiments
+) -> Case | None:
     """The fewest ops that fail as `module` does, with the failing pass alone if that is enough."""
-    outcome = lab.run(module, passes)
+    outcome = experiments.run(module, passes)
     if not outcome or not outcome.failure:
         return None
     failure, passes = outcome.failure, tuple(passes[: outcome.completed + 1])
-    entering = lab.lower(module, passes[:-1])
+    entering = experiments.lower(module, passes[:-1])
     # Printing and parsing resets the order of uses, on which a failure can depend.
-    if entering and same(lab.failure(entering, passes[-1:]), failure):
+    if entering and same_failure(experiments.failure(entering, passes[-1:]), failure):
         module, passes = entering, passes[-1:]
-    reducer = Reducer(module, lambda candidate: same(lab.failure(candidate, passes), failure))
+    reducer = Reducer(
+        module, lambda candidate: same_failure(experiments.failure(candidate, passes), failure)
+    )
     module = reducer.run(reductions.OF_OPS)
-    return Case(module, passes, lab.failure(module, passes) or failure).blaming_likeliest()
+    return Case(module, passes, experiments.failure(module, passes) or failure).blaming_likeliest()
 
 
 def in_source(
@@ -39,7 +43,7 @@ def in_source(
     passes: Sequence[Pass],
     failure: Failure,
     blocked: Collection[int],
-    lab: Lab,
+    experiments: Experiments,
 ) -> Case | None:
     """The fewest ops of step 0 that lead to the failure.
 
@@ -50,7 +54,9 @@ def in_source(
     opaque = set(ops_of(source, blocked)).difference(start)
 
     def fails(ops: Iterable[Op]) -> bool:
-        return alike(lab.failure(cut(source, ops, opaque), passes), failure)
+        return same_failure_ignoring_glue(
+            experiments.failure(cut(source, ops, opaque), passes), failure
+        )
 
     # A fold leaves no location at all.
     for around in (source.near(start, each) for each in _DISTANCES) if start else [source.work]:
@@ -62,7 +68,7 @@ def in_source(
                 return None
             module = cut(source, needed, opaque)
             culprit = source.in_order([op for op in needed if op in start] or needed)[-1]
-            outcome = lab.run(module, passes)
+            outcome = experiments.run(module, passes)
             assert outcome
             if outcome.failure:
                 return Case(
@@ -75,7 +81,7 @@ def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
     """The work of step 0 with these origins. An unpack stands for the op that it unpacks."""
     wanted = set(origins)
     labelled = [op for op in source.ops.values() if not wanted.isdisjoint(op.origins)]
-    unpacked = (op.operands[0] for op in labelled if roles.is_follower(op.name))
+    unpacked = (op.operands[0] for op in labelled if roles.unwraps_result(op.name))
     found = {*labelled, *map(source.producer, unpacked)}
     return [op for op in source.work if op in found]
 
@@ -95,7 +101,7 @@ def conditions(graph: Graph, op: Op) -> tuple[str, ...]:
 def leaves_of(graph: Graph, value: Value) -> list[Value]:
     """What a value is made of, looking through lists and casts and leaving out constants."""
     producer = graph.producer(value)
-    if not producer or not roles.is_feeder(producer.name):
+    if not producer or not roles.prepares_operand(producer.name):
         return [value]
     if roles.is_parameter(value.type) and producer.name.startswith("torch_c."):
         return [value]

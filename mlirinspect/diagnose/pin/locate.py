@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mlirinspect.diagnose.case import alike, same
-from mlirinspect.diagnose.experiments import Lab
+from mlirinspect.diagnose.case import same_failure, same_failure_ignoring_glue
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.graph import Graph
@@ -49,8 +49,8 @@ class Located:
 class Locator:
     """Serves one stage, whose module loses its blockers one failure at a time."""
 
-    def __init__(self, lab: Lab, passes: Sequence[Pass]) -> None:
-        self._lab = lab
+    def __init__(self, experiments: Experiments, passes: Sequence[Pass]) -> None:
+        self._experiments = experiments
         self._passes = passes
         self._cuts: dict[tuple[int, ...], tuple[str, Module]] = {}
 
@@ -70,9 +70,13 @@ class Locator:
 
     def _locate(self, graph: Graph, failure: Failure) -> list[Located]:
         sites = self._distinct(graph, [(op,) for op in graph.in_order(graph.work + graph.literals)])
-        failures = self._lab.map(lambda site: self._lab.failure(site.module, self._passes), sites)
+        failures = self._experiments.map(
+            lambda site: self._experiments.failure(site.module, self._passes), sites
+        )
         failing = {site: each for site, each in zip(sites, failures, strict=True) if each}
-        suspects = _innermost([site for site in failing if alike(failing[site], failure)])
+        suspects = _innermost(
+            [site for site in failing if same_failure_ignoring_glue(failing[site], failure)]
+        )
 
         rest = without(graph, [op for site in suspects for op in site.ops])
         if self._fails(rest, failure):
@@ -88,11 +92,11 @@ class Locator:
         pointed_at = set(ids_in(failure.location))
         suspects.sort(
             key=lambda site: (
-                not same(failing[site], failure),
+                not same_failure(failing[site], failure),
                 all(pointed_at.isdisjoint(op.origins) for op in site.ops),
             )
         )
-        confirmed = list(filter(None, self._lab.map(confirm, suspects)))
+        confirmed = list(filter(None, self._experiments.map(confirm, suspects)))
         return confirmed or self._together(graph, graph, failure)
 
     def _together(self, graph: Graph, remainder: Graph, failure: Failure) -> list[Located]:
@@ -127,7 +131,7 @@ class Locator:
         return self._cuts[key]
 
     def _fails(self, module: Module, failure: Failure) -> bool:
-        return alike(self._lab.failure(module, self._passes), failure)
+        return same_failure_ignoring_glue(self._experiments.failure(module, self._passes), failure)
 
 
 def _innermost(suspects: list[Site]) -> list[Site]:

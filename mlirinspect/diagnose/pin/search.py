@@ -8,14 +8,14 @@ for a failure that happened in place, and never just because it was cut out of i
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from mlirinspect.diagnose.case import Case, alike, same
-from mlirinspect.diagnose.experiments import Lab, OutOfTime
+from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.pin.culprit import at_failing_pass, conditions, in_source, ops_of
 from mlirinspect.diagnose.pin.locate import Located, Locator, Site
 from mlirinspect.diagnose.pin.stand_ins import StandIns
 from mlirinspect.ir import roles
 from mlirinspect.ir.edits import cut, without
-from mlirinspect.ir.functions import hollow
+from mlirinspect.ir.functions import with_empty_body
 from mlirinspect.ir.generic import UnreadableIR
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
@@ -49,12 +49,12 @@ class Pinning:
     untried: list[str] = field(default_factory=list)
 
 
-def pin(run: Run, lab: Lab, progress: Progress) -> Pinning:
-    search = _Search(run, lab, progress)
+def pin(run: Run, experiments: Experiments, progress: Progress) -> Pinning:
+    search = _Search(run, experiments, progress)
     try:
         search.go()
     except OutOfTime:
-        search.give_up(f"the budget of {lab.budget:g} s ran out; raise it with --budget")
+        search.give_up(f"the budget of {experiments.budget:g} s ran out; raise it with --budget")
     except InvalidIR as invalid:
         search.give_up(f"the toolchain no longer reads the source: {invalid.error.message}")
     except UnreadableIR as error:
@@ -63,11 +63,11 @@ def pin(run: Run, lab: Lab, progress: Progress) -> Pinning:
 
 
 class _Search:
-    def __init__(self, run: Run, lab: Lab, progress: Progress) -> None:
+    def __init__(self, run: Run, experiments: Experiments, progress: Progress) -> None:
         self._run = run
-        self._lab = lab
+        self._experiments = experiments
         self._progress = progress
-        self._plan = lab.plan
+        self._plan = experiments.plan
         self._stages_left: list[Stage] = list(self._plan.stages)
         self._stand_ins = StandIns()
         self.result = Pinning()
@@ -84,7 +84,7 @@ class _Search:
             if not module:
                 return
             if len(self._stages_left) > 1:
-                lowered = self._lab.lower(module, passes)
+                lowered = self._experiments.lower(module, passes)
                 if not lowered:
                     self.give_up("the stage failed when it was run again")
                 module = lowered and self._stand_ins.narrow(lowered)
@@ -104,12 +104,14 @@ class _Search:
         earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
         small = self._run.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
         for form in (Form.GENERIC, Form.GENERIC_WITH_WEIGHTS)[: 1 + small]:
-            self.result.source = self._lab.read(self._run.source_file, form=form)
-            module = self._lab.lower(self.result.source.module, self._passes_of(*earlier))
+            self.result.source = self._experiments.read(self._run.source_file, form=form)
+            module = self._experiments.lower(self.result.source.module, self._passes_of(*earlier))
             if not failure:
                 return module
             passes = self._passes_of(self._stages_left[0])
-            if module and alike(self._lab.failure(module, passes), failure):
+            if module and same_failure_ignoring_glue(
+                self._experiments.failure(module, passes), failure
+            ):
                 return module
         assert failure
         self.result.flaky = not all(self._repeats(failure) for _ in range(_TRIES_FOR_FLAKINESS))
@@ -122,24 +124,26 @@ class _Search:
         return None
 
     def _repeats(self, failure: Failure) -> bool:
-        with self._lab.borrow() as toolchain:
+        with self._experiments.borrow() as toolchain:
             outcome = toolchain.run(
-                self._run.source_file, self._plan.passes, self._lab.limits, fresh=True
+                self._run.source_file, self._plan.passes, self._experiments.limits, fresh=True
             )
-        return same(outcome.failure, failure)
+        return same_failure(outcome.failure, failure)
 
     def _clear(self, module: Module, passes: tuple[Pass, ...]) -> Module | None:
         """Remove blockers until the stage passes. None if the search cannot go on."""
-        locator = Locator(self._lab, passes)
-        while (outcome := self._lab.run(module, passes)) and (failure := outcome.failure):
+        locator = Locator(self._experiments, passes)
+        while (outcome := self._experiments.run(module, passes)) and (failure := outcome.failure):
             if not self._run.failure:
                 self.give_up(f"without its weights the model fails in {failure.pass_name}")
                 return None
             found = len(self.result.pinned)
             self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
             graph = Graph(module)
-            signatures = module.with_symbols(map(hollow, graph.functions))
-            if not alike(self._lab.failure(signatures, passes), failure):
+            signatures = module.with_symbols(map(with_empty_body, graph.functions))
+            if not same_failure_ignoring_glue(
+                self._experiments.failure(signatures, passes), failure
+            ):
                 located = locator.locate(graph, failure, connected=bool(self.result.pinned))
             elif (module := self._stand_ins.narrow(module)) is graph.module:
                 located = []
@@ -164,7 +168,7 @@ class _Search:
             self.give_up(f'with the blockers removed, no op explains "{failure.brief}"')
             return
         slow = failure.kind.is_runaway
-        case = None if slow else at_failing_pass(graph.module, passes, self._lab)
+        case = None if slow else at_failing_pass(graph.module, passes, self._experiments)
         if case:
             origins = [each for op in (case.culprit, *case.graph.work) for each in op.origins]
             self._add(Pinned(self._blocker(case, 1, origins), case))
@@ -176,8 +180,12 @@ class _Search:
     ) -> None:
         site = located.site
         # The first blocker's repro should give the very message that the user saw.
-        exact = self.result.pinned or same(self._lab.failure(site.module, passes), failure)
-        case = at_failing_pass(site.module if exact else located.in_place, passes, self._lab)
+        exact = self.result.pinned or same_failure(
+            self._experiments.failure(site.module, passes), failure
+        )
+        case = at_failing_pass(
+            site.module if exact else located.in_place, passes, self._experiments
+        )
         if not case:
             return
         fed_by = self._stand_ins.feeding(graph, site.places[0])
@@ -204,13 +212,15 @@ class _Search:
         assert self.result.source
         blocked = {origin.id for each in self.result.pinned for origin in each.blocker.origins}
         passes = self._passes_through(case.failure.stage)
-        return in_source(self.result.source, site.origins, passes, case.failure, blocked, self._lab)
+        return in_source(
+            self.result.source, site.origins, passes, case.failure, blocked, self._experiments
+        )
 
     def _lowers_as_imported(self, site: Site, case: Case) -> bool:
         assert self.result.source
         ops = ops_of(self.result.source, site.origins)
         passes = self._passes_through(case.failure.stage)
-        return bool(ops) and self._lab.lowers(cut(self.result.source, ops), passes)
+        return bool(ops) and self._experiments.lowers(cut(self.result.source, ops), passes)
 
     def _passes_through(self, stage: str) -> tuple[Pass, ...]:
         return self._passes_of(*self._plan.stages[: self._plan.position(stage)])

@@ -31,7 +31,7 @@ class StandIns:
             known = self._producers.setdefault(name, [])
             for value in arguments(new)[len(known) :]:
                 producer = before.producer(value)
-                while producer and roles.is_follower(producer.name):
+                while producer and roles.unwraps_result(producer.name):
                     producer = before.producer(producer.operands[0])
                 known.append(producer.name if producer else None)
 

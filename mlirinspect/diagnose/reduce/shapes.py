@@ -87,10 +87,10 @@ def _tensors_used(
     """Its operands and results, also those that are packed in lists."""
     values = []
     if operands:
-        feeders = (each for each in graph.with_context([op]) if roles.is_feeder(each.name))
-        values += [*op.operands, *(value for each in feeders for value in each.operands)]
+        glue = (each for each in graph.with_context([op]) if roles.prepares_operand(each.name))
+        values += [*op.operands, *(value for each in glue for value in each.operands)]
     if results:
-        values += [value for each in (op, *graph.followers(op)) for value in each.results]
+        values += [value for each in (op, *graph.unwrappers(op)) for value in each.results]
     return values
 
 

@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_INDEXES = 30
 _SECONDS_BETWEEN_LOOKS = 1
 
 
-class Tally:
+class Dispatcher:
     def __init__(
         self,
         name: str,

@@ -20,7 +20,7 @@ from mlirinspect.run import Run, amend_manifest
 from mlirinspect.sources import resolve
 from mlirinspect.sweeps.models import Model, without_model_options
 from mlirinspect.sweeps.results import Result, errored, result_of
-from mlirinspect.sweeps.running.isolation import lower_apart
+from mlirinspect.sweeps.running.isolation import lower_in_own_process
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
 from mlirinspect.views.html import write_report
 
@@ -51,7 +51,7 @@ def run_job(
             if first and first.failure and first.failure.kind is Kind.IMPORT and pipeline:
                 run = _same_failure(first, pipeline, output, job)
             else:
-                run = lower_apart(
+                run = lower_in_own_process(
                     *_request(job.model, pipeline, first),
                     output,
                     seconds=job.run_timeout,

@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Stretch:
+class PassOutput:
     """The time from one marker to the next, or to the program's end."""
 
     seconds: float
@@ -44,7 +44,7 @@ class Invocation:
     def __init__(
         self, command: Sequence[str], stdin: IO[bytes], environment: Mapping[str, str]
     ) -> None:
-        self._stretches: queue.SimpleQueue[tuple[Stretch, bool]] = queue.SimpleQueue()
+        self._outputs: queue.SimpleQueue[tuple[PassOutput, bool]] = queue.SimpleQueue()
         self._is_dying = False
         self.child = Child(
             command,
@@ -54,23 +54,23 @@ class Invocation:
             listen=self._split,
         )
 
-    def stretches(self, limits: Limits) -> Generator[Stretch, None, None]:
+    def outputs(self, limits: Limits) -> Generator[PassOutput, None, None]:
         """Each is held to `limits`. The last, and only the last, has an ending."""
         try:
-            stretch = self._next_stretch(_patient(limits))
-            while not stretch.ending:
-                yield stretch
-                stretch = self._next_stretch(limits)
-            yield stretch
+            printed = self._next_output(_patient(limits))
+            while not printed.ending:
+                yield printed
+                printed = self._next_output(limits)
+            yield printed
         finally:
             self.child.kill()
 
-    def _next_stretch(self, limits: Limits) -> Stretch:
-        arrived: list[tuple[Stretch, bool]] = []
+    def _next_output(self, limits: Limits) -> PassOutput:
+        arrived: list[tuple[PassOutput, bool]] = []
 
         def arrives(seconds: float) -> bool:
             try:
-                arrived.append(self._stretches.get(timeout=seconds))
+                arrived.append(self._outputs.get(timeout=seconds))
             except queue.Empty:
                 return False
             return True
@@ -79,24 +79,24 @@ class Invocation:
             self.child.wait_until(lambda seconds: arrives(seconds) or self._is_dying, limits)
             if not arrived:
                 self.child.wait_until(arrives, _patient(limits))
-            stretch, is_last = arrived[0]
+            printed, is_last = arrived[0]
             if not is_last:
-                return stretch
+                return printed
             self.child.wait_until(self.child.has_ended, _patient(limits))
-            ending = _ending(self.child.process.returncode, stretch.output)
+            ending = _ending(self.child.process.returncode, printed.output)
         except LimitReached as reached:
-            stretch = arrived[0][0] if arrived or arrives(5) else Stretch(limits.seconds, "")
+            printed = arrived[0][0] if arrived or arrives(5) else PassOutput(limits.seconds, "")
             ending = reached.ending
-        return Stretch(stretch.seconds, stretch.output, ending)
+        return PassOutput(printed.seconds, printed.output, ending)
 
     def _split(self, stderr: Iterator[bytes]) -> None:
         heard, since = bytearray(), time.perf_counter()
 
-        def end_stretch(output: bytearray, *, is_last: bool) -> None:
+        def end_output(output: bytearray, *, is_last: bool) -> None:
             nonlocal since
             text = _STATISTICS.sub("", output.decode(errors="replace"))
             now = time.perf_counter()
-            self._stretches.put((Stretch(now - since, text), is_last))
+            self._outputs.put((PassOutput(now - since, text), is_last))
             since = now
 
         for chunk in stderr:
@@ -104,12 +104,12 @@ class Invocation:
             heard += chunk.replace(b"\r", b"")
             self._is_dying |= heard.find(b"Stack dump", searched) >= 0
             while (mark := heard.find(_MARK, searched)) >= 0:
-                end_stretch(heard[:mark], is_last=False)
+                end_output(heard[:mark], is_last=False)
                 del heard[: mark + len(_MARK)]
                 searched = 0
             if len(heard) > 3 * _KEPT_BYTES:
                 del heard[_KEPT_BYTES:-_KEPT_BYTES]
-        end_stretch(heard, is_last=True)
+        end_output(heard, is_last=True)
 
 
 def _patient(limits: Limits) -> Limits:

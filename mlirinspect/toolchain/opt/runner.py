@@ -22,7 +22,7 @@ from mlirinspect.toolchain.base import (
     error_failure,
 )
 from mlirinspect.toolchain.expansion import Expander
-from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, Stretch, marked_pipeline
+from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, PassOutput, marked_pipeline
 from mlirinspect.toolchain.opt.printing import (
     BYTECODE,
     PRINTING,
@@ -31,7 +31,7 @@ from mlirinspect.toolchain.opt.program import Opt
 from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
 
 
-class Follower:
+class PassRunner:
     def __init__(self, opt: Opt, expander: Expander) -> None:
         self._opt = opt
         self._expander = expander
@@ -61,28 +61,28 @@ class Follower:
         backtrace: bool = True,
     ) -> Generator[PassResult, None, None]:
         """A result for reading the source, then one for each pass, up to a failure."""
-        stretches = self._stretches(source, passes, limits, output, flags, backtrace=backtrace)
-        with contextlib.closing(stretches):
-            reading = next(stretches)
+        outputs = self._outputs(source, passes, limits, output, flags, backtrace=backtrace)
+        with contextlib.closing(outputs):
+            reading = next(outputs)
             if reading.ending:
                 self._expander.expand(passes)
                 raise _unreadable(reading)
             yield PassResult()
-            for number, (each, stretch) in enumerate(zip(passes, stretches, strict=False)):
-                result = _result_of(each, stretch)
+            for number, (each, printed) in enumerate(zip(passes, outputs, strict=False)):
+                result = _result_of(each, printed)
                 if result.failure and result.failure.kind is Kind.ERROR:
                     failure = self._classify(result.failure, source, passes[: number + 1], limits)
                     result = replace(result, failure=failure)
                 yield result
                 if result.failure:
                     return
-            printing = next(stretches)
+            printing = next(outputs)
         if printing.ending and printing.ending.status != 0:
             if "IO failure on output stream" in printing.output:
                 raise SetupError(f"cannot write {output}", "Free some space on its disk.")
             raise _unreadable(printing)
 
-    def _stretches(
+    def _outputs(
         self,
         source: Path | str,
         passes: Sequence[Pass],
@@ -91,10 +91,12 @@ class Follower:
         flags: Sequence[str],
         *,
         backtrace: bool = False,
-    ) -> Generator[Stretch, None, None]:
+    ) -> Generator[PassOutput, None, None]:
         """Reading, each pass, then printing, for as long as the program lives."""
 
-        def invoke(start: Path | str, pipeline: str, into: Path, *more: str) -> Iterator[Stretch]:
+        def invoke(
+            start: Path | str, pipeline: str, into: Path, *more: str
+        ) -> Iterator[PassOutput]:
             command = [str(self._opt.path), "--mlir-disable-threading", "-o", str(into)]
             command += [flag for flag in more if flag.partition("=")[0] in self._opt.flags]
             command += [f"--pass-pipeline={pipeline}"]
@@ -107,7 +109,7 @@ class Follower:
                     stdin.write(start.encode())
                     stdin.seek(0)
                 self._running = Invocation(command, stdin, environment)
-                yield from self._running.stretches(limits)
+                yield from self._running.outputs(limits)
 
         if isinstance(source, Path):
             source = self.translated.get(source, source)
@@ -117,9 +119,9 @@ class Follower:
         with scratch_folder() as folder:
             for number, alone in enumerate([[], *([each] for each in passes)]):
                 stored = folder / f"{number % 2}.mlirbc"
-                [stretch] = invoke(source, pipeline_text(alone), stored, *flags, BYTECODE)
-                assert stretch.ending
-                yield stretch if stretch.ending.status != 0 else replace(stretch, ending=None)
+                [printed] = invoke(source, pipeline_text(alone), stored, *flags, BYTECODE)
+                assert printed.ending
+                yield printed if printed.ending.status != 0 else replace(printed, ending=None)
                 source = stored
             yield from invoke(source, pipeline_text([]), output, *flags)
 
@@ -130,7 +132,7 @@ class Follower:
         if failure.signature not in self._from_verifier:
             with scratch_folder() as folder:
                 flags = (*PRINTING[Form.SNAPSHOT], "--verify-each=false")
-                again = self._stretches(source, passes, limits, folder / "output", flags)
+                again = self._outputs(source, passes, limits, folder / "output", flags)
                 passed = sum(1 for _ in takewhile(lambda each: not each.ending, again))
                 again.close()
             self._from_verifier[failure.signature] = passed > len(passes)
@@ -138,20 +140,20 @@ class Follower:
         return replace(failure, kind=Kind.VERIFY) if verifier else failure
 
 
-def _result_of(applied: Pass, stretch: Stretch) -> PassResult:
-    diagnostics, dropped = read_diagnostics(stretch.output)
-    result = PassResult(stretch.seconds, None, diagnostics, dropped)
-    if not stretch.ending:
+def _result_of(applied: Pass, printed: PassOutput) -> PassResult:
+    diagnostics, dropped = read_diagnostics(printed.output)
+    result = PassResult(printed.seconds, None, diagnostics, dropped)
+    if not printed.ending:
         return result
-    crash = crash_report(stretch.output)
-    if stretch.ending.status == 1 and crash is None:
+    crash = crash_report(printed.output)
+    if printed.ending.status == 1 and crash is None:
         return replace(result, failure=error_failure(applied, diagnostics, from_verifier=False))
-    return replace(result, failure=death_failure(applied, stretch.ending, crash or stretch.output))
+    return replace(result, failure=death_failure(applied, printed.ending, crash or printed.output))
 
 
-def _unreadable(stretch: Stretch) -> InvalidIR:
-    assert stretch.ending
-    errors = [each for each in read_diagnostics(stretch.output)[0] if each.severity == "error"]
-    if errors and not stretch.ending.kind:
+def _unreadable(printed: PassOutput) -> InvalidIR:
+    assert printed.ending
+    errors = [each for each in read_diagnostics(printed.output)[0] if each.severity == "error"]
+    if errors and not printed.ending.kind:
         return InvalidIR(errors[0])
-    return death_outside_passes(stretch.ending)
+    return death_outside_passes(printed.ending)

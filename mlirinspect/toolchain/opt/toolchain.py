@@ -32,14 +32,14 @@ from mlirinspect.toolchain.opt.printing import (
     tidy,
 )
 from mlirinspect.toolchain.opt.program import Opt
-from mlirinspect.toolchain.opt.runner import Follower
+from mlirinspect.toolchain.opt.runner import PassRunner
 
 
 class OptProgram(Toolchain):
     def __init__(self, opt: Opt) -> None:
         self.opt = opt
         self.expander = Expander(opt.name, self._spell_out, lambda: opt.passes)
-        self._follower = Follower(opt, self.expander)
+        self._runner = PassRunner(opt, self.expander)
         self._spelt_out: dict[str, str] = {}
 
     def versions(self) -> dict[str, str]:
@@ -69,7 +69,7 @@ class OptProgram(Toolchain):
             return
         with scratch_folder() as folder:
             flags = dump_flags(folder)
-            results = self._follower.results(source, passes, limits, folder / "output", flags)
+            results = self._runner.results(source, passes, limits, folder / "output", flags)
             with contextlib.closing(results):
                 for number, result in enumerate(results):
                     yield replace(result, ir=take_dump(folder, number, result.failure))
@@ -110,11 +110,11 @@ class OptProgram(Toolchain):
 
     def clone(self) -> Self:
         twin = copy.copy(self)
-        twin._follower = self._follower.clone()
+        twin._runner = self._runner.clone()
         return twin
 
     def close(self) -> None:
-        self._follower.close()
+        self._runner.close()
 
     def _convert(
         self,
@@ -125,7 +125,7 @@ class OptProgram(Toolchain):
         *flags: str,
         backtrace: bool = False,
     ) -> Outcome:
-        _, *results = self._follower.results(
+        _, *results = self._runner.results(
             source, passes, limits, output, flags, backtrace=backtrace
         )
         if results and results[-1].failure:
@@ -150,7 +150,7 @@ class OptProgram(Toolchain):
         except InvalidIR:
             with Bindings() as wheel, contextlib.suppress(InvalidIR):
                 text = wheel.run(source, (), limits, form=Form.GENERIC_WITH_WEIGHTS).ir
-                self._follower.translated[source] = text or ""
+                self._runner.translated[source] = text or ""
 
     def _steps_one_by_one(
         self, source: Path | str, passes: Sequence[Pass], limits: Limits
@@ -160,7 +160,7 @@ class OptProgram(Toolchain):
         with scratch_folder() as folder:
             for number, each in enumerate(passes):
                 output = folder / f"{number % 2}.mlirbc"
-                _, result = self._follower.results(
+                _, result = self._runner.results(
                     source, [each], limits, output, (LOCATIONS, BYTECODE)
                 )
                 if result.failure:

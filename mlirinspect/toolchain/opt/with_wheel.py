@@ -24,10 +24,10 @@ from mlirinspect.toolchain.expansion import UnknownPass
 from mlirinspect.toolchain.opt.program import Opt
 from mlirinspect.toolchain.opt.toolchain import OptProgram
 
-_Leg = tuple[OptProgram | Bindings, list[Pass]]
+_Segment = tuple[OptProgram | Bindings, list[Pass]]
 
 
-class Relay(Toolchain):
+class OptWithWheel(Toolchain):
     def __init__(self, opt: Opt, *, then_wheel: bool = False) -> None:
         self.opt = opt
         self._then_wheel = then_wheel
@@ -56,22 +56,27 @@ class Relay(Toolchain):
     def steps(
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
-        legs = self._legs(passes)
+        segments = self._segments(passes)
         with scratch_folder() as folder:
-            for number, (runner, leg) in enumerate(legs):
-                with contextlib.closing(runner.steps(source, leg, limits)) as results:
+            for number, (runner, segment) in enumerate(segments):
+                with contextlib.closing(runner.steps(source, segment, limits)) as results:
                     if number:
                         self._take_over(results)
                     for result in results:
                         yield result
                         if result.failure:
                             return
-                if number < len(legs) - 1:
-                    baton = folder / str(number)
+                if number < len(segments) - 1:
+                    handover = folder / str(number)
                     runner.store(
-                        source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=True
+                        source,
+                        segment,
+                        limits,
+                        handover,
+                        as_text=self._versions_apart > 0,
+                        fresh=True,
                     )
-                    source = baton
+                    source = handover
 
     def run(
         self,
@@ -82,7 +87,7 @@ class Relay(Toolchain):
         form: Form | None = None,
         fresh: bool = False,
     ) -> Outcome:
-        *first_legs, (last_runner, last_leg) = self._legs(passes)
+        *first_segments, (last_runner, last_segment) = self._segments(passes)
         if not passes and self._taken_over:
             # IR from a late stage may have dialects that only the wheel knows.
             with contextlib.suppress(InvalidIR):
@@ -90,20 +95,20 @@ class Relay(Toolchain):
             last_runner = self._wheel
         done = 0
         with scratch_folder() as folder:
-            for runner, leg in first_legs:
-                baton = folder / str(done)
+            for runner, segment in first_segments:
+                handover = folder / str(done)
                 outcome = runner.store(
-                    source, leg, limits, baton, as_text=self._versions_apart > 0, fresh=fresh
+                    source, segment, limits, handover, as_text=self._versions_apart > 0, fresh=fresh
                 )
                 if outcome.failure:
                     break
-                source, done = baton, done + len(leg)
+                source, done = handover, done + len(segment)
             else:
-                outcome = last_runner.run(source, last_leg, limits, form=form, fresh=fresh)
+                outcome = last_runner.run(source, last_segment, limits, form=form, fresh=fresh)
         return replace(outcome, completed=done + outcome.completed)
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
-        (runner, _), *others = self._legs(passes)
+        (runner, _), *others = self._segments(passes)
         return None if others else runner.native_opt(passes)
 
     def clone(self) -> Self:
@@ -116,7 +121,12 @@ class Relay(Toolchain):
         self._wheel.close()
 
     def left_to_the_wheel(self, passes: Sequence[Pass]) -> list[Pass]:
-        return [each for runner, leg in self._legs(passes) if runner is self._wheel for each in leg]
+        return [
+            each
+            for runner, segment in self._segments(passes)
+            if runner is self._wheel
+            for each in segment
+        ]
 
     def _expand(self, passes: Sequence[Pass]) -> Iterator[Pass]:
         for is_unnamed, group in groupby(passes, lambda each: each.name in self._unnamed):
@@ -150,7 +160,7 @@ class Relay(Toolchain):
         )
         return abs(own - wheel)
 
-    def _legs(self, passes: Sequence[Pass]) -> list[_Leg]:
+    def _segments(self, passes: Sequence[Pass]) -> list[_Segment]:
         foreign = (each for each in passes if each.name not in self.opt.passes)
         lacking = (each for each in foreign if each.name not in self._unnamed)
         if self._then_wheel and (first := next(lacking, None)):
@@ -161,8 +171,8 @@ class Relay(Toolchain):
             is_own = one.name in self.opt.passes and one not in self._taken_over
             return self._program if is_own else self._wheel
 
-        legs = [(runner, list(leg)) for runner, leg in groupby(passes, runner_of)]
-        return legs or [(self._program, [])]
+        segments = [(runner, list(segment)) for runner, segment in groupby(passes, runner_of)]
+        return segments or [(self._program, [])]
 
     def _take_over(self, results: Iterator[PassResult]) -> None:
         """Skip the snapshot that the last leg ended with."""

@@ -1,7 +1,7 @@
 """The HTML pages: each is one file that opens from the disk. docs/report.md describes them."""
 
-from mlirinspect.views.html.background import Draft
+from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.comparison import write_comparison
 from mlirinspect.views.html.page import write_report
 
-__all__ = ["Draft", "write_comparison", "write_report"]
+__all__ = ["BackgroundPacker", "write_comparison", "write_report"]

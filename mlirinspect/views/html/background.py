@@ -22,7 +22,7 @@ _OPS_WORTH_A_PROCESS = 400
 _POLL_SECONDS = 0.05
 
 
-class Draft(ExitStack):
+class BackgroundPacker(ExitStack):
     """Only a head start: if it was not begun or did not end well, the report does the work."""
 
     _output: IO[bytes]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from mlirinspect.run import Run
-from mlirinspect.views.html.background import Draft
+from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
 from mlirinspect.views.html.entries import Note
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 _MOST_PANES = 4
 
 
-def write_report(run: Run, *, draft: Draft | None = None) -> Path:
+def write_report(run: Run, *, packer: BackgroundPacker | None = None) -> Path:
     """Write the run's report.html."""
     censor, stages = Censor.of(run), stages_of(run)
     jinja = environment(censor)
     # Compiled before waiting for the draft, and not in the middle of rendering.
     templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
-    steps = (draft and draft.result(run)) or pack_steps([run])
+    steps = (packer and packer.result(run)) or pack_steps([run])
     drawings = _drawings(run)
     if drawings and drawings[0]:
         _mark_culprit(run, steps, drawings[0], censor)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import mlirinspect
-from mlirinspect.views.html import Draft, write_report
+from mlirinspect.views.html import BackgroundPacker, write_report
 
 pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="a draft needs a second core")
 
@@ -26,27 +26,27 @@ def test_following_a_run_as_it_grows_gives_the_same_page(long_run, copy_of):
     whole, records = manifest.read_text(), steps.read_text()
     manifest.write_text(whole.replace('"complete": true', '"complete": false'))
     steps.write_text(records[: len(records) // 2])
-    with Draft() as draft:
-        draft.begin(run.path)
+    with BackgroundPacker() as packer:
+        packer.begin(run.path)
         with steps.open("a") as file:
             file.write(records[len(records) // 2 :])
         (run.path / "next").write_text(whole)
         (run.path / "next").replace(manifest)
-        assert len(draft.result(run).entries) == len(long_run.steps)
-        drafted = write_report(run, draft=draft).read_bytes()
+        assert len(packer.result(run).entries) == len(long_run.steps)
+        drafted = write_report(run, packer=packer).read_bytes()
     assert drafted == write_report(run).read_bytes()
 
 
 def test_the_report_does_the_work_itself_if_the_draft_dies(long_run, copy_of):
     run = copy_of(long_run)
     before = set(psutil.Process().children())
-    with Draft() as draft:
-        draft.begin(run.path)
+    with BackgroundPacker() as packer:
+        packer.begin(run.path)
         (child,) = (
             each
             for each in set(psutil.Process().children()) - before
             if str(run.path) in each.cmdline()
         )
         child.kill()
-        assert draft.result(run) is None
-        assert write_report(run, draft=draft).read_bytes() == long_run.report.read_bytes()
+        assert packer.result(run) is None
+        assert write_report(run, packer=packer).read_bytes() == long_run.report.read_bytes()

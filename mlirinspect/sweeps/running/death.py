@@ -1,0 +1,55 @@
+"""Records in a run that the process which was making it died."""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from mlirinspect.errors import MlirInspectError
+from mlirinspect.process import Ending
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.origin import Frame, public_path, with_public_paths
+from mlirinspect.run import Run, amend_manifest, is_run, save_findings
+from mlirinspect.views.html import write_report
+
+_LAST_CHARS = 4000
+_FAULT_FRAME = re.compile(r'^  File "([^"<]+)", line (\d+) in ', re.MULTILINE)
+
+
+def record_death(output: Path, ending: Ending, last_words: str, folder: Path) -> None:
+    what = ending.description + (" (--run-timeout)" if ending.kind is Kind.TIMEOUT else "")
+    detail = with_public_paths(last_words.partition("\nExtension modules:")[0][-_LAST_CHARS:])
+    if not is_run(output):
+        raise MlirInspectError(f"its process {what} before the run began", detail.strip())
+    run = Run(output)
+    if run.manifest.complete:
+        if run.failure:
+            untried = (*run.findings.untried, f"the search for blockers {what}")
+            save_findings(output, replace(run.findings, untried=untried))
+        write_report(Run(output))
+        return
+    if plan := run.manifest.plan:
+        ahead = plan.passes[max(len(run.steps) - 1, 0) :]
+        stage = ahead[0].stage if ahead else plan.stage_names[-1]
+        failure = Failure(ending.kind or Kind.CRASH, f"the lowering {what}", stage)
+    else:
+        frames = _users_frames(last_words, folder)
+        failure = Failure(Kind.IMPORT, f"the import {what}", frames=frames)
+        for unfinished in (run.source_file, run.source_file.with_suffix(".partial")):
+            unfinished.unlink(missing_ok=True)
+    failure = replace(failure, signal=ending.signal, detail=detail.strip())
+    amend_manifest(output, complete=True, failure=failure)
+    write_report(Run(output))
+
+
+def _users_frames(last_words: str, folder: Path) -> tuple[Frame, ...]:
+    """From the stack that faulthandler printed for the thread that crashed."""
+    stack = last_words.partition("Current thread ")[2].partition("\n\n")[0]
+    machinery = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))
+    frames = []
+    for name, line in _FAULT_FRAME.findall(stack):
+        file = Path(name)
+        if not any(map(file.is_relative_to, machinery)):
+            shown = file.relative_to(folder) if file.is_relative_to(folder) else file
+            frames.append(Frame(public_path(str(shown)), int(line)))
+    return tuple(frames)

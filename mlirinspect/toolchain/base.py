@@ -1,13 +1,15 @@
 """What every toolchain can do."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Self
 
 from mlirinspect.process import Ending, Limits
+from mlirinspect.process.worker import Worker
 from mlirinspect.records.failure import Diagnostic, Failure, Kind, kind_of_error
 from mlirinspect.records.origin import with_public_paths
 from mlirinspect.records.pipeline import Pass
@@ -74,8 +76,21 @@ class InvalidIR(Exception):
 class Toolchain(ABC):
     """Does one thing at a time; `clone` makes another for another thread."""
 
+    program_name: str | None = None
+    """The user's program. None for the wheel."""
+    worker: Worker | None = None
+    """Set if all passes run in the bindings, whose worker can then execute the result as well."""
+
     @abstractmethod
     def versions(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A short hash that changes when the compiler is rebuilt, replaced or upgraded."""
+
+    def left_to_the_wheel(self, passes: Sequence[Pass]) -> list[Pass]:
+        """The passes that the installed torch-mlir runs in place of the user's program."""
+        return []
 
     @abstractmethod
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
@@ -123,6 +138,12 @@ class Toolchain(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def fingerprint_of(binaries: Iterable[Path], versions: Mapping[str, str]) -> str:
+    """Goes by size and time: hashing a compiler's gigabytes would take longer than a lowering."""
+    stamps = sorted((stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, binaries))
+    return hashlib.sha256(repr((stamps, sorted(versions.items()))).encode()).hexdigest()[:16]
 
 
 def error_failure(

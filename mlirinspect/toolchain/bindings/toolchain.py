@@ -21,20 +21,31 @@ from mlirinspect.toolchain.base import (
     death_failure,
     death_outside_passes,
     error_failure,
+    fingerprint_of,
 )
 from mlirinspect.toolchain.expansion import Expander, Refused
-from mlirinspect.toolchain.opt.program import bundled, bundled_opt, torch_mlir_version
+from mlirinspect.toolchain.opt.program import (
+    bundled,
+    bundled_opt,
+    native_libraries,
+    torch_mlir_version,
+)
 
 _TASKS = "mlirinspect.toolchain.bindings.tasks"
 
 
 class Bindings(Toolchain):
+    worker: Worker
+
     def __init__(self) -> None:
         self.worker = Worker()
 
     def versions(self) -> dict[str, str]:
         opt = bundled()
         return {"torch-mlir": torch_mlir_version(), **(opt.versions if opt else {})}
+
+    def fingerprint(self) -> str:
+        return fingerprint_of(native_libraries(), self.versions())
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         return Expander("torch-mlir", self._spell_out, _bundled_passes).expand(passes)

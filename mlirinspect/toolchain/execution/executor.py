@@ -12,7 +12,6 @@ from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind
 from mlirinspect.records.pipeline import Pass, pipeline_text
 from mlirinspect.toolchain.base import Form, InvalidIR, Toolchain, death_of
-from mlirinspect.toolchain.bindings.toolchain import Bindings
 
 _TASK = "mlirinspect.toolchain.execution.tasks:execute"
 
@@ -30,7 +29,7 @@ class Executor:
     def __init__(self, toolchain: Toolchain, limits: Limits) -> None:
         self._toolchain = toolchain
         self._limits = limits
-        self._worker = toolchain.worker if isinstance(toolchain, Bindings) else Worker()
+        self._worker = toolchain.worker or Worker()
 
     def run(
         self,
@@ -42,7 +41,7 @@ class Executor:
         """Lower the source to the LLVM dialect, and call its function."""
         limits = replace(self._limits, seconds=seconds or self._limits.seconds)
         try:
-            if isinstance(self._toolchain, Bindings):
+            if self._toolchain.worker:
                 return self._execute(source, passes, None, inputs, limits)
             # Printing the weights is slow, but nothing else gets them out of another program.
             lowered = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
@@ -92,5 +91,5 @@ class Executor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not isinstance(self._toolchain, Bindings):
+        if not self._toolchain.worker:
             self._worker.close()

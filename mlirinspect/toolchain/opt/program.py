@@ -24,6 +24,13 @@ class Opt:
     def name(self) -> str:
         return self.path.name
 
+    @property
+    def binaries(self) -> list[Path]:
+        """With BUILD_SHARED_LIBS, a rebuilt pass changes a library and leaves the program be."""
+        program = self.path.resolve()
+        libraries = _shared_libraries(program.parent) + _shared_libraries(program.parent / "../lib")
+        return [program, *(each for each in libraries if re.search("MLIR|IREE", each.name))]
+
     @cached_property
     def versions(self) -> dict[str, str]:
         """Its LLVM, and its build type: "optimized", say, or "debug with assertions"."""
@@ -98,6 +105,17 @@ def torch_mlir_folder() -> Path | None:
     spec = importlib.util.find_spec("torch_mlir")
     folders = map(Path, (spec and spec.submodule_search_locations) or ())
     return next((folder for folder in folders if (folder / "_mlir_libs").is_dir()), None)
+
+
+def native_libraries() -> list[Path]:
+    """The shared libraries that hold the bindings' passes."""
+    package = torch_mlir_folder()
+    return _shared_libraries(package / "_mlir_libs") if package else []
+
+
+def _shared_libraries(folder: Path) -> list[Path]:
+    suffixes = {".so", ".dylib", ".dll", ".pyd"}
+    return [each for each in folder.glob("*") if suffixes & set(each.suffixes) and each.is_file()]
 
 
 def torch_mlir_version() -> str:

@@ -17,6 +17,7 @@ from mlirinspect.toolchain.base import (
     Outcome,
     PassResult,
     Toolchain,
+    fingerprint_of,
 )
 from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import Expander, Refused
@@ -38,12 +39,16 @@ from mlirinspect.toolchain.opt.runner import PassRunner
 class OptProgram(Toolchain):
     def __init__(self, opt: Opt) -> None:
         self.opt = opt
+        self.program_name = opt.name
         self.expander = Expander(opt.name, self._spell_out, lambda: opt.passes)
         self._runner = PassRunner(opt, self.expander)
         self._spelt_out: dict[str, str] = {}
 
     def versions(self) -> dict[str, str]:
         return {"opt": self.opt.name, **self.opt.versions}
+
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.opt.binaries, self.versions())
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         return self.expander.expand(passes)

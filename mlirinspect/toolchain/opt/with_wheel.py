@@ -30,6 +30,7 @@ _Segment = tuple[OptProgram | Bindings, list[Pass]]
 class OptWithWheel(Toolchain):
     def __init__(self, opt: Opt, *, then_wheel: bool = False) -> None:
         self.opt = opt
+        self.program_name = opt.name
         self._then_wheel = then_wheel
         self._program = OptProgram(opt)
         self._wheel = Bindings()
@@ -39,6 +40,9 @@ class OptWithWheel(Toolchain):
 
     def versions(self) -> dict[str, str]:
         return self._program.versions()
+
+    def fingerprint(self) -> str:
+        return self._program.fingerprint()[:8] + self._wheel.fingerprint()[:8]
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         try:

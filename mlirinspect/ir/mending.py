@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from mlirinspect.errors import InputError
+from mlirinspect.files import decode
 from mlirinspect.ir.text import count_ops
 
 MAX_TEXT_BYTES = 4 << 30
@@ -26,7 +27,8 @@ _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
 # A gist's table has a cell for the line number, which may come out empty.
 _TABLE_ROW = re.compile(r"[ \t]*+\|(?:[ \t]*+\d*+[ \t]*+\|)? ?(.*)\|[ \t]*+")
 _TABLE_RULE = re.compile(r"[ \t|:-]*")
-_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+# The last is what decoding makes of a no-break space that was saved as Windows-1252.
+_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\ufffd"
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
 _STRAIGHT_QUOTES = str.maketrans("\u201c\u201d", '""')
 PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
@@ -109,7 +111,14 @@ def check_size(name: str, size: int) -> None:
 
 def mend(content: Unpacked) -> Mended:
     mends = ["unpacked gzip"] if content.gzipped else []
-    text = _decode(content, mends)
+    text = decode(content.whole())
+    if re.search(r"[\x00-\x08]", text[:CHUNK_BYTES]):
+        message = f"{content.name} is neither MLIR text nor MLIR bytecode"
+        raise InputError(message, "`mlirinspect lower --help` lists the sources.")
+    if content.encoding != "utf-8":
+        has_mark = content.encoding == "utf-8-sig"
+        name = content.encoding[:6].upper()
+        mends.append("removed a byte order mark" if has_mark else f"read it as {name}")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
         mends.append("changed CR line ends to LF")
@@ -133,25 +142,6 @@ def depths(code: str) -> Iterator[int]:
     """How many brackets are open after each bracket."""
     bare = _STRING_OR_COMMENT.sub("", code).replace("->", "").replace(">=", "").replace("<=", "")
     return accumulate(map(_DEPTH_CHANGE.__getitem__, bare.encode().translate(None, _NO_BRACKET)))
-
-
-def _decode(content: Unpacked, mends: list[str]) -> str:
-    data = content.whole()
-    if content.encoding.startswith(("utf-16", "utf-32")):
-        text = data.decode(content.encoding, errors="replace")
-        mends.append(f"read it as {content.encoding[:6].upper()}")
-    else:
-        try:
-            text = data.decode(content.encoding)
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-            mends.append("read it as Windows-1252")
-        if content.encoding == "utf-8-sig":
-            mends.append("removed a byte order mark")
-    if re.search(r"[\x00-\x08]", text[:CHUNK_BYTES]):
-        message = f"{content.name} is neither MLIR text nor MLIR bytecode"
-        raise InputError(message, "`mlirinspect lower --help` lists the sources.")
-    return text
 
 
 def _outside_strings(text: str, edit: Callable[[str], str]) -> str:

@@ -3,19 +3,17 @@
 import ast
 import contextlib
 import hashlib
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from mlirinspect.records.pipeline import load_pipeline, shipped_pipelines
-from mlirinspect.records.pipeline.files import text_as_saved
+from mlirinspect.records.pipeline import load_pipeline
+from mlirinspect.records.pipeline.files import pipeline_files as pipeline_files
 from mlirinspect.run import format, is_run
 from mlirinspect.sweeps.models import Model
 from mlirinspect.versions import IMPORTERS, version_of
 
 _MOST_BYTES_HASHED = 16 << 20
-_INCLUDE = re.compile(r"""\binclude\s*=\s*["']([^"']+)""")
 
 
 def source_files(model: Model) -> list[Path]:
@@ -32,20 +30,6 @@ def source_files(model: Model) -> list[Path]:
             roots.append(path)
     files = (file for root in roots for file in (root, *root.rglob("*")) if file.is_file())
     return sorted({file for file in files if not {"__pycache__", ".git"} & set(file.parts)})
-
-
-def pipeline_files(pipeline: str | None) -> list[Path]:
-    """The user's own file, and those beside it that it includes."""
-    if not pipeline or pipeline in shipped_pipelines() or not Path(pipeline).is_file():
-        return []
-    files = [Path(pipeline)]
-    for file in files:
-        included = (
-            file.parent / name for name in _INCLUDE.findall(text_as_saved(file.read_bytes()))
-        )
-        known = {each.resolve() for each in files}
-        files += [each for each in included if each.is_file() and each.resolve() not in known]
-    return files
 
 
 def fingerprints(model: Model, *also: object) -> list[str]:

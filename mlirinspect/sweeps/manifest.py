@@ -1,6 +1,5 @@
 """Reads a TOML manifest: settings for all models at the top, then a [[model]] for each."""
 
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,55 +7,36 @@ from typing import Any
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.options import Options, given
 from mlirinspect.records.pipeline import shipped_pipelines
-from mlirinspect.records.pipeline.files import text_as_saved
+from mlirinspect.records.settings import STRING, STRINGS, Expected, check_table, read_toml
 from mlirinspect.run.files import folder_name
 from mlirinspect.sweeps.models import Model
 
-_STRING, _STRINGS, _WHOLE = "a string", "a list of strings", "a whole number"
-_NUMBER, _FLAG, _SIZE = "a number", "true or false", 'a size, such as "4G"'
-_TYPES: dict[str, tuple[type, ...]] = {
-    _STRING: (str,),
-    _STRINGS: (str, list),
-    _WHOLE: (int,),
-    _NUMBER: (int, float),
-    _FLAG: (bool,),
-    _SIZE: (str, int),
-}
+_WHOLE = Expected(int, "a whole number")
 _SHARED_KEYS = {
-    "pipelines": _STRINGS,
-    "pass_pipeline": _STRING,
-    "set": _STRINGS,
-    "skip": _STRINGS,
-    "from": _STRING,
-    "to": _STRING,
-    "timeout": _NUMBER,
-    "memory_limit": _SIZE,
-    "budget": _NUMBER,
-    "no_source": _FLAG,
-    "task": _STRING,
+    **dict.fromkeys(("pipelines", "set", "skip", "dynamic"), STRINGS),
+    **dict.fromkeys(("pass_pipeline", "from", "to", "task"), STRING),
+    **dict.fromkeys(("timeout", "budget"), Expected(float, "a number")),
+    **dict.fromkeys(
+        ("no_source", "attention_mask", "trust_remote_code", "no_weights"),
+        Expected(bool, "true or false"),
+    ),
+    "memory_limit": Expected(str | int, 'a size, such as "4G"'),
     "seq_len": _WHOLE,
-    "dynamic": _STRINGS,
-    "attention_mask": _FLAG,
-    "trust_remote_code": _FLAG,
-    "no_weights": _FLAG,
 }
-_MODEL_KEYS = {"source": _STRING, "name": _STRING, "files": _STRINGS, "part": _WHOLE}
+_MODEL_KEYS = {"source": STRING, "name": STRING, "files": STRINGS, "part": _WHOLE}
+_MODELS = Expected(list[dict[str, object]], "tables, each of which begins with [[model]]")
 _HOW = 'Begin each model with [[model]], and give it a source = "...".'
 
 
 def read_manifest(file: Path) -> list[Model]:
-    try:
-        table = tomllib.loads(text_as_saved(file.read_bytes()))
-    except FileNotFoundError:
+    if not file.exists():
         hint = suggest(str(file), map(str, file.parent.glob("*.toml")))
-        raise InputError(f"{file} does not exist", hint) from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {file}: {error}", "A manifest is TOML.") from None
+        raise InputError(f"{file} does not exist", hint)
+    table = read_toml(file, "A manifest")
     if "stage" in table:
         raise InputError(f"{file} is a pipeline, not a manifest", "Give it to --pipeline.")
-    entries = table.pop("model", [])
-    shared = _checked(table, _SHARED_KEYS, str(file))
-    if not entries or not isinstance(entries, list):
+    shared = _checked(table, _SHARED_KEYS | {"model": _MODELS}, str(file))
+    if not (entries := shared.pop("model", [])):
         raise InputError(f"{file} lists no models", _HOW)
     return [
         _model(entry, shared, file.parent, f"{file}, model {number}")
@@ -64,7 +44,7 @@ def read_manifest(file: Path) -> list[Model]:
     ]
 
 
-def _model(entry: object, shared: dict[str, Any], folder: Path, where: str) -> Model:
+def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: str) -> Model:
     own = _checked(entry, _MODEL_KEYS | _SHARED_KEYS, where)
     if not own.get("source"):
         raise InputError(f"{where} has no source", _HOW)
@@ -99,29 +79,19 @@ def _options(table: dict[str, Any]) -> Options:
     return given(options)
 
 
-def _checked(table: object, keys: dict[str, str], where: str) -> dict[str, Any]:
-    """With keys as the API spells them; the dashes of the command line work too."""
-    if not isinstance(table, dict):
-        raise InputError(f"{where} is not a table", _HOW)
-    checked = {}
-    for written, value in table.items():
-        key = written.replace("-", "_")
-        if key not in keys:
-            raise InputError(f"{where}: unknown key '{written}'", _hint(key, value, keys))
-        if keys[key] == _STRINGS and isinstance(value, str):
-            value = [value]
-        items = value if isinstance(value, list) else ()
-        if type(value) not in _TYPES[keys[key]] or any(type(each) is not str for each in items):
-            raise InputError(f"{where}: '{written}' must be {keys[key]}")
-        checked[key] = value
-    return checked
+def _checked(table: dict[str, Any], keys: dict[str, Expected], where: str) -> dict[str, Any]:
+    """A key may have the dashes of its flag, and one string may stand for a list of one."""
+    table = {key.replace("-", "_"): value for key, value in table.items()}
+    table |= {k: [v] for k, v in table.items() if keys.get(k) == STRINGS and isinstance(v, str)}
+    check_table(table, keys, where, lambda key: _hint(key, table[key]))
+    return table
 
 
-def _hint(key: str, value: object, keys: dict[str, str]) -> str:
+def _hint(key: str, value: object) -> str:
     if key in _MODEL_KEYS:
         return f"It belongs to one model. {_HOW}"
     if key in Options.__annotations__ and key != "pipeline":
         return "That is for the command line, not for a manifest."
     if isinstance(value, dict) and value.keys() & _SHARED_KEYS:
         return f"Write its settings without the line [{key}]."
-    return suggest(key, keys if "source" in keys else [*keys, "model"])
+    return ""

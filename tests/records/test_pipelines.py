@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlirinspect
-from mlirinspect.records.pipeline import Pass, parse_passes, pipeline_text
+from mlirinspect.records.pipeline import Pass, parse_passes, pipeline_text, shipped_pipeline_file
+from mlirinspect.records.pipeline.files import pipeline_files
 from tests.support import EXAMPLES
 
 VIEW = EXAMPLES / "view_inferred.mlir"
@@ -87,6 +88,25 @@ def test_a_users_file_can_include_shipped_stages():
         "tidy",
         "cse",
     )
+
+
+@pytest.mark.parametrize("name", ["inference/torch.toml", "stages/torch-backend.toml"])
+def test_the_working_directory_cannot_shadow_a_shipped_file(name):
+    shipped = shipped_pipeline_file(name)
+    Path(name).parent.mkdir()
+    Path(name).write_text('[[stage]]\nname = "mine"\npasses = ["cse"]\n')
+    assert shipped_pipeline_file(name) == shipped
+    assert "mine" not in shipped.stage_names
+
+
+def test_a_pipeline_depends_on_the_users_files_that_it_really_includes():
+    Path("mine.toml").write_text(
+        '# include = "unused.toml"\n[[stage]]\n"include" = "tidy.toml"\n'
+        '[[stage]]\ninclude = "stages/llvm.toml"\n'
+    )
+    for name in ("tidy", "unused"):
+        Path(f"{name}.toml").write_text(f'[[stage]]\nname = "{name}"\npasses = ["cse"]\n')
+    assert pipeline_files("mine.toml") == [Path("mine.toml"), Path("tidy.toml")]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ SENT = {
     "byte order mark": (CLEAN.encode("utf-8-sig"), 0),
     "UTF-16": (CLEAN.replace("\n", "\r\n").encode("utf-16"), 0),
     "read it as UTF-16": (CLEAN.encode("utf-16-le"), 0),
-    "Windows-1252": (CLEAN.replace("  ", "\u00a0 ").encode("cp1252"), 0),
+    "invisible spaces": (CLEAN.replace("  ", "\u00a0 ").encode("cp1252"), 0),
     "CR line ends": (CLEAN.replace("\n", "\r\n"), 0),
     "no-break": (CLEAN.replace(" ", "\u00a0"), 0),
     "curly quotes": (re.sub('"(.*?)"', "\u201c\\1\u201d", CLEAN), 0),

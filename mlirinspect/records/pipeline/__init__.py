@@ -1,6 +1,11 @@
 """Pipelines as data: the text of passes, stages, and the TOML files that list them."""
 
-from mlirinspect.records.pipeline.files import DEFAULT_PIPELINE, load_pipeline, shipped_pipelines
+from mlirinspect.records.pipeline.files import (
+    DEFAULT_PIPELINE,
+    load_pipeline,
+    shipped_pipeline_file,
+    shipped_pipelines,
+)
 from mlirinspect.records.pipeline.passes import Pass, parse_passes, pipeline_text
 from mlirinspect.records.pipeline.stages import LLVM_STAGE, LOG_STAGE, SOURCE_STAGE, Pipeline, Stage
 
@@ -15,5 +20,6 @@ __all__ = [
     "load_pipeline",
     "parse_passes",
     "pipeline_text",
+    "shipped_pipeline_file",
     "shipped_pipelines",
 ]

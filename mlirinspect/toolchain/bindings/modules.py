@@ -9,6 +9,7 @@ from typing import IO
 
 from torch_mlir import ir
 
+from mlirinspect.files import replacing
 from mlirinspect.ir.text import without_empty_metadata
 from mlirinspect.records.failure import Diagnostic
 from mlirinspect.records.origin import label, public_path, with_public_paths
@@ -132,17 +133,12 @@ def _is_large_resource(value: ir.Attribute) -> bool:
 
 
 def save_bytecode(module: ir.Module, file: Path) -> None:
-    partial = file.with_suffix(".partial")
-    try:
-        # Plain writes: through a memory map, a full disk would be SIGBUS.
-        with partial.open("wb") as stream:
-            sink = _Sink(stream)
-            module.operation.write_bytecode(sink)
+    # Plain writes: through a memory map, a full disk would be SIGBUS.
+    with replacing(file) as stream:
+        sink = _Sink(stream)
+        module.operation.write_bytecode(sink)
         if sink.error:
             raise sink.error
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class _Sink:

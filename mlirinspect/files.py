@@ -1,0 +1,30 @@
+"""Reading and writing files, the same way everywhere."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+
+def decode(content: bytes) -> str:
+    """UTF-8, with or without a byte order mark, or the UTF-16 that PowerShell's `>` writes."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+@contextlib.contextmanager
+def replacing(file: Path) -> Iterator[IO[bytes]]:
+    """A stream that replaces the file once it is complete, so that readers never see a part."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(file: Path, data: bytes | Iterable[bytes]) -> None:
+    with replacing(file) as stream:
+        stream.writelines([data] if isinstance(data, bytes) else data)

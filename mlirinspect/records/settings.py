@@ -1,0 +1,47 @@
+"""Reads the TOML files that users write, and explains their mistakes."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from mlirinspect.errors import InputError, suggest
+from mlirinspect.files import decode
+
+# What word processors and web pages put in place of spaces and quotes. No setting needs these.
+_TYPOGRAPHY = str.maketrans("\xa0\u202f\ufffd\u201c\u201d\u2018\u2019", "   \"\"''", "\u200b\ufeff")
+
+
+class Expected(NamedTuple):
+    type: Any
+    wording: str
+
+
+STRING, STRINGS = Expected(str, "a string"), Expected(list[str], "a list of strings")
+
+
+def read_toml(file: Path, what: str) -> dict[str, Any]:
+    try:
+        text = re.sub(r"\r+\n?", "\n", decode(file.read_bytes())).translate(_TYPOGRAPHY)
+        return tomllib.loads(re.sub(r"^```\w*$", "", text, flags=re.MULTILINE))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {file}: {error}", f"{what} is TOML.") from None
+
+
+def check_table(
+    table: Mapping[str, Any],
+    keys: Mapping[str, Expected],
+    where: str,
+    hint_for: Callable[[str], str] = lambda key: "",
+) -> None:
+    """`hint_for` may have a better hint for an unknown key than the nearest known one."""
+    for key, value in table.items():
+        if key not in keys:
+            raise InputError(f"{where}: unknown key '{key}'", hint_for(key) or suggest(key, keys))
+        try:
+            msgspec.convert(value, keys[key].type)
+        except msgspec.ValidationError:
+            raise InputError(f"{where}: '{key}' must be {keys[key].wording}") from None

@@ -21,7 +21,7 @@ from mlirinspect.ir import roles
 from mlirinspect.ir.text import count_ops
 from mlirinspect.process import Limits
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
-from mlirinspect.repro.diagnosis import Depth
+from mlirinspect.repro.finish import Depth
 from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
 
@@ -60,11 +60,12 @@ def judge(task):
         return None
     with tempfile.TemporaryDirectory() as scratch:
         options = {"pipeline": pipeline, "to": "linalg", "output": scratch, "jobs": 1, "timeout": 5}
-        run = make_run("lower", resolve(file, None, options), options, toolchain())
-        opened, start = OpenRun(run, toolchain(), options), time.perf_counter()
-        opened.diagnose(Depth.REDUCE)
-        if opened.run.failure:
-            return verdict_on(f"{file.stem} ({pipeline})", opened.run, time.perf_counter() - start)
+        with make_run("lower", resolve(file, None, options), options, toolchain()) as store:
+            start = time.perf_counter()
+            OpenRun(store, toolchain(), options).diagnose(Depth.REDUCE)
+            seconds, run = time.perf_counter() - start, store.run
+        if run.failure:
+            return verdict_on(f"{file.stem} ({pipeline})", run, seconds)
     return None
 
 

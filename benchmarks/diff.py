@@ -23,15 +23,17 @@ MODEL = "distilbert/distilgpt2"
 def capture(source, **options):
     """A run, and the time from its source being imported to its last step being stored."""
     starts = []
-    with Bindings() as toolchain:
-        run = make_run(
+    with (
+        Bindings() as toolchain,
+        make_run(
             "lower",
             resolve(source, None, options),
             options,
             toolchain,
             before_capture=lambda _: starts.append(time.perf_counter()),
-        )
-        return run, time.perf_counter() - starts[0]
+        ) as store,
+    ):
+        return store.run, time.perf_counter() - starts[0]
 
 
 def diff_all(run):

@@ -5,11 +5,13 @@ from collections.abc import Generator, Sequence
 
 from mlirinspect.ir.llvm_text import count_instructions
 from mlirinspect.ir.text import count_ops
+from mlirinspect.ir.weights import elide_weights
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.run import RunWriter, StepRecord
+from mlirinspect.run import StepRecord
+from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import PassResult, Toolchain
 from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_after
 
@@ -17,8 +19,8 @@ from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_aft
 class Recorder:
     """Appends steps to a run, each after its snapshot is safely stored."""
 
-    def __init__(self, writer: RunWriter, first_stage: str) -> None:
-        self._writer = writer
+    def __init__(self, store: RunStore, first_stage: str) -> None:
+        self._store = store
         self._first_stage = first_stage
         self._last: StepRecord | None = None
 
@@ -26,7 +28,7 @@ class Recorder:
         last = self._last
         suffix = suffix_after(applied) if applied else ".mlir"
         if result.ir is not None:
-            snapshot = self._writer.save_snapshot(result.ir, suffix)
+            snapshot = self._store.save_snapshot(result.ir, suffix)
         else:
             assert last
             snapshot = last.snapshot
@@ -44,7 +46,7 @@ class Recorder:
             diagnostics_dropped=result.diagnostics_dropped,
             failed=result.failure is not None,
         )
-        self._writer.append(self._last)
+        self._store.append(self._last)
 
 
 def _count(text: str, suffix: str) -> dict[str, int]:
@@ -52,7 +54,7 @@ def _count(text: str, suffix: str) -> dict[str, int]:
 
 
 def capture(
-    writer: RunWriter,
+    store: RunStore,
     first_stage: str,
     passes: Sequence[Pass],
     toolchain: Toolchain,
@@ -60,9 +62,9 @@ def capture(
     progress: Progress,
 ) -> Failure | None:
     """Record the source and each pass's result, up to the first failure."""
-    recorder = Recorder(writer, first_stage)
+    recorder = Recorder(store, first_stage)
     failure = None
-    with contextlib.closing(_results(writer, passes, toolchain, limits)) as results:
+    with contextlib.closing(_results(store, passes, toolchain, limits)) as results:
         for done, result in enumerate(results):
             if done < len(passes) and not result.failure:
                 progress.status(f"{passes[done].stage}: {passes[done].name}", done, len(passes))
@@ -72,13 +74,13 @@ def capture(
 
 
 def _results(
-    writer: RunWriter, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
+    store: RunStore, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
 ) -> Generator[PassResult, None, None]:
     in_mlir = mlir_passes(passes)
-    with contextlib.closing(toolchain.steps(writer.source_file, in_mlir, limits)) as results:
+    with contextlib.closing(toolchain.steps(store.source_file, in_mlir, limits)) as results:
         for last in results:
             yield last
     if past_mlir := () if last.failure else passes[len(in_mlir) :]:
         codegen = Codegen()
-        yield from codegen.steps(last.ir or "", past_mlir, limits)
-        writer.update(versions=writer.manifest.versions | codegen.versions)
+        yield from codegen.steps(elide_weights(last.ir or ""), past_mlir, limits)
+        store.update(versions=store.manifest.versions | codegen.versions)

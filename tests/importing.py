@@ -7,4 +7,5 @@ from mlirinspect.sources import resolve
 
 def capture_with(toolchain, source, args=None, **options):
     options = given(options)
-    return make_run("lower", resolve(source, args, options), options, toolchain)
+    with make_run("lower", resolve(source, args, options), options, toolchain) as store:
+        return store.run

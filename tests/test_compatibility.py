@@ -17,6 +17,8 @@ FIXTURES = ROOT / "tests" / "fixtures"
 RESULTS = (
     "run",
     "records.blocker",
+    "records.findings",
+    "records.values",
     "records.failure",
     "records.origin",
     "compare",

@@ -13,7 +13,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.process import Limits
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import pipeline_text
-from mlirinspect.repro.diagnosis import Depth
+from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, Step
 
 
@@ -61,11 +61,11 @@ def bisect(
             found = Bisection(run, steps[-1] if steps else None, tuple(steps[:-1]))
         else:
             found = _bisect_failure(opened)
-    return replace(found, run=opened.run)
+    return replace(found, run=opened.result)
 
 
 def _bisect_failure(opened: OpenRun) -> Bisection:
-    if not opened.run.failure or not opened.can_experiment:
+    if not opened.a_pass_failed:
         return Bisection(opened.run)
     if not opened.is_diagnosed:
         opened.diagnose(Depth.PIN)
@@ -76,7 +76,7 @@ def _bisect_failure(opened: OpenRun) -> Bisection:
         if not run.failure or run.failure.stage not in experiments.plan.stage_names:
             return replace(found, untried=run.findings.untried)
         try:
-            source = experiments.read(run.source_file)
+            source = experiments.source()
             progress.status("bisecting over passes")
             passes = bisect_failure.needed_passes(run, source, experiments)
             if passes is None:
@@ -89,5 +89,5 @@ def _bisect_failure(opened: OpenRun) -> Bisection:
                 found, helpful_skips=bisect_failure.helpful_skips(run, source, experiments)
             )
         except OutOfTime:
-            why = f"the budget of {experiments.budget:g} s ran out before all was tried"
+            why = f"{experiments.out_of_budget} before all was tried"
             return replace(found, untried=(why,))

@@ -4,24 +4,38 @@ import math
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from mlirinspect.api.open_run import open_run
-from mlirinspect.diagnose.numerics.reference import Arrays, Reference, read_arrays, without_weights
+from mlirinspect.api.diagnosing import Diagnosis
+from mlirinspect.api.open_run import OpenRun, open_run
+from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.diagnose.lowering import Lowering
+from mlirinspect.diagnose.numerics.blame import Blame
+from mlirinspect.diagnose.numerics.checker import Criterion, load_program, run_and_compare
+from mlirinspect.diagnose.numerics.reference import (
+    Arrays,
+    Reference,
+    as_npz,
+    read_arrays,
+    without_weights,
+)
+from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.options import Options, StrPath, flags_for
 from mlirinspect.records.origin import public_path
 from mlirinspect.records.pipeline import LLVM_STAGE
-from mlirinspect.repro.checker import Criterion, check_run, load_program
-from mlirinspect.repro.diagnosis import Depth
-from mlirinspect.run import Run, amend_manifest, is_run
-from mlirinspect.sources import EarlierRun, ModelSource, Source
+from mlirinspect.repro.finish import Depth
+from mlirinspect.repro.wrong_values import WrongValues
+from mlirinspect.run import Run, is_run
+from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.execution.executor import Executor
 
-_SECONDS_TO_RUN = 600.0
+SECONDS_TO_RUN = 600.0
 """LLVM's JIT takes some 100 s over resnet-50, too near the default limit for one pass."""
 
 
@@ -40,68 +54,93 @@ def check(
         raise without_weights("a model that is loaded with --no-weights")
     chosen = _chosen(source, inputs, rtol, atol)
     given = None if inputs is None else read_arrays(inputs)
-    vetting = _Vetting(given, chosen.get("rtol"), chosen.get("atol"))
-    with open_run("check", source, args, options, vet=vetting.vet) as opened:
-        run = opened.run
-        command = f"{run.manifest.command} {shlex.join(flags_for(chosen))}".strip()
-        amend_manifest(run.path, command=command, checked_with=chosen)
-        if run.failure and diagnose:
+    criteria: list[Criterion] = []
+
+    def vet(source: Source, lowering: Lowering, toolchain: Toolchain) -> None:
+        """Before any pass runs, so that a refusal is quick and leaves no run."""
+        tolerances = chosen.get("rtol"), chosen.get("atol")
+        criteria.append(criterion_for(source, lowering, toolchain, given, *tolerances))
+
+    with open_run("check", source, args, options, vet=vet) as opened:
+        store = opened.store
+        command = f"{store.manifest.command} {shlex.join(flags_for(chosen))}".strip()
+        store.update(command=command, checked_with=chosen)
+        for reference in (each.reference for each in criteria):
+            store.save_reference(as_npz(reference.inputs), as_npz(reference.outputs))
+        if not store.manifest.failure:
+            _require_llvm_dialect(opened.run)
+            check_values(opened, criteria[0], diagnose=diagnose)
+        elif diagnose:
             opened.diagnose(Depth.REDUCE)
-        elif not run.failure:
-            _require_llvm_dialect(run)
-            assert vetting.criterion
-            seconds = options.get("timeout") or max(run.manifest.options.timeout, _SECONDS_TO_RUN)
-            with opened.experiments() as experiments:
-                check_run(
-                    run,
-                    vetting.criterion,
-                    experiments,
-                    opened.progress,
-                    seconds=seconds,
-                    pin=diagnose,
-                )
-    return opened.run
+    return opened.result
 
 
-@dataclass
-class _Vetting:
-    """Gets the reference before any pass runs, so that a refusal is quick and leaves no run."""
-
-    given: Arrays | None
-    rtol: float | None
-    atol: float | None
-    criterion: Criterion | None = None
-
-    def vet(self, source: Source, run: Run, toolchain: Toolchain) -> None:
-        manifest, given = run.manifest, self.given
-        assert manifest.plan
-        ops = {origin.op for origin in run.origins}
-        dialects = set(map(dialect_of, ops)) - {"builtin", "func"}
-        if dialects - {"torch"} or "func.return" not in ops or not run.source_file.exists():
-            raise InputError(
-                f"there is no reference for {manifest.source}: it is no torch-dialect function",
-                "Check the PyTorch model that it came from.",
-            )
-        if not manifest.has_weights:
-            raise without_weights(manifest.source)
-        if LLVM_STAGE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
-            stop = manifest.plan.stage_names[-1]
-            message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
-            raise InputError(message, f"Give --to {LLVM_STAGE}.")
-
-        earlier = source.run.path if isinstance(source, EarlierRun) else None
-        stored = Reference.stored_in(earlier) if earlier and given is None else None
-        program = load_program(
-            run, toolchain, weights=not (stored or isinstance(source, ModelSource))
+def criterion_for(
+    source: Source,
+    lowering: Lowering,
+    toolchain: Toolchain,
+    given: Arrays | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Criterion:
+    """What an imported source is held to. Raises InputError if it has no reference."""
+    manifest = lowering.manifest
+    assert manifest.plan
+    ops = {origin.op for origin in lowering.origins}
+    dialects = set(map(dialect_of, ops)) - {"builtin", "func"}
+    if dialects - {"torch"} or "func.return" not in ops or not lowering.source_file.exists():
+        raise InputError(
+            f"there is no reference for {manifest.source}: it is no torch-dialect function",
+            "Check the PyTorch model that it came from.",
         )
-        if stored:
-            reference = stored
-        elif isinstance(source, ModelSource):
-            reference = Reference.of_model(source.model, program, run, given)
-        else:
-            reference = Reference.of_ir(program, run, given)
-        self.criterion = Criterion.choose(reference, program, self.rtol, self.atol)
-        reference.store_in(run.path)
+    if not manifest.has_weights:
+        raise without_weights(manifest.source)
+    if LLVM_STAGE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
+        stop = manifest.plan.stage_names[-1]
+        message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
+        raise InputError(message, f"Give --to {LLVM_STAGE}.")
+
+    stored = Reference.stored_in(source.earlier.path) if source.earlier and given is None else None
+    program = load_program(lowering, toolchain, weights=not (stored or source.model))
+    if stored:
+        reference = stored
+    elif source.model:
+        reference = Reference.of_model(source.model, program, lowering, given)
+    else:
+        reference = Reference.of_ir(program, lowering, given)
+    return Criterion.choose(reference, program, rtol, atol)
+
+
+def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> None:
+    """Run a model that has lowered, and store how it compares."""
+    store, progress = opened.store, opened.progress
+    seconds = opened.options.get("timeout") or max(store.manifest.options.timeout, SECONDS_TO_RUN)
+    with (
+        opened.experiments() as experiments,
+        Executor(opened.toolchain, experiments.limits) as executor,
+    ):
+        progress.status("compiling and running the model")
+        compared = run_and_compare(experiments.lowering, criterion, executor, seconds)
+        store.save_check(compared.check, compared.failure)
+        if not (compared.failure and diagnose):
+            return
+        experiments.renew_budget()
+        runner = PartRunner(experiments, executor)
+        blame = Blame(compared, criterion, runner)
+        # All its experiments run in the one executor.
+        diagnosis = Diagnosis(store, experiments, progress, in_parallel=False)
+        try:
+            blame.search(progress)
+        except CannotEvaluate as error:
+            diagnosis.untried.append(f"no op can be blamed: {error}")
+        except OutOfTime:
+            diagnosis.untried.append(f"{experiments.out_of_budget}; raise it with --budget")
+        problems = [WrongValues(culprit, blame, runner) for culprit in blame.culprits]
+        diagnosis.finish(problems, Depth.REDUCE)
+        blamed = problems[0].blocker.failure if problems else blame.failure
+        store.save_check(
+            blame.check, replace(blame.failure, stage=blamed.stage, pass_name=blamed.pass_name)
+        )
 
 
 def _chosen(

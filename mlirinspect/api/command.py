@@ -7,7 +7,7 @@ from typing import Any
 from mlirinspect.api.planning import lowering_options
 from mlirinspect.records.options import LoweringOptions, ModelOptions, Options, flags_for
 from mlirinspect.records.origin import public_path
-from mlirinspect.sources import EarlierRun, Source
+from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
 
 _OF_THE_PIPELINE = ("pipeline", "pass_pipeline")
@@ -20,9 +20,9 @@ def given_for(source: Source, options: Options) -> dict[str, Any]:
     given: dict[str, Any] = {name: value for name, value in options.items() if name in kept}
     if "pipeline" in given:
         given["pipeline"] = public_path(str(given["pipeline"]))
-    if isinstance(source, EarlierRun):
+    if source.earlier:
         replaced = _OF_THE_PIPELINE if given.keys() & _OF_THE_PIPELINE else ()
-        earlier = source.run.manifest.given
+        earlier = source.earlier.manifest.given
         given |= {name: value for name, value in earlier.items() if name not in replaced}
     return {name: given[name] for name in kept if name in given}
 
@@ -33,7 +33,7 @@ def command_for(verb: str, source: Source, options: Options, toolchain: Toolchai
     lowering = asdict(lowering_options(source, options))
     chosen = {
         **given_for(source, options),
-        "opt": toolchain.versions().get("opt"),
+        "opt": toolchain.program_name,
         "then_wheel": options.get("then_wheel"),
         **{name: value for name, value in lowering.items() if value != defaults[name]},
     }

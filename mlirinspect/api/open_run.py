@@ -2,61 +2,70 @@
 
 import contextlib
 import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mlirinspect.api.lowering import make_run, plain_disk_errors
+from mlirinspect.api.diagnosing import diagnose_failure
+from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
 from mlirinspect.api.planning import lowering_options
 from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.progress import Progress
-from mlirinspect.records.failure import Kind
 from mlirinspect.records.options import Options, given
-from mlirinspect.repro.diagnosis import Depth, diagnose
-from mlirinspect.run import Run, amend_manifest
-from mlirinspect.sources import EarlierRun, Source, resolve
+from mlirinspect.repro.finish import Depth
+from mlirinspect.run import Run
+from mlirinspect.run.store import RunStore
+from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
-from mlirinspect.views.html import BackgroundPacker, write_report
+from mlirinspect.views.html.background import BackgroundPacker
+from mlirinspect.views.html.page import render_report
 
-_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source"}
+_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source", "opt", "then_wheel"}
 
 
 @dataclass
 class OpenRun:
-    run: Run
+    store: RunStore
     toolchain: Toolchain
     options: Options
+    result: Run = field(init=False)
+    """Once the verb is done: the run as it left it, whatever another command does next."""
+
+    @property
+    def run(self) -> Run:
+        return self.store.run
 
     @property
     def progress(self) -> Progress:
         return self.options.get("progress", Progress())
 
     @property
-    def can_experiment(self) -> bool:
-        """There is IR to run passes on, and what failed, if anything, is a pass."""
-        failure, plan = self.run.failure, self.run.manifest.plan
-        if not plan or not self.run.source_file.exists():
-            return False
-        return not failure or (
-            failure.kind is not Kind.MISMATCH
-            and self.run.steps[-1].failed
+    def a_pass_failed(self) -> bool:
+        """And there is IR to run it on again."""
+        run = self.run
+        failure, plan = run.failure, run.manifest.plan
+        return bool(
+            failure
+            and plan
+            and run.source_file.exists()
+            and run.steps[-1].failed
             and failure.stage in plan.stage_names[1:]
         )
 
     @property
     def is_diagnosed(self) -> bool:
-        return bool(self.run.blockers) and not self.run.findings.untried
+        findings = self.run.findings
+        return findings.has_every_blocker and all(each.confirmed for each in findings.blockers)
 
     def experiments(self) -> Experiments:
-        return Experiments(
-            self.run, self.toolchain, self.options.get("jobs"), self.options.get("budget")
-        )
+        jobs, budget = self.options.get("jobs"), self.options.get("budget")
+        return Experiments(Lowering.of(self.run), self.toolchain, jobs, budget)
 
     def diagnose(self, depth: Depth) -> None:
-        if self.can_experiment:
+        if self.a_pass_failed:
             with self.experiments() as experiments:
-                diagnose(self.run, experiments, depth, self.progress)
-            self.run = Run(self.run.path)
+                diagnose_failure(self.store, experiments, depth, self.progress)
 
 
 @contextlib.contextmanager
@@ -67,48 +76,52 @@ def open_run(
     options: Options,
     *,
     reuse: bool = False,
-    vet: Callable[[Source, Run, Toolchain], None] = lambda *_: None,
+    vet: Vet | None = None,
 ) -> Iterator[OpenRun]:
-    """With `reuse`, a whole run that no option would change is worked on in place."""
+    """With `reuse`, a whole run that would come out the same again is worked on in place."""
     options = given(options)
+    progress = options.get("progress", Progress())
     resolved = resolve(source, args, options)
-    if verb != "check" and isinstance(resolved, EarlierRun):
-        _note_failed_check(resolved.run, options.get("progress", Progress()))
-    with (
-        plain_disk_errors(),
-        open_toolchain(options) as toolchain,
-        BackgroundPacker() as packer,
-    ):
-        if reuse and isinstance(resolved, EarlierRun) and _suits(resolved, options, toolchain):
-            amend_manifest(resolved.run.path, options=lowering_options(resolved, options))
-            opened = OpenRun(Run(resolved.run), toolchain, options)
-            opened.progress.started(opened.run.path)
+    earlier = resolved.earlier
+    if verb != "check" and earlier and earlier.check and earlier.failure:
+        again = shlex.join(["mlirinspect", "check", str(earlier.path)])
+        progress.note(
+            f"{earlier.path} failed only once it was run, which takes `{again}` to repeat"
+        )
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(plain_disk_errors())
+        toolchain = stack.enter_context(open_toolchain(options))
+        packer = stack.enter_context(BackgroundPacker())
+        if reuse and earlier and _would_be_the_same(earlier, options, toolchain):
+            store = stack.enter_context(RunStore.open(earlier, toolchain.fingerprint()))
+            if store.source_file.exists():
+                store.run.verify_source()
+            store.update(options=lowering_options(resolved, options))
+            progress.started(store.path)
         else:
-            run = make_run(
-                verb,
-                resolved,
-                options,
-                toolchain,
-                lambda run: vet(resolved, run, toolchain),
-                before_capture=packer.begin,
-            )
-            opened = OpenRun(run, toolchain, options)
+            making = make_run(verb, resolved, options, toolchain, vet, before_capture=packer.begin)
+            store = stack.enter_context(making)
+        opened = OpenRun(store, toolchain, options)
         yield opened
-        opened.progress.status("writing the report")
-        opened.run = Run(opened.run.path)
-        write_report(opened.run, packer=packer)
+        progress.status("writing the report")
+        opened.result = store.run.loaded()
+        store.save_report(render_report(opened.result, packer))
 
 
-def _note_failed_check(run: Run, progress: Progress) -> None:
-    if run.check and run.failure:
-        again = shlex.join(["mlirinspect", "check", str(run.path)])
-        progress.note(f"{run.path} failed only once it was run, which takes `{again}` to repeat")
-
-
-def _suits(source: EarlierRun, options: Options, toolchain: Toolchain) -> bool:
-    """Lowering it again would give the same run."""
-    manifest = source.run.manifest
+def _would_be_the_same(run: Run, options: Options, toolchain: Toolchain) -> bool:
+    manifest = run.manifest
     stored = asdict(manifest.options)
     changed = {name for name, value in options.items() if stored.get(name) != value}
-    same_program = manifest.versions.get("opt") == toolchain.versions().get("opt")
-    return manifest.complete and same_program and changed <= _LEAVE_A_RUN_AS_IT_IS
+    if not (manifest.complete and changed <= _LEAVE_A_RUN_AS_IT_IS):
+        return False
+    if manifest.compiler:
+        same_compiler = manifest.compiler == toolchain.fingerprint()
+    else:
+        # It has no fingerprint. A wheel's version tells as much; a program's does not.
+        same_compiler = "opt" not in manifest.versions | toolchain.versions() and (
+            toolchain.versions().items() <= manifest.versions.items()
+        )
+    if not same_compiler:
+        note = f"another build of the compiler made {run.path}, so it is lowered again"
+        options.get("progress", Progress()).note(note)
+    return same_compiler

@@ -6,7 +6,7 @@ from mlirinspect.api.planning import make_plan
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline, shipped_pipelines
-from mlirinspect.toolchain import Bindings, OptWithWheel, Toolchain, UnknownPass
+from mlirinspect.toolchain import Bindings, Toolchain, UnknownPass
 
 
 def plan_with(
@@ -16,20 +16,20 @@ def plan_with(
     try:
         plan = make_plan(pipeline, start, options, toolchain)
     except UnknownPass as unknown:
-        if not isinstance(toolchain, OptWithWheel):
+        if not toolchain.program_name:
             raise
-        raise _lacking(toolchain, pipeline.between(start, options.to), unknown) from None
-    if isinstance(toolchain, OptWithWheel) and 0 < len(plan.passes) == len(
-        toolchain.left_to_the_wheel(plan.passes)
-    ):
-        message = f"{toolchain.opt.name} cannot run the first stage, '{plan.passes[0].stage}'"
+        raise _lacking(
+            toolchain.program_name, pipeline.between(start, options.to), unknown
+        ) from None
+    if 0 < len(plan.passes) == len(toolchain.left_to_the_wheel(plan.passes)):
+        message = f"{toolchain.program_name} cannot run the first stage, '{plan.passes[0].stage}'"
         raise InputError(message, "The wheel would do all the work: leave out --opt.")
     return plan
 
 
 def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
     """Which of the passes do not run in the user's program."""
-    if not (plan and isinstance(toolchain, OptWithWheel)):
+    if not plan:
         return ()
     borrowed = toolchain.left_to_the_wheel(plan.passes)
     own_stages = {each.stage for each in plan.passes if each not in borrowed}
@@ -38,13 +38,13 @@ def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
     notes, wheel_runs = [], "the installed torch-mlir runs"
     if passes:
         listed = ", ".join(passes)
-        notes.append(f"{wheel_runs} {listed}: {toolchain.opt.name} cannot run these by name")
+        notes.append(f"{wheel_runs} {listed}: {toolchain.program_name} cannot run these by name")
     if stages:
         notes.append(f"{wheel_runs} these stages: {', '.join(stages)}")
     return tuple(notes)
 
 
-def _lacking(program: OptWithWheel, wanted: Pipeline, unknown: UnknownPass) -> InputError:
+def _lacking(program: str, wanted: Pipeline, unknown: UnknownPass) -> InputError:
     missing = next((each for each in wanted.passes if each.name == unknown.name), None)
     if missing is None:
         return unknown
@@ -61,5 +61,5 @@ def _lacking(program: OptWithWheel, wanted: Pipeline, unknown: UnknownPass) -> I
         if position > 1
         else "Name its own passes with --pass-pipeline or --pipeline, or use another program."
     )
-    message = f"{program.opt.name} cannot run the stage '{missing.stage}'"
+    message = f"{program} cannot run the stage '{missing.stage}'"
     return InputError(f"{message}: it has no pass '{missing.name}'", hint)

@@ -1,4 +1,4 @@
-"""A lit file is run by its parts, and the run keeps the one that most needs a look."""
+"""Tries each part of a lit file and picks one to lower: an invalid or failing one, if any."""
 
 from mlirinspect.api.own_program import plan_with
 from mlirinspect.api.planning import lowering_options, pipeline_for
@@ -8,36 +8,37 @@ from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import headline
 from mlirinspect.records.options import Options
-from mlirinspect.sources import IRFile
+from mlirinspect.sources.base import Part, Source
 from mlirinspect.toolchain import InvalidIR, Toolchain
 
 _INVALID, _FAILS, _LOWERS, _MEANT_TO_BE_INVALID = range(4)
 
 
-def choose_part(file: IRFile, options: Options, toolchain: Toolchain, limits: Limits) -> IRFile:
+def choose_part(file: Source, options: Options, toolchain: Toolchain, limits: Limits) -> Source:
     parts = file.parts
     if wanted := options.get("part"):
         if wanted > len(parts):
             hint = f"Its parts are 1 to {len(parts)}."
             raise InputError(f"{file.description} has no part {wanted}", hint)
-        return file.only(parts[wanted - 1], f"this run is part {wanted} of {len(parts)}")
+        return parts[wanted - 1].source([f"this run is part {wanted} of {len(parts)}"])
     ranks, notes = [], []
     for done, part in enumerate(parts):
         options.get("progress", Progress()).status("trying each part", done, len(parts))
-        rank, result = _try(file.only(part), options, toolchain, limits)
+        rank, result = _try(part, options, toolchain, limits)
         ranks.append(rank)
         notes.append(f"part {done + 1} (line {part.line}) {result}")
     kept = ranks.index(min(ranks))
     last = f"this run is part {kept + 1} of {len(parts)}; --part N keeps another"
-    return file.only(parts[kept], *notes, last)
+    return parts[kept].source([*notes, last])
 
 
-def _try(part: IRFile, options: Options, toolchain: Toolchain, limits: Limits) -> tuple[int, str]:
+def _try(part: Part, options: Options, toolchain: Toolchain, limits: Limits) -> tuple[int, str]:
     ops = {*count_ops(part.text), *(["onnx"] if 'operator "onnx.' in part.text else [])}
+    source = part.source(())
     try:
         toolchain.run(part.text, (), limits)
-        pipeline, start = pipeline_for(part, options, ops)
-        plan = plan_with(toolchain, pipeline, start, lowering_options(part, options))
+        pipeline, start = pipeline_for(source, options, ops)
+        plan = plan_with(toolchain, pipeline, start, lowering_options(source, options))
         failure = toolchain.run(part.text, plan.passes, limits).failure
     except InvalidIR as invalid:
         rank = _MEANT_TO_BE_INVALID if "expected-error" in part.text else _INVALID

@@ -17,16 +17,17 @@ from mlirinspect.records.pipeline import (
     load_pipeline,
     shipped_pipelines,
 )
-from mlirinspect.sources import EarlierRun, Source
+from mlirinspect.records.pipeline.files import shipped_pipeline_file
+from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.codegen.steps import check_codegen, is_codegen
 
 
 def lowering_options(source: Source, options: Options) -> LoweringOptions:
     """The options given, over those of an earlier run."""
-    if not isinstance(source, EarlierRun):
+    if not source.earlier:
         return LoweringOptions.pick(options)
-    earlier = source.run.manifest.options
+    earlier = source.earlier.manifest.options
     if "pipeline" in options or "pass_pipeline" in options:
         # These name stages and passes of the pipeline that is being left.
         earlier = replace(earlier, set=(), skip=(), to=None)
@@ -38,8 +39,8 @@ def pipeline_for(source: Source, options: Options, ops: Collection[str]) -> tupl
     dialects = set(map(dialect_of, ops))
     pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
     if "onnx" in dialects:
-        [stock] = load_pipeline("stages/torch-backend.toml").stages
-        [for_onnx] = load_pipeline("stages/torch-backend-from-onnx.toml").stages
+        [stock] = shipped_pipeline_file("stages/torch-backend.toml").stages
+        [for_onnx] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
         stages = tuple(for_onnx if stage == stock else stage for stage in pipeline.stages)
         pipeline = replace(pipeline, stages=stages)
     return pipeline, _starting_stage(pipeline, lowering_options(source, options), dialects)
@@ -56,8 +57,8 @@ def choose_pipeline(source: Source, options: Options, dialects: Collection[str])
     stages = {stage for stage in (options.get("from_"), options.get("to")) if stage}
     if source.embedded_pipeline and not stages:
         return Pipeline.from_text(source.embedded_pipeline)
-    if isinstance(source, EarlierRun):
-        return source.run.manifest.pipeline
+    if source.earlier:
+        return source.earlier.manifest.pipeline
     # The default, unless only another pipeline has the stages named or the source's dialects.
     shipped = shipped_pipelines()
     suitable = [each for each in shipped.values() if stages <= set(each.stage_names)]

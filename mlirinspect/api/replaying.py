@@ -6,6 +6,7 @@ from pathlib import Path
 from mlirinspect.api.own_program import plan_with
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.replay import failure_when_run
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import embedded_pipeline
@@ -40,7 +41,10 @@ def replay(
     if not repros or not run.failure:
         raise InputError(f"{run.path} has no repro of a failure", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
-    with open_toolchain(options) as toolchain, Experiments(run, toolchain, jobs) as experiments:
+    with (
+        open_toolchain(options) as toolchain,
+        Experiments(Lowering.of(run), toolchain, jobs) as experiments,
+    ):
         if run.check:
             # Refuses a program that cannot take the repros as far as the LLVM dialect.
             plan_with(toolchain, run.manifest.pipeline, run.steps[0].stage, run.manifest.options)

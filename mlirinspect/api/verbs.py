@@ -2,11 +2,12 @@
 
 from typing import Any, Unpack
 
+from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import open_run
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.repro.diagnosis import Depth
-from mlirinspect.repro.user_test import reduce_with_test
+from mlirinspect.repro.finish import Depth
+from mlirinspect.repro.user_test import UserTest
 from mlirinspect.run import Run
 
 
@@ -19,9 +20,9 @@ def lower(
 ) -> Run:
     """Lower a source pass by pass and keep every step. On failure, pin and reduce."""
     with open_run("lower", source, args, options) as opened:
-        if diagnose and opened.run.failure:
+        if diagnose:
             opened.diagnose(Depth.REDUCE)
-    return opened.run
+    return opened.result
 
 
 def pin(source: object, args: Any = None, **options: Unpack[Options]) -> Run:
@@ -29,7 +30,7 @@ def pin(source: object, args: Any = None, **options: Unpack[Options]) -> Run:
     with open_run("pin", source, args, options, reuse=True) as opened:
         if not opened.is_diagnosed:
             opened.diagnose(Depth.PIN)
-    return opened.run
+    return opened.result
 
 
 def reduce(
@@ -38,13 +39,13 @@ def reduce(
     """Write the smallest repros of every blocker, or the smallest IR for which `test` succeeds."""
     if test is None:
         with open_run("reduce", source, args, options, reuse=True) as opened:
-            if opened.run.failure:
-                opened.diagnose(Depth.SCRIPTS)
-        return opened.run
+            opened.diagnose(Depth.SCRIPTS)
+        return opened.result
     if not any(options.get(name) for name in ("to", "pipeline", "pass_pipeline")):
         options |= {"from_": SOURCE_STAGE, "to": SOURCE_STAGE}
     with open_run("reduce", source, args, options) as opened:
         if not opened.run.failure:
             with opened.experiments() as experiments:
-                reduce_with_test(opened.run, test, experiments, opened.progress)
-    return opened.run
+                diagnosis = Diagnosis(opened.store, experiments, opened.progress)
+                diagnosis.finish([UserTest(test, experiments)], Depth.REDUCE)
+    return opened.result

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Self, TypeVar
 
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
@@ -18,7 +18,6 @@ from mlirinspect.ir.printer import print_generic
 from mlirinspect.process import Limits
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.pipeline import Pass, Pipeline
-from mlirinspect.run import Run
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.codegen.steps import is_codegen
 
@@ -41,10 +40,15 @@ class Experiments:
     """An experiment depends on its IR and passes alone, so any job count gives one result."""
 
     def __init__(
-        self, run: Run, toolchain: Toolchain, jobs: int | None = None, budget: float | None = None
+        self,
+        lowering: Lowering,
+        toolchain: Toolchain,
+        jobs: int | None = None,
+        budget: float | None = None,
     ) -> None:
-        self.limits = Limits.of(run.manifest.options)
-        plan = run.manifest.plan or Pipeline("none", ())
+        self.lowering = lowering
+        self.limits = Limits.of(lowering.manifest.options)
+        plan = lowering.manifest.plan or Pipeline("none", ())
         stages = (each for each in plan.stages if not any(map(is_codegen, each.passes)))
         self.plan = replace(plan, stages=tuple(stages))
         """The run's stages, as far as they are MLIR."""
@@ -61,13 +65,26 @@ class Experiments:
         self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
         self._known: dict[tuple[str, tuple[Pass, ...]], Outcome | None] = {}
         # Short runs are mostly fixed costs, which say nothing about the time for an op.
-        rates = (step.seconds / max(step.ops, 500) for step in run.steps if not step.failed)
+        rates = (step.seconds / max(step.ops, 500) for step in lowering.steps if not step.failed)
         self._seconds_per_op = max([_LEAST_SECONDS_PER_OP, *rates])
         self._closed = False
         self.renew_budget()
 
     def renew_budget(self) -> None:
         self._deadline = time.monotonic() + self.budget
+
+    @contextlib.contextmanager
+    def off_budget(self) -> Iterator[None]:
+        """For the few experiments without which the work done so far would be of no use."""
+        self._local.off_budget = True
+        try:
+            yield
+        finally:
+            del self._local.off_budget
+
+    @property
+    def out_of_budget(self) -> str:
+        return f"the budget of {self.budget:g} s ran out"
 
     def run(self, ir: Module | str, passes: Sequence[Pass]) -> Outcome | None:
         """How the passes end on this IR, or None if it is not valid."""
@@ -88,10 +105,10 @@ class Experiments:
         """As `run`, but in a fresh process and from no cache."""
         return self._ask(text, passes, fresh=True)
 
-    def read(self, file: Path, passes: Sequence[Pass] = (), form: Form = Form.GENERIC) -> Graph:
-        """A run's source, after passes that are known to succeed on it."""
+    def source(self, passes: Sequence[Pass] = (), form: Form = Form.GENERIC) -> Graph:
+        """The lowering's source, after passes that are known to succeed on it."""
         with self.borrow() as toolchain:
-            outcome = toolchain.run(file, passes, self.limits, form=form)
+            outcome = toolchain.run(self.lowering.source_file, passes, self.limits, form=form)
         return Graph(parse_generic(outcome.ir or ""))
 
     def lower(self, module: Module, passes: Sequence[Pass]) -> Module | None:
@@ -126,7 +143,8 @@ class Experiments:
             self._idle.put(toolchain)
 
     def check_budget(self) -> None:
-        if time.monotonic() > self._deadline:
+        is_late = time.monotonic() > self._deadline and not hasattr(self._local, "off_budget")
+        if is_late or self._closed:
             raise OutOfTime
 
     def _ask(
@@ -153,7 +171,7 @@ class Experiments:
         return self
 
     def __exit__(self, interrupted: object, *_: object) -> None:
-        self._closed, self._deadline = True, 0.0
+        self._closed = True
         for each in (*self._clones, self.toolchain) if interrupted else self._clones:
             each.close()
         self._threads.shutdown(cancel_futures=True)

@@ -13,13 +13,14 @@ from mlirinspect.ir.functions import retype_values
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import TensorType, tensor_type
-from mlirinspect.records.pipeline import Stage, load_pipeline
+from mlirinspect.records.pipeline import Stage
+from mlirinspect.records.pipeline.files import shipped_pipeline_file
 
 
 class Inference:
     def __init__(self, experiments: Experiments) -> None:
         self._experiments = experiments
-        self._stages = load_pipeline("inference/torch.toml").stages
+        self._stages = shipped_pipeline_file("inference/torch.toml").stages
 
     def agrees_with(self, module: Module) -> bool:
         """The shapes in the module are the ones that its ops really give."""

@@ -1,18 +1,10 @@
 """Searches over lists that know nothing of IR."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
-
-
-def first_true(count: int, holds: Callable[[int], bool]) -> int:
-    """The least of 0 to `count` for which `holds`, given that it holds for `count`."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle + 1, high)
-    return low
 
 
 def needed_subset(
@@ -27,7 +19,9 @@ def needed_subset(
     while rest and not holds(needed):
         if len(needed) == most:
             return None
-        last = first_true(len(rest) - 1, lambda index: holds([*rest[: index + 1], *needed]))
+        last = bisect_left(
+            range(len(rest) - 1), True, key=lambda n: holds([*rest[: n + 1], *needed])
+        )
         needed.insert(0, rest[last])
         del rest[last:]
     # The search took `holds` for monotonic, which it need not be.

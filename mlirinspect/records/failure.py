@@ -65,6 +65,8 @@ class Failure:
     """What else was said: the last output of a dead process, or the rest of a Python error."""
     frames: tuple[Frame, ...] = ()
     """For an import failure, the user's lines of Python, innermost first."""
+    error_before: str = ""
+    """The first error that the compiler printed before it crashed or was stopped."""
 
     @property
     def brief(self) -> str:

@@ -45,22 +45,26 @@ class Parameter(TypedDict):
     keyword: bool
 
 
-class Inexpressible(Exception):
-    """Says which part of the IR has no counterpart in Python."""
+class NoScript(Exception):
+    """Says why the repro has no form in Python."""
+
+    @property
+    def note(self) -> str:
+        return f"There is no Python script: {self}."
 
 
 def operator_of(op: Op) -> str:
     """As in `aten.add.Tensor`."""
     name = unquote(roles.attribute(op, "name") or "") if op.name == "torch.operator" else op.name
     if not re.fullmatch(r"torch\.(aten|prims|prim)\.\w+(\.\w+)?", name, re.ASCII):
-        raise Inexpressible(f"{name} is not an aten op")
+        raise NoScript(f"{name} is not an aten op")
     return _RENAMED.get(name := name.removeprefix("torch."), name)
 
 
 def module_text(graph: Graph, schemas: Mapping[str, Sequence[Parameter]]) -> str:
     """The class `Repro`, its example `inputs`, and their `dynamic_shapes`."""
     if len(graph.functions) != 1 or any(op.regions for op in graph.work):
-        raise Inexpressible("the repro has control flow")
+        raise NoScript("the repro has control flow")
     [function] = graph.functions
     inputs = arguments(function)
     writer = _Writer(inputs, schemas)
@@ -103,7 +107,7 @@ class _Writer:
 
     def _call(self, operator: str, operands: Sequence[str]) -> str:
         if len(self._schemas.get(operator, [])) != len(operands) or operator not in self._schemas:
-            raise Inexpressible(f"PyTorch has no {operator} with these operands")
+            raise NoScript(f"PyTorch has no {operator} with these operands")
         passed = []
         for parameter, operand in zip(self._schemas[operator], operands, strict=True):
             for enum, members in _ENUMS.items():
@@ -128,7 +132,7 @@ def _constant(op: Op) -> str:
 def _tensor_constant(tensor: TensorType, value: str) -> str:
     elements = re.fullmatch(r"dense<((?:[-+\d.e,\[\] ]|true|false)+)>", value)
     if not elements:
-        raise Inexpressible("it needs the exact bytes of a constant")
+        raise NoScript("it needs the exact bytes of a constant")
     data = elements[1].replace("true", "True").replace("false", "False")
     maker = f"tensor({data}" if data.startswith("[") else f"full({list(tensor.shape)}, {data}"
     return f"torch.{maker}, dtype={_dtype(tensor)})"
@@ -147,7 +151,7 @@ def _example(value: Value) -> str:
     if value.type == "!torch.int":
         return str(_DYNAMIC_SIZE)
     if not (tensor := tensor_type(value.type)):
-        raise Inexpressible(f"torch.export takes no argument of type {value.type}")
+        raise NoScript(f"torch.export takes no argument of type {value.type}")
     sizes = [_DYNAMIC_SIZE if size is None else size for size in tensor.shape]
     return f"torch.ones({sizes}, dtype={_dtype(tensor)})"
 
@@ -162,7 +166,7 @@ def _dynamic_shape(value: Value) -> str:
 
 def _dtype(tensor: TensorType) -> str:
     if tensor.element not in _DTYPES:
-        raise Inexpressible(f"its element type is {tensor.element}")
+        raise NoScript(f"its element type is {tensor.element}")
     return f"torch.{_DTYPES[tensor.element]}"
 
 

@@ -1,69 +1,61 @@
-"""Reduces IR for as long as the user's own test succeeds on it."""
+"""The repro of whatever the user's own test looks for."""
 
-import contextlib
-from functools import cache
-
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
-from mlirinspect.diagnose.reduce.reducer import Reducer
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.user_command import last_words, run_on
 from mlirinspect.errors import InputError
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
-from mlirinspect.progress import Progress
-from mlirinspect.records.blocker import Blocker, Findings, ReproFile
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.findings import NewFile
 from mlirinspect.records.origin import with_public_paths
-from mlirinspect.repro.diagnosis import all_reductions
-from mlirinspect.repro.folder import REPRO, repro_folder
-from mlirinspect.repro.text import tidy
-from mlirinspect.run import Run, save_findings, write_atomically
+from mlirinspect.repro.finish import REPRO, Example, Problem, Replayed
+from mlirinspect.repro.mlir import tidy
 
 
-def reduce_with_test(run: Run, command: str, experiments: Experiments, progress: Progress) -> None:
-    """Start from the run's last step. The result is stored as the run's only blocker."""
-    repro = ReproFile("repro", f"{repro_folder(1, 'test')}/{REPRO}", with_public_paths(command))
+class UserTest(Problem):
+    """Starts from the last step of a lowering that succeeded."""
 
-    module = experiments.read(run.source_file, experiments.plan.passes).module
-    best = Graph(module), tidy(experiments.custom_syntax(module) or "")
+    folder = "test"
 
-    @cache
-    def succeeds(text: str) -> bool:
-        return run_on(command, text, experiments.limits).ending.status == 0
+    def __init__(self, command: str, experiments: Experiments) -> None:
+        self._command = command
+        self._verdicts: dict[str, bool] = {}
+        self.experiments = experiments
+        with experiments.off_budget():
+            module = experiments.source(experiments.plan.passes).module
+            first = run_on(
+                command, tidy(experiments.custom_syntax(module) or ""), experiments.limits
+            )
+        if first.ending.status != 0:
+            raise InputError(
+                f"the test does not hold for the IR to be reduced: {last_words(first)}",
+                "It must exit with 0 while the IR still shows the problem; {} stands for the file.",
+            )
+        super().__init__(self._blocker_in(module), module, -1, experiments)
 
-    def holds(module: Module) -> bool:
-        text = experiments.custom_syntax(module)
-        return text is not None and succeeds(tidy(text))
+    def fails(self, example: Example) -> bool:
+        ir = self.experiments.custom_syntax(example.module)
+        if ir and ir not in self._verdicts:
+            self._verdicts[ir] = self._holds(tidy(ir))
+        return bool(ir and self._verdicts[ir])
 
-    def keep(graph: Graph) -> None:
-        nonlocal best
-        best = graph, tidy(experiments.custom_syntax(graph.module) or "")
-        progress.status(f"reducing: {len(graph.work):,} ops left")
-        (run.path / repro.path).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(run.path / repro.path, best[1].encode())
+    def replay(self, example: Example, ir: str) -> Replayed | None:
+        file = NewFile("repro", REPRO, ir.encode(), with_public_paths(self._command))
+        return Replayed(self._blocker_in(example.module), (file,)) if self._holds(ir) else None
 
-    if (first := run_on(command, best[1], experiments.limits)).ending.status != 0:
-        raise InputError(
-            f"the test does not hold for the IR to be reduced: {last_words(first)}",
-            "It must exit with 0 while the IR still shows the problem; {} stands for the file.",
+    def _holds(self, ir: str) -> bool:
+        return run_on(self._command, ir, self.experiments.limits).ending.status == 0
+
+    def _blocker_in(self, module: Module) -> Blocker:
+        graph, lowering = Graph(module), self.experiments.lowering
+        ops = graph.work or graph.functions or [module.root]
+        origins = dict.fromkeys(each for op in reversed(ops) for each in op.origins)
+        message = f"the test holds: {with_public_paths(self._command)}"
+        return Blocker(
+            ops[-1].name,
+            Failure(Kind.ERROR, message, lowering.steps[-1].stage),
+            count=1,
+            origins=tuple(lowering.origins[each] for each in origins),
+            together_with=tuple(dict.fromkeys(op.name for op in ops[:-1])),
         )
-    untried: tuple[str, ...] = (
-        f"the budget of {experiments.budget:g} s ran out, so the repro may not be the smallest",
-    )
-    with contextlib.suppress(OutOfTime):
-        keep(best[0])
-        Reducer(module, holds, on_better=keep).run(all_reductions(experiments))
-        untried = ()
-
-    graph, text = best
-    ops = graph.work or graph.functions or [graph.module.root]
-    origins = dict.fromkeys(each for op in reversed(ops) for each in op.origins)
-    blocker = Blocker(
-        ops[-1].name,
-        Failure(Kind.ERROR, f"the test holds: {repro.command}", run.steps[-1].stage),
-        count=1,
-        origins=tuple(run.origins[each] for each in origins),
-        confirmed=run_on(command, text, experiments.limits).ending.status == 0,
-        together_with=tuple(dict.fromkeys(op.name for op in ops[:-1])),
-        files=(repro,),
-    )
-    save_findings(run.path, Findings((blocker,), untried=untried))

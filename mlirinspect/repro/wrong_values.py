@@ -1,20 +1,41 @@
-"""The folder of a blocker that shows only when the code runs."""
+"""The repros of a blocker that shows only when the code runs: wrong values, a crash or a hang."""
 
 import re
 import shlex
 from dataclasses import replace
 
-from mlirinspect.diagnose.numerics.reference import Reference, name_outputs
-from mlirinspect.diagnose.numerics.repro import Repro
+from mlirinspect.diagnose.case import same_failure
+from mlirinspect.diagnose.numerics.attribution import UNDETERMINED, attribute
+from mlirinspect.diagnose.numerics.blame import Blame
+from mlirinspect.diagnose.numerics.program import Program, Values
+from mlirinspect.diagnose.numerics.reference import as_npz, name_outputs
+from mlirinspect.diagnose.numerics.repro import Repro, weight_dependent, wrong_result
 from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.records.blocker import Blocker, ReproFile
+from mlirinspect.diagnose.numerics.search import Culprit
+from mlirinspect.diagnose.reduce import reductions
+from mlirinspect.diagnose.reduce.reducer import Reducer
+from mlirinspect.diagnose.reduce.shapes import shrink_sizes
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
-from mlirinspect.repro.folder import REPRO, SCRIPT, ReproFolder, repro_folder
-from mlirinspect.repro.python_text import Inexpressible
-from mlirinspect.repro.script import script_text, try_script, without_script
-from mlirinspect.repro.text import tidy
-from mlirinspect.run import Run, format
+from mlirinspect.records.values import Comparison, Mismatch
+from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
+from mlirinspect.repro.python_text import NoScript
+from mlirinspect.repro.script import script_file, script_text, try_script
+from mlirinspect.run import format
 
+_MOST_OPS_TO_MAGNIFY = 3
+_REDUCTIONS = (
+    reductions.narrow_signatures,
+    reductions.replace_weights,
+    reductions.forward_operands,
+    reductions.tidy_glue,
+    reductions.drop_attributes,
+    shrink_sizes,
+)
 _IMPORTS = """\
 import ctypes
 from pathlib import Path
@@ -39,66 +60,133 @@ _INPUTS = (
 )
 
 
-def write_folder(
-    blocker: Blocker, number: int, repro: Repro, run: Run, runner: PartRunner
-) -> Blocker:
-    """The blocker with its files; confirmed if the text that is written fails the same way."""
-    ir = tidy(runner.experiments.custom_syntax(repro.program.module) or "")
-    inputs = {f"arg{index}": array for index, array in enumerate(repro.inputs.values())}
-    replayed = runner.executor.run(ir, runner.passes, list(inputs.values()))
-    if blocker.mismatch:
-        confirmed = bool(replayed.outputs and not repro.judge(replayed.outputs).matches)
-    else:
-        ended = replayed.failure
-        confirmed = bool(ended and ended.signature == blocker.failure.signature)
-    if not confirmed:
-        return blocker.with_note("Its repro did not fail the same way in a fresh process.")
+class WrongValues(Problem):
+    def __init__(self, culprit: Culprit, blame: Blame, runner: PartRunner) -> None:
+        self._culprit, self._blame, self._runner = culprit, blame, runner
+        self._from_weights = weight_dependent(blame.model)
+        self._cut = Repro(blame.model.cut(culprit.ops), blame.right)
+        self._wrong: Comparison | None = None
+        blocker = blame.blocker(culprit)
+        with runner.experiments.off_budget():
+            if blocker.kind is Kind.MISMATCH:
+                self._choose_cut()
+        start = (
+            self._cut.program.module if self._wrong or blocker.kind is not Kind.MISMATCH else None
+        )
+        if not start:
+            blocker = blocker.with_note("It goes wrong in the model, but not once it is cut out.")
+        super().__init__(blocker, start, culprit.ops[-1].id, runner.experiments)
+        # Each trial of a hang would cost a whole timeout.
+        self.reductions = () if blocker.kind.is_runaway else _REDUCTIONS
 
-    folder = ReproFolder(run, number, blocker.op, runner.experiments)
-    command = _command(blocker, repro, run, runner)
-    folder.offer(REPRO, f"// {blocker.failure.message}\n// $ {command}\n{ir}", command)
-    Reference(inputs, name_outputs(repro.expected)).store_in(folder.path)
-    if blocker.mismatch:
-        blocker = _offer_script(blocker, repro, folder, run, runner)
-    folder.offer_issue(blocker)
-    data = (
-        ReproFile(role, f"{repro_folder(number, blocker.op)}/{name}")
-        for role, name in (("inputs", format.INPUTS), ("expected", format.EXPECTED))
-    )
-    return replace(blocker, confirmed=True, files=(*folder.files, *data))
+    def fails(self, example: Example) -> bool:
+        repro = self._repro_of(example)
+        if not self._wrong:
+            return repro.ends_like(self.blocker.failure, self._runner)
+        magnifier = self._culprit.magnifier
+        needed = {op.id for op in (*self._culprit.ops, magnifier) if op}
+        if needed & self._cut.program.graph.ops.keys() - repro.program.graph.ops.keys():
+            return False
+        found = repro.mismatch(self._runner)
+        return bool(found and found.problem == self._wrong.problem)
 
+    def inputs_from_weights(self, module: Module) -> Values:
+        inputs = self._repro_of(Example(module)).inputs
+        return {key: array for key, array in inputs.items() if key in self._from_weights}
 
-def _is_as_shipped(run: Run) -> bool:
-    manifest = run.manifest
-    shipped = shipped_pipelines().get(manifest.pipeline.name)
-    return shipped == manifest.pipeline and not manifest.options.edits_passes
+    def replay(self, example: Example, ir: str) -> Replayed | None:
+        repro, blocker = self._repro_of(example), self.blocker
+        inputs = {f"arg{index}": array for index, array in enumerate(repro.inputs.values())}
+        replayed = self._runner.executor.run(ir, self._runner.passes, list(inputs.values()))
+        if self._wrong:
+            if not replayed.outputs or (values := repro.judge(replayed.outputs)).matches:
+                return None
+            magnifier = next(
+                iter(self._blame.origins(filter(None, [self._culprit.magnifier]))), None
+            )
+            stages = tuple(dict.fromkeys(each.stage for each in self._runner.passes))
+            mismatch = Mismatch(self._culprit.how, values, magnifier, stages)
+            blocker = replace(
+                blocker, failure=wrong_result(values, UNDETERMINED, None), mismatch=mismatch
+            )
+        elif not same_failure(replayed.failure, blocker.failure):
+            return None
+        command = self._command(blocker)
+        files = (
+            NewFile(
+                "repro",
+                REPRO,
+                f"// {blocker.failure.message}\n// $ {command}\n{ir}".encode(),
+                command,
+            ),
+            NewFile("inputs", format.INPUTS, as_npz(inputs)),
+            NewFile("expected", format.EXPECTED, as_npz(name_outputs(repro.expected))),
+        )
+        return Replayed(blocker, files)
 
+    def add_details(self, depth: Depth) -> None:
+        if not (self.blocker.mismatch and self.smallest):
+            return
+        repro = self._repro_of(self.repro or Example(self.smallest))
+        origins = [each for op in self._culprit.ops for each in op.origins]
+        blamed = attribute(repro, origins, self.experiments.plan, self._runner)
+        values = self.blocker.mismatch.values
+        self.blocker = replace(
+            self.blocker,
+            failure=wrong_result(values, blamed.stage, blamed.pass_name),
+            other_pipelines=blamed.other_pipelines,
+            mismatch=replace(
+                self.blocker.mismatch, stages=blamed.stages, evidence=tuple(blamed.evidence)
+            ),
+        )
+        try:
+            self.files += (self._script(repro, values),) if self.repro else ()
+        except NoScript as why:
+            self.blocker = self.blocker.with_note(why.note)
 
-def _command(blocker: Blocker, repro: Repro, run: Run, runner: PartRunner) -> str:
-    words = ["mlirinspect", "check", REPRO, "--inputs", format.INPUTS]
-    if _is_as_shipped(run):
-        words += ["--pipeline", run.manifest.pipeline.name]
-    else:
-        words += ["--pass-pipeline", pipeline_text(runner.passes)]
-    if blocker.mismatch and repro.to_scale:
-        words += ["--atol", f"{blocker.mismatch.values.atol:.2g}"]
-    if blocker.kind.is_runaway:
-        words += ["--timeout", "10"]
-    return shlex.join(words)
+    def _choose_cut(self) -> None:
+        """The culprit with the ops that magnify its error; or without them, if they are many."""
+        model, culprit = self._blame.model, self._culprit
+        cuts = [self._cut, replace(self._cut, to_scale=True)]
+        if culprit.path:
+            ops = [*culprit.ops, *culprit.path]
+            cuts[0] = Repro(model.cut(ops, model.products(ops[-1])), self._blame.right)
+        for part in cuts:
+            if wrong := part.mismatch(self._runner):
+                worst = wrong.samples[0].index if wrong.samples else ()
+                shape = next((each.shape for each in part.expected if each.ndim == len(worst)), ())
+                self._cut = replace(part, focus=dict(zip(shape, worst, strict=True)))
+                self._wrong = wrong
+                bridging = Reducer(part.program.module, lambda each: self.fails(Example(each)))
+                if (
+                    len(Graph(bridging.run([reductions.forward_operands])).work)
+                    <= _MOST_OPS_TO_MAGNIFY
+                ):
+                    return
 
+    def _repro_of(self, example: Example) -> Repro:
+        known = self._cut.known | example.stand_ins
+        return replace(self._cut, program=Program(example.module), known=known)
 
-def _offer_script(
-    blocker: Blocker, repro: Repro, folder: ReproFolder, run: Run, runner: PartRunner
-) -> Blocker:
-    assert blocker.mismatch
-    try:
-        text = script_text(repro.program.graph, blocker.failure, runner.passes, run, _IMPORTS)
-    except Inexpressible as why:
-        return without_script(blocker, why)
-    values = blocker.mismatch.values
-    text = re.sub(r"(?m)^inputs = .*", _INPUTS, text)
-    text += _COMPARISON.format(rtol=values.rtol, atol=values.atol)
-    if "Not equal to tolerance" not in try_script(text, folder).stderr:
-        return without_script(blocker, "exported again, it does not go wrong the same way")
-    folder.offer(SCRIPT, text, f"python {SCRIPT}")
-    return blocker
+    def _command(self, blocker: Blocker) -> str:
+        manifest = self.experiments.lowering.manifest
+        words = ["mlirinspect", "check", REPRO, "--inputs", format.INPUTS]
+        is_shipped = shipped_pipelines().get(manifest.pipeline.name) == manifest.pipeline
+        if is_shipped and not manifest.options.edits_passes:
+            words += ["--pipeline", manifest.pipeline.name]
+        else:
+            words += ["--pass-pipeline", pipeline_text(self._runner.passes)]
+        if blocker.mismatch and self._cut.to_scale:
+            words += ["--atol", f"{blocker.mismatch.values.atol:.2g}"]
+        if blocker.kind.is_runaway:
+            words += ["--timeout", "10"]
+        return shlex.join(words)
+
+    def _script(self, repro: Repro, values: Comparison) -> NewFile:
+        manifest, failure = self.experiments.lowering.manifest, self.blocker.failure
+        text = script_text(repro.program.graph, failure, self._runner.passes, manifest, _IMPORTS)
+        text = re.sub(r"(?m)^inputs = .*", _INPUTS, text)
+        text += _COMPARISON.format(rtol=values.rtol, atol=values.atol)
+        if "Not equal to tolerance" not in try_script(text, self.files).stderr:
+            raise NoScript("exported again, it does not go wrong the same way")
+        return script_file(text)

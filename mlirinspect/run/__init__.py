@@ -1,18 +1,7 @@
-"""The run folder: its format, its writer and its reader. docs/run-format.md describes it."""
+"""The run folder: its format, its reader, and the one store that changes it."""
 
-from mlirinspect.run.files import write_atomically
 from mlirinspect.run.format import Manifest, StepRecord
 from mlirinspect.run.reader import Run, Step, is_run
-from mlirinspect.run.writer import RunWriter, amend_manifest, save_findings
+from mlirinspect.run.store import RunStore
 
-__all__ = [
-    "Manifest",
-    "Run",
-    "RunWriter",
-    "Step",
-    "StepRecord",
-    "amend_manifest",
-    "is_run",
-    "save_findings",
-    "write_atomically",
-]
+__all__ = ["Manifest", "Run", "RunStore", "Step", "StepRecord", "is_run"]

@@ -1,12 +1,19 @@
-"""How runs and sweeps name and write their files."""
+"""How runs and sweeps name and lock their folders."""
 
-import os
+import contextlib
+import functools
+import itertools
 import re
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+import filelock
 import msgspec
+
+from mlirinspect.errors import InputError
+from mlirinspect.run.format import LOCK
 
 DEFAULT_FOLDER = Path("reports")
 _LONGEST_NAME = 120
@@ -16,20 +23,53 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", name).strip("-.")[-_LONGEST_NAME:] or "run"
 
 
+def numbered(wanted: Path, suffix: str = "") -> Iterator[Path]:
+    """`wanted`, and then the same with -2, -3 and so on before its suffix."""
+    yield wanted
+    for number in itertools.count(2):
+        yield wanted.with_name(f"{wanted.name.removesuffix(suffix)}-{number}{suffix}")
+
+
+def new_folder(wanted: Path) -> Path:
+    """The first of `wanted`, `wanted-2` and so on that no other process gets."""
+    for folder in numbered(wanted):
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def claim_folder(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> filelock.BaseFileLock:
+    """Lock a folder that is new, empty, or holds a run or sweep, as `kind` says."""
+    hint = "Choose a new or empty folder with -o."
+    if folder.is_file() or (_holds_files(folder) and not is_kind(folder)):
+        raise InputError(f"{folder} exists and is not a {kind}", hint)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        raise InputError(f"cannot create {folder}: {error.strerror}", hint) from None
+    lock = filelock.FileLock(folder.absolute() / LOCK, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        hint = "Wait for it, or choose another folder with -o."
+        raise InputError(f"another command is writing to {folder}", hint) from None
+    return lock
+
+
+def _holds_files(folder: Path) -> bool:
+    return any(each.name != LOCK for each in folder.glob("*"))
+
+
+def checksum(file: Path) -> int:
+    with file.open("rb") as stream:
+        chunks = iter(lambda: stream.read(1 << 20), b"")
+        return functools.reduce(lambda crc, chunk: zlib.crc32(chunk, crc), chunks, 0)
+
+
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def write_json(file: Path, record: object) -> None:
-    write_atomically(file, msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
-
-
-def write_atomically(file: Path, data: bytes | Iterable[bytes]) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            stream.writelines([data] if isinstance(data, bytes) else data)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+def as_json(record: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"

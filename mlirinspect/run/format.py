@@ -13,6 +13,7 @@ from mlirinspect.records.pipeline import Pipeline
 
 FORMAT = "mlirinspect-run"
 VERSION = 1
+BYTECODE_MAGIC = b"ML\xefR"
 
 MANIFEST = "run.json"
 STEPS = "steps.jsonl"
@@ -24,6 +25,9 @@ REPROS = "repros"
 INPUTS = "inputs.npz"
 EXPECTED = "expected.npz"
 REPORT = "report.html"
+LOCK = ".lock"
+INCOMING = ".incoming"
+"""Holds the files of a change that is being swapped in. They go before those of the run."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ class Manifest:
     notes: tuple[str, ...] = ()
     """On the source. They hold for a later run of it too."""
     toolchain_notes: tuple[str, ...] = ()
+    compiler: str = ""
+    """The fingerprint of the toolchain that ran the passes."""
+    source_checksum: int | None = None
 
 
 @dataclass(frozen=True)
@@ -67,3 +74,7 @@ class StepRecord:
     diagnostics: tuple[Diagnostic, ...] = ()
     diagnostics_dropped: int = 0
     failed: bool = False
+
+    @property
+    def ops(self) -> int:
+        return sum(self.op_counts.values())

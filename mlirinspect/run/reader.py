@@ -9,12 +9,15 @@ import msgspec
 import zstandard
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.records.blocker import Blocker, Check, Findings
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.findings import Findings
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Origin, Provenance
+from mlirinspect.records.values import Check
 from mlirinspect.run import format
-from mlirinspect.run.format import Manifest, StepRecord
+from mlirinspect.run.files import checksum
+from mlirinspect.run.format import BYTECODE_MAGIC, Manifest, StepRecord
 
 Record = TypeVar("Record")
 
@@ -25,9 +28,16 @@ class _Stamp:
     version: int
 
 
+def _latest(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / format.INCOMING / name).read_bytes()
+    except FileNotFoundError:
+        return (folder / name).read_bytes()
+
+
 def is_run(folder: Path) -> bool:
     try:
-        stamp = msgspec.json.decode((folder / format.MANIFEST).read_bytes(), type=_Stamp)
+        stamp = msgspec.json.decode(_latest(folder, format.MANIFEST), type=_Stamp)
     except (OSError, ValueError, msgspec.DecodeError):
         return False
     return stamp.format == format.FORMAT
@@ -50,10 +60,6 @@ class Step(StepRecord):
         return Path(self.snapshot).with_suffix("").suffix
 
     @property
-    def ops(self) -> int:
-        return sum(self.op_counts.values())
-
-    @property
     def title(self) -> str:
         return self.pass_name or "source"
 
@@ -62,7 +68,7 @@ class Step(StepRecord):
 
 
 class Run:
-    """The steps, findings and report of one lowering, as they were when it was opened."""
+    """The steps, findings and report of one lowering. Each file is read once, when first needed."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
@@ -113,7 +119,7 @@ class Run:
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        if not (self.path / format.STEPS).exists():
+        if not self._has(format.STEPS):
             return ()
         # A line without its newline was cut off.
         *lines, _ = self.read(format.STEPS).split(b"\n")
@@ -122,7 +128,7 @@ class Run:
 
     @cached_property
     def provenance(self) -> Provenance:
-        stored = (self.path / format.ORIGINS).exists()
+        stored = self._has(format.ORIGINS)
         return self._decode(format.ORIGINS, Provenance) if stored else Provenance()
 
     @property
@@ -131,7 +137,7 @@ class Run:
 
     @cached_property
     def findings(self) -> Findings:
-        stored = (self.path / format.FINDINGS).exists()
+        stored = self._has(format.FINDINGS)
         return self._decode(format.FINDINGS, Findings) if stored else Findings()
 
     @property
@@ -142,6 +148,11 @@ class Run:
     def check(self) -> Check | None:
         """How the compiled model compared with PyTorch, if it was run."""
         return self.findings.check
+
+    def loaded(self) -> "Run":
+        """Read its records now, so that they stay as they are if another command replaces it."""
+        _ = self.steps, self.provenance, self.findings
+        return self
 
     def step(self, name: int | str) -> Step:
         """By number, by stage (its last step), or by pass (`canonicalize:2` for its second use)."""
@@ -176,12 +187,26 @@ class Run:
         if not file.resolve().is_relative_to(self.path.resolve()):
             raise self._damaged(name, "it lies outside the run")
         try:
-            data = file.read_bytes()
+            data = _latest(self.path, name)
             return zstandard.decompress(data) if file.suffix == ".zst" else data
         except OSError as error:
             raise self._damaged(name, error.strerror) from None
         except zstandard.ZstdError as error:
             raise self._damaged(name, error) from None
+
+    def verify_source(self) -> None:
+        """Raise InputError unless `source_file` is what the import stored."""
+        hint = f"Lower its source again: {self.manifest.source}"
+        if not self.source_file.is_file():
+            raise InputError(f"{self.path} holds no imported IR", hint)
+        with self.source_file.open("rb") as stream:
+            is_bytecode = stream.read(len(BYTECODE_MAGIC)) == BYTECODE_MAGIC
+        stored = self.manifest.source_checksum
+        if not is_bytecode or stored not in (None, checksum(self.source_file)):
+            raise InputError(f"{self.source_file} has changed since it was imported", hint)
+
+    def _has(self, name: str) -> bool:
+        return (self.path / format.INCOMING / name).exists() or (self.path / name).exists()
 
     def _decode(self, name: str, record: type[Record], data: bytes | None = None) -> Record:
         try:

@@ -1,11 +1,17 @@
 """What every kind of source can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from mlirinspect.errors import InputError
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.options import ModelOptions, Options, flag_of
+from mlirinspect.run import Run
 from mlirinspect.toolchain import Toolchain
 
 NO_WEIGHTS = (
@@ -15,11 +21,36 @@ NO_WEIGHTS = (
 
 
 class Source(ABC):
+    """The defaults suit a file that is quick to read and takes no options of its own."""
+
     name: str
     """Names the run."""
     description: str
     """As the user would write it, without absolute paths."""
+    file: Path | None = None
+    """Where it is read from. It outlives a run that is replaced around it."""
     embedded_pipeline: str | None = None
+    earlier: Run | None = None
+    """The run that it goes on from, whose pipeline and options hold unless others are given."""
+    is_slow_to_load = False
+
+    @property
+    def model(self) -> Model | None:
+        """The PyTorch model, if the source is one."""
+        return None
+
+    @property
+    def parts(self) -> Sequence["Part"]:
+        """The tests of a lit file, of which a run lowers one."""
+        return ()
+
+    def check_options(self, options: Options) -> None:
+        """Refuse those that would have no effect."""
+        if unused := ModelOptions.chosen_in(options):
+            raise InputError(
+                f"{flag_of(next(iter(unused)))} applies only to hf: models and model folders",
+                f"Leave it out: {self.description} brings its own inputs.",
+            )
 
     @abstractmethod
     def load(
@@ -27,5 +58,15 @@ class Source(ABC):
     ) -> Imported:
         """Store the source as bytecode, with each op labelled as an origin."""
 
-    def release(self) -> None:  # noqa: B027
-        """Let go of what `load` kept in memory, before the compiler needs the room."""
+    def close(self) -> None:  # noqa: B027
+        """Let go of what `load` kept in this process, before the compiler needs the room."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """What lies between two `// -----` lines."""
+
+    line: int
+    text: str
+    source: Callable[[Sequence[str]], Source]
+    """The part alone, with these notes."""

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from mlirinspect.errors import InputError
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
@@ -15,23 +14,21 @@ from mlirinspect.versions import IMPORTERS
 
 class EarlierRun(Source):
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.earlier = self._run = run
         self.name = run.name
         self.description = run.manifest.source
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
-        if not self.run.source_file.is_file():
-            hint = f"Lower its source again: {self.description}"
-            raise InputError(f"{self.run.path} holds no imported IR", hint)
+        self._run.verify_source()
         try:
             # The weights can be gigabytes, and neither run ever changes them.
-            bytecode.hardlink_to(self.run.source_file)
+            bytecode.hardlink_to(self._run.source_file)
         except OSError:
-            shutil.copyfile(self.run.source_file, bytecode)
-        manifest = self.run.manifest
+            shutil.copyfile(self._run.source_file, bytecode)
+        manifest = self._run.manifest
         versions = {name: v for name, v in manifest.versions.items() if name in IMPORTERS}
-        if (opt := manifest.versions.get("opt")) and "opt" not in toolchain.versions():
-            progress.note(f"{self.run.path} was made with --opt {opt}; this run uses the wheel")
-        return Imported(self.run.provenance, versions, manifest.has_weights, manifest.notes)
+        if (opt := manifest.versions.get("opt")) and not toolchain.program_name:
+            progress.note(f"{self._run.path} was made with --opt {opt}; this run uses the wheel")
+        return Imported(self._run.provenance, versions, manifest.has_weights, manifest.notes)

@@ -1,13 +1,11 @@
 """Hugging Face models, by id or from a folder. The config says which class to build."""
 
-import contextlib
 import re
 from pathlib import Path
-from typing import Any
 
 from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.options import ModelOptions
+from mlirinspect.records.options import ModelOptions, Options
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.wording import first_line
@@ -45,57 +43,18 @@ class HuggingFaceModel(ModelSource):
         self.name = Path(model_id).resolve().name if is_folder else model_id.rpartition("/")[2]
         self.description = public_path(model_id) if is_folder else f"hf:{model_id}"
 
+    def check_options(self, options: Options) -> None:
+        """It takes them all."""
+
     def build(self) -> Model:
-        import torch
-        import transformers
+        from mlirinspect.pytorch.huggingface import load_model
 
-        from mlirinspect.pytorch.example_inputs import example_inputs
-        from mlirinspect.pytorch.export import quietly
-
-        # Fake tensors have a shape and no data. The meta device would leave ops that do not lower.
-        fake = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
-        tensors = fake if self._options.no_weights else contextlib.nullcontext()
         try:
-            # Seeded, because a task's head may have no pretrained weights.
-            with quietly(), torch.random.fork_rng(devices=()), tensors:
-                torch.manual_seed(0)
-                module = self._load(transformers).eval()
+            return load_model(self._id, _TASKS.get(self._options.task or ""), self._options)
         except MlirInspectError:
             raise
         except Exception as error:
             raise self._explain(error) from None
-        with tensors:
-            inputs, dynamic_shapes = example_inputs(module, self._options)
-        return Model(module, (), inputs, dynamic_shapes, has_weights=not self._options.no_weights)
-
-    def _load(self, transformers: Any) -> Any:
-        trust = self._options.trust_remote_code
-        config = transformers.AutoConfig.from_pretrained(self._id, trust_remote_code=trust)
-        for part in (config, *(getattr(config, name, None) for name in config.sub_configs)):
-            if part and hasattr(part, "use_cache"):
-                part.use_cache = False
-        model_class = self._model_class(transformers, config)
-        remote = {"trust_remote_code": trust} if model_class.__name__.startswith("Auto") else {}
-        if self._options.no_weights:
-            from transformers.initialization import no_init_weights
-
-            # Only the Auto classes have a public way to build from a config, in its dtype.
-            build = getattr(model_class, "from_config", None) or model_class._from_config
-            with no_init_weights():
-                module = build(config, **remote)
-            module.tie_weights()
-            return module
-        return model_class.from_pretrained(self._id, config=config, **remote)
-
-    def _model_class(self, transformers: Any, config: Any) -> Any:
-        if self._options.task:
-            return getattr(transformers, _TASKS[self._options.task])
-        architecture = (config.architectures or ["AutoModel"])[0]
-        remote = getattr(config, "auto_map", None) or {}
-        for auto_class, target in remote.items():
-            if str(target).endswith(f".{architecture}") and hasattr(transformers, auto_class):
-                return getattr(transformers, auto_class)
-        return getattr(transformers, architecture, transformers.AutoModel)
 
     def _explain(self, error: Exception) -> MlirInspectError:
         chain: list[BaseException] = [error]

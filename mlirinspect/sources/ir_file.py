@@ -3,8 +3,8 @@
 import copy
 import itertools
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -16,21 +16,13 @@ from mlirinspect.ir.text import count_ops, embedded_pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.origin import public_path
-from mlirinspect.sources.base import NO_WEIGHTS, Source
+from mlirinspect.run.format import BYTECODE_MAGIC
+from mlirinspect.sources.base import NO_WEIGHTS, Part, Source
 from mlirinspect.sources.refusal import refusal
 from mlirinspect.toolchain import InvalidIR, Toolchain
 
-_BYTECODE_MAGIC = b"ML\xefR"
 _SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _ELIDED = re.compile(r"(?<=dense_resource<)__elided__(?=>)")
-
-
-@dataclass(frozen=True)
-class Part:
-    """What lies between two `// -----` lines."""
-
-    line: int
-    text: str
 
 
 class IRFile(Source):
@@ -39,6 +31,7 @@ class IRFile(Source):
     ) -> None:
         """Bytecode comes as bytes, or as a path if it can be mapped instead of read."""
         self._file_name = file_name
+        self.file = Path(file_name)
         self.description = public_path(file_name)
         self.name = Path(file_name.removesuffix(".gz")).stem
         self._bytecode = None if isinstance(content, Mended) else content
@@ -49,27 +42,29 @@ class IRFile(Source):
     @classmethod
     def read(cls, content: Unpacked, path: Path | None) -> Self:
         on_disk = path if path and path.is_file() and not content.gzipped else None
-        if content.head.startswith(_BYTECODE_MAGIC):
+        if content.head.startswith(BYTECODE_MAGIC):
             return cls(content.name, on_disk or content.whole())
         if on_disk:
             check_size(content.name, on_disk.stat().st_size)
         return cls(content.name, mend(content))
 
-    @cached_property
+    @property
     def parts(self) -> list[Part]:
         """Those that hold ops. A file without separators has none."""
         pieces = _SEPARATOR.split(self.text) if "// -----" in self.text else []
         lines = itertools.accumulate((piece.count("\n") for piece in pieces), initial=1)
-        parts = [Part(line, text) for line, text in zip(lines, pieces, strict=False)]
+        parts = [
+            Part(line, text, partial(self._only, line, text))
+            for line, text in zip(lines, pieces, strict=False)
+        ]
         return [part for part in parts if count_ops(part.text)] if len(parts) > 1 else []
 
-    def only(self, part: Part, *notes: str) -> Self:
+    def _only(self, line: int, text: str, notes: Sequence[str]) -> Self:
         """The part alone, still on its own lines."""
         alone = copy.copy(self)
-        alone.text = "\n" * (part.line - 1) + part.text
-        alone.parts = []
-        alone.embedded_pipeline = embedded_pipeline(part.text)
-        alone.notes += notes
+        alone.text = "\n" * (line - 1) + text
+        alone.embedded_pipeline = embedded_pipeline(text)
+        alone.notes += tuple(notes)
         return alone
 
     def load(

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.mending import Unpacked
-from mlirinspect.records.options import ModelOptions, Options, flag_of
+from mlirinspect.records.options import ModelOptions, Options
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log.reader import Log, dump_files, find_header, is_plain_log
@@ -23,7 +23,6 @@ _KINDS = (
     "A source is hf:ID, a model folder, model.py[:function], .pt2, .onnx, .mlir, .mlirbc, -, "
     "a dump log or a run."
 )
-_PIPELINE_OPTIONS = ("pipeline", "pass_pipeline", "set", "skip", "from_", "to")
 
 
 def resolve(source: object, args: Any, options: Options) -> Source:
@@ -33,17 +32,8 @@ def resolve(source: object, args: Any, options: Options) -> Source:
         resolved = _from_name(os.fspath(source), options)
     else:
         resolved = LiveModel(source, args, options.get("kwargs"), options.get("dynamic_shapes"))
-    if not isinstance(resolved, HuggingFaceModel) and (unused := ModelOptions.chosen_in(options)):
-        raise InputError(
-            f"{flag_of(next(iter(unused)))} applies only to hf: models and model folders",
-            f"Leave it out: {resolved.description} brings its own inputs.",
-        )
-    if isinstance(resolved, DumpLog) and any(name in options for name in _PIPELINE_OPTIONS):
-        raise InputError(
-            f"{resolved.description} is a dump log, whose passes have run already",
-            "Leave out the pipeline's options, or save one dump as a file and lower that.",
-        )
-    if "part" in options and not (isinstance(resolved, IRFile) and resolved.parts):
+    resolved.check_options(options)
+    if "part" in options and not resolved.parts:
         hint = "--part is for a lit file with `// -----` lines."
         raise InputError(f"{resolved.description} has no parts", hint)
     return resolved

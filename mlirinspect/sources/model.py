@@ -20,6 +20,8 @@ from mlirinspect.versions import version_of
 
 
 class ModelSource(Source):
+    is_slow_to_load = True
+
     @abstractmethod
     def build(self) -> Model:
         """The model with its example inputs."""
@@ -46,14 +48,14 @@ class ModelSource(Source):
         notes = () if self.model.has_weights else (NO_WEIGHTS,)
         return replace(imported, versions=versions, has_weights=self.model.has_weights, notes=notes)
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Only a collection frees the weights: the exported graph holds them in cycles."""
         if vars(self).pop("model", None):
             gc.collect(1)
 
 
 def _age_all_objects() -> None:
-    """Move what exists, torch above all, to the generation that `release` does not scan."""
+    """Move what exists, torch above all, to the generation that `close` does not scan."""
     if not gc.get_freeze_count():
         gc.freeze()
         gc.unfreeze()

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import importlib.util
 import inspect
-import logging
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -12,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.model import Model, load_saved, model_of
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
-from mlirinspect.wording import first_line
+from mlirinspect.sources.siblings import imports_beside
 
 _CONTRACT = "It must return (module, example_args) or (module, example_args, dynamic_shapes)."
 
@@ -25,7 +24,7 @@ class LiveModel(ModelSource):
         self, module: object, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
     ) -> None:
         self.name = self.description = type(module).__name__
-        self._model = _checked(module, args, dynamic_shapes, kwargs or {})
+        self._model = model_of(module, args, dynamic_shapes, kwargs or {})
 
     def build(self) -> Model:
         return self._model
@@ -35,10 +34,13 @@ class PythonFile(ModelSource):
     def __init__(self, path: Path, function: str) -> None:
         self._path = path
         self._function = function
+        self._imports = contextlib.ExitStack()
         self.name = path.stem
         self.description = public_path(str(path)) + ("" if function == "build" else f":{function}")
 
     def build(self) -> Model:
+        # Until `close`: a model may import inside `forward`, as it is exported or run.
+        self._imports.enter_context(imports_beside(self._path.resolve()))
         with self._running_users_code():
             names = self._execute()
         if not callable(names.get(self._function)):
@@ -50,7 +52,11 @@ class PythonFile(ModelSource):
         if not isinstance(built, tuple | list) or len(built) not in (2, 3):
             got = type(built).__name__
             raise InputError(f"{self._function}() in {self._path} returned a {got}", _CONTRACT)
-        return _checked(built[0], built[1], built[2] if len(built) == 3 else None, {})
+        return model_of(built[0], built[1], built[2] if len(built) == 3 else None, {})
+
+    def close(self) -> None:
+        self._imports.close()
+        super().close()
 
     def _execute(self) -> dict[str, Any]:
         path = self._path.resolve()
@@ -65,7 +71,6 @@ class PythonFile(ModelSource):
     @contextlib.contextmanager
     def _running_users_code(self) -> Iterator[None]:
         path = self._path.resolve()
-        sys.path.insert(0, str(path.parent))
         try:
             yield
         except (Exception, SystemExit) as error:
@@ -75,8 +80,6 @@ class PythonFile(ModelSource):
             line = f"\n  {own[-1].line}" if own else ""
             message = f"{where}: {type(error).__name__}: {error}{line}"
             raise InputError(message, "The model could not be built. Mend the file.") from None
-        finally:
-            sys.path.remove(str(path.parent))
 
 
 class ExportedFile(ModelSource):
@@ -86,30 +89,4 @@ class ExportedFile(ModelSource):
         self.description = public_path(str(path))
 
     def build(self) -> Model:
-        import torch
-
-        # torch logs the traceback of each format that it tries.
-        level = logging.root.manager.disable
-        logging.disable(logging.WARNING)
-        try:
-            return Model(torch.export.load(self._path))
-        except Exception as error:
-            hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."
-            raise InputError(f"cannot load {self._path}: {first_line(error)}", hint) from None
-        finally:
-            logging.disable(level)
-
-
-def _checked(module: object, args: Any, dynamic_shapes: Any, kwargs: Mapping[str, Any]) -> Model:
-    import torch
-
-    if not isinstance(module, torch.nn.Module | torch.export.ExportedProgram):
-        raise InputError(
-            f"a {type(module).__name__} is not a model",
-            "Give a torch.nn.Module with its example inputs, or an ExportedProgram.",
-        )
-    if isinstance(args, Mapping):
-        return Model(module, (), {**args, **kwargs}, dynamic_shapes)
-    if not isinstance(args, tuple | list):
-        args = () if args is None else (args,)
-    return Model(module, tuple(args), kwargs, dynamic_shapes)
+        return load_saved(self._path)

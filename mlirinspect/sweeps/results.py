@@ -116,7 +116,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         if not self.blockers:
             return self.failure.message
         others = f" and {len(self.blockers) - 1} more" if self.blockers[1:] else ""
-        return f"stops in {self.failure.pass_name} on {self.blockers[0].op}{others}"
+        return f"fails in {self.failure.pass_name} on {self.blockers[0].op}{others}"
 
 
 def result_of(run: Run, pending: Result) -> Result:

@@ -1,6 +1,5 @@
 """A sweep as it is stored, in the one file that a later sweep needs as its baseline."""
 
-import json
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from mlirinspect.errors import InputError
+from mlirinspect.files import decode
 from mlirinspect.records.options import StrPath
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.ranking import RankedBlocker, rank
@@ -94,16 +94,10 @@ def is_sweep(folder: Path) -> bool:
 
 def _stamp(file: Path) -> _Stamp | None:
     try:
-        stamp = msgspec.json.decode(_content(file), type=_Stamp)
+        stamp = msgspec.json.decode(decode(file.read_bytes()), type=_Stamp)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
     return stamp if stamp.format == FORMAT else None
-
-
-def _content(file: Path) -> str:
-    """PowerShell's `>` saves the output of --json as UTF-16."""
-    data = file.read_bytes()
-    return data.decode(json.detect_encoding(data))
 
 
 def _read(file: Path, given: Path) -> Record:
@@ -115,6 +109,6 @@ def _read(file: Path, given: Path) -> Record:
         message = f"{given} has format {stamp.version}, and this mlirinspect reads up to {VERSION}"
         raise InputError(message, "Upgrade mlirinspect.")
     try:
-        return msgspec.json.decode(_content(file), type=Record)
+        return msgspec.json.decode(decode(file.read_bytes()), type=Record)
     except msgspec.DecodeError as error:
         raise InputError(f"{file} is damaged: {error}", "Run that sweep again.") from None

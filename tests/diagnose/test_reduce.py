@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import mlirinspect
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.search import needed_subset
@@ -253,7 +254,7 @@ def graphs_with_a_planted_op(draw):
 def test_an_op_planted_in_a_random_graph_is_what_remains(toolchain, mlp_run, text):
     passes = toolchain.expand(parse_passes("torch-backend-to-linalg-on-tensors-backend-pipeline"))
     module = parse_generic(toolchain.run(text, (), Limits(), form=Form.GENERIC).ir)
-    with Experiments(mlp_run, toolchain, jobs=1) as experiments:
+    with Experiments(Lowering.of(mlp_run), toolchain, jobs=1) as experiments:
         failure = experiments.failure(module, passes)
         reducer = Reducer(
             module, lambda candidate: same_failure(experiments.failure(candidate, passes), failure)

@@ -11,6 +11,7 @@ import pytest
 
 import mlirinspect
 from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
@@ -270,8 +271,8 @@ def test_a_program_gives_the_culprits_of_the_bindings(case, program, toolchain):
     def culprits(using):
         options = {"pipeline": case["pipeline"], "to": case["pipeline"]}
         run = capture_with(using, CASES / case["file"], **options)
-        with Experiments(run, using, jobs=1) as experiments:
-            blockers = [each.blocker for each in pin(run, experiments, Progress()).pinned]
+        with Experiments(Lowering.of(run), using, jobs=1) as experiments:
+            blockers = [each.blocker for each in pin(experiments, Progress()).pinned]
         return [(each.op, each.failure.signature, each.origins) for each in blockers]
 
     own = culprits(program)

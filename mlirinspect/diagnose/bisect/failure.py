@@ -1,12 +1,13 @@
 """Which passes, and which part of the model, a failure needs."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlirinspect.diagnose.case import same_failure, same_failure_ignoring_glue
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.culprit import ops_of
-from mlirinspect.diagnose.search import first_true, needed_subset
+from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.text import dialect_of
@@ -97,6 +98,6 @@ def longest_prefix(run: Run, source: Graph, experiments: Experiments) -> Prefix 
 
     if not ops or not breaks(len(ops)):
         return None
-    count = max(first_true(len(ops), breaks), 1)
+    count = max(bisect_left(range(len(ops)), True, key=breaks), 1)
     origins = ops[count - 1].origins
     return Prefix(count - 1, len(ops), run.origins[origins[0]] if origins else None)

@@ -6,7 +6,6 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir.model import Module
 from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
-from mlirinspect.run import Run
 
 _MEETING_STAGE = "linalg"
 
@@ -19,11 +18,11 @@ def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
 
 
 def other_pipelines(
-    module: Module, failing_stage: str, run: Run, experiments: Experiments
+    module: Module, failing_stage: str, experiments: Experiments
 ) -> dict[str, bool]:
     """`module` holds the ops of step 0 that lead to the blocker."""
     own = experiments.plan
-    if run.steps[0].stage != SOURCE_STAGE or not any(
+    if experiments.lowering.first_stage != SOURCE_STAGE or not any(
         op.name.startswith("torch.") for op in module.walk()
     ):
         return {}

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.program import Program, arrays
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
@@ -17,7 +18,7 @@ from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.records.options import StrPath
-from mlirinspect.run import Run, format, write_atomically
+from mlirinspect.run import format
 
 Arrays = dict[str, Array]
 
@@ -31,7 +32,7 @@ class Reference:
 
     @classmethod
     def of_model(
-        cls, model: Model, program: Program, run: Run, given: Arrays | None
+        cls, model: Model, program: Program, lowering: Lowering, given: Arrays | None
     ) -> "Reference":
         from mlirinspect.pytorch.eager import EagerModel, refusing_randomness
 
@@ -39,20 +40,20 @@ class Reference:
         inputs = eager.examples
         if len(inputs) != len(program.arguments):
             hint = "Wrap the model so that it takes only tensors and numbers."
-            raise InputError(f"check cannot pass {run.name} all of its inputs", hint)
+            raise InputError(f"check cannot pass {lowering.manifest.name} all of its inputs", hint)
         if given is not None:
             inputs = _fit(given, dict(zip(inputs, program.arguments, strict=True)))
-        with refusing_randomness(program.graph, run.origins):
+        with refusing_randomness(program.graph, lowering.origins):
             return cls(inputs, eager.run(inputs))
 
     @classmethod
-    def of_ir(cls, program: Program, run: Run, given: Arrays | None) -> "Reference":
+    def of_ir(cls, program: Program, lowering: Lowering, given: Arrays | None) -> "Reference":
         """PyTorch evaluates the IR op by op. The program must hold its weights."""
         from mlirinspect.pytorch.eager import refusing_randomness
 
         if given is None and program.arguments:
             raise InputError(
-                f"there is no reference for {run.name}: it comes without example inputs",
+                f"there is no reference for {lowering.manifest.name}: it has no example inputs",
                 "Check the PyTorch model itself, or give inputs with --inputs FILE.npz.",
             )
         given = given or {}
@@ -62,12 +63,12 @@ class Reference:
             slots = dict(zip(names, program.arguments, strict=True))
         inputs = _fit(given, slots)
         try:
-            with refusing_randomness(program.graph, run.origins):
+            with refusing_randomness(program.graph, lowering.origins):
                 outputs = arrays(program.results, program.evaluate(list(inputs.values())))
         except MissingData:
-            raise without_weights(run.manifest.source) from None
+            raise without_weights(lowering.manifest.source) from None
         except CannotEvaluate as error:
-            message = f"there is no reference for {run.manifest.source}: {error}"
+            message = f"there is no reference for {lowering.manifest.source}: {error}"
             raise InputError(message, "Check the PyTorch model that it came from.") from None
         return cls(inputs, name_outputs(outputs))
 
@@ -76,15 +77,15 @@ class Reference:
         files = [folder / format.INPUTS, folder / format.EXPECTED]
         return cls(*map(read_arrays, files)) if all(file.is_file() for file in files) else None
 
-    def store_in(self, folder: Path) -> None:
-        for name, named_arrays in ((format.INPUTS, self.inputs), (format.EXPECTED, self.outputs)):
-            # Not numpy.savez, whose own parameters would clash with an input named `file`.
-            with io.BytesIO() as data:
-                with zipfile.ZipFile(data, "w") as archive:
-                    for key, array in named_arrays.items():
-                        with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                            np.save(member, array)
-                write_atomically(folder / name, data.getvalue())
+
+def as_npz(named_arrays: Arrays) -> bytes:
+    """Not numpy.savez, whose own parameters would clash with an input named `file`."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for key, array in named_arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+    return data.getvalue()
 
 
 def without_weights(source: str) -> InputError:

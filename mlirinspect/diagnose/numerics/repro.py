@@ -1,38 +1,23 @@
-"""Shrinks the ops at fault into a small program, with inputs on which it goes wrong."""
+"""A part of a model, with inputs on which it may go wrong."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.search import Culprit
 from mlirinspect.diagnose.numerics.tolerance import Tolerance
-from mlirinspect.diagnose.reduce import reductions
-from mlirinspect.diagnose.reduce.reducer import Reducer
-from mlirinspect.diagnose.reduce.shapes import shrink_sizes
-from mlirinspect.ir.arrays import Array, is_inexact
-from mlirinspect.ir.graph import Graph
-from mlirinspect.ir.model import Module, Value
+from mlirinspect.ir.arrays import Array
+from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
+from mlirinspect.ir.weights import holds_weights
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.blocker import Comparison
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
-
-_MOST_OPS_TO_MAGNIFY = 3
-_REDUCTIONS = (
-    reductions.narrow_signatures,
-    reductions.replace_weights,
-    reductions.forward_operands,
-    reductions.tidy_glue,
-    reductions.drop_attributes,
-    shrink_sizes,
-)
+from mlirinspect.records.values import Comparison
 
 
 @dataclass(frozen=True)
@@ -94,98 +79,13 @@ class Repro:
         return np.array(array[tuple(window)], order="C")
 
 
-def smallest_mismatch(
-    culprit: Culprit, model: Program, right: Values, runner: PartRunner
-) -> tuple[Repro, Comparison] | None:
-    """The culprit with the ops that magnify its error; or without them, if they are many."""
-    ops = [*culprit.ops, *culprit.path]
-    last = model.products(ops[-1]) if culprit.path else None
-    starts = [Repro(model.cut(ops, last), right)]
-    if culprit.path or not starts[0].mismatch(runner):
-        starts.append(Repro(model.cut(culprit.ops), right, to_scale=True))
-    best = None
-    for start in starts:
-        if found := start.mismatch(runner):
-            best = _shrink_mismatch(start, found, culprit, model, runner)
-            if len(best[0].program.work) <= _MOST_OPS_TO_MAGNIFY:
-                break
-    return best
-
-
-def smallest_ending(
-    culprit: Culprit, failure: Failure, model: Program, right: Values, runner: PartRunner
-) -> Repro | None:
-    start = Repro(model.cut(culprit.ops), right)
-    if failure.kind.is_runaway:
-        # The search has seen it hang, and each further trial would cost a whole timeout.
-        return start
-    if not start.ends_like(failure, runner):
-        return None
-    return _shrink(start, culprit, model, lambda repro: repro.ends_like(failure, runner))
-
-
-def weights_among(repro: Repro, model: Program) -> list[Value]:
-    """The inputs that still hold what the model computes from its weights alone."""
-    varying = {value.id for value in model.arguments}
+def weight_dependent(model: Program) -> set[int]:
+    """The ids of the values that are weights, or are computed from any."""
+    found: set[int] = set()
     for op in model.body:
-        if any(value.id in varying for value in op.operands):
-            varying.update(value.id for value in op.results)
-    return [
-        each
-        for each in repro.program.arguments
-        if each.id not in varying and is_inexact(repro.inputs[each.id].dtype)
-    ]
-
-
-def _shrink_mismatch(
-    start: Repro, found: Comparison, culprit: Culprit, model: Program, runner: PartRunner
-) -> tuple[Repro, Comparison]:
-    latest = found
-
-    def still_wrong(repro: Repro) -> bool:
-        nonlocal latest
-        comparison = repro.mismatch(runner)
-        if same := comparison is not None and comparison.problem == found.problem:
-            latest = comparison or latest
-        return same
-
-    worst = found.samples[0].index if found.samples else ()
-    shape = next((each.shape for each in start.expected if each.ndim == len(worst)), ())
-    start = replace(start, focus=dict(zip(shape, worst, strict=True)))
-    return _shrink(start, culprit, model, still_wrong), latest
-
-
-def _shrink(
-    start: Repro, culprit: Culprit, model: Program, fails: Callable[[Repro], bool]
-) -> Repro:
-    best = start
-    needed = {
-        op.id for op in (*culprit.ops, culprit.magnifier) if op
-    } & start.program.graph.ops.keys()
-
-    def still_fails(module: Module) -> bool:
-        program = Program(module)
-        return needed <= program.graph.ops.keys() and fails(replace(start, program=program))
-
-    def keep(graph: Graph) -> None:
-        nonlocal best
-        best = replace(start, program=Program(graph.module))
-
-    with contextlib.suppress(OutOfTime):
-        Reducer(start.program.module, still_fails, culprit.ops[-1].id, keep).run(_REDUCTIONS)
-        # Repros get attached to public issues, so weights stay only if they must.
-        if weights := weights_among(best, model):
-            stand_ins = {each.id: _noise_like(best.inputs[each.id]) for each in weights}
-            anonymous = replace(best, known=best.inputs | stand_ins)
-            best = anonymous if fails(anonymous) else best
-    return best
-
-
-def _noise_like(array: Array) -> Array:
-    real = array.real.astype(float)
-    finite = real[np.isfinite(real)]
-    low, high = (float(f"{bound:.1g}") for bound in (finite.min(initial=0), finite.max(initial=0)))
-    return np.asarray(np.random.default_rng(0).uniform(low, high, array.shape)).astype(array.dtype)
+        if any(map(holds_weights, op.walk())) or any(v.id in found for v in model.graph.inputs(op)):
+            found.update(value.id for value in op.results)
+    return found
 
 
 def wrong_result(values: Comparison, stage: str, pass_name: str | None) -> Failure:

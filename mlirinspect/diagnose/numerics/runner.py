@@ -10,11 +10,9 @@ from mlirinspect.toolchain.execution.executor import Execution, Executor
 
 
 class PartRunner:
-    def __init__(
-        self, experiments: Experiments, executor: Executor, passes: Sequence[Pass]
-    ) -> None:
+    def __init__(self, experiments: Experiments, executor: Executor) -> None:
         self.experiments = experiments
-        self.passes = tuple(passes)
+        self.passes = experiments.plan.passes
         self.executor = executor
         self.runs = 0
         self.ops_run = 0

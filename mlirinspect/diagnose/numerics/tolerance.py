@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlirinspect.ir.arrays import Array, DType, describe, is_inexact
-from mlirinspect.records.blocker import WORST_ERROR, Comparison, Sample
+from mlirinspect.records.values import WORST_ERROR, Comparison, Sample
 
 # Both rtol and atol. Other dtypes must be equal.
 _DEFAULTS = {

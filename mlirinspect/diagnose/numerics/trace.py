@@ -12,7 +12,7 @@ from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.blocker import ErrorPoint
+from mlirinspect.records.values import ErrorPoint
 
 # LLVM takes more than linear time over a function that returns hundreds of tensors.
 _OPS_AT_A_TIME = 48

@@ -1,8 +1,13 @@
-"""Lists every blocker of a run.
+"""Lists every blocker of a lowering.
 
 Each stage runs on the whole module. When it fails, the ops at fault are located and removed, and
 it runs again; when it passes, its real output goes on to the next stage. So an op is reported only
 for a failure that happened in place, and never just because it was cut out of its context.
+
+Take `neg(roll(x))` on integers, through TOSA. The `tosa` stage fails, and of its ops only the
+slices that `roll` became fail in that way when each is cut out alone. They are the first blocker.
+With an argument in their place the stage passes, and its output fails in the `linalg` stage, where
+the same steps find `tosa.negate`. The compiler itself would never have got that far.
 """
 
 from collections.abc import Sequence
@@ -24,7 +29,6 @@ from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.pipeline import Pass, Stage
-from mlirinspect.run import Run
 from mlirinspect.toolchain import Form, InvalidIR
 
 _MOST_BYTES_WITH_WEIGHTS = 32 << 20
@@ -49,12 +53,13 @@ class Pinning:
     untried: list[str] = field(default_factory=list)
 
 
-def pin(run: Run, experiments: Experiments, progress: Progress) -> Pinning:
-    search = _Search(run, experiments, progress)
+def pin(experiments: Experiments, progress: Progress) -> Pinning:
+    """The lowering must have failed."""
+    search = _Search(experiments, progress)
     try:
         search.go()
     except OutOfTime:
-        search.give_up(f"the budget of {experiments.budget:g} s ran out; raise it with --budget")
+        search.give_up(f"{experiments.out_of_budget}; raise it with --budget")
     except InvalidIR as invalid:
         search.give_up(f"the toolchain no longer reads the source: {invalid.error.message}")
     except UnreadableIR as error:
@@ -63,8 +68,10 @@ def pin(run: Run, experiments: Experiments, progress: Progress) -> Pinning:
 
 
 class _Search:
-    def __init__(self, run: Run, experiments: Experiments, progress: Progress) -> None:
-        self._run = run
+    def __init__(self, experiments: Experiments, progress: Progress) -> None:
+        self._lowering = experiments.lowering
+        assert self._lowering.failure
+        self._failure = self._lowering.failure
         self._experiments = experiments
         self._progress = progress
         self._plan = experiments.plan
@@ -73,7 +80,7 @@ class _Search:
         self.result = Pinning()
 
     def go(self) -> None:
-        if self._run.failure and self._run.failure.stage not in self._plan.stage_names:
+        if self._failure.stage not in self._plan.stage_names:
             self.result.untried.append("a failure past the LLVM dialect cannot be pinned to an op")
             return
         self._progress.status("repeating the failure")
@@ -99,21 +106,18 @@ class _Search:
 
     def _first_module(self) -> Module | None:
         """The input of the stage that failed, if the failure repeats on it."""
-        failure = self._run.failure
-        done = self._plan.position(failure.stage) - 1 if failure else 0
+        failure = self._failure
+        done = self._plan.position(failure.stage) - 1
         earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
-        small = self._run.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
+        small = self._lowering.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
         for form in (Form.GENERIC, Form.GENERIC_WITH_WEIGHTS)[: 1 + small]:
-            self.result.source = self._experiments.read(self._run.source_file, form=form)
+            self.result.source = self._experiments.source(form=form)
             module = self._experiments.lower(self.result.source.module, self._passes_of(*earlier))
-            if not failure:
-                return module
             passes = self._passes_of(self._stages_left[0])
             if module and same_failure_ignoring_glue(
                 self._experiments.failure(module, passes), failure
             ):
                 return module
-        assert failure
         self.result.flaky = not all(self._repeats(failure) for _ in range(_TRIES_FOR_FLAKINESS))
         why = (
             "did not repeat"
@@ -126,7 +130,7 @@ class _Search:
     def _repeats(self, failure: Failure) -> bool:
         with self._experiments.borrow() as toolchain:
             outcome = toolchain.run(
-                self._run.source_file, self._plan.passes, self._experiments.limits, fresh=True
+                self._lowering.source_file, self._plan.passes, self._experiments.limits, fresh=True
             )
         return same_failure(outcome.failure, failure)
 
@@ -134,9 +138,6 @@ class _Search:
         """Remove blockers until the stage passes. None if the search cannot go on."""
         locator = Locator(self._experiments, passes)
         while (outcome := self._experiments.run(module, passes)) and (failure := outcome.failure):
-            if not self._run.failure:
-                self.give_up(f"without its weights the model fails in {failure.pass_name}")
-                return None
             found = len(self.result.pinned)
             self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
             graph = Graph(module)
@@ -226,7 +227,7 @@ class _Search:
         return self._passes_of(*self._plan.stages[: self._plan.position(stage)])
 
     def _blocker(self, case: Case, count: int, origin_ids: Sequence[int]) -> Blocker:
-        culprit, known = case.culprit, self._run.origins
+        culprit, known = case.culprit, self._lowering.origins
         origins = [known[each] for each in dict.fromkeys(origin_ids) if each < len(known)]
         # Merging constants and folding lists adds their locations to innocent ops'.
         origins = [each for each in origins if not roles.is_glue(each.op)] or origins

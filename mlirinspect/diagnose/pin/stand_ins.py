@@ -17,7 +17,7 @@ from mlirinspect.ir.tensors import is_tensor
 
 
 class StandIns:
-    """By function and position, which passes keep, unlike the ids of values."""
+    """An argument is known by its function's name and its position: passes renumber values."""
 
     def __init__(self) -> None:
         self._producers: dict[str | None, list[str | None]] = {}

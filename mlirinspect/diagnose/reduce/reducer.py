@@ -58,7 +58,19 @@ class Reducer:
 
 
 def size(graph: Graph) -> tuple[int, ...]:
-    """The one "simpler than" order. Each accepted module is lower in it, so reducing ends."""
+    """The one "simpler than" order. Each accepted module is lower in it, so reducing ends.
+
+    What costs a reader most comes first, and a gain there is worth any loss further down:
+
+    1. Ops that compute something: each is a suspect.
+    2. All ops, so that unused constants and casts go.
+    3. Resources, whose data stands apart from the op, or is missing.
+    4. Arguments and results.
+    5. Dimensions, and then 6. elements: the fewer, the easier the values are to follow.
+    7. Characters, which settles the rest: attributes, and the digits of constants.
+
+    So turning `tanh(%x)` into a second argument is a gain: it adds to 4, but takes from 1.
+    """
     edges = [value for each in graph.functions for value in (*arguments(each), *returned(each))]
     results = [value for op in graph.ops.values() for value in op.results]
     shapes = [tensor.shape for value in edges + results if (tensor := tensor_type(value.type))]

@@ -1,11 +1,14 @@
-"""Reductions that take parts of a program away. None of them changes a type."""
+"""Reductions that take parts of a program away. Those that change types are in `shapes.py`."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.inference import Inference
+from mlirinspect.diagnose.reduce.reducer import Reduction
+from mlirinspect.diagnose.reduce.shapes import ShrinkRank, shrink_sizes
 from mlirinspect.ir import roles
 from mlirinspect.ir.brackets import dictionary, entries
 from mlirinspect.ir.edits import cut, without
@@ -19,15 +22,12 @@ from mlirinspect.ir.functions import (
 )
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
-from mlirinspect.ir.printer import RESOURCE
-from mlirinspect.ir.tensors import TensorType, is_tensor, tensor_type
+from mlirinspect.ir.tensors import is_tensor
+from mlirinspect.ir.weights import holds_weights, with_ones
 
 Item = TypeVar("Item")
 
 _MOST_OPS_TO_TRY_ALONE = 40
-_MOST_INLINE_ELEMENTS = 64
-_ELEMENTS = re.compile(r"(dense(?:_resource)?<[^<>]*>) : (tensor<.*>)")
-_BLOB_HEADER = len("0x00000000")
 
 
 def isolate(graph: Graph, culprit: Op | None) -> Iterator[Module]:
@@ -114,36 +114,14 @@ def drop_attributes(graph: Graph, culprit: Op | None) -> Iterator[Module]:
 
 
 def replace_weights(graph: Graph, culprit: Op | None) -> Iterator[Module]:
-    """Weights become arguments or splats. A few integers are indices or shapes, and stay."""
+    """Weights become arguments or splats, and resources that hold indices are written out."""
     for op in graph.ops.values():
-        constant = _ELEMENTS.search(op.properties or op.attributes)
-        tensor = constant and tensor_type(constant[2])
-        if not constant or not tensor:
+        if "dense" not in op.properties + op.attributes:
             continue
-        elements = math.prod(filter(None, tensor.shape))
-        resource = RESOURCE.fullmatch(constant[1])
-        if elements > _MOST_INLINE_ELEMENTS or (elements > 1 and _is_float(tensor)):
-            if roles.is_constant(op.name) and is_tensor(op.results[0].type):
-                yield without(graph, [op])
-            yield _with_elements(graph, op, constant[1], _splat_of_ones(tensor))
-        if resource and resource[1] in graph.module.resources and elements <= _MOST_INLINE_ELEMENTS:
-            data = graph.module.resources[resource[1]][_BLOB_HEADER:]
-            yield _with_elements(graph, op, constant[1], f'dense<"0x{data}">')
-
-
-def _is_float(tensor: TensorType) -> bool:
-    return not re.fullmatch(r"[su]?i\d+|index", tensor.element)
-
-
-def _splat_of_ones(tensor: TensorType) -> str:
-    if tensor.element.startswith("complex"):
-        return "dense<(1.0,0.0)>"
-    return "dense<1.0>" if _is_float(tensor) else "dense<1>"
-
-
-def _with_elements(graph: Graph, op: Op, old: str, new: str) -> Module:
-    properties, attributes = op.properties.replace(old, new), op.attributes.replace(old, new)
-    return replace_op(graph.module, op, replace(op, properties=properties, attributes=attributes))
+        if holds_weights(op) and roles.is_constant(op.name) and is_tensor(op.results[0].type):
+            yield without(graph, [op])
+        [plain] = with_ones(graph.module.with_symbols([op])).root.children
+        yield replace_op(graph.module, op, plain)
 
 
 def _substitute(module: Module, values: dict[Value, Value]) -> Module:
@@ -164,4 +142,13 @@ def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 OF_OPS = (drop_symbols, isolate, drop_ops, forward_operands, tidy_glue, narrow_signatures)
 """Enough to tell which op is at fault."""
-OF_DETAILS = (replace_weights, drop_attributes)
+
+
+def all_reductions(experiments: Experiments) -> tuple[Reduction, ...]:
+    return (
+        *OF_OPS,
+        replace_weights,
+        drop_attributes,
+        shrink_sizes,
+        ShrinkRank(Inference(experiments)),
+    )

@@ -9,8 +9,9 @@ from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Ending
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, public_path, with_public_paths
-from mlirinspect.run import Run, amend_manifest, is_run, save_findings
-from mlirinspect.views.html import write_report
+from mlirinspect.run import is_run
+from mlirinspect.run.store import RunStore
+from mlirinspect.views.html.page import render_report
 
 _LAST_CHARS = 4000
 _FAULT_FRAME = re.compile(r'^  File "([^"<]+)", line (\d+) in ', re.MULTILINE)
@@ -21,25 +22,29 @@ def record_death(output: Path, ending: Ending, last_words: str, folder: Path) ->
     detail = with_public_paths(last_words.partition("\nExtension modules:")[0][-_LAST_CHARS:])
     if not is_run(output):
         raise MlirInspectError(f"its process {what} before the run began", detail.strip())
-    run = Run(output)
-    if run.manifest.complete:
-        if run.failure:
-            untried = (*run.findings.untried, f"the search for blockers {what}")
-            save_findings(output, replace(run.findings, untried=untried))
-        write_report(Run(output))
-        return
-    if plan := run.manifest.plan:
-        ahead = plan.passes[max(len(run.steps) - 1, 0) :]
-        stage = ahead[0].stage if ahead else plan.stage_names[-1]
-        failure = Failure(ending.kind or Kind.CRASH, f"the lowering {what}", stage)
-    else:
-        frames = _users_frames(last_words, folder)
-        failure = Failure(Kind.IMPORT, f"the import {what}", frames=frames)
-        for unfinished in (run.source_file, run.source_file.with_suffix(".partial")):
-            unfinished.unlink(missing_ok=True)
-    failure = replace(failure, signal=ending.signal, detail=detail.strip())
-    amend_manifest(output, complete=True, failure=failure)
-    write_report(Run(output))
+    with RunStore.open(output) as store:
+        run, detail = store.run, detail.strip()
+        if run.manifest.complete:
+            if run.failure:
+                store.save_blockers((), [f"the search for blockers {what}"])
+        elif plan := run.manifest.plan:
+            ahead = plan.passes[max(len(run.steps) - 1, 0) :]
+            stage = ahead[0].stage if ahead else plan.stage_names[-1]
+            failure = Failure(ending.kind or Kind.CRASH, f"the lowering {what}", stage)
+            store.update(
+                complete=True, failure=replace(failure, signal=ending.signal, detail=detail)
+            )
+        else:
+            frames = _users_frames(last_words, folder)
+            failure = Failure(
+                Kind.IMPORT,
+                f"the import {what}",
+                signal=ending.signal,
+                detail=detail,
+                frames=frames,
+            )
+            store.replace_source(None, complete=True, failure=failure)
+        store.save_report(render_report(store.run))
 
 
 def _users_frames(last_words: str, folder: Path) -> tuple[Frame, ...]:

@@ -16,13 +16,14 @@ from mlirinspect.records.failure import Kind
 from mlirinspect.records.options import Options
 from mlirinspect.records.origin import public_path, with_public_paths
 from mlirinspect.records.pipeline import load_pipeline
-from mlirinspect.run import Run, amend_manifest
+from mlirinspect.run import Run
+from mlirinspect.run.store import RunStore
 from mlirinspect.sources import resolve
 from mlirinspect.sweeps.models import Model, without_model_options
 from mlirinspect.sweeps.results import Result, errored, result_of
 from mlirinspect.sweeps.running.isolation import lower_in_own_process
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
-from mlirinspect.views.html import write_report
+from mlirinspect.views.html.page import render_report
 
 _MOST_BYTES_KEPT = 1 << 20
 _WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers, but cannot be run"
@@ -88,9 +89,10 @@ def _same_failure(first: Run, pipeline: str, output: Path, job: Job) -> Run:
     command = first.manifest.command.replace(
         f"--pipeline {public_path(was)}", f"--pipeline {public_path(pipeline)}"
     )
-    amend_manifest(output, pipeline=load_pipeline(pipeline), command=command)
-    write_report(Run(output))
-    return Run(output)
+    with RunStore.open(output) as store:
+        store.update(pipeline=load_pipeline(pipeline), command=command)
+        store.save_report(render_report(store.run))
+        return store.run
 
 
 def _drop_weights(runs: Sequence[Run], options: Options) -> None:
@@ -111,9 +113,9 @@ def _drop_weights(runs: Sequence[Run], options: Options) -> None:
     if bare.exists() and bare.stat().st_size > large[0].source_file.stat().st_size / 2:
         return  # It is the ops that are many.
     for run in large:
-        # Unlink first: the file may be a hard link to that of the user's own run.
-        run.source_file.unlink()
-        if bare.exists() and run.origins == large[0].origins:
-            shutil.copyfile(bare, run.source_file)
-            notes = (*run.manifest.notes, _WEIGHTS_DROPPED)
-            amend_manifest(run.path, has_weights=False, notes=notes)
+        with RunStore.open(run) as store:
+            if bare.exists() and run.origins == large[0].origins:
+                notes = (*run.manifest.notes, _WEIGHTS_DROPPED)
+                store.replace_source(bare, has_weights=False, notes=notes)
+            else:
+                store.replace_source(None)

@@ -10,7 +10,8 @@ from pathlib import Path
 import zstandard
 
 from mlirinspect.process import scratch_folder
-from mlirinspect.sweeps.inputs import pipeline_files, source_files
+from mlirinspect.records.pipeline.files import pipeline_files
+from mlirinspect.sweeps.inputs import source_files
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.running.job import Job, run_job
 

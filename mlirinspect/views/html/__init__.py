@@ -2,6 +2,6 @@
 
 from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.comparison import write_comparison
-from mlirinspect.views.html.page import write_report
+from mlirinspect.views.html.page import render_report
 
-__all__ = ["BackgroundPacker", "write_comparison", "write_report"]
+__all__ = ["BackgroundPacker", "render_report", "write_comparison"]

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from mlirinspect.errors import InputError
+from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import Blocker, ReproFile
 from mlirinspect.records.origin import Frame, Origin
 from mlirinspect.run import Run
+from mlirinspect.run.merging import digest_of
 from mlirinspect.views.html.privacy import Censor
 
 _CONTEXT_LINES = 2
@@ -30,7 +32,7 @@ class Place:
 class FileView:
     file: ReproFile
     text: str | None
-    """None for what stays in the run: arrays, which may hold weights, and large or lost files."""
+    """None for what stays in the run: arrays, and private, large or lost files."""
 
     @property
     def name(self) -> str:
@@ -88,10 +90,15 @@ class BlockerDetails:
         return [FileView(file, self._text_of(file)) for file in blocker.files]
 
     def _text_of(self, file: ReproFile) -> str | None:
-        if file.role in ("inputs", "expected"):
+        if file.private or file.role in ("inputs", "expected"):
             return None
         try:
             data = self._run.read(file.path)
         except InputError:
             return None
-        return self._censor(data.decode(errors="replace")) if len(data) <= _LARGEST_FILE else None
+        text = data.decode(errors="replace")
+        # Only what the store wrote is known to be stripped: not an edited file, nor an older run's.
+        is_safe = file.digest == digest_of(data) or (
+            elide_weights(text) == text and '"0x' not in text
+        )
+        return self._censor(text) if is_safe and len(data) <= _LARGEST_FILE else None

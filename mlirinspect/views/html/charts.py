@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from mlirinspect.ir.text import count_dialects
-from mlirinspect.records.blocker import WORST_ERROR, ErrorPoint
+from mlirinspect.records.values import WORST_ERROR, ErrorPoint
 from mlirinspect.run import Step
 
 _COLOURS = 10

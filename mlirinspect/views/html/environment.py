@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from mlirinspect.files import write_atomically
 from mlirinspect.records.failure import headline
-from mlirinspect.run import write_atomically
 from mlirinspect.views.html import formats
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.wording import counted

@@ -1,16 +1,17 @@
 """Renders a run as one page."""
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from mlirinspect.run import Run
+from mlirinspect.views import facts
 from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
 from mlirinspect.views.html.entries import Note
-from mlirinspect.views.html.environment import environment, write_page
+from mlirinspect.views.html.environment import environment
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import StageView, is_quiet, stages_of
 from mlirinspect.views.html.step_index import PackedSteps, pack_steps
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
 _MOST_PANES = 4
 
 
-def write_report(run: Run, *, packer: BackgroundPacker | None = None) -> Path:
-    """Write the run's report.html."""
+def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[bytes]:
+    """The run's report.html, piece by piece: it can be tens of megabytes."""
     censor, stages = Censor.of(run), stages_of(run)
     jinja = environment(censor)
-    # Compiled before waiting for the draft, and not in the middle of rendering.
+    # Compiled before waiting for the packer, and not in the middle of rendering.
     templates = {name: jinja.get_template(name) for name in jinja.list_templates(["j2"])}
     steps = (packer and packer.result(run)) or pack_steps([run])
     drawings = _drawings(run)
@@ -45,9 +46,8 @@ def write_report(run: Run, *, packer: BackgroundPacker | None = None) -> Path:
         "ir": "IR" if run.steps else None,
         "lineage": "Lineage" if panes else None,
     }
-    write_page(
-        run.report,
-        templates["run.html.j2"],
+    pieces = templates["run.html.j2"].generate(
+        wording=facts,
         run=run,
         source=run.shows_source,
         views={view: name for view, name in views.items() if name},
@@ -62,7 +62,7 @@ def write_report(run: Run, *, packer: BackgroundPacker | None = None) -> Path:
         index=index,
         blobs=steps.blobs,
     )
-    return run.report
+    return (each.encode(errors="replace") for each in pieces)
 
 
 def _panes(stages: list[StageView], steps: PackedSteps) -> list[int]:

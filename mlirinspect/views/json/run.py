@@ -3,8 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from mlirinspect.records.blocker import Blocker, Check, Comparison, Mismatch
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.values import Check, Comparison, Mismatch
 from mlirinspect.run import Run, Step
 
 Json = dict[str, Any]
@@ -84,6 +85,7 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "explanation": blocker.explanation,
         "repro": str(run.path / blocker.repro) if blocker.repro else None,
         "files": {file.role: str(run.path / file.path) for file in blocker.files},
+        "private": blocker.private,
         "notes": blocker.notes,
         "mismatch": mismatch_json(blocker.mismatch) if blocker.mismatch else None,
     }

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from mlirinspect.compare import Count, Diff, RunComparison, StepPair, summarise
-from mlirinspect.run import Run, Step
+from mlirinspect.run import Step
+from mlirinspect.views.facts import outcome
 from mlirinspect.views.terminal.console import text
 from mlirinspect.wording import counted
 
@@ -16,7 +17,7 @@ def step_title(step: Step) -> str:
     return f"step {step.index} ({step.stage}: {step.title}{', failed' * step.failed})"
 
 
-def tally(diff: Diff) -> str:
+def _op_counts(diff: Diff) -> str:
     counts = [f"{count:,} {change}" for change, count in diff.counts.items() if count]
     if counts:
         return f"ops: {', '.join(counts)}"
@@ -25,7 +26,7 @@ def tally(diff: Diff) -> str:
 
 def summary_lines(diff: Diff, *, stat: bool) -> Iterator[Text]:
     summary = summarise(diff)
-    yield text((tally(diff), "bold"))
+    yield text((_op_counts(diff), "bold"))
     shown = summary.rewrites if stat else summary.rewrites[:_REWRITES_ABOVE_A_DIFF]
     yield from (text("  ", rewrite.title) for rewrite in shown)
     if left := len(summary.rewrites) - len(shown):
@@ -52,7 +53,11 @@ def _count_table(title: str, counts: Sequence[Count], width: int) -> Iterator[Te
 
 def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
     for sign, run in (("---", comparison.before), ("+++", comparison.after)):
-        yield text((f"{sign} {run.path}", "bold"), f"  {_outcome(run)}")
+        yield text(
+            (f"{sign} {run.path}", "bold"),
+            f"  {outcome(run)}",
+            f": {run.failure.brief}" if run.failure else "",
+        )
     old, new = comparison.before.manifest.versions, comparison.after.manifest.versions
     for name in sorted(old.keys() & new.keys()):
         if old[name] != new[name]:
@@ -70,7 +75,7 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
     if parting := comparison.parting:
         agreed = comparison.pairs.index(parting)
         yield text(
-            ("The runs part at ", "bold"),
+            ("The runs first differ at ", "bold"),
             (step_title(parting.step), "bold"),
             f": {_how(parting)}.",
             f" They agree on the {counted(agreed, 'step')} before it." * bool(agreed),
@@ -97,10 +102,3 @@ def _how(pair: StepPair) -> str:
     if before.failed != after.failed:
         return f"it fails only in the {'first' if before.failed else 'second'} run"
     return "the IR differs"
-
-
-def _outcome(run: Run) -> str:
-    if run.failure:
-        where = f" in {run.failure.pass_name}" if run.failure.pass_name else ""
-        return f"failed{where}: {run.failure.brief}"
-    return f"lowered to {run.steps[-1].stage}" if run.status == "lowered" else run.status

@@ -1,15 +1,18 @@
-"""A run in a few lines: its stages, and how it ended."""
+"""A run in a few lines: its stages, its outputs, and how it ended."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
 from rich.text import Text
 
-from mlirinspect.records.failure import Failure, Kind
-from mlirinspect.records.pipeline import LOG_STAGE
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.values import Check
 from mlirinspect.run import Run
-from mlirinspect.views.terminal.console import text
+from mlirinspect.views.facts import outcome
+from mlirinspect.views.terminal.console import note_line, text
 from mlirinspect.wording import counted
+
+_MOST_OUTPUTS = 12
 
 
 def stage_lines(run: Run) -> Iterator[Text]:
@@ -30,25 +33,26 @@ def stage_lines(run: Run) -> Iterator[Text]:
             yield text((f"  · {planned.name:<14}not reached", "dim"))
 
 
+def check_lines(check: Check) -> Iterator[Text]:
+    """A line for each output; of many, for those that are wrong first."""
+    shown = check.outputs
+    if len(shown) > _MOST_OUTPUTS:
+        shown = tuple(sorted(shown, key=lambda each: each.matches)[:_MOST_OUTPUTS])
+    for output in shown:
+        mark = ("  ✓ ", "green") if output.matches else ("  ✗ ", "bold red")
+        tolerance = f"  (rtol {output.rtol:g}, atol {output.atol:g})"
+        limits = (tolerance if output.rtol or output.atol else "", "dim")
+        yield text(mark, f"{output.name:<13} {output.expected_type} {output.summary}", limits)
+    if hidden := len(check.outputs) - len(shown):
+        yield text((f"    and {hidden} more outputs", "dim"))
+    for note in check.notes:
+        yield note_line(note)
+
+
 def status_line(run: Run) -> Text:
-    if run.status == "incomplete":
-        last = f"after step {run.steps[-1].index}" if run.steps else "before its first step"
-        return text(
-            ("incomplete: ", "bold yellow"), f"the lowering of {run.name} was cut short {last}"
-        )
-    if run.check and run.failure:
-        wrong = run.failure.kind is Kind.MISMATCH
-        what = "does not match PyTorch" if wrong else f"lowers, but {run.failure.message}"
-        return text(("failed: ", "bold red"), f"{run.name} {what}")
-    if run.check:
-        return text(("matched: ", "bold green"), f"{run.name} agrees with PyTorch")
-    if run.failure:
-        where = f" in {run.failure.pass_name}" if run.failure.pass_name else ""
-        return text(("failed: ", "bold red"), f"{run.name} stops{where} ({run.failure.kind})")
-    stage = run.steps[-1].stage if run.steps else ""
-    steps = counted(len(run.steps), "step")
-    what = f"has {steps} and no failure" if stage == LOG_STAGE else f"reaches {stage} in {steps}"
-    return text(("lowered: ", "bold green"), f"{run.name} {what}")
+    said = outcome(run)
+    colour = {"failed": "red", "incomplete": "yellow"}.get(said.label, "green")
+    return text((f"{said.label}: ", f"bold {colour}"), str(said))
 
 
 def failure_lines(failure: Failure) -> Iterator[Text]:

@@ -1,23 +1,26 @@
 """Blockers as a compiler would report them: what failed, where, why, and what to run next."""
 
-from collections.abc import Iterator, Sequence
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from rich.text import Text
 
 from mlirinspect.records.blocker import Blocker
-from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Kind
 from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run
+from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts, next_command
 from mlirinspect.views.terminal.console import command, text
-from mlirinspect.views.terminal.summary import failure_lines, source_lines, stage_lines, status_line
-from mlirinspect.views.terminal.values import check_lines, labelled, mismatch_facts
+from mlirinspect.views.terminal.summary import (
+    check_lines,
+    failure_lines,
+    source_lines,
+    stage_lines,
+    status_line,
+)
 from mlirinspect.wording import counted
 
 _MOST_ROWS = 8
 _MOST_CHARS = 240
-_VERBS = {Kind.CRASH: "crashes", Kind.TIMEOUT: "hangs", Kind.MEMORY: "exhausts memory in"}
 
 
 def verdict_lines(
@@ -47,32 +50,17 @@ def verdict_lines(
     if run.check:
         yield from check_lines(run.check)
     yield status_line(run)
-    if following := _next_command(run):
+    if following := next_command(run):
         yield text(("next:   ", "bold"), command(*following, *flags))
     yield text(("report: ", "bold"), run.report)
 
 
 def culprit_lines(blocker: Blocker) -> Iterator[Text]:
-    failure = blocker.failure
-    verb = _VERBS.get(failure.kind, "fails in")
-    label, what = f"error[{failure.kind}]: ", f"{verb} {failure.pass_name}"
-    if failure.kind is Kind.MISMATCH:
-        what = "gives wrong values"
-    elif failure.stage in (JIT_STAGE, EXECUTION_STAGE):
-        what = f"{verb.removesuffix(' in')} as compiled code"
-    elif not failure.pass_name:
-        label, what = "reduced: ", "is what your test needs"
-    yield text((label, "bold red"), (f"{blocker.op} {what}", "bold"))
-    if blocker.origins:
-        yield from origin_lines(blocker.origins[0])
-        names = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))
-        if names != blocker.op:
-            yield fact("origin", names)
-    if blocker.types:
-        yield fact("types", blocker.types)
-    if blocker.together_with:
-        yield fact("only with", ", ".join(blocker.together_with))
-    yield fact("message", failure.brief)
+    title = blocker_title(blocker)
+    yield text((f"{title.label}: ", "bold red"), (str(title), "bold"))
+    for origin in blocker.origins[:1]:
+        yield from origin_lines(origin)
+    yield from fact_lines([*culprit_facts(blocker), Fact("message", (blocker.failure.brief,))])
 
 
 def origin_lines(origin: Origin) -> Iterator[Text]:
@@ -85,29 +73,23 @@ def origin_lines(origin: Origin) -> Iterator[Text]:
 
 def finding_lines(run: Run, blocker: Blocker) -> Iterator[Text]:
     """What was learnt after the culprit was known."""
-    if blocker.count > 1:
-        yield fact("places", blocker.count)
-    yield from starmap(fact, mismatch_facts(blocker))
-    if blocker.fed_by:
-        yield fact("fed by", f"{', '.join(blocker.fed_by)}, itself a blocker")
-    frames = (frame.partition("(mlir::")[0] for frame in blocker.backtrace[:3])
-    yield from starmap(fact, labelled("backtrace", frames))
-    yield from starmap(fact, labelled("variants", blocker.explanation[:3]))
-    if blocker.other_pipelines:
-        yield fact("pipelines", ", ".join(map(" ".join, blocker.elsewhere.items())))
+    frames = tuple(frame.partition("(mlir::")[0] for frame in blocker.backtrace[:3])
+    yield from fact_lines([Fact("backtrace", frames), *finding_facts(blocker)])
     if blocker.repro:
         others = [PurePosixPath(file.path).name for file in blocker.files if file.role != "repro"]
         beside = f" (with {', '.join(others)})" if others else ""
-        yield fact("repro", run.path / blocker.repro, limit=None) + text((beside, "dim"))
-    for note in blocker.notes:
-        yield fact("note", note)
+        yield text(_label("repro"), run.path / blocker.repro, (beside, "dim"))
 
 
-def fact(label: str, value: object, limit: int | None = _MOST_CHARS) -> Text:
-    shown = str(value)
-    if limit and len(shown) > limit:
-        shown = shown[:limit] + "…"
-    return text((f"{label:>11} {'=' if label else ' '} ", "bold blue"), shown)
+def fact_lines(facts: Iterable[Fact]) -> Iterator[Text]:
+    for fact in facts:
+        for number, line in enumerate(fact.lines[:_MOST_ROWS]):
+            shown = line if len(line) <= _MOST_CHARS else line[:_MOST_CHARS] + "…"
+            yield text(_label("" if number else fact.label), shown)
+
+
+def _label(label: str) -> tuple[str, str]:
+    return f"{label:>11} {'=' if label else ' '} ", "bold blue"
 
 
 def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
@@ -121,16 +103,3 @@ def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
             where,
             (f"{blocker.kind} in {blocker.pass_name or blocker.failure.stage}", "dim"),
         )
-
-
-def _next_command(run: Run) -> tuple[object, ...] | None:
-    if not run.failure or not run.failure.pass_name or run.failure.kind is Kind.MISMATCH:
-        return None
-    if not run.blockers:
-        return None if run.findings.untried else ("pin", run.path)
-    for name in run.blockers[0].other_pipelines:
-        if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
-            return "lower", run.path, "--pipeline", name
-    if run.blockers[0].debug_commands:
-        return "replay", run.path, "--debugger", "gdb"
-    return "bisect", run.path

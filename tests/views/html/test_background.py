@@ -4,7 +4,8 @@ import psutil
 import pytest
 
 import mlirinspect
-from mlirinspect.views.html import BackgroundPacker, write_report
+from mlirinspect.views.html import BackgroundPacker
+from mlirinspect.views.html.page import render_report
 
 pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="a draft needs a second core")
 
@@ -33,8 +34,8 @@ def test_following_a_run_as_it_grows_gives_the_same_page(long_run, copy_of):
         (run.path / "next").write_text(whole)
         (run.path / "next").replace(manifest)
         assert len(packer.result(run).entries) == len(long_run.steps)
-        drafted = write_report(run, packer=packer).read_bytes()
-    assert drafted == write_report(run).read_bytes()
+        drafted = b"".join(render_report(run, packer))
+    assert drafted == b"".join(render_report(run))
 
 
 def test_the_report_does_the_work_itself_if_the_draft_dies(long_run, copy_of):
@@ -49,4 +50,4 @@ def test_the_report_does_the_work_itself_if_the_draft_dies(long_run, copy_of):
         )
         child.kill()
         assert packer.result(run) is None
-        assert write_report(run, packer=packer).read_bytes() == long_run.report.read_bytes()
+        assert b"".join(render_report(run, packer)) == long_run.report.read_bytes()

@@ -18,7 +18,7 @@ from tests.views.html.browsing import go, settle
 @pytest.mark.parametrize("scripts", [True, False])
 def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, scripts):
     page = visit(failed_run.report, scripts=scripts)
-    expect(page.locator("h1")).to_have_text("shifty stops in convert-torch-to-tosa")
+    expect(page.locator("h1")).to_have_text("shifty fails in convert-torch-to-tosa")
     expect(page.locator(".stage.failed .name")).to_have_text("tosa")
     expect(page.locator(".stage.unreached .name")).to_have_text(["linalg", "llvm"])
     culprit = page.locator("#culprit")
@@ -32,8 +32,8 @@ def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, sc
     expect(blockers.locator("> summary > code")).to_have_text([b.op for b in failed_run.blockers])
     negate = blockers.filter(has_text="tosa.negate")
     negate.locator("> summary").click()
-    expect(negate.locator("dd").get_by_text("It fails with si64")).to_be_visible()
-    expect(negate.locator("dd").get_by_text("Lowers through linalg")).to_be_visible()
+    expect(negate.locator("dd").get_by_text("fails with si64")).to_be_visible()
+    expect(negate.locator("dd").get_by_text("linalg lowers it")).to_be_visible()
     expect(negate.locator("[aria-current]")).to_contain_text("-counts")
 
 
@@ -70,9 +70,11 @@ def test_a_diagnostic_shows_under_its_op(visit, failed_run):
 def test_a_crash_says_how_to_debug_it(visit):
     run = mlirinspect.lower(CASES / "crash_pair_fill_then_compare.mlir")
     page = visit(run.report)
-    expect(page.locator("h1")).to_contain_text("crashes torch-decompose-complex-ops")
+    expect(page.locator("h1")).to_contain_text("crashes in torch-decompose-complex-ops")
     expect(page.locator("#culprit")).to_contain_text("SIGSEGV")
-    expect(page.locator("#culprit")).to_contain_text("only together with torch.aten.full_like")
+    expect(page.locator("#culprit")).to_contain_text(
+        re.compile(r"Only with\s+torch.aten.full_like")
+    )
     expect(page.locator("figure", has_text="Debug it with gdb").locator("pre")).to_contain_text(
         "gdb"
     )

@@ -1,0 +1,86 @@
+"""Takes the blockers of a run from the search to the store, saving after each phase."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.pin.search import pin
+from mlirinspect.progress import Progress
+from mlirinspect.records.findings import NewBlocker, NewFile
+from mlirinspect.repro.failing_pass import FailingPass
+from mlirinspect.repro.finish import Depth, Problem, draft, finish
+from mlirinspect.run.store import RunStore
+from mlirinspect.views.issue import issue_text
+
+INTERRUPTED = "the diagnosis was interrupted; the same command takes it up again"
+
+
+def diagnose_failure(
+    store: RunStore, experiments: Experiments, depth: Depth, progress: Progress
+) -> None:
+    pinning = pin(experiments, progress)
+    problems = [FailingPass(each, pinning.source, experiments) for each in pinning.pinned]
+    diagnosis = Diagnosis(store, experiments, progress, list(pinning.untried), flaky=pinning.flaky)
+    diagnosis.finish(problems, depth)
+
+
+@dataclass
+class Diagnosis:
+    store: RunStore
+    experiments: Experiments
+    progress: Progress
+    untried: list[str] = field(default_factory=list)
+    flaky: bool = False
+    in_parallel: bool = True
+    _cut_short: set[Problem] = field(default_factory=set)
+
+    def finish(self, problems: Sequence[Problem], depth: Depth) -> None:
+        def explain(problem: Problem) -> bool:
+            with contextlib.suppress(OutOfTime):
+                problem.add_details(depth)
+                return True
+            return False
+
+        try:
+            self._save([NewBlocker(each.blocker) for each in problems], INTERRUPTED)
+            self._phase("reducing", problems, lambda problem: finish(problem, depth))
+            self._save([_so_far(each) for each in problems], INTERRUPTED)
+            self._phase("explaining", problems, explain)
+        except KeyboardInterrupt:
+            self._save([_so_far(each, interrupted=True) for each in problems], INTERRUPTED)
+            raise
+        self._save([self._finished(each, depth) for each in problems])
+        if self.untried and not self.store.run.findings.untried:
+            self.progress.note(f"{self.untried[0]}; what was found before is kept")
+
+    def _phase(
+        self, doing: str, problems: Sequence[Problem], work: Callable[[Problem], bool]
+    ) -> None:
+        """`work` returns whether the budget was enough."""
+
+        def attempt(index: int) -> bool:
+            self.progress.status(f"{doing} {problems[index].blocker.op}", index, len(problems))
+            return work(problems[index])
+
+        self.experiments.renew_budget()
+        in_time = (self.experiments.map if self.in_parallel else map)(attempt, range(len(problems)))
+        if late := [each for each, done in zip(problems, in_time, strict=True) if not done]:
+            self._cut_short.update(late)
+            ops = ", ".join(dict.fromkeys(each.blocker.op for each in late))
+            self.untried.append(f"{self.experiments.out_of_budget} while {doing} {ops}")
+
+    def _finished(self, problem: Problem, depth: Depth) -> NewBlocker:
+        files = problem.files
+        if files and depth >= Depth.REDUCE and not problem.folder:
+            text = issue_text(problem.blocker, files, self.store.manifest)
+            files += (NewFile("issue", "issue.md", text.encode()),)
+        return NewBlocker(problem.blocker, files, problem not in self._cut_short, problem.folder)
+
+    def _save(self, blockers: Sequence[NewBlocker], *also_untried: str) -> None:
+        self.store.save_blockers(blockers, [*self.untried, *also_untried], flaky=self.flaky)
+
+
+def _so_far(problem: Problem, *, interrupted: bool = False) -> NewBlocker:
+    files = problem.files or (draft(problem) if interrupted else ())
+    return NewBlocker(problem.blocker, files, folder=problem.folder)

@@ -1,0 +1,30 @@
+"""What a diagnosis needs to know of a lowering, whether or not that is stored as a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.origin import Origin
+from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.run import Run
+from mlirinspect.run.format import Manifest, StepRecord
+
+
+@dataclass(frozen=True)
+class Lowering:
+    manifest: Manifest
+    source_file: Path
+    origins: tuple[Origin, ...]
+    first_stage: str
+    """The stage that the source is at."""
+    steps: tuple[StepRecord, ...] = ()
+    """If they were captured. Their times set the limits of experiments."""
+
+    @classmethod
+    def of(cls, run: Run) -> "Lowering":
+        first_stage = run.steps[0].stage if run.steps else SOURCE_STAGE
+        return cls(run.manifest, run.source_file, run.origins, first_stage, run.steps)
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.manifest.failure

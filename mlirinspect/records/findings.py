@@ -1,0 +1,49 @@
+"""All that was learnt about a run after its passes, and what a diagnosis hands in to be stored."""
+
+from dataclasses import dataclass, field
+
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.values import Check
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Two sections, each saved by itself: the blockers with what is untried, and the check."""
+
+    blockers: tuple[Blocker, ...] = ()
+    """The one that stopped the run comes first."""
+    flaky: bool = False
+    """The failure did not repeat."""
+    untried: tuple[str, ...] = ()
+    """What the diagnosis left undone, and why. Empty if the list is whole."""
+    check: Check | None = None
+    """Only if the lowered model was run."""
+    compilers: dict[str, str] = field(default_factory=dict)
+    """By section, the fingerprint of the compiler that gave it."""
+
+    @property
+    def has_every_blocker(self) -> bool:
+        return bool(self.blockers) and not self.untried
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """A `ReproFile` that is not stored yet."""
+
+    role: str
+    name: str
+    content: bytes
+    command: str = ""
+    private: bool = False
+
+
+@dataclass(frozen=True)
+class NewBlocker:
+    """A blocker with the files that its folder is to hold."""
+
+    blocker: Blocker
+    files: tuple[NewFile, ...] = ()
+    is_finished: bool = False
+    """No budget or interruption cut the work on it short."""
+    folder: str = ""
+    """What its folder is named after, if not the op."""

@@ -1,0 +1,136 @@
+"""The repros of a blocker that makes a pass fail."""
+
+import shlex
+from dataclasses import replace
+
+from mlirinspect.diagnose.case import Case, same_failure
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.explain.other_pipelines import other_pipelines, passes_to_judge_by
+from mlirinspect.diagnose.explain.variants import explain
+from mlirinspect.diagnose.pin.culprit import ops_of
+from mlirinspect.diagnose.pin.search import Pinned
+from mlirinspect.ir.edits import cut
+from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.model import Module
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.findings import NewFile
+from mlirinspect.repro import native
+from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed, finish
+from mlirinspect.repro.lit import lit_test
+from mlirinspect.repro.mlir import repro_text
+from mlirinspect.repro.python_text import NoScript
+from mlirinspect.repro.script import failing_script
+from mlirinspect.toolchain import bundled_opt
+
+SOURCE_REPRO = "torch.mlir"
+
+
+class FailingPass(Problem):
+    def __init__(self, pinned: Pinned, source: Graph | None, experiments: Experiments) -> None:
+        """`source` is step 0."""
+        super().__init__(pinned.blocker, pinned.case.module, pinned.case.culprit_id, experiments)
+        self._case = pinned.case
+        self._source = source
+        self._source_case = pinned.source_case
+
+    def fails(self, example: Example) -> bool:
+        failure = self.experiments.failure(example.module, self._case.passes)
+        return same_failure(failure, self._case.failure)
+
+    def replay(self, example: Example, ir: str) -> Replayed | None:
+        """A crash should replay in a native program too, which has the backtrace."""
+        case, blocker = self._case_of(example.module), self.blocker
+        text = repro_text(ir, case.passes, case.failure, "")
+        outcome = self.experiments.replay(text, case.passes)
+        if not (outcome and same_failure(outcome.failure, case.failure)):
+            return None
+        program = self.experiments.toolchain.native_opt(case.passes)
+        ran = native.run_native(case, text, native.REPLAY_FLAGS, self.experiments)
+        natively = bool(ran and native.ended_as(ran, case.failure))
+        if case.failure.kind.ends_process:
+            backtrace = native.top_frames(ran.stderr) if ran and natively else ()
+            commands = native.debug_commands(program, REPRO)
+            blocker = replace(blocker, backtrace=backtrace, debug_commands=commands)
+        file = self._file("repro", REPRO, ir, case, natively=natively)
+        return Replayed(blocker, (file,), is_portable=natively or not program)
+
+    def add_details(self, depth: Depth) -> None:
+        as_imported = self._source_case and _AsImported(
+            Pinned(self.blocker, self._source_case), None, self.experiments
+        )
+        is_whole = not as_imported or depth < Depth.REDUCE or finish(as_imported, depth)
+        source_case = as_imported.case if as_imported else None
+        self._try_other_pipelines(source_case)
+        if depth >= Depth.REDUCE:
+            self._explain(source_case)
+            if as_imported and as_imported.repro and as_imported.adds_to(self.case):
+                self.files += as_imported.files
+            if self.repro:
+                self.files += lit_test(self.case, self.experiments)
+        if depth >= Depth.SCRIPTS and as_imported and as_imported.repro:
+            try:
+                self.files += (failing_script(as_imported.case, self.experiments),)
+            except NoScript as why:
+                self.blocker = self.blocker.with_note(why.note)
+        if not is_whole:
+            raise OutOfTime
+
+    @property
+    def case(self) -> Case:
+        """The repro if there is one to share, or else the smallest IR so far."""
+        module = self.repro.module if self.repro else self.smallest
+        return self._case_of(module or self._case.module)
+
+    def _case_of(self, module: Module) -> Case:
+        """The message of a smaller module has other shapes in it."""
+        if module is self._case.module or self._case.failure.kind.ends_process:
+            return replace(self._case, module=module)
+        failure = self.experiments.failure(module, self._case.passes) or self._case.failure
+        return replace(self._case, module=module, failure=failure)
+
+    def _file(self, role: str, name: str, ir: str, case: Case, *, natively: bool) -> NewFile:
+        program = self.experiments.toolchain.native_opt(case.passes)
+        if program and natively:
+            words = [program.name, "--run-reproducer"]
+        else:
+            words = ["mlirinspect", "lower"]
+            words += ["--opt", program.name] if program and program != bundled_opt() else []
+            words += ["--timeout", "10"] if case.failure.kind is Kind.TIMEOUT else []
+        command = shlex.join([*words, name])
+        return NewFile(
+            role, name, repro_text(ir, case.passes, case.failure, command).encode(), command
+        )
+
+    def _try_other_pipelines(self, source_case: Case | None) -> None:
+        origins = [origin.id for origin in self.blocker.origins[:1]]
+        origins += (
+            [each for op in source_case.graph.work for each in op.origins] if source_case else []
+        )
+        if self._source and (ops := ops_of(self._source, origins)):
+            # With the real producers of its scalars, which another pipeline may well lower.
+            verdicts = other_pipelines(
+                cut(self._source, ops), self.blocker.failure.stage, self.experiments
+            )
+            self.blocker = replace(self.blocker, other_pipelines=verdicts)
+
+    def _explain(self, source_case: Case | None) -> None:
+        passes = passes_to_judge_by(self.experiments.plan, self.blocker.failure.stage)
+        variants = explain(source_case, passes, self.experiments) if source_case else ()
+        decomposed = not source_case or source_case.culprit.name != self.blocker.op
+        if decomposed and not any(variant.lowers for variant in variants):
+            variants += explain(self.case, self._case.passes, self.experiments)
+        self.blocker = replace(self.blocker, variants=variants)
+
+
+class _AsImported(FailingPass):
+    """The ops of step 0 that lead to a blocker, with all the passes on the way."""
+
+    def replay(self, example: Example, ir: str) -> Replayed | None:
+        case = self._case_of(example.module)
+        file = self._file("torch", SOURCE_REPRO, ir, case, natively=False)
+        outcome = self.experiments.replay(file.content.decode(), case.passes)
+        replays = outcome and same_failure(outcome.failure, case.failure)
+        return Replayed(self.blocker, (file,)) if replays else None
+
+    def adds_to(self, other: Case) -> bool:
+        return self._case.culprit.name.startswith("torch.") and self._case.passes != other.passes

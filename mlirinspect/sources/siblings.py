@@ -1,0 +1,54 @@
+"""Lets a model's file import what lies beside it, as if Python had been started on that file."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Collection, Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+
+
+@contextlib.contextmanager
+def imports_beside(file: Path) -> Iterator[None]:
+    """Afterwards its modules are forgotten: the next model may have a `layers.py` of its own."""
+    path, writes_no_bytecode = list(sys.path), sys.dont_write_bytecode
+    hidden = _take_modules({name for name in _top_level() if _is_shadowed(name, file.parent)})
+    loaded = _top_level()
+    sys.path.insert(0, str(file.parent))
+    # Cached bytecode misses an edit that keeps a file's size and second.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        added = {file.parent, *(Path(each).resolve() for each in sys.path if each not in path)}
+        _take_modules({name for name in _top_level() - loaded if _root_of(name) in added})
+        sys.modules.update(hidden)
+        sys.path[:], sys.dont_write_bytecode = path, writes_no_bytecode
+
+
+def _top_level() -> set[str]:
+    return {name for name in list(sys.modules) if "." not in name}
+
+
+def _take_modules(packages: Collection[str]) -> dict[str, ModuleType]:
+    names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+def _root_of(name: str) -> Path | None:
+    """The entry of `sys.path` under which a loaded module was found."""
+    spec = getattr(sys.modules[name], "__spec__", None)
+    places = spec and (spec.submodule_search_locations or [spec.origin] * spec.has_location)
+    return next((Path(each).parent.resolve() for each in places or ()), None)
+
+
+def _is_shadowed(name: str, folder: Path) -> bool:
+    """The caller has loaded a module of this name from elsewhere. Installed packages stay."""
+    spec = PathFinder.find_spec(name, [str(folder)])
+    if not (spec and spec.has_location) or name in ("__main__", "mlirinspect"):
+        return False
+    root = _root_of(name)
+    is_installed = root and (root.name.endswith("-packages") or name in sys.stdlib_module_names)
+    return root not in (None, folder) and not is_installed

@@ -1,0 +1,130 @@
+"""The facts of a run, worded once. The terminal, the report and issue.md only lay them out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind, headline
+from mlirinspect.records.pipeline import LOG_STAGE
+from mlirinspect.run import Run
+from mlirinspect.wording import counted
+
+_VERBS = {
+    Kind.CRASH: "crashes",
+    Kind.TIMEOUT: "runs out of time",
+    Kind.MEMORY: "runs out of memory",
+    Kind.MISMATCH: "gives wrong values",
+    Kind.IMPORT: "cannot be imported",
+}
+
+
+class Statement(NamedTuple):
+    """As in `failed`: "t5-small" "fails in" "tosa-to-linalg". A layout may stress the verb."""
+
+    label: str
+    subject: str
+    verb: str
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.verb} {self.rest}".strip()
+
+
+class Fact(NamedTuple):
+    label: str
+    lines: tuple[str, ...]
+    is_code: bool = False
+
+
+def outcome(run: Run) -> Statement:
+    last = run.steps[-1] if run.steps else None
+    if run.status == "incomplete":
+        when = f"after step {last.index}, {last.title}" if last else "before its first step"
+        return Statement("incomplete", run.name, "was cut short", when)
+    if run.failure:
+        subject = f"{run.name} lowers, but" if run.check else run.name
+        return Statement("failed", subject, *_what_happened(run.failure))
+    if run.blockers:
+        return Statement("reduced", run.name, "is reduced", "to what your test needs")
+    if run.check:
+        return Statement("matched", run.name, "matches PyTorch")
+    if not last or last.stage == LOG_STAGE:
+        return Statement(
+            "lowered", run.name, "shows no error", f"in {counted(len(run.steps), 'step')}"
+        )
+    return Statement("lowered", run.name, "lowers", f"to {last.stage}")
+
+
+def blocker_title(blocker: Blocker) -> Statement:
+    if blocker.kind is Kind.ERROR and blocker.failure.message.startswith("the test holds"):
+        return Statement("reduced", blocker.op, "is what your test needs")
+    return Statement(f"error[{blocker.kind}]", blocker.op, *_what_happened(blocker.failure))
+
+
+def _what_happened(failure: Failure) -> tuple[str, str]:
+    verb = _VERBS.get(failure.kind, "fails")
+    if failure.stage in (JIT_STAGE, EXECUTION_STAGE):
+        return verb, "in LLVM's JIT compiler" if failure.stage == JIT_STAGE else "as compiled code"
+    if failure.kind is Kind.MISMATCH or not failure.pass_name:
+        return verb, ""
+    return verb, f"in {failure.pass_name}"
+
+
+def culprit_facts(blocker: Blocker) -> list[Fact]:
+    """What is known as soon as the culprit is."""
+    imported_as = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))
+    return _known(
+        Fact("origin", (imported_as * (imported_as != blocker.op),), is_code=True),
+        Fact("types", (blocker.types,), is_code=True),
+        Fact("only with", (", ".join(blocker.together_with),), is_code=True),
+        Fact("said first", (headline(blocker.failure.error_before),), is_code=True),
+    )
+
+
+def finding_facts(blocker: Blocker) -> list[Fact]:
+    """What was learnt after that."""
+    yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
+    others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
+    return _known(
+        Fact("places", (f"{blocker.count:,}" * (blocker.count > 1),)),
+        Fact("when", (", ".join(blocker.conditions),)),
+        *_mismatch_facts(blocker),
+        Fact("fed by", tuple(f"{op}, itself a blocker" for op in blocker.fed_by)),
+        Fact("variants", blocker.explanation),
+        Fact("pipelines", (", ".join(others),)),
+        Fact("note", blocker.notes),
+    )
+
+
+def _mismatch_facts(blocker: Blocker) -> Iterator[Fact]:
+    if not (mismatch := blocker.mismatch):
+        return
+    yield Fact("values", mismatch.values.worst)
+    if later := mismatch.magnified_by:
+        yield Fact(
+            "grows in", (f"{later.title} at {later.position}; until then the error is small",)
+        )
+    if len(mismatch.stages) == 1:
+        stage = f"{blocker.failure.stage}, in {blocker.pass_name or 'a pass that is undetermined'}"
+    else:
+        stage = f"undetermined: one of {', '.join(mismatch.stages)}"
+    yield Fact("stage", (stage, *mismatch.evidence))
+
+
+def _known(*facts: Fact) -> list[Fact]:
+    return [fact for fact in facts if any(fact.lines)]
+
+
+def next_command(run: Run) -> tuple[str, ...] | None:
+    """The arguments of the mlirinspect command that is most likely to help."""
+    if not run.failure or not run.failure.pass_name or run.failure.kind is Kind.MISMATCH:
+        return None
+    folder = str(run.path)
+    if not run.blockers:
+        return None if run.findings.untried else ("pin", folder)
+    for name in run.blockers[0].other_pipelines:
+        if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
+            return "lower", folder, "--pipeline", name
+    if run.blockers[0].debug_commands:
+        return "replay", folder, "--debugger", "gdb"
+    return "bisect", folder

@@ -1,0 +1,47 @@
+"""A blocker as a bug report, ready to paste."""
+
+import re
+from collections.abc import Sequence
+
+from mlirinspect.ir.weights import elide_weights
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.findings import NewFile
+from mlirinspect.run.format import Manifest
+from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
+
+_LANGUAGES = {"repro": "mlir", "torch": "mlir", "python": "python"}
+
+
+def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -> str:
+    """`files` are those of its folder, the repro first. Private ones are left out."""
+    title = blocker_title(blocker)
+    message = "\n".join([elide_weights(blocker.failure.brief), *blocker.backtrace])
+    parts = [f"# {title._replace(subject=f'`{title.subject}`')}", _fenced("text", message)]
+    if shown := [file for file in files if file.role in _LANGUAGES and not file.private]:
+        parts += ["## To reproduce", _fenced("sh", shown[0].command)]
+    for file in shown:
+        parts += [f"`{file.name}`:", _fenced(_LANGUAGES[file.role], file.content.decode())]
+    if blocker.debug_commands:
+        parts += ["In a debugger:", _fenced("sh", "\n".join(blocker.debug_commands.values()))]
+    facts = [
+        *culprit_facts(blocker),
+        *(Fact("source", (each.position,), is_code=True) for each in blocker.origins[:1]),
+        *finding_facts(blocker),
+        Fact("found with", (manifest.command,), is_code=True),
+    ]
+    parts += ["## What is known", elide_weights("\n".join(map(_item, facts)))]
+    parts += [
+        "## Versions",
+        "\n".join(f"- {name} {each}" for name, each in manifest.versions.items()),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _item(fact: Fact) -> str:
+    lines = (f"`{line}`" if fact.is_code else line for line in fact.lines)
+    return f"- {fact.label.capitalize()}: " + "\n  ".join(lines)
+
+
+def _fenced(language: str, text: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import psutil
 
@@ -19,6 +19,7 @@ from mlirinspect.process.ending import Ending
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.options import LoweringOptions
 
+_T = TypeVar("_T")
 _POLL_SECONDS = 0.05
 _FAMILY_SECONDS = 1.0
 """Listing a process's children scans all of /proc, so the list is kept for this long."""
@@ -62,9 +63,9 @@ class Child:
         stdout: int | IO[bytes] = subprocess.PIPE,
         environment: Mapping[str, str] | None = None,
         folder: Path | None = None,
-        listen: Callable[[Iterator[bytes]], None] | None = None,
+        read_stderr: Callable[[Iterator[bytes]], None] | None = None,
     ) -> None:
-        """`listen` reads its stderr, on another thread. By default `take_stderr` has that."""
+        """`read_stderr` runs on another thread. Without it, stderr is kept for `take_stderr`."""
         try:
             self.process = subprocess.Popen(
                 command,
@@ -83,14 +84,14 @@ class Child:
         self._family_expires = 0.0
         self._head, self._tail = bytearray(), bytearray()
         self._drain = threading.Thread(
-            target=listen or self._keep, args=[self._stderr()], daemon=True
+            target=read_stderr or self._keep, args=[self._stderr()], daemon=True
         )
         self._drain.start()
 
-    def wait_until(self, ready: Callable[[float], bool], limits: Limits) -> None:
-        """Call `ready(seconds to wait)` until it holds, or a limit is reached."""
+    def wait_for(self, poll: Callable[[float], _T | None], limits: Limits) -> _T:
+        """Call `poll(seconds to wait)` until it gives something, or a limit is reached."""
         deadline = time.monotonic() + limits.seconds
-        while not ready(_POLL_SECONDS):
+        while not (result := poll(_POLL_SECONDS)):
             if time.monotonic() > deadline:
                 ending = Ending(f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT)
             elif self._resident_bytes() > limits.memory_bytes:
@@ -100,6 +101,7 @@ class Child:
                 continue
             self.kill()
             raise LimitReached(ending)
+        return result
 
     def has_ended(self, seconds: float) -> bool:
         # The end of stderr wakes us at once, where Popen.wait would sleep and poll.
@@ -169,7 +171,7 @@ def run_program(
         child = Child(command, stdin=source, stdout=sink, environment=environment, folder=folder)
         ending = None
         try:
-            child.wait_until(child.has_ended, limits)
+            child.wait_for(child.has_ended, limits)
         except LimitReached as reached:
             ending = reached.ending
         finally:

@@ -32,4 +32,7 @@ class Ending:
 def _signal_name(status: int) -> str:
     if status > 0:
         return f"exception {status:#x}"
-    return next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
+    try:
+        return signal.Signals(-status).name
+    except ValueError:
+        return f"signal {-status}"

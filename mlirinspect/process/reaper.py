@@ -17,11 +17,11 @@ _reaper: "subprocess.Popen[bytes] | None" = None
 
 
 def watch(pid: int) -> None:
-    _tell(pid)
+    _send(pid)
 
 
 def forget(pid: int) -> None:
-    _tell(-pid)
+    _send(-pid)
 
 
 def kill_group(pid: int) -> None:
@@ -33,7 +33,7 @@ def kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _tell(signed_pid: int) -> None:
+def _send(signed_pid: int) -> None:
     global _reaper
     with _lock:
         if _reaper is None or _reaper.poll() is not None:

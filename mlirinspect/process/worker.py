@@ -1,4 +1,4 @@
-"""The parent's side of a worker: a warm process that runs tasks under limits."""
+"""The parent's side of a worker: a Python process that runs tasks under limits."""
 
 import contextlib
 import pickle
@@ -6,53 +6,81 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import IO, Any
 
 from mlirinspect.errors import SetupError
 from mlirinspect.process import Child, Ending, LimitReached, Limits
-from mlirinspect.process.messages import Aside, Died, Done, Request, send
+from mlirinspect.process.protocol import Died, Done, Notice, Reply, Request, Restart, send
 from mlirinspect.wording import last_line
 
-# Every parse leaves attributes and resource names in the context, which slow later ones.
+# Tasks leave things behind that slow later ones, such as the attributes in an MLIR context.
 _TASKS_PER_PROCESS = 300
 _STARTUP = Limits(seconds=300)
+_PROGRAM = "import sys; from mlirinspect.process.serve import main; main(*sys.argv[1:])"
+_Inbox = queue.SimpleQueue[Reply | Notice | Done | Died]
 
 
 class WorkerDied(Exception):
-    def __init__(self, ending: Ending, last_words: str) -> None:
+    def __init__(self, ending: Ending, last_words: str, notices: Sequence[Any]) -> None:
         super().__init__(ending.description)
-        self.ending = ending
-        self.last_words = last_words
+        self.ending, self.last_words, self.notices = ending, last_words, notices
 
 
-class Worker:
-    """Starts when it is first needed, and again after it has died."""
+class Worker(contextlib.AbstractContextManager["Worker"]):
+    """Starts when it is first needed, and again after it has died.
 
-    def __init__(self) -> None:
+    `preload` is a module that is slow to import: that happens once, outside any task's limits.
+    Once `stopped` says so, a task is killed and raises CancelledError.
+    """
+
+    def __init__(
+        self,
+        preload: str | None = None,
+        *,
+        folder: Path | None = None,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._preload, self._folder, self._stopped = preload, folder, stopped
         self._child: Child | None = None
-        self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._asides: list[Any] = []
+        self._inbox = _Inbox()
         self._tasks_served = 0
 
     def call(
         self, task: str, *arguments: object, limits: Limits, fresh: bool = False
     ) -> Generator[Any, None, None]:
-        """Yield what the task yields, each within `limits`. Raises WorkerDied."""
+        """Start a task now. The result yields what it yields, each within `limits`.
+
+        With `fresh`, it runs in a process that has done nothing else. Raises WorkerDied.
+        """
         if self._child and self._tasks_served >= (1 if fresh else _TASKS_PER_PROCESS):
             with contextlib.suppress(WorkerDied):
-                self._send(None)
+                self._send(Restart())
                 self._receive(_STARTUP)
         if not self._child:
             self._start()
-        self._asides.clear()
         self._tasks_served += 1
         # We may have changed our working directory since the worker started.
         anchored = (each.absolute() if isinstance(each, Path) else each for each in arguments)
         self._send(Request(task, tuple(anchored)))
+        return self._replies(limits)
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.kill()
+            assert child.process.stdin
+            with contextlib.suppress(OSError):
+                child.process.stdin.close()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _replies(self, limits: Limits) -> Generator[Any, None, None]:
         try:
-            while not isinstance(message := self._receive(limits), Done):
+            while isinstance(message := self._receive(limits), Reply):
                 yield message.value
         except WorkerDied:
             raise
@@ -63,72 +91,61 @@ class Worker:
         if message.error:
             raise message.error
 
-    def take_asides(self) -> list[Any]:
-        asides, self._asides = self._asides, []
-        return asides
-
-    def close(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            child.kill()
-            assert child.process.stdin
-            with contextlib.suppress(OSError):
-                child.process.stdin.close()
-
     def _start(self) -> None:
         # -P keeps the user's files in the working directory from shadowing our imports.
-        self._child = Child([sys.executable, "-P", "-m", "mlirinspect.toolchain.bindings.serve"])
-        self._inbox = queue.SimpleQueue()
-        self._tasks_served = 0
+        command = [sys.executable, "-P", "-c", _PROGRAM, *filter(None, [self._preload])]
+        self._child = Child(command, folder=self._folder)
+        self._inbox, self._tasks_served = _Inbox(), 0
         stream = self._child.process.stdout
         threading.Thread(target=_read_messages, args=(stream, self._inbox), daemon=True).start()
         try:
-            self._receive(_STARTUP)
+            if self._preload:
+                self._receive(_STARTUP)
         except WorkerDied as death:
             cause = last_line(death.last_words) or death.ending.description
-            hint = "Check that `python -c 'import torch_mlir.ir'` works in this environment."
-            raise SetupError(f"cannot load torch-mlir: {cause}", hint) from None
+            hint = f"Check that `python -c 'import {self._preload}'` works in this environment."
+            raise SetupError(f"cannot load the compiler: {cause}", hint) from None
 
-    def _send(self, request: Request | None) -> None:
+    def _send(self, request: Request | Restart) -> None:
         assert self._child and self._child.process.stdin
         self._child.take_stderr()
         # If the worker is gone, the wait for its reply will say how it ended.
         with contextlib.suppress(OSError):
             send(self._child.process.stdin, request)
 
-    def _receive(self, limits: Limits) -> Any:
-        child, message = self._child, None
+    def _receive(self, limits: Limits) -> Reply | Done:
+        child, notices = self._child, []
         assert child
 
-        def arrived(seconds: float) -> bool:
-            nonlocal message
-            try:
-                while isinstance(message := self._inbox.get(timeout=seconds), Aside):
-                    self._asides.append(message.value)
-            except queue.Empty:
-                return False
-            return True
+        def next_message(seconds: float) -> Reply | Done | Died | None:
+            if self._stopped():
+                raise CancelledError
+            with contextlib.suppress(queue.Empty):
+                while isinstance(message := self._inbox.get(timeout=seconds), Notice):
+                    notices.append(message.value)
+                return message
+            return None
 
         try:
-            child.wait_until(arrived, limits)
+            message = child.wait_for(next_message, limits)
         except LimitReached as reached:
             self.close()
-            raise WorkerDied(reached.ending, child.take_stderr()) from None
-        if message is None:
-            child.has_ended(5)
-            self.close()
-            message = Died(child.process.returncode)
+            raise WorkerDied(reached.ending, child.take_stderr(), notices) from None
         if not isinstance(message, Died):
             return message
+        if (status := message.status) is None:
+            child.has_ended(5)
+            self.close()
+            status = child.process.returncode
         self._tasks_served = 0
         # Its last words travel through another pipe, and may be a moment behind.
         time.sleep(0.005)
         last_words = child.take_stderr()
-        raise WorkerDied(Ending.from_status(message.status, last_words), last_words)
+        raise WorkerDied(Ending.from_status(status, last_words), last_words, notices)
 
 
-def _read_messages(stream: IO[bytes], inbox: queue.SimpleQueue[object]) -> None:
+def _read_messages(stream: IO[bytes], inbox: _Inbox) -> None:
     with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             inbox.put(pickle.load(stream))
-    inbox.put(None)
+    inbox.put(Died())

@@ -1,23 +1,25 @@
-"""The parameters of aten ops. As a program it prints them, which keeps torch out of ours."""
+"""The parameters of aten ops, looked up in a worker unless torch is loaded already."""
 
-import json
+import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from mlirinspect.process import Limits, run_program
+from mlirinspect.errors import MlirInspectError
+from mlirinspect.process import Limits
+from mlirinspect.process.worker import Worker, WorkerDied
 
 
 def look_up_schemas(operators: Iterable[str]) -> dict[str, Any]:
     """Empty if torch cannot be imported."""
     if "torch" in sys.modules:
-        return schemas_of(operators)
-    command = [sys.executable, "-P", "-m", __name__, *operators]
-    finished = run_program(command, Limits(seconds=300))
-    return dict(json.loads(finished.stdout)) if finished.ending.status == 0 else {}
+        return next(_schemas(operators))
+    with Worker() as worker, contextlib.suppress(WorkerDied, MlirInspectError, OSError):
+        return dict(next(worker.call(f"{__name__}:_schemas", list(operators), limits=Limits(300))))
+    return {}
 
 
-def schemas_of(names: Iterable[str]) -> dict[str, Any]:
+def _schemas(names: Iterable[str]) -> Iterator[dict[str, Any]]:
     import torch
 
     schemas = {}
@@ -29,8 +31,4 @@ def schemas_of(names: Iterable[str]) -> dict[str, Any]:
                 {"name": each.name, "type": str(each.real_type), "keyword": each.kwarg_only}
                 for each in found._schema.arguments
             ]
-    return schemas
-
-
-if __name__ == "__main__":
-    print(json.dumps(schemas_of(sys.argv[1:])))
+    yield schemas

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from mlirinspect.process import Ending, Limits
+from mlirinspect.process.protocol import TaskError
 from mlirinspect.process.worker import Worker
 from mlirinspect.records.failure import Diagnostic, Failure, Kind, kind_of_error
 from mlirinspect.records.origin import with_public_paths
@@ -21,6 +22,9 @@ SNAPSHOT_ELEMENTS = 64
 EXPERIMENT_ELEMENTS = 4096
 """Experiments keep the values of constants up to this size, since folds may depend on them."""
 
+LocationPart = str | tuple[str, int]
+"""A name, or a file and a line."""
+
 
 class Form(Enum):
     """How IR is printed."""
@@ -32,6 +36,20 @@ class Form(Enum):
     GENERIC_WITH_WEIGHTS = auto()
     PLAIN = auto()
     """Custom syntax without locations, nothing elided: for repros."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    snapshots: bool = False
+    """Each result has the IR as it then was."""
+    form: Form | None = None
+    """If all passes succeed, one more result follows, with the IR in this form."""
+    file: Path | None = None
+    """If all passes succeed, the IR is stored here with its weights and locations."""
+    as_text: bool = False
+    """Whether `file` gets text or bytecode."""
+    fresh: bool = False
+    """Use a process that has done nothing else, and keep the backtrace of a crash."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +82,15 @@ class LabelledOp:
     """Files and lines, innermost first. The file of IR given as text is "-"."""
     scope: str | None
 
+    @classmethod
+    def at(cls, name: str, operator: str | None, location: Sequence[LocationPart]) -> Self:
+        frames = tuple(part for part in location if isinstance(part, tuple))
+        names = (part for part in location if isinstance(part, str))
+        scope = next((each for each in names if not each.startswith("origin:")), None)
+        return cls(name, operator, frames, scope)
 
-class InvalidIR(Exception):
+
+class InvalidIR(TaskError):
     """The IR does not parse or does not verify."""
 
     def __init__(self, error: Diagnostic) -> None:
@@ -103,12 +128,17 @@ class Toolchain(ABC):
         """Label each op of the source as an origin, and store the result. May raise InvalidIR."""
 
     @abstractmethod
+    def results(
+        self, source: Path | str, passes: Sequence[Pass], limits: Limits, options: RunOptions
+    ) -> Generator[PassResult, None, None]:
+        """One for reading the source, then one per pass, up to a failure. May raise InvalidIR."""
+
     def steps(
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
         """The source's snapshot, then each pass's, up to a failure. May raise InvalidIR."""
+        return self.results(source, passes, limits, RunOptions(snapshots=True, fresh=True))
 
-    @abstractmethod
     def run(
         self,
         source: Path | str,
@@ -118,10 +148,9 @@ class Toolchain(ABC):
         form: Form | None = None,
         fresh: bool = False,
     ) -> Outcome:
-        """Run passes, and print the IR in `form` if they succeed. May raise InvalidIR.
-
-        With `fresh`, it happens in a process that has done nothing else.
-        """
+        """Run passes, and print the IR in `form` if they succeed. May raise InvalidIR."""
+        *earlier, last = self.results(source, passes, limits, RunOptions(form=form, fresh=fresh))
+        return Outcome(len(earlier) - 1 if last.failure else len(passes), last.failure, last.ir)
 
     @abstractmethod
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
@@ -158,17 +187,11 @@ def error_failure(
 
 def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
     """The failure of a pass whose process died or was killed, whatever it said before."""
-    return death_of(failing.name, failing.stage, failing.name, ending, last_words)
-
-
-def death_of(
-    actor: str, stage: str, pass_name: str | None, ending: Ending, last_words: str
-) -> Failure:
     return Failure(
         ending.kind or Kind.CRASH,
-        f"{actor} {ending.description}",
-        stage,
-        pass_name,
+        f"{failing.name} {ending.description}",
+        failing.stage,
+        failing.name,
         signal=ending.signal,
         detail=with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip(),
     )

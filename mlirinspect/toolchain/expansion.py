@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mlirinspect.errors import InputError, suggest
+from mlirinspect.process.protocol import TaskError
 from mlirinspect.records.pipeline import Pass, parse_passes, pipeline_text, shipped_pipelines
 
 
-class Refused(Exception):
+class Refused(TaskError):
     """The compiler does not take a pipeline. The argument is what it said."""
 
 

@@ -68,8 +68,8 @@ module {
 
 @pytest.fixture(scope="module")
 def program():
-    with OptWithWheel(find_opt(str(bundled_opt()))) as relay:
-        yield relay
+    with OptWithWheel(find_opt(str(bundled_opt()))) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -169,9 +169,9 @@ def test_the_suggested_command_names_the_program_and_no_skip_is_a_false_cure():
 
 def test_the_wheel_goes_on_where_the_program_ends(tanh, toolchain):
     stock = capture_with(toolchain, tanh)
-    relayed = mlirinspect.lower(stock, opt=bundled_opt(), then_wheel=True)
-    assert relayed.status == "lowered"
-    assert [step.op_counts for step in relayed.steps] == [step.op_counts for step in stock.steps]
+    both = mlirinspect.lower(stock, opt=bundled_opt(), then_wheel=True)
+    assert both.status == "lowered"
+    assert [step.op_counts for step in both.steps] == [step.op_counts for step in stock.steps]
 
 
 def test_passes_without_a_name_are_borrowed_or_else_left_in_their_pipeline(program, tanh):
@@ -190,9 +190,9 @@ def test_an_older_program_hands_over_as_text(tmp_path):
         "  %0 = tosa.tanh %x : (tensor<2xf32>) -> tensor<2xf32>\n"
         "  return %0 : tensor<2xf32>\n}\n"
     )
-    with OptWithWheel(find_opt(need_program("mlir-opt-19")), then_wheel=True) as relay:
-        run = capture_with(relay, "t.mlir")
-        assert relay.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
+    with OptWithWheel(find_opt(need_program("mlir-opt-19")), then_wheel=True) as opened:
+        run = capture_with(opened, "t.mlir")
+        assert opened.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
     assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
     assert run.notes[-1] == "the installed torch-mlir runs these stages: llvm"
 

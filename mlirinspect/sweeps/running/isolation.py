@@ -1,17 +1,16 @@
-"""Makes one run in a process of its own, and records how that process died if it did."""
+"""Makes one run in a process of its own, since a model's code may die in any way."""
 
-import pickle
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+import faulthandler
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
 
+from mlirinspect.api.verbs import lower
 from mlirinspect.errors import MlirInspectError
-from mlirinspect.process import Child, Ending, LimitReached, Limits
+from mlirinspect.process import Limits
+from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.options import Options
 from mlirinspect.run import Run
 from mlirinspect.sweeps.running.death import record_death
@@ -30,34 +29,21 @@ def lower_in_own_process(
     stopped: Callable[[], bool],
 ) -> Run:
     """As `lower` does, from within `folder`. Raises CancelledError once `stopped` says so."""
-    reply = output.with_suffix(".reply")
-    with tempfile.TemporaryFile() as request:
-        pickle.dump((source, options | {"output": output}, reply), request)
-        request.seek(0)
-        # -P keeps the user's files in the working directory from shadowing our imports.
-        command = [
-            sys.executable,
-            "-P",
-            "-X",
-            "faulthandler",
-            "-m",
-            "mlirinspect.sweeps.running.child",
-        ]
-        child = Child(command, stdin=request, stdout=subprocess.DEVNULL, folder=folder)
-    ending = None
+    limits = Limits(seconds, int(psutil.virtual_memory().total * _SHARE_OF_MEMORY))
     try:
-        memory = int(psutil.virtual_memory().total * _SHARE_OF_MEMORY)
-        child.wait_until(lambda wait: child.has_ended(wait) or stopped(), Limits(seconds, memory))
-    except LimitReached as reached:
-        ending = reached.ending
-    finally:
-        child.kill()
-    if stopped():
-        raise CancelledError
-    if not reply.exists():
-        last_words = child.take_stderr()
-        ending = ending or Ending.from_status(child.process.returncode, last_words)
-        record_death(output, ending, last_words, folder or Path.cwd())
-    elif problem := reply.read_text("utf-8"):
-        raise MlirInspectError(problem)
+        with Worker(folder=folder, stopped=stopped) as worker:
+            list(worker.call(f"{__name__}:_lower", source, options, output, limits=limits))
+    except WorkerDied as death:
+        record_death(output, death.ending, death.last_words, folder or Path.cwd())
     return Run(output)
+
+
+def _lower(source: str, options: Options, output: Path) -> Iterator[None]:
+    faulthandler.enable()
+    # What the model prints is no part of a crash's last words.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    try:
+        lower(source, **(options | {"output": output}))
+    except (MlirInspectError, OSError) as error:
+        raise MlirInspectError(str(error)) from None
+    yield from ()

@@ -19,6 +19,7 @@ from mlirinspect.toolchain.base import (
     SNAPSHOT_ELEMENTS,
     Form,
     LabelledOp,
+    LocationPart,
 )
 
 _PRINTING: dict[Form, dict[str, int]] = {
@@ -44,13 +45,7 @@ def walk(module: ir.Module) -> list[ir.Operation]:
 
 def label_ops(module: ir.Module) -> list[LabelledOp]:
     """Give each op a location of its own, which passes carry down to LLVM."""
-
-    @cache
-    def describe(location: ir.Location) -> tuple[tuple[tuple[str, int], ...], str | None]:
-        parts = list(_parts(location))
-        names = (part for part in parts if isinstance(part, str) and not part.startswith("origin:"))
-        frames = [part for part in parts if isinstance(part, tuple)]
-        return tuple(frames), next(names, None)
+    parts_of = cache(lambda location: tuple(_parts(location)))
 
     @cache
     def public_location(file: str, line: int) -> ir.Location:
@@ -59,19 +54,19 @@ def label_ops(module: ir.Module) -> list[LabelledOp]:
     labelled = []
     with module.context:
         for origin_id, op in enumerate(walk(module)):
-            frames, scope = describe(op.location)
+            operator = op.attributes["name"].value if op.name == "torch.operator" else None
+            labelled.append(LabelledOp.at(op.name, operator, parts_of(op.location)))
+            frames = labelled[-1].frames
             position = public_location(*frames[0]) if frames and frames[0][0] != "-" else None
             op.location = ir.Location.name(label(origin_id), position)
             for region in op.regions:
                 for block in region.blocks:
                     for argument in block.arguments:
                         argument.set_location(op.location)
-            operator = op.attributes["name"].value if op.name == "torch.operator" else None
-            labelled.append(LabelledOp(op.name, operator, frames, scope))
     return labelled
 
 
-def _parts(location: ir.Location) -> Iterator[str | tuple[str, int]]:
+def _parts(location: ir.Location) -> Iterator[LocationPart]:
     """The names and the (file, line) pairs in a location, innermost first."""
     if isinstance(location, ir.FileLineColLoc):
         yield location.filename, location.start_line

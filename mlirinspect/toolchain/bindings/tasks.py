@@ -1,16 +1,27 @@
-"""What runs inside a worker. `bindings.py` is the other end of each task."""
+"""What runs inside a worker. `toolchain.py` is the other end of each task."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from mlirinspect.errors import InputError
+from mlirinspect.process.serve import notify
 from mlirinspect.records.failure import Diagnostic
-from mlirinspect.toolchain.base import MAX_DIAGNOSTICS, Form, InvalidIR, LabelledOp
+from mlirinspect.records.pipeline import Pass, pipeline_text
+from mlirinspect.toolchain.base import (
+    MAX_DIAGNOSTICS,
+    Form,
+    InvalidIR,
+    LabelledOp,
+    PassResult,
+    RunOptions,
+    error_failure,
+)
 from mlirinspect.toolchain.bindings.context import context
 from mlirinspect.toolchain.bindings.modules import (
     first_error,
@@ -19,61 +30,52 @@ from mlirinspect.toolchain.bindings.modules import (
     save_bytecode,
     to_diagnostic,
 )
-
-Tell = Callable[[object], None]
+from mlirinspect.toolchain.expansion import Refused
 
 # Made at import, so that every fork of the worker starts with it.
 _CONTEXT = context()
 
 
-def expand(_: Tell, pipeline: str) -> Iterator[str]:
+def spell_out(pipeline: str) -> Iterator[str]:
     try:
         yield str(PassManager.parse(pipeline, _CONTEXT))
     except ValueError as error:
-        raise InputError(str(error)) from None
+        raise Refused(str(error)) from None
 
 
-def ingest(_: Tell, source: Path | str | bytes, bytecode: Path) -> Iterator[list[LabelledOp]]:
+def ingest(source: Path | str | bytes, bytecode: Path) -> Iterator[list[LabelledOp]]:
     module = load(source)
     labelled = label_ops(module)
     save_bytecode(module, bytecode)
     yield labelled
 
 
-def run_passes(
-    tell: Tell,
-    source: Path | str,
-    pipelines: Sequence[str],
-    form: Form | Path | None,
-    every_step: bool,
-) -> Iterator[object]:
-    """Yield None once the source is loaded, and for each pass (seconds, verdict, dropped).
-
-    With `every_step` each of those is followed by the IR; otherwise only the last, if it is good.
-    A path for `form` stands for bytecode in that file.
-    """
+def results(
+    source: Path | str, passes: Sequence[Pass], options: RunOptions
+) -> Iterator[PassResult]:
     module = load(source)
-    yield None
-    if isinstance(form, Form) and every_step:
-        yield print_module(module, form)
-    for pipeline in pipelines:
-        seconds, verdict, dropped = _run_pass(tell, module, pipeline)
-        yield seconds, verdict, dropped
-        if isinstance(form, Form) and every_step:
-            with _Listener(None):
-                text = print_module(module, form, valid=verdict == "ok")
-            yield text
-        if verdict != "ok":
+    for each in (None, *passes):
+        result = run_pass(module, each) if each else PassResult()
+        if options.snapshots:
+            # Printing broken IR can crash, which must not hide how the pass failed.
+            notify(result)
+            with _handling(lambda _: True):
+                snapshot = print_module(module, Form.SNAPSHOT, valid=not result.failure)
+            result = replace(result, ir=snapshot)
+        yield result
+        if result.failure:
             return
-    if isinstance(form, Path):
-        save_bytecode(module, form)
-    elif form and not every_step:
-        yield print_module(module, form)
+    if options.form:
+        yield PassResult(ir=print_module(module, options.form))
+    elif options.file and options.as_text:
+        options.file.write_bytes(print_module(module, Form.GENERIC_WITH_WEIGHTS).encode())
+    elif options.file:
+        save_bytecode(module, options.file)
 
 
 def load(source: Path | str | bytes) -> ir.Module:
     try:
-        with _Listener(None, errors=False):
+        with _handling(lambda _: True, errors=False):
             if isinstance(source, Path):
                 return ir.Module.parseFile(str(source), _CONTEXT)
             return ir.Module.parse(source, _CONTEXT)
@@ -81,59 +83,55 @@ def load(source: Path | str | bytes) -> ir.Module:
         raise InvalidIR(first_error(error)) from None
 
 
-@cache
-def _pass_manager(pipeline: str) -> PassManager:
-    # Kept, because canonicalize spends longer collecting its patterns than running them.
-    return PassManager.parse(pipeline, _CONTEXT)
+def run_pass(module: ir.Module, applied: Pass) -> PassResult:
+    kept: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
+    dropped, failed = 0, False
 
+    def keep(reported: ir.Diagnostic) -> bool:
+        nonlocal dropped
+        is_first_error = not errors and reported.severity == ir.DiagnosticSeverity.ERROR
+        if is_first_error or len(kept) < MAX_DIAGNOSTICS:
+            kept.append(to_diagnostic(reported))
+            errors.extend(kept[-1:] if is_first_error else ())
+            notify(kept[-1])
+        else:
+            dropped += 1
+        return True
 
-def _run_pass(tell: Tell, module: ir.Module, pipeline: str) -> tuple[float, str, int]:
-    manager = _pass_manager(pipeline)
-    start = time.perf_counter()
-    with _Listener(tell) as listener:
+    manager, start = _pass_manager(applied), time.perf_counter()
+    with _handling(keep):
         try:
             manager.run(module.operation)
-            verdict = "ok"
         except ir.MLIRError:
-            verdict = "failed"
-    seconds = time.perf_counter() - start
-    if verdict == "failed" and listener.first_error:
-        try:
-            module.operation.verify()
-        except ir.MLIRError as error:
-            if first_error(error).message == listener.first_error.message:
-                verdict = "invalid"
-    return seconds, verdict, listener.dropped
+            failed = True
+    result = PassResult(time.perf_counter() - start, None, tuple(kept), dropped)
+    if not failed:
+        return result
+    from_verifier = any(each.message == _verifier_complaint(module) for each in errors)
+    return replace(result, failure=error_failure(applied, kept, from_verifier=from_verifier))
 
 
-class _Listener:
-    """Passes diagnostics on as they come, up to the cap. Without `tell`, silences them."""
+def _verifier_complaint(module: ir.Module) -> str | None:
+    try:
+        module.operation.verify()
+    except ir.MLIRError as error:
+        return first_error(error).message
+    return None
 
-    def __init__(self, tell: Tell | None, *, errors: bool = True) -> None:
-        self._tell = tell
-        self._errors = errors
-        self._heard = 0
-        self.first_error: Diagnostic | None = None
-        self.dropped = 0
 
-    def __enter__(self) -> "_Listener":
-        # Otherwise the bindings keep errors to themselves until the pass returns, if it ever does.
-        _CONTEXT.emit_error_diagnostics = self._errors
-        self._handler = _CONTEXT.attach_diagnostic_handler(self._hear)
-        return self
+@cache
+def _pass_manager(applied: Pass) -> PassManager:
+    # Kept, because canonicalize spends longer collecting its patterns than running them.
+    return PassManager.parse(pipeline_text([applied]), _CONTEXT)
 
-    def __exit__(self, *_: object) -> None:
-        self._handler.detach()
+
+@contextlib.contextmanager
+def _handling(handler: Callable[[ir.Diagnostic], bool], *, errors: bool = True) -> Iterator[None]:
+    # Otherwise the bindings keep errors to themselves until the pass returns, if it ever does.
+    _CONTEXT.emit_error_diagnostics = errors
+    try:
+        with _CONTEXT.attach_diagnostic_handler(handler):
+            yield
+    finally:
         _CONTEXT.emit_error_diagnostics = False
-
-    def _hear(self, reported: ir.Diagnostic) -> bool:
-        self._heard += 1
-        is_first_error = not self.first_error and reported.severity == ir.DiagnosticSeverity.ERROR
-        if self._tell and (is_first_error or self._heard <= MAX_DIAGNOSTICS):
-            diagnostic = to_diagnostic(reported)
-            if is_first_error:
-                self.first_error = diagnostic
-            self._tell(diagnostic)
-        else:
-            self.dropped += 1
-        return True

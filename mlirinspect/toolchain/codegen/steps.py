@@ -3,21 +3,39 @@
 import importlib.metadata
 import time
 from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.process import Limits
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.toolchain.base import PassResult, death_failure, error_failure
+from mlirinspect.toolchain.base import PassResult, error_failure
+from mlirinspect.toolchain.bindings.toolchain import TASKS, result_of_death
 
 _TASKS = "mlirinspect.toolchain.codegen.tasks"
 _TARGET_OPTIONS = ("level", "triple", "cpu", "features")
-# By pass: its task, the suffixes of what it reads and writes, and its options.
+
+
+class _Step(NamedTuple):
+    task: str
+    reads: str
+    """The suffix of a file that holds such text."""
+    writes: str
+    options: tuple[str, ...] = ()
+
+
+_MLIR_PASS = _Step("", ".mlir", ".mlir")
 _STEPS = {
-    "translate-to-llvm-ir": ("translate", ".mlir", ".ll", ()),
-    "optimize-llvm-ir": ("optimize", ".ll", ".ll", _TARGET_OPTIONS),
-    "emit-asm": ("emit_asm", ".ll", ".s", _TARGET_OPTIONS),
+    "translate-to-llvm-ir": _Step("translate", ".mlir", ".ll"),
+    "optimize-llvm-ir": _Step("optimize", ".ll", ".ll", _TARGET_OPTIONS),
+    "emit-asm": _Step("emit_asm", ".ll", ".s", _TARGET_OPTIONS),
 }
+
+
+class LlvmInUse(NamedTuple):
+    package: str
+    version: str
 
 
 def is_codegen(each: Pass) -> bool:
@@ -31,24 +49,24 @@ def mlir_passes(passes: Iterable[Pass]) -> tuple[Pass, ...]:
 
 def suffix_after(each: Pass) -> str:
     """The suffix of a file that holds what the pass writes."""
-    return _STEPS[each.name][2] if is_codegen(each) else ".mlir"
+    return _STEPS.get(each.name, _MLIR_PASS).writes
 
 
 def check_codegen(passes: Iterable[Pass]) -> None:
     """Raise InputError unless each pass can read what the one before it writes."""
     suffix = ".mlir"
     for each in passes:
-        _, reads, _, known = _STEPS.get(each.name, ("", ".mlir", "", ()))
-        if reads != suffix:
+        step = _STEPS.get(each.name, _MLIR_PASS)
+        if step.reads != suffix:
             raise InputError(
-                f"'{each.name}' reads {reads} files, but would get a {suffix} file",
+                f"'{each.name}' reads {step.reads} files, but would get a {suffix} file",
                 f"A pipeline ends in {', '.join(_STEPS)}, in this order.",
             )
-        suffix = suffix_after(each)
+        suffix = step.writes
         for key, value in _options(each).items() if is_codegen(each) else ():
-            if key not in known:
+            if key not in step.options:
                 message = f"the pass '{each.name}' has no option '{key}'"
-                raise InputError(message, suggest(key, known))
+                raise InputError(message, suggest(key, step.options))
             if key == "level" and value not in ("0", "1", "2", "3"):
                 raise InputError(f"the level of '{each.name}' must be 0 to 3, not '{value}'")
 
@@ -64,36 +82,32 @@ class Codegen:
         self, snapshot: str, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
         """Each pass's result, up to a failure. A pass begins only when it is asked for."""
-        worker = Worker()
-        try:
+        with Worker(TASKS) as worker:
             for each in passes:
                 result = self._run(worker, snapshot, each, limits)
                 yield result
                 if result.ir is None:
                     return
                 snapshot = result.ir
-        finally:
-            worker.close()
 
     def _run(self, worker: Worker, text: str, each: Pass, limits: Limits) -> PassResult:
-        start = time.perf_counter()
-        written, failure = None, None
-        task = f"{_TASKS}:{_STEPS[each.name][0]}"
+        start, task = time.perf_counter(), f"{_TASKS}:{_STEPS[each.name].task}"
+        result = PassResult()
         try:
-            replies = worker.call(task, text, _options(each), limits=limits)
-            package, llvm = next(replies)
-            self.versions[each.stage] = (
-                f"LLVM {llvm} of {package} {importlib.metadata.version(package)}"
-            )
-            start = time.perf_counter()
-            written = "".join(replies) or None
+            for reply in worker.call(task, text, _options(each), limits=limits):
+                if isinstance(reply, LlvmInUse):
+                    package = f"{reply.package} {importlib.metadata.version(reply.package)}"
+                    self.versions[each.stage] = f"LLVM {reply.version} of {package}"
+                    start = time.perf_counter()
+                else:
+                    result = reply
         except WorkerDied as death:
-            failure = death_failure(each, death.ending, death.last_words)
-        said = tuple(worker.take_asides())
+            result = result_of_death(each, death, 0.0)
         # After the translation has refused a module, its binding reads a null pointer.
-        if any(diagnostic.severity == "error" for diagnostic in said):
-            written, failure = None, error_failure(each, said, from_verifier=False)
-        return PassResult(time.perf_counter() - start, written, said, failure=failure)
+        if any(diagnostic.severity == "error" for diagnostic in result.diagnostics):
+            failure = error_failure(each, result.diagnostics, from_verifier=False)
+            result = replace(result, ir=None, failure=failure)
+        return replace(result, seconds=time.perf_counter() - start)
 
 
 def _options(each: Pass) -> dict[str, str]:

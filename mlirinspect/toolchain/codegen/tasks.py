@@ -1,4 +1,4 @@
-"""LLVM's work, inside a worker. Each task yields which LLVM it uses, then its text, if any."""
+"""LLVM's work, inside a worker. Each task yields which LLVM it uses, then its result."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -6,41 +6,46 @@ from typing import Any
 from torch_mlir import ir
 from torch_mlir.dialects import llvm as llvm_dialect
 
+from mlirinspect.process.serve import notify
 from mlirinspect.records.failure import Diagnostic
-from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS
+from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, PassResult
 from mlirinspect.toolchain.bindings.modules import to_diagnostic
-from mlirinspect.toolchain.bindings.tasks import Tell, load
+from mlirinspect.toolchain.bindings.tasks import load
 from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.codegen.llvm_literals import with_portable_floats
+from mlirinspect.toolchain.codegen.steps import LlvmInUse
+
+_Replies = Iterator[LlvmInUse | PassResult]
 
 
-def translate(tell: Tell, snapshot: str, options: Mapping[str, str]) -> Iterator[object]:
-    yield "torch-mlir", Bindings().versions().get("llvm", "unknown")
+def translate(snapshot: str, options: Mapping[str, str]) -> _Replies:
+    yield LlvmInUse("torch-mlir", Bindings().versions().get("llvm", "unknown"))
     module = load(snapshot)
     _make_weights_external(module)
+    said = []
 
-    def hear(reported: ir.Diagnostic) -> bool:
-        tell(to_diagnostic(reported))
+    def keep(reported: ir.Diagnostic) -> bool:
+        said.append(to_diagnostic(reported))
+        notify(said[-1])
         return True
 
-    with module.context.attach_diagnostic_handler(hear):
-        yield llvm_dialect.translate_module_to_llvmir(module.operation)
+    with module.context.attach_diagnostic_handler(keep):
+        text = llvm_dialect.translate_module_to_llvmir(module.operation)
+    yield PassResult(ir=text, diagnostics=tuple(said))
 
 
-def optimize(tell: Tell, text: str, options: Mapping[str, str]) -> Iterator[object]:
+def optimize(text: str, options: Mapping[str, str]) -> _Replies:
     def work(llvm: Any, module: Any, machine: Any) -> str:
         tuning = llvm.create_pipeline_tuning_options(speed_level=int(options.get("level", 2)))
         builder = llvm.create_pass_builder(machine, tuning)
         builder.getModulePassManager().run(module, builder)
         return str(module)
 
-    return _with_llvmlite(tell, text, options, work)
+    return _with_llvmlite(text, options, work)
 
 
-def emit_asm(tell: Tell, text: str, options: Mapping[str, str]) -> Iterator[object]:
-    return _with_llvmlite(
-        tell, text, options, lambda _, module, machine: machine.emit_assembly(module)
-    )
+def emit_asm(text: str, options: Mapping[str, str]) -> _Replies:
+    return _with_llvmlite(text, options, lambda _, module, machine: machine.emit_assembly(module))
 
 
 def _make_weights_external(module: ir.Module) -> None:
@@ -53,11 +58,11 @@ def _make_weights_external(module: ir.Module) -> None:
 
 
 def _with_llvmlite(
-    tell: Tell, text: str, options: Mapping[str, str], work: Callable[[Any, Any, Any], str]
-) -> Iterator[object]:
+    text: str, options: Mapping[str, str], work: Callable[[Any, Any, Any], str]
+) -> _Replies:
     import llvmlite.binding as llvm
 
-    yield "llvmlite", ".".join(map(str, llvm.llvm_version_info))
+    yield LlvmInUse("llvmlite", ".".join(map(str, llvm.llvm_version_info)))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
@@ -73,6 +78,7 @@ def _with_llvmlite(
         machine.set_asm_verbosity(True)
         module.data_layout = str(machine.target_data)
         module.verify()
-        yield work(llvm, module, machine)
+        yield PassResult(ir=work(llvm, module, machine))
     except RuntimeError as error:
-        tell(Diagnostic("error", " ".join(str(error).split())[:MAX_MESSAGE_CHARS]))
+        message = " ".join(str(error).split())[:MAX_MESSAGE_CHARS]
+        yield PassResult(diagnostics=(Diagnostic("error", message),))

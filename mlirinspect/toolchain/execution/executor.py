@@ -1,6 +1,5 @@
-"""Compiles IR and runs it, in a worker. `execution_tasks.py` is the other end."""
+"""Compiles IR and runs it, in a worker. `tasks.py` is the other end."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +9,14 @@ from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, is_bfloat16, with_bfloat1
 from mlirinspect.process import Limits
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind
-from mlirinspect.records.pipeline import Pass, pipeline_text
-from mlirinspect.toolchain.base import Form, InvalidIR, Toolchain, death_of
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain.base import Form, InvalidIR, Toolchain, death_failure
+from mlirinspect.toolchain.bindings.toolchain import TASKS
 
 _TASK = "mlirinspect.toolchain.execution.tasks:execute"
+# What follows the passes is timed and blamed as they are.
+JIT = Pass("LLVM's JIT compiler", stage=JIT_STAGE)
+CALL = Pass("the compiled code", stage=EXECUTION_STAGE)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Executor:
     def __init__(self, toolchain: Toolchain, limits: Limits) -> None:
         self._toolchain = toolchain
         self._limits = limits
-        self._worker = toolchain.worker or Worker()
+        self._worker = toolchain.worker or Worker(TASKS)
 
     def run(
         self,
@@ -59,33 +62,23 @@ class Executor:
         inputs: Sequence[Array],
         limits: Limits,
     ) -> Execution:
-        pipelines = [pipeline_text([each]) for each in passes]
-        phases = [
-            *((each.name, each.stage, each.name) for each in passes),
-            ("LLVM's JIT compiler", JIT_STAGE, None),
-            ("the compiled code", EXECUTION_STAGE, None),
-        ]
         # Each new worker would otherwise have to load the package that defines bfloat16.
         inputs = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
-        # Fresh, because wrong code may have written anywhere in the process that ran it.
-        replies = self._worker.call(
-            _TASK, source, pipelines, lowered, inputs, limits=limits, fresh=True
-        )
-        with contextlib.closing(replies):
-            for actor, stage, pass_name in phases:
-                try:
-                    reply = next(replies)
-                except WorkerDied as death:
-                    failure = death_of(actor, stage, pass_name, death.ending, death.last_words)
-                    return Execution(failure=failure)
-                if isinstance(reply, str):
-                    break
-            # Code that has written out of bounds may yet kill the worker as it tidies up.
-            with contextlib.suppress(WorkerDied):
-                next(replies, None)
-        if isinstance(reply, str):
-            return Execution(failure=Failure(Kind.ERROR, reply, stage, pass_name))
-        return Execution(tuple(map(with_bfloat16, reply)))
+        latest: Pass | Execution = passes[0] if passes else JIT
+        try:
+            # Fresh, because wrong code may have written anywhere in the process that ran it.
+            for reply in self._worker.call(
+                _TASK, source, passes, lowered, inputs, limits=limits, fresh=True
+            ):
+                latest = reply
+        except WorkerDied as death:
+            # Code that has written out of bounds may also kill the worker after it has returned.
+            if isinstance(latest, Pass):
+                failure = death_failure(latest, death.ending, death.last_words)
+                name = None if latest in (JIT, CALL) else latest.name
+                return Execution(failure=replace(failure, pass_name=name))
+        assert isinstance(latest, Execution)
+        return replace(latest, outputs=latest.outputs and tuple(map(with_bfloat16, latest.outputs)))
 
     def __enter__(self) -> Self:
         return self

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torch_mlir import ir
-from torch_mlir.passmanager import PassManager
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
-from mlirinspect.toolchain.bindings.modules import first_error
-from mlirinspect.toolchain.bindings.tasks import Tell, load
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain.bindings.tasks import load, run_pass
 from mlirinspect.toolchain.execution.calling import FunctionType, call
+from mlirinspect.toolchain.execution.executor import CALL, JIT, Execution
 from mlirinspect.toolchain.execution.jit import add_runtime, compile_function, why_it_fails
 
 
@@ -22,38 +23,34 @@ class _Entry:
 
 
 def execute(
-    _: Tell,
-    source: Path | str,
-    pipelines: Sequence[str],
-    lowered: str | None,
-    inputs: Sequence[Array],
-) -> Iterator[object]:
-    """Yield None after each pass and after the JIT, then the outputs; or a message, and stop.
+    source: Path | str, passes: Sequence[Pass], lowered: str | None, inputs: Sequence[Array]
+) -> Iterator[Pass | Execution]:
+    """Yield each pass as it begins, likewise `JIT` and `CALL`, and then how it all ended.
 
     `lowered` is the source in the LLVM dialect, if another toolchain has taken it there.
     """
     module = load(source)
     declared = latest = _entry(module)
     assert declared and latest
-    for pipeline in pipelines:
-        try:
-            PassManager.parse(pipeline, module.context).run(module.operation)
-        except ir.MLIRError as error:
-            yield first_error(error).message
+    for each in passes:
+        yield each
+        if failure := run_pass(module, each).failure:
+            yield Execution(failure=failure)
             return
         # LLVM's pointers have no element type, so the last signature before them is kept.
         latest = _entry(module) or latest
-        yield None
+    yield JIT
     if lowered:
         module = load(lowered)
     _check_convention(module, declared.name)
     add_runtime(module)
     _engine, address = compile_function(module, declared.name)
     if not address:
-        yield f"LLVM's JIT compiler refuses the module: {why_it_fails(module, declared.name)}"
+        message = f"{JIT.name} refuses the module: {why_it_fails(module, declared.name)}"
+        yield Execution(failure=Failure(Kind.ERROR, message, JIT.stage))
         return
-    yield None
-    yield call(address, latest.type, declared.type, inputs)
+    yield CALL
+    yield Execution(call(address, latest.type, declared.type, inputs))
 
 
 def _entry(module: ir.Module) -> _Entry | None:

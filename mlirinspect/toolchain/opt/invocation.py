@@ -4,6 +4,7 @@ A program says nothing when a pass ends, so a harmless pass that does say someth
 the real ones. It also keeps the pass manager from interleaving passes across functions.
 """
 
+import contextlib
 import queue
 import re
 import subprocess
@@ -21,7 +22,6 @@ MARKER = Pass("print-op-stats")
 _MARK = b"Operations encountered:\n"
 _STATISTICS = re.compile(r"\A-+\n(?: *\S+ *, \d+\n)*")
 _KEPT_BYTES = 1 << 20
-_PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class PassOutput:
 
     seconds: float
     output: str
+    is_last: bool = False
     ending: Ending | None = None
 
 
@@ -44,20 +45,21 @@ class Invocation:
     def __init__(
         self, command: Sequence[str], stdin: IO[bytes], environment: Mapping[str, str]
     ) -> None:
-        self._outputs: queue.SimpleQueue[tuple[PassOutput, bool]] = queue.SimpleQueue()
+        self._outputs: queue.SimpleQueue[PassOutput] = queue.SimpleQueue()
+        self._next: PassOutput | None = None
         self._is_dying = False
         self.child = Child(
             command,
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             environment=environment,
-            listen=self._split,
+            read_stderr=self._split,
         )
 
     def outputs(self, limits: Limits) -> Generator[PassOutput, None, None]:
         """Each is held to `limits`. The last, and only the last, has an ending."""
         try:
-            printed = self._next_output(_patient(limits))
+            printed = self._next_output(_at_least_a_minute(limits))
             while not printed.ending:
                 yield printed
                 printed = self._next_output(limits)
@@ -66,55 +68,51 @@ class Invocation:
             self.child.kill()
 
     def _next_output(self, limits: Limits) -> PassOutput:
-        arrived: list[tuple[PassOutput, bool]] = []
-
-        def arrives(seconds: float) -> bool:
-            try:
-                arrived.append(self._outputs.get(timeout=seconds))
-            except queue.Empty:
-                return False
-            return True
-
+        printed = None
         try:
-            self.child.wait_until(lambda seconds: arrives(seconds) or self._is_dying, limits)
-            if not arrived:
-                self.child.wait_until(arrives, _patient(limits))
-            printed, is_last = arrived[0]
-            if not is_last:
+            self.child.wait_for(lambda wait: self._poll(wait) or self._is_dying, limits)
+            printed = self.child.wait_for(self._poll, _at_least_a_minute(limits))
+            self._next = None
+            if not printed.is_last:
                 return printed
-            self.child.wait_until(self.child.has_ended, _patient(limits))
+            self.child.wait_for(self.child.has_ended, _at_least_a_minute(limits))
             ending = _ending(self.child.process.returncode, printed.output)
         except LimitReached as reached:
-            printed = arrived[0][0] if arrived or arrives(5) else PassOutput(limits.seconds, "")
+            printed = printed or self._poll(5) or PassOutput(limits.seconds, "")
             ending = reached.ending
-        return PassOutput(printed.seconds, printed.output, ending)
+        return replace(printed, ending=ending)
+
+    def _poll(self, seconds: float) -> PassOutput | None:
+        with contextlib.suppress(queue.Empty):
+            self._next = self._next or self._outputs.get(timeout=seconds)
+        return self._next
 
     def _split(self, stderr: Iterator[bytes]) -> None:
-        heard, since = bytearray(), time.perf_counter()
+        unsplit, since = bytearray(), time.perf_counter()
 
         def end_output(output: bytearray, *, is_last: bool) -> None:
             nonlocal since
             text = _STATISTICS.sub("", output.decode(errors="replace"))
             now = time.perf_counter()
-            self._outputs.put((PassOutput(now - since, text), is_last))
+            self._outputs.put(PassOutput(now - since, text, is_last))
             since = now
 
         for chunk in stderr:
-            searched = max(len(heard) - len(_MARK), 0)
-            heard += chunk.replace(b"\r", b"")
-            self._is_dying |= heard.find(b"Stack dump", searched) >= 0
-            while (mark := heard.find(_MARK, searched)) >= 0:
-                end_output(heard[:mark], is_last=False)
-                del heard[: mark + len(_MARK)]
+            searched = max(len(unsplit) - len(_MARK), 0)
+            unsplit += chunk.replace(b"\r", b"")
+            self._is_dying |= unsplit.find(b"Stack dump", searched) >= 0
+            while (mark := unsplit.find(_MARK, searched)) >= 0:
+                end_output(unsplit[:mark], is_last=False)
+                del unsplit[: mark + len(_MARK)]
                 searched = 0
-            if len(heard) > 3 * _KEPT_BYTES:
-                del heard[_KEPT_BYTES:-_KEPT_BYTES]
-        end_output(heard, is_last=True)
+            if len(unsplit) > 3 * _KEPT_BYTES:
+                del unsplit[_KEPT_BYTES:-_KEPT_BYTES]
+        end_output(unsplit, is_last=True)
 
 
-def _patient(limits: Limits) -> Limits:
+def _at_least_a_minute(limits: Limits) -> Limits:
     """A Debug build can take long to start, or to print a backtrace. That is no hang of a pass."""
-    return replace(limits, seconds=max(limits.seconds, _PATIENCE_SECONDS))
+    return replace(limits, seconds=max(limits.seconds, 60))
 
 
 def _ending(status: int, output: str) -> Ending:

@@ -5,10 +5,8 @@ import re
 from mlirinspect.ir.mending import METADATA
 from mlirinspect.ir.text import LOCATION_ALIAS, STRING, quote, split_locations, unquote
 from mlirinspect.records.origin import label, public_path
-from mlirinspect.toolchain.base import LabelledOp
+from mlirinspect.toolchain.base import LabelledOp, LocationPart
 from mlirinspect.toolchain.opt.transcript import STDIN
-
-_Part = str | tuple[str, int]
 
 _OP = re.compile(rf" *(?:%[^=]+= )?({STRING})\(")
 _OPERATOR = re.compile(rf"\bname = ({STRING})")
@@ -18,7 +16,7 @@ _PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#[\w.$-]+)")
 def label_text(text: str) -> tuple[str, list[LabelledOp]]:
     """Takes what `--mlir-print-op-generic --mlir-print-debuginfo` prints."""
     code, separator, metadata = text.partition(METADATA)
-    aliases: dict[str, list[_Part]] = {}
+    aliases: dict[str, list[LocationPart]] = {}
     for alias, location in LOCATION_ALIAS.findall(code):
         aliases[alias] = _parts(location, aliases)
 
@@ -46,9 +44,9 @@ def label_text(text: str) -> tuple[str, list[LabelledOp]]:
     return "\n".join([*labels, *lines]) + separator + metadata, ops
 
 
-def _parts(location: str, aliases: dict[str, list[_Part]]) -> list[_Part]:
+def _parts(location: str, aliases: dict[str, list[LocationPart]]) -> list[LocationPart]:
     """The names and the (file, line) pairs in a location, innermost first."""
-    parts: list[_Part] = []
+    parts: list[LocationPart] = []
     for string, line, alias in _PART.findall(location):
         if line:
             parts.append(("-" if (file := unquote(string)) == STDIN else file, int(line)))
@@ -57,12 +55,10 @@ def _parts(location: str, aliases: dict[str, list[_Part]]) -> list[_Part]:
     return list(dict.fromkeys(parts))
 
 
-def _describe(start: re.Match[str], parts: list[_Part]) -> LabelledOp:
+def _describe(start: re.Match[str], parts: list[LocationPart]) -> LabelledOp:
     name = unquote(start[1])
     operator = _OPERATOR.search(start.string) if name == "torch.operator" else None
-    frames = tuple(part for part in parts if isinstance(part, tuple))
-    names = (part for part in parts if isinstance(part, str) and not part.startswith("origin:"))
-    return LabelledOp(name, unquote(operator[1]) if operator else None, frames, next(names, None))
+    return LabelledOp.at(name, unquote(operator[1]) if operator else None, parts)
 
 
 def _location(origin_id: int, op: LabelledOp) -> str:

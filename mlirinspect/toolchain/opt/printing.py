@@ -11,7 +11,7 @@ from mlirinspect.toolchain.base import EXPERIMENT_ELEMENTS, SNAPSHOT_ELEMENTS, F
 from mlirinspect.toolchain.opt.invocation import MARKER
 
 LOCATIONS = "--mlir-print-debuginfo"
-BYTECODE = "--emit-bytecode"
+AS_TEXT, AS_BYTECODE = (LOCATIONS,), (LOCATIONS, "--emit-bytecode")
 
 _GENERIC = "--mlir-print-op-generic"
 _ELIDE_ELEMENTS = "--mlir-elide-elementsattrs-if-larger"
@@ -29,13 +29,13 @@ PRINTING = {
     Form.GENERIC_WITH_WEIGHTS: (LOCATIONS, _GENERIC),
     Form.PLAIN: (),
 }
+_HEADER = re.compile(rb"\A// -----// IR Dump .*\n")
 _REPRODUCER = re.compile(r",?\n  external_resources: \{\n.*?\n  \}", re.DOTALL)
 
 
 def dump_flags(folder: Path) -> tuple[str, ...]:
     """Snapshots go into files: on stderr, which is unbuffered, printing takes far longer."""
     return (
-        *PRINTING[Form.SNAPSHOT],
         f"--mlir-print-ir-before={MARKER.name}",
         "--mlir-print-ir-after-failure",
         "--mlir-print-ir-module-scope",
@@ -43,16 +43,20 @@ def dump_flags(folder: Path) -> tuple[str, ...]:
     )
 
 
+def dump_name(number: int) -> str:
+    return f"{number}_{MARKER.name}.mlir"
+
+
 def take_dump(folder: Path, number: int, failure: Failure | None) -> str | None:
     """The dump before a marker, or that of the pass that failed. A dying program leaves none."""
-    pattern = f"*_{failure.pass_name}.mlir" if failure else f"{number}_{MARKER.name}.mlir"
+    pattern = f"*_{failure.pass_name}.mlir" if failure else dump_name(number)
     dumps = [] if failure and failure.kind.ends_process else list(folder.rglob(pattern))
     if not dumps:
         if failure:
             return None
         raise SetupError(f"the compiler left no dump in {folder}", "Check that its disk has room.")
     dump = min(dumps, key=lambda file: len(file.parts))
-    text = tidy(dump.read_bytes().partition(b"\n")[2], Form.SNAPSHOT)
+    text = tidy(_HEADER.sub(b"", dump.read_bytes(), 1), Form.SNAPSHOT)
     dump.unlink()
     return text
 

@@ -3,46 +3,48 @@
 import contextlib
 import copy
 import re
+import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
+from mlirinspect.errors import SetupError
 from mlirinspect.process import Limits, run_program, scratch_folder
-from mlirinspect.records.pipeline import Pass
+from mlirinspect.records.failure import Failure, Kind, Signature
+from mlirinspect.records.pipeline import Pass, pipeline_text
 from mlirinspect.toolchain.base import (
     Form,
     InvalidIR,
     LabelledOp,
-    Outcome,
     PassResult,
+    RunOptions,
     Toolchain,
+    death_failure,
+    death_outside_passes,
+    error_failure,
     fingerprint_of,
 )
 from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import Expander, Refused
-from mlirinspect.toolchain.opt.invocation import MARKER
+from mlirinspect.toolchain.opt import printing
+from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, PassOutput, marked_pipeline
 from mlirinspect.toolchain.opt.labelling import label_text
-from mlirinspect.toolchain.opt.printing import (
-    BYTECODE,
-    DUMP_FOLDER,
-    LOCATIONS,
-    PRINTING,
-    dump_flags,
-    take_dump,
-    tidy,
-)
 from mlirinspect.toolchain.opt.program import Opt
-from mlirinspect.toolchain.opt.runner import PassRunner
+from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
 
 
 class OptProgram(Toolchain):
     def __init__(self, opt: Opt) -> None:
         self.opt = opt
         self.program_name = opt.name
-        self.expander = Expander(opt.name, self._spell_out, lambda: opt.passes)
-        self._runner = PassRunner(opt, self.expander)
-        self._spelt_out: dict[str, str] = {}
+        self.expander = Expander(opt.name, cache(self._spell_out), lambda: opt.passes)
+        self._running: Invocation | None = None
+        self._from_verifier: dict[Signature, bool] = {}
+        self._translated: dict[Path | str, str] = {}
+        """The text that stands in for bytecode which the program cannot read."""
 
     def versions(self) -> dict[str, str]:
         return {"opt": self.opt.name, **self.opt.versions}
@@ -62,114 +64,155 @@ class OptProgram(Toolchain):
                 source = folder / "source"
             generic = self.run(source, (), limits, form=Form.GENERIC_WITH_WEIGHTS).ir
         labelled, ops = label_text(generic or "")
-        self.store(labelled, (), limits, bytecode, as_text=False)
+        list(self.results(labelled, (), limits, RunOptions(file=bytecode)))
         return ops
 
-    def steps(
-        self, source: Path, passes: Sequence[Pass], limits: Limits
+    def results(
+        self, source: Path | str, passes: Sequence[Pass], limits: Limits, options: RunOptions
     ) -> Generator[PassResult, None, None]:
-        self._translate_if_unreadable(source, limits)
-        if DUMP_FOLDER not in self.opt.flags or MARKER.name not in self.opt.passes:
-            yield from self._steps_one_by_one(source, passes, limits)
-            return
-        with scratch_folder() as folder:
-            flags = dump_flags(folder)
-            results = self._runner.results(source, passes, limits, folder / "output", flags)
-            with contextlib.closing(results):
-                for number, result in enumerate(results):
-                    yield replace(result, ir=take_dump(folder, number, result.failure))
-
-    def run(
-        self,
-        source: Path | str,
-        passes: Sequence[Pass],
-        limits: Limits,
-        *,
-        form: Form | None = None,
-        fresh: bool = False,
-    ) -> Outcome:
-        with scratch_folder() as folder:
-            output = folder / "output"
-            flags = PRINTING[form or Form.SNAPSHOT]
-            outcome = self._convert(source, passes, limits, output, *flags, backtrace=fresh)
-            if outcome.failure or not form:
-                return outcome
-            return replace(outcome, ir=tidy(output.read_bytes(), form))
-
-    def store(
-        self,
-        source: Path | str,
-        passes: Sequence[Pass],
-        limits: Limits,
-        file: Path,
-        *,
-        as_text: bool,
-        fresh: bool = False,
-    ) -> Outcome:
-        """As `run`, but the IR goes to a file, with its weights and locations."""
-        flags = (LOCATIONS,) if as_text else (LOCATIONS, BYTECODE)
-        return self._convert(source, passes, limits, file, *flags, backtrace=fresh)
+        if options.snapshots:
+            self._translate_if_unreadable(source, limits)
+        with (
+            scratch_folder() as folder,
+            contextlib.closing(self._outputs(source, passes, limits, options, folder)) as outputs,
+        ):
+            for number, (each, printed) in enumerate(zip((None, *passes), outputs, strict=False)):
+                if not each and printed.ending:
+                    self.expander.expand(passes)
+                    raise _unreadable(printed)
+                result = _result_of(each, printed) if each else PassResult()
+                failure = result.failure and self._classify(
+                    result.failure, source, passes[:number], limits
+                )
+                snapshot = (
+                    printing.take_dump(folder, number, failure) if options.snapshots else None
+                )
+                yield replace(result, ir=snapshot, failure=failure)
+                if failure:
+                    return
+            if (printed := next(outputs)).ending and printed.ending.status != 0:
+                if "IO failure on output stream" in printed.output:
+                    raise SetupError(
+                        f"cannot write {options.file or folder}", "Free some space on its disk."
+                    )
+                raise _unreadable(printed)
+            if options.form:
+                yield PassResult(ir=printing.tidy((folder / "output").read_bytes(), options.form))
+        if options.snapshots and options.file:
+            # The flags that keep weights out of snapshots would keep them out of the file too.
+            list(self.results(source, passes, limits, replace(options, snapshots=False)))
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         return self.opt.path if {each.name for each in passes} <= self.opt.passes else None
 
     def clone(self) -> Self:
+        """It shares what was learnt about the program."""
         twin = copy.copy(self)
-        twin._runner = self._runner.clone()
+        twin._running = None
         return twin
 
     def close(self) -> None:
-        self._runner.close()
+        if self._running:
+            self._running.child.kill()
 
-    def _convert(
+    def _outputs(
         self,
         source: Path | str,
         passes: Sequence[Pass],
         limits: Limits,
-        output: Path,
-        *flags: str,
-        backtrace: bool = False,
-    ) -> Outcome:
-        _, *results = self._runner.results(
-            source, passes, limits, output, flags, backtrace=backtrace
-        )
-        if results and results[-1].failure:
-            return Outcome(len(results) - 1, results[-1].failure)
-        return Outcome(len(passes))
+        options: RunOptions,
+        folder: Path,
+        *more_flags: str,
+    ) -> Generator[PassOutput, None, None]:
+        """Reading, each pass, then printing, for as long as the program lives."""
+
+        def invoke(
+            start: Path | str, pipeline: str, into: Path, *flags: str
+        ) -> Iterator[PassOutput]:
+            command = [str(self.opt.path), "--mlir-disable-threading", "-o", str(into)]
+            command += [f for f in (*flags, *more_flags) if f.partition("=")[0] in self.opt.flags]
+            command += [f"--pass-pipeline={pipeline}"]
+            # Looking up the symbols of a backtrace takes longer than a hundred experiments.
+            environment = {} if options.fresh else {"LLVM_DISABLE_SYMBOLIZATION": "1"}
+            with tempfile.TemporaryFile() as stdin:
+                if isinstance(start, Path):
+                    command.append(str(start.absolute()))
+                else:
+                    stdin.write(start.encode())
+                    stdin.seek(0)
+                self._running = Invocation(command, stdin, environment)
+                yield from self._running.outputs(limits)
+
+        source, no_passes = self._translated.get(source, source), pipeline_text([])
+        output, flags = folder / "output", printing.PRINTING[options.form or Form.SNAPSHOT]
+        if options.file and not options.snapshots:
+            output, flags = (
+                options.file,
+                printing.AS_TEXT if options.as_text else printing.AS_BYTECODE,
+            )
+        dumps = printing.dump_flags(folder) if options.snapshots else ()
+        if MARKER.name in self.opt.passes and (not dumps or printing.DUMP_FOLDER in self.opt.flags):
+            yield from invoke(source, marked_pipeline(passes), output, *flags, *dumps)
+            return
+        # This program cannot be followed through all its passes, so it is started for each.
+        for number, alone in enumerate([[], *([each] for each in passes)]):
+            stored = folder / f"{number % 2}.mlirbc"
+            [printed] = invoke(source, pipeline_text(alone), stored, *printing.AS_BYTECODE)
+            if printed.ending and printed.ending.status == 0:
+                printed = replace(printed, ending=None)
+                if dumps:
+                    list(invoke(stored, no_passes, folder / printing.dump_name(number), *flags))
+            yield printed
+            source = stored
+        yield from invoke(source, no_passes, output, *flags)
+
+    def _classify(
+        self, failure: Failure, source: Path | str, passes: Sequence[Pass], limits: Limits
+    ) -> Failure:
+        """The verifier's errors look like the pass's own, but go away when it is turned off."""
+        if failure.kind is Kind.ERROR and failure.signature not in self._from_verifier:
+            with scratch_folder() as folder:
+                again = self._outputs(
+                    source, passes, limits, RunOptions(), folder, "--verify-each=false"
+                )
+                passed = sum(1 for _ in takewhile(lambda each: not each.ending, again))
+                again.close()
+            self._from_verifier[failure.signature] = passed > len(passes)
+        verifier = self._from_verifier.get(failure.signature)
+        return replace(failure, kind=Kind.VERIFY) if verifier else failure
 
     def _spell_out(self, pipeline: str) -> str:
-        if pipeline not in self._spelt_out:
-            command = [str(self.opt.path), "--dump-pass-pipeline", f"--pass-pipeline={pipeline}"]
-            said = run_program(command, Limits(), stdin=b"module {}").stderr
-            # Whether the passes then like an empty module is of no interest.
-            printed = re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S)
-            if not printed:
-                raise Refused(said)
-            self._spelt_out[pipeline] = printed[0]
-        return self._spelt_out[pipeline]
+        command = [str(self.opt.path), "--dump-pass-pipeline", f"--pass-pipeline={pipeline}"]
+        said = run_program(command, Limits(), stdin=b"module {}").stderr
+        # Whether the passes then like an empty module is of no interest.
+        if printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S):
+            return printed[0]
+        raise Refused(said)
 
-    def _translate_if_unreadable(self, source: Path, limits: Limits) -> None:
+    def _translate_if_unreadable(self, source: Path | str, limits: Limits) -> None:
         """Bytecode that the wheel wrote may be too new for the program, where text is not."""
         try:
             self.run(source, (), limits)
         except InvalidIR:
             with Bindings() as wheel, contextlib.suppress(InvalidIR):
                 text = wheel.run(source, (), limits, form=Form.GENERIC_WITH_WEIGHTS).ir
-                self._runner.translated[source] = text or ""
+                self._translated[source] = text or ""
 
-    def _steps_one_by_one(
-        self, source: Path | str, passes: Sequence[Pass], limits: Limits
-    ) -> Iterator[PassResult]:
-        """For a program that cannot be followed through all its passes at once."""
-        yield PassResult(ir=self.run(source, (), limits, form=Form.SNAPSHOT).ir)
-        with scratch_folder() as folder:
-            for number, each in enumerate(passes):
-                output = folder / f"{number % 2}.mlirbc"
-                _, result = self._runner.results(
-                    source, [each], limits, output, (LOCATIONS, BYTECODE)
-                )
-                if result.failure:
-                    yield result
-                    return
-                source = output
-                yield replace(result, ir=self.run(source, (), limits, form=Form.SNAPSHOT).ir)
+
+def _result_of(applied: Pass, printed: PassOutput) -> PassResult:
+    diagnostics, dropped = read_diagnostics(printed.output)
+    result = PassResult(printed.seconds, None, diagnostics, dropped)
+    if not printed.ending:
+        return result
+    crash = crash_report(printed.output)
+    if printed.ending.status == 1 and crash is None:
+        return replace(result, failure=error_failure(applied, diagnostics, from_verifier=False))
+    return replace(result, failure=death_failure(applied, printed.ending, crash or printed.output))
+
+
+def _unreadable(printed: PassOutput) -> InvalidIR:
+    assert printed.ending
+    errors = [each for each in read_diagnostics(printed.output)[0] if each.severity == "error"]
+    if errors and not printed.ending.kind:
+        return InvalidIR(errors[0])
+    return death_outside_passes(printed.ending)

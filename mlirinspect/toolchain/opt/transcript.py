@@ -33,19 +33,19 @@ _BOILERPLATE = re.compile(r"^(?:PLEASE submit|Please report|\d+\.\s+Program argu
 
 def read_diagnostics(output: str) -> tuple[tuple[Diagnostic, ...], int]:
     """The diagnostics as the bindings would give them, and how many were over the cap."""
-    heard: list[Diagnostic] = []
-    dropped, has_error, listening = 0, False, False
+    kept: list[Diagnostic] = []
+    dropped, has_error, is_kept = 0, False, False
     for match in _DIAGNOSTIC.finditer(_EXCERPT.sub("", COLOUR.sub("", output))):
         severity, message = match["severity"], match["message"]
         if severity != "note":
-            listening = len(heard) < MAX_DIAGNOSTICS or (severity == "error" and not has_error)
+            is_kept = len(kept) < MAX_DIAGNOSTICS or (severity == "error" and not has_error)
             has_error |= severity == "error"
-            dropped += not listening
-            if listening:
-                heard.append(Diagnostic(severity, _tidy(message), _location(match)))
-        elif listening and len(heard[-1].notes) < 10:
-            heard[-1] = _with_note(heard[-1], message)
-    return tuple(heard), dropped
+            dropped += not is_kept
+            if is_kept:
+                kept.append(Diagnostic(severity, _tidy(message), _location(match)))
+        elif is_kept and len(kept[-1].notes) < 10:
+            kept[-1] = _with_note(kept[-1], message)
+    return tuple(kept), dropped
 
 
 def crash_report(output: str) -> str | None:

@@ -18,13 +18,17 @@ from typing import Self
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.toolchain.base import Form, InvalidIR, LabelledOp, Outcome, PassResult, Toolchain
+from mlirinspect.toolchain.base import (
+    InvalidIR,
+    LabelledOp,
+    PassResult,
+    RunOptions,
+    Toolchain,
+)
 from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import UnknownPass
 from mlirinspect.toolchain.opt.program import Opt
 from mlirinspect.toolchain.opt.toolchain import OptProgram
-
-_Segment = tuple[OptProgram | Bindings, list[Pass]]
 
 
 class OptWithWheel(Toolchain):
@@ -57,59 +61,31 @@ class OptWithWheel(Toolchain):
     ) -> list[LabelledOp]:
         return self._program.ingest(source, bytecode, limits)
 
-    def steps(
-        self, source: Path, passes: Sequence[Pass], limits: Limits
+    def results(
+        self, source: Path | str, passes: Sequence[Pass], limits: Limits, options: RunOptions
     ) -> Generator[PassResult, None, None]:
         segments = self._segments(passes)
-        with scratch_folder() as folder:
-            for number, (runner, segment) in enumerate(segments):
-                with contextlib.closing(runner.steps(source, segment, limits)) as results:
-                    if number:
-                        self._take_over(results)
-                    for result in results:
-                        yield result
-                        if result.failure:
-                            return
-                if number < len(segments) - 1:
-                    handover = folder / str(number)
-                    runner.store(
-                        source,
-                        segment,
-                        limits,
-                        handover,
-                        as_text=self._versions_apart > 0,
-                        fresh=True,
-                    )
-                    source = handover
-
-    def run(
-        self,
-        source: Path | str,
-        passes: Sequence[Pass],
-        limits: Limits,
-        *,
-        form: Form | None = None,
-        fresh: bool = False,
-    ) -> Outcome:
-        *first_segments, (last_runner, last_segment) = self._segments(passes)
         if not passes and self._taken_over:
             # IR from a late stage may have dialects that only the wheel knows.
             with contextlib.suppress(InvalidIR):
-                return self._program.run(source, (), limits, form=form, fresh=fresh)
-            last_runner = self._wheel
-        done = 0
+                yield from list(self._program.results(source, (), limits, options))
+                return
+            segments = [(self._wheel, [])]
         with scratch_folder() as folder:
-            for runner, segment in first_segments:
-                handover = folder / str(done)
-                outcome = runner.store(
-                    source, segment, limits, handover, as_text=self._versions_apart > 0, fresh=fresh
-                )
-                if outcome.failure:
-                    break
-                source, done = handover, done + len(segment)
-            else:
-                outcome = last_runner.run(source, last_segment, limits, form=form, fresh=fresh)
-        return replace(outcome, completed=done + outcome.completed)
+            for number, (runner, segment) in enumerate(segments, 1):
+                own, handover = options, folder / str(number)
+                if number < len(segments):
+                    own = replace(
+                        options, form=None, file=handover, as_text=self._versions_apart > 0
+                    )
+                with contextlib.closing(runner.results(source, segment, limits, own)) as results:
+                    if number > 1:
+                        self._skip_reading(results, options)
+                    for result in results:
+                        yield result
+                if result.failure:
+                    return
+                source = handover
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         (runner, _), *others = self._segments(passes)
@@ -164,25 +140,27 @@ class OptWithWheel(Toolchain):
         )
         return abs(own - wheel)
 
-    def _segments(self, passes: Sequence[Pass]) -> list[_Segment]:
+    def _segments(self, passes: Sequence[Pass]) -> list[tuple[Toolchain, list[Pass]]]:
         foreign = (each for each in passes if each.name not in self.opt.passes)
         lacking = (each for each in foreign if each.name not in self._unnamed)
         if self._then_wheel and (first := next(lacking, None)):
             stages = [each.stage for each in passes]
             self._taken_over.update(passes[stages.index(first.stage) :])
 
-        def runner_of(one: Pass) -> OptProgram | Bindings:
+        def runner_of(one: Pass) -> Toolchain:
             is_own = one.name in self.opt.passes and one not in self._taken_over
             return self._program if is_own else self._wheel
 
         segments = [(runner, list(segment)) for runner, segment in groupby(passes, runner_of)]
         return segments or [(self._program, [])]
 
-    def _take_over(self, results: Iterator[PassResult]) -> None:
-        """Skip the snapshot that the last leg ended with."""
+    def _skip_reading(self, results: Iterator[PassResult], options: RunOptions) -> None:
+        """A later segment begins by reading what the one before it has made."""
         try:
             next(results)
         except InvalidIR as invalid:
+            if not options.snapshots:
+                raise
             raise InputError(
                 f"{self.opt.name} and the installed torch-mlir cannot read each other's IR: "
                 f"{invalid.error.message}",

@@ -7,7 +7,7 @@ import mlirinspect
 from mlirinspect.views.html import BackgroundPacker
 from mlirinspect.views.html.page import render_report
 
-pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="a draft needs a second core")
+pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="it needs a second core")
 
 TYPE = "!torch.vtensor<[2],f32>"
 
@@ -34,20 +34,17 @@ def test_following_a_run_as_it_grows_gives_the_same_page(long_run, copy_of):
         (run.path / "next").write_text(whole)
         (run.path / "next").replace(manifest)
         assert len(packer.result(run).entries) == len(long_run.steps)
-        drafted = b"".join(render_report(run, packer))
-    assert drafted == b"".join(render_report(run))
+        with_packer = b"".join(render_report(run, packer))
+    assert with_packer == b"".join(render_report(run))
 
 
-def test_the_report_does_the_work_itself_if_the_draft_dies(long_run, copy_of):
+def test_the_report_does_the_work_itself_if_the_packer_dies(long_run, copy_of):
     run = copy_of(long_run)
     before = set(psutil.Process().children())
     with BackgroundPacker() as packer:
         packer.begin(run.path)
-        (child,) = (
-            each
-            for each in set(psutil.Process().children()) - before
-            if str(run.path) in each.cmdline()
-        )
+        started = set(psutil.Process().children()) - before
+        (child,) = (each for each in started if "process.serve" in " ".join(each.cmdline()))
         child.kill()
         assert packer.result(run) is None
         assert b"".join(render_report(run, packer)) == long_run.report.read_bytes()

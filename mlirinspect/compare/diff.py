@@ -31,8 +31,8 @@ class Edit(NamedTuple):
     """A `Change`, or `rewired` if only operands changed."""
     form: LineForm
     origins: Origins
-    stretch: int
-    """Without origins, ops are in one place if no line between them was kept."""
+    gap: int
+    """For an op without origins, which gap between two kept lines it is in."""
     times: int
     row: Row
     """That of the first."""
@@ -46,11 +46,11 @@ class Diff:
         self.before, self.after = before, after
         matching = Matching(before, after, by_origin=by_origin)
         self._forward, self._backward = matching.forward, matching.backward
-        self._carried = matching.values()[before.scopes.values]
+        self._new_values = matching.values()[before.scopes.values]
         """For each old mention of a name, the new value that would leave it unchanged."""
         paired = self._forward != NONE
-        self._reworded = np.zeros(len(before), bool)
-        self._reworded[paired] = before.meanings[paired] != after.meanings[self._forward[paired]]
+        self._edited = np.zeros(len(before), bool)
+        self._edited[paired] = before.meanings[paired] != after.meanings[self._forward[paired]]
         changed, moved = self._find_changed(matching.mentions()), self._find_moved()
         self._table = lay_out(before, after, matching, changed, moved)
 
@@ -115,28 +115,28 @@ class Diff:
     def edits(self) -> list[Edit]:
         """The ops that differ, in the diff's order, with those that are alike counted as one."""
         changes, olds, news = self._op_table
-        rewired = (olds != NONE) & (news != NONE) & ~np.isin(olds, self._reworded_ops())
+        rewired = (olds != NONE) & (news != NONE) & ~np.isin(olds, self._edited_ops())
         # One column for both sides, in which each op is taken from the new side if it is there.
         lines = np.where(news == NONE, olds, news + len(self.before))
         sides = self.before, self.after
         kinds = np.concatenate([side.kinds for side in sides])[lines]
         origins = np.concatenate([side.origin_keys for side in sides])[lines]
-        stretches = np.where(origins == hash(()), np.concatenate(self.stretches)[lines], 0)
-        keys = mixed(kinds, origins, stretches, changes, rewired * 1)
+        gaps = np.where(origins == hash(()), np.concatenate(self.gaps)[lines], 0)
+        keys = mixed(kinds, origins, gaps, changes, rewired * 1)
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         firsts, counts = np.sort(firsts), counts[np.argsort(firsts)]
         rows = rows_of(self._op_table[:, firsts])
-        columns = (column.tolist() for column in (rewired[firsts], stretches[firsts], counts))
+        columns = (column.tolist() for column in (rewired[firsts], gaps[firsts], counts))
         edits = []
-        for row, is_rewired, stretch, times in zip(rows, *columns, strict=True):
+        for row, is_rewired, gap, times in zip(rows, *columns, strict=True):
             side, line = self.place_of(row)
             kind = "rewired" if is_rewired else str(row.change)
-            edits.append(Edit(kind, side.form(line), side.origins[line], stretch, times, row))
+            edits.append(Edit(kind, side.form(line), side.origins[line], gap, times, row))
         return edits
 
     @cached_property
-    def stretches(self) -> tuple[Ints, Ints]:
-        """For each line of each side, a number that it shares with those that it replaces."""
+    def gaps(self) -> tuple[Ints, Ints]:
+        """For each line of each side, which gap between two kept lines it is in."""
         _, olds, news = self._table
         numbers = np.cumsum((olds != NONE) & (news != NONE))
         before = np.empty(len(self.before), np.int64)
@@ -147,7 +147,7 @@ class Diff:
         """In a changed row, the columns of the words that differ on each side."""
         if row.change is not Change.CHANGED or row.before is None or row.after is None:
             return [], []
-        return changed_words(self.before, row.before, self.after, row.after, self._carried)
+        return changed_words(self.before, row.before, self.after, row.after, self._new_values)
 
     def hunks(self, context: int = 3) -> list[list[Row]]:
         """The rows that differ, with those around them."""
@@ -156,17 +156,17 @@ class Diff:
         groups = np.split(places, breaks) if len(places) else []
         return [self.rows[max(each[0] - context, 0) : each[-1] + context + 1] for each in groups]
 
-    def _reworded_ops(self) -> Ints:
+    def _edited_ops(self) -> Ints:
         """The old ops that differ in more than their operands, on any of their lines."""
-        lost = self.before.scopes.owners[self._reworded | (self._forward == NONE)]
+        lost = self.before.scopes.owners[self._edited | (self._forward == NONE)]
         gained = at(self._backward, self.after.scopes.owners[self._backward == NONE])
         return np.concatenate((lost, gained))
 
     def _find_changed(self, images: Ints) -> Mask:
-        """The old lines whose partner says something else, or says it of other values."""
-        old, new, changed = self.before, self.after, self._reworded.copy()
+        """The old lines whose partner has another meaning, or other operands."""
+        old, new, changed = self.before, self.after, self._edited.copy()
         placed = images != NONE
-        rewired = self._carried[placed] != new.scopes.values[images[placed]]
+        rewired = self._new_values[placed] != new.scopes.values[images[placed]]
         changed[old.scopes.mention_lines[placed][rewired]] = True
         # Constants may be in any order, so one that takes several lines must keep its own.
         rests = np.flatnonzero(old.has_role(Role.CONTINUATION) & (self._forward != NONE))

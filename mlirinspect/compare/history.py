@@ -73,8 +73,8 @@ def _with_recovered(diff: Diff, earlier: list[Origins]) -> list[Origins]:
 
 def _replaced(diff: Diff, line: int, earlier: list[Origins]) -> Origins:
     """The origins of the ops that stood where this one stands, if they agree."""
-    old_stretches, new_stretches = diff.stretches
-    near = np.flatnonzero(old_stretches == new_stretches[line])
+    old_gaps, new_gaps = diff.gaps
+    near = np.flatnonzero(old_gaps == new_gaps[line])
     gone = [at for at in near[diff.before.roles[near] == Role.OP] if diff.line_after(at) is None]
     # A pass mostly hands a location on, so an op without one came from another without.
     likely = [at for at in gone if not diff.before.origins[at]] or gone

@@ -1,11 +1,24 @@
 """Decides which line of one listing is which line of another.
 
-All of this is guesswork, and none of it can hide a change: `Diff` checks every pair for itself.
-A poor guess only makes a diff longer.
+Lines are paired in rounds, from the strongest evidence to the weakest, and each round sees only
+the lines that are still unpaired. The first rounds align the two sides in order: by fingerprint
+(what a line says, and what the lines that feed it say), then by meaning (its text without names),
+then by op and origin. Each alignment stays within the gaps that the earlier ones left. Later
+rounds ignore order, to find ops that moved, and constants, which are told apart by their users.
+
+    %0 = exp %x
+    %1 = cast %0        %0 = exp %x
+    %2 = tanh %1        %1 = tanh %0
+
+Here the two `exp` have one fingerprint. The two `tanh` are fed differently, so they pair in the
+next round, by meaning. `cast` is left over: it was removed, and `tanh` was rewired.
+
+A wrong pair cannot hide a change, since `Diff` checks every pair. It only makes a diff longer.
 """
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,12 +31,11 @@ NONE = -2
 """The partner of a line or value that has none. It equals no line, no value and no parent."""
 
 _Key = Callable[[Listing], Ints]
+_fingerprints, _meanings, _kinds = map(attrgetter, ("fingerprints", "meanings", "kinds"))
 _ORDERED = Role.OP, Role.LABEL, Role.CONTINUATION
 
 
 class Matching:
-    """Pairs lines by the strongest evidence first: data flow, then text, then the op's name."""
-
     def __init__(self, old: Listing, new: Listing, *, by_origin: bool) -> None:
         self._old, self._new = old, new
         self.forward, self.backward = np.full(len(old), NONE), np.full(len(new), NONE)
@@ -57,15 +69,15 @@ class Matching:
     def values(self) -> Ints:
         """For each old value, the new one. The last entry takes `NOWHERE` to itself."""
         old, new = self._old.scopes, self._new.scopes
-        images = self._carry(old.value_lines, old.first_value, new.first_value)
+        images = self._map_items(old.value_lines, old.first_value, new.first_value)
         return np.append(images, NOWHERE)
 
     def mentions(self) -> Ints:
         """For each old mention of a name, the one in its place on the new line."""
         old, new = self._old.scopes, self._new.scopes
-        return self._carry(old.mention_lines, old.first_mention, new.first_mention)
+        return self._map_items(old.mention_lines, old.first_mention, new.first_mention)
 
-    def _carry(self, lines: Ints, old_starts: Ints, new_starts: Ints) -> Ints:
+    def _map_items(self, lines: Ints, old_starts: Ints, new_starts: Ints) -> Ints:
         """Take the nth item of each old line to the nth of its partner."""
         partners = self.forward[lines]
         known = np.maximum(partners, 0)
@@ -123,7 +135,7 @@ class Matching:
         self._pair(olds[in_old], news[in_new])
 
     def _pair_moved(self) -> None:
-        """Pair the ops that say the same of the same values, wherever they are."""
+        """Pair the ops with the same meaning and the same operands, wherever they are."""
         old, new = self._old, self._new
         olds, news = self._unpaired(Role.OP)
         in_new, in_old = _shared(old.meanings[olds], new.meanings[news])
@@ -146,15 +158,17 @@ class Matching:
         defined = (olds != NOWHERE) & (news != NOWHERE)
         olds, news = old.value_lines[olds[defined]], new.value_lines[news[defined]]
 
-        # A pair of ops that no user bears out may be undone. One of constants was made with care.
+        # An earlier pair of ops is undone unless a user confirms it. Pairs of constants stay.
         settled = olds[self.forward[olds] == news] if role is Role.OP else self.forward != NONE
         old_free, new_free = self._old.has_role(role), self._new.has_role(role)
         old_free[settled] = new_free[self.forward[settled]] = False
         free = old_free[olds] & new_free[news]
         olds, news = olds[free], news[free]
-        alike = key(self._old)[olds] == key(self._new)[news]
+        same_key = key(self._old)[olds] == key(self._new)[news]
         # The pairs that most users agree on come first.
-        votes, counts = np.unique(olds[alike] * len(self._new) + news[alike], return_counts=True)
+        votes, counts = np.unique(
+            olds[same_key] * len(self._new) + news[same_key], return_counts=True
+        )
         pairs: dict[int, int] = {}
         taken = set()
         for vote in votes[np.argsort(-counts, kind="stable")].tolist():
@@ -163,27 +177,15 @@ class Matching:
                 pairs[i] = j
                 taken.add(j)
         olds, news = np.fromiter(pairs, np.int64), np.fromiter(pairs.values(), np.int64)
-        jilted_olds, jilted_news = self.backward[news], self.forward[olds]
-        self.forward[jilted_olds[jilted_olds != NONE]] = NONE
-        self.backward[jilted_news[jilted_news != NONE]] = NONE
+        displaced_olds, displaced_news = self.backward[news], self.forward[olds]
+        self.forward[displaced_olds[displaced_olds != NONE]] = NONE
+        self.backward[displaced_news[displaced_news != NONE]] = NONE
         self._pair(olds, news)
 
     def _owners(self, side: Listing) -> Ints:
         """In the new side's numbering."""
         owners = side.scopes.owners
         return at(self.forward, owners) if side is self._old else owners
-
-
-def _fingerprints(side: Listing) -> Ints:
-    return side.fingerprints
-
-
-def _meanings(side: Listing) -> Ints:
-    return side.meanings
-
-
-def _kinds(side: Listing) -> Ints:
-    return side.kinds
 
 
 def _alias_names(side: Listing) -> Ints:
@@ -203,7 +205,7 @@ def _shared(old_keys: Ints, new_keys: Ints) -> tuple[Ints, Ints]:
 
 
 def _straighten(olds: Ints, news: Ints, old_keys: Ints, new_keys: Ints) -> None:
-    """Where code repeats, a line may have been paired with its twin. Keep to its neighbours."""
+    """Where code repeats, move a pair to the copy that has the same offset as its neighbours."""
     shifts = news - olds
     bounds = np.flatnonzero(np.diff(shifts)) + 1
     firsts, ends = bounds[:-1], bounds[1:]

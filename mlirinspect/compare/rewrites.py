@@ -1,8 +1,8 @@
 """Sums up a diff as rewrites: which ops became which, and how often."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import gcd
 
 from mlirinspect.compare.diff import Diff, Edit
@@ -54,23 +54,6 @@ class Summary:
     dialects: tuple[Count, ...]
 
 
-@dataclass
-class _Tally:
-    row: Row
-    count: int = 0
-    before: dict[str, int] = field(default_factory=dict)
-    after: dict[str, int] = field(default_factory=dict)
-    origins: set[int] = field(default_factory=set)
-
-    def add(self, edit: Edit) -> None:
-        op = edit.form.op or ""
-        if edit.kind != "added":
-            self.before[op] = self.before.get(op, 0) + edit.times
-        if edit.kind != "removed":
-            self.after[op] = self.after.get(op, 0) + edit.times
-        self.origins.update(edit.origins)
-
-
 def summarise(diff: Diff) -> Summary:
     before, after = diff.before.op_counts, diff.after.op_counts
     return Summary(
@@ -81,39 +64,42 @@ def summarise(diff: Diff) -> Summary:
 
 
 def _rewrites(diff: Diff) -> tuple[Rewrite, ...]:
-    tallies: dict[tuple[str, Hashable], _Tally] = {}
-
-    def count(kind: str, place: list[Edit]) -> None:
-        key = kind, frozenset([(edit.kind, edit.form.op) for edit in place])
-        tally = tallies.get(key) or tallies.setdefault(key, _Tally(place[0].row))
-        # Four muls that became eight adds are the same thing four times.
-        tally.count += gcd(*[edit.times for edit in place])
-        for edit in place:
-            tally.add(edit)
-
     edits = diff.edits()
-    replaced: set[Row] = set()
-    for place in _replacements(edits):
-        count("replaced", place)
-        replaced.update(edit.row for edit in place)
-    for edit in edits:
-        if edit.row not in replaced:
-            count(edit.kind, [edit])
-    rewrites = (
-        Rewrite(kind, each.count, each.before, each.after, tuple(sorted(each.origins)), each.row)
-        for (kind, _), each in tallies.items()
-    )
+    places = [("replaced", place) for place in _replacements(edits)]
+    replaced = {edit.row for _, place in places for edit in place}
+    places += [(edit.kind, [edit]) for edit in edits if edit.row not in replaced]
+    groups: dict[tuple[str, Hashable], list[list[Edit]]] = defaultdict(list)
+    for kind, place in places:
+        groups[kind, frozenset([(edit.kind, edit.form.op) for edit in place])].append(place)
+    rewrites = (_rewrite(kind, group) for (kind, _), group in groups.items())
     return tuple(sorted(rewrites, key=lambda each: (_KINDS.index(each.kind), -each.count)))
+
+
+def _rewrite(kind: str, places: list[list[Edit]]) -> Rewrite:
+    edits = [edit for place in places for edit in place]
+    before: Counter[str] = Counter()
+    after: Counter[str] = Counter()
+    for edit in edits:
+        if edit.kind != "added":
+            before[edit.form.op or ""] += edit.times
+        if edit.kind != "removed":
+            after[edit.form.op or ""] += edit.times
+    # Four muls that became eight adds are the same thing four times.
+    count = sum(gcd(*[edit.times for edit in place]) for place in places)
+    origins = tuple(sorted({each for edit in edits for each in edit.origins}))
+    return Rewrite(kind, count, dict(before), dict(after), origins, edits[0].row)
 
 
 def _replacements(edits: Iterable[Edit]) -> Iterator[list[Edit]]:
     """For each place where ops both went and came, those ops."""
     swapped = [edit for edit in edits if edit.kind in ("removed", "added")]
-    leaders = _leaders(edit.origins for edit in swapped if edit.form.role is Role.OP)
+    representatives = _representatives(
+        edit.origins for edit in swapped if edit.form.role is Role.OP
+    )
     places: dict[Hashable, list[Edit]] = defaultdict(list)
     for edit in swapped:
         first = edit.origins[0] if edit.origins else None
-        places[None if first is None else leaders.get(first, first), edit.stretch].append(edit)
+        places[None if first is None else representatives.get(first, first), edit.gap].append(edit)
     for place in places.values():
         # Constants come and go with most rewrites: they are named only where nothing else is.
         kinds = {edit.kind for edit in place if edit.form.role is Role.OP}
@@ -122,7 +108,7 @@ def _replacements(edits: Iterable[Edit]) -> Iterator[list[Edit]]:
             yield named
 
 
-def _leaders(origins: Iterable[Origins]) -> dict[int, int]:
+def _representatives(origins: Iterable[Origins]) -> dict[int, int]:
     """Origins that were fused are one place, named by one of them."""
     groups: dict[int, set[int]] = {}
     for ids in {ids for ids in origins if len(ids) > 1}:

@@ -1,4 +1,4 @@
-"""Compares two runs: where their steps part, and which blockers came and went."""
+"""Compares two runs: where their steps first differ, and which blockers came and went."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class StepPair:
     before: Step | None
     after: Step | None
     same: bool
-    """Both left the same IR and ended alike. For a pass of one run: it did nothing."""
+    """Both left the same IR and ended the same way. For a pass of one run: it did nothing."""
 
     @property
     def step(self) -> Step:

@@ -13,7 +13,7 @@ _PIECE = 500
 
 
 def common_streaks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The stretches that both have, in order: where each starts in both, and its length."""
+    """The runs of items that both have, in order: where each starts in both, and its length."""
     if old == new:
         yield 0, 0, len(old)
     elif len(old) * len(new) <= _LARGEST_EXACT:

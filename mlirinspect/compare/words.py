@@ -19,10 +19,10 @@ class Span(NamedTuple):
 
 
 def changed_words(
-    old: Listing, i: int, new: Listing, j: int, carried: Ints
+    old: Listing, i: int, new: Listing, j: int, new_values_of: Ints
 ) -> tuple[list[Span], list[Span]]:
     """A name differs if it stands for another value, and an alias if it has another value."""
-    old_values = carried[old.mentions(i)].tolist()
+    old_values = new_values_of[old.mentions(i)].tolist()
     new_values = new.scopes.values[new.mentions(j)].tolist()
     old_text, new_text = old.syntax.masked(old.lines[i]), new.syntax.masked(new.lines[j])
     if old.meanings[i] == new.meanings[j]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mlirinspect.ir import roles
-from mlirinspect.ir.brackets import dictionary, entries
+from mlirinspect.ir.lexer import dictionary, entries
 from mlirinspect.ir.model import Block, Module, Op, Value, new_id
 from mlirinspect.ir.printer import function_type
 from mlirinspect.ir.tensors import TensorType, map_tensor_types

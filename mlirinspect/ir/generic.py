@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mlirinspect.ir.brackets import closing, split_list
+from mlirinspect.ir.lexer import ALIAS, FINAL_LOCATION, METADATA, NAME, STRING, closing, split_list
 from mlirinspect.ir.model import Block, Module, Op, Region, Value, new_id
 from mlirinspect.ir.text import OriginIndex, split_locations
 
 _HEAD = re.compile(r'(?:(%[^=]*) = )?"([^"]+)"\(([^)]*)\)(\[[^\]]*\])?')
-_LABEL = re.compile(r"(\^[\w.$-]+)(?:\((.*)\))?:\s*(?://.*)?")
-_ALIAS = re.compile(r"([#!][\w.$-]+) = (.*)")
-_ALIASED_LOCATION = re.compile(r" loc\((#[\w.$-]+)\)$")
-_BLOB = re.compile(r'^\s*("[^"]+"|[\w.$-]+): "(0x[0-9A-Fa-f]*)"', re.MULTILINE)
+_LABEL = re.compile(rf"(\^{NAME})(?:\((.*)\))?:\s*(?://.*)?")
+_DEFINITION = re.compile(rf"({ALIAS.pattern}) = (.*)")
+_BLOB = re.compile(rf'^\s*({STRING}|{NAME}): "(0x[0-9A-Fa-f]*)"', re.MULTILINE)
 
 
 class UnreadableIR(ValueError):
@@ -21,10 +20,10 @@ class UnreadableIR(ValueError):
 
 
 def parse_generic(text: str) -> Module:
-    body, _, metadata = text.partition("\n{-#")
+    body, _, metadata = text.partition(METADATA)
     aliases, lines = {}, []
     for line in body.split("\n"):
-        if alias := _ALIAS.fullmatch(line):
+        if alias := _DEFINITION.fullmatch(line):
             aliases[alias[1]] = alias[2]
         elif (line := line.strip()) and not line.startswith("//"):
             lines.append(line)
@@ -117,7 +116,7 @@ def _expand(result_names: str) -> Iterator[str]:
 
 
 def _split_location(text: str) -> tuple[str, str]:
-    if aliased := _ALIASED_LOCATION.search(text):
+    if aliased := FINAL_LOCATION.search(text):
         return text[: aliased.start()], aliased[1]
     # Only the last is the op's: an attribute may hold a location too.
     locations = split_locations(text)[1]
@@ -132,7 +131,8 @@ def _read_tail(text: str) -> _Tail:
     if text.startswith(" {"):
         end = closing(text, 1)
         attributes, text = text[2:end], text[end + 1 :]
-    end = closing(text, len(" : "))
+    if (end := closing(text, len(" : "))) == len(text):
+        raise ValueError(f"an op has no type: {text[:80]!r}")
     results = text[end + len(") -> ") :]
     if results.startswith("(") and closing(results, 0) == len(results) - 1:
         results = results[1:-1]

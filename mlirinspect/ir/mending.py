@@ -4,23 +4,23 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedReader, BytesIO
-from itertools import accumulate
+from io import BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
 from typing import IO, Any, cast
 
 from mlirinspect.errors import InputError
 from mlirinspect.files import decode
+from mlirinspect.ir.lexer import METADATA as METADATA
+from mlirinspect.ir.lexer import STRING_OR_COMMENT
+from mlirinspect.ir.lexer import depths as depths
 from mlirinspect.ir.text import count_ops
 
 MAX_TEXT_BYTES = 4 << 30
 MAX_NESTING = 500
 CHUNK_BYTES = 1 << 20
-METADATA = "\n{-#"
-"""Starts the section at the end of a file that holds its weights."""
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
@@ -32,12 +32,9 @@ _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\ufffd"
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
 _STRAIGHT_QUOTES = str.maketrans("\u201c\u201d", '""')
 PLAIN_SPACES = str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE)
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?|//[^\n]*)')
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#loc\d*)[ \t]*=", re.MULTILINE)
 _ALIAS_USE = re.compile(r"( ?loc\()?(#loc\d*)(?![\w.$<-])(?(1)\))")
 _OLD_ELISION = re.compile(r'opaque<"\w+", "0xDEADBEEF">|dense<"?(?:\.\.\.|…|__elided__)"?>')
-_DEPTH_CHANGE = dict.fromkeys(b"([{<", 1) | dict.fromkeys(b")]}>", -1)
-_NO_BRACKET = bytes(set(range(256)) - set(_DEPTH_CHANGE))
 
 
 @dataclass(frozen=True)
@@ -59,46 +56,45 @@ def read_ir(path: Path) -> Mended:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-class Unpacked:
+class Unpacked(RawIOBase):
     """The bytes of a stream, gunzipped if need be. `head` is there before anything is read."""
 
-    def __init__(self, stream: IO[bytes], name: str, head_bytes: int = 4 * CHUNK_BYTES) -> None:
+    def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
         self.gzipped = buffered.peek(2).startswith(_GZIP_MAGIC)
         self.cut_off = False
-        self._stream = cast(BufferedReader, gzip.open(buffered) if self.gzipped else buffered)  # noqa: SIM115
-        self.head = self._read(head_bytes)
+        self._source = cast(BufferedReader, gzip.open(buffered) if self.gzipped else buffered)  # noqa: SIM115
+        self.stream = BufferedReader(self, 4 * CHUNK_BYTES)
+        self.head = self.stream.peek()
         self.encoding = json.detect_encoding(self.head[:4])
 
     @classmethod
     def of(cls, content: bytes, name: str) -> "Unpacked":
         return cls(BytesIO(content), name)
 
-    def chunks(self) -> Iterator[bytes]:
-        yield self.head
-        while chunk := self._read(CHUNK_BYTES):
-            yield chunk
-
     def whole(self) -> bytes:
         content = BytesIO()
-        for chunk in self.chunks():
+        while chunk := self.stream.read(CHUNK_BYTES):
             check_size(self.name, content.tell() + len(chunk))
             content.write(chunk)
         if self.cut_off:
             raise InputError(f"{self.name} is truncated: its gzip data ends early", "Get it again.")
         return content.getvalue()
 
-    def _read(self, size: int) -> bytes:
-        content = bytearray()
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
         try:
-            while len(content) < size and (piece := self._stream.read1(size - len(content))):
-                content += piece
+            while filled < len(buffer) and (size := self._source.readinto1(buffer[filled:])):
+                filled += size
         except EOFError:
             self.cut_off = True
         except (gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self.name} is damaged: {error}", "Get it again.") from None
-        return bytes(content)
+        return filled
 
 
 def check_size(name: str, size: int) -> None:
@@ -138,15 +134,9 @@ def mend(content: Unpacked) -> Mended:
     return Mended(code + separator + metadata, tuple(mends))
 
 
-def depths(code: str) -> Iterator[int]:
-    """How many brackets are open after each bracket."""
-    bare = _STRING_OR_COMMENT.sub("", code).replace("->", "").replace(">=", "").replace("<=", "")
-    return accumulate(map(_DEPTH_CHANGE.__getitem__, bare.encode().translate(None, _NO_BRACKET)))
-
-
 def _outside_strings(text: str, edit: Callable[[str], str]) -> str:
     """Edit all but strings and comments."""
-    pieces = _STRING_OR_COMMENT.split(text)
+    pieces = STRING_OR_COMMENT.split(text)
     pieces[::2] = map(edit, pieces[::2])
     return "".join(pieces)
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 
+from mlirinspect.ir.lexer import ALIAS, STRING
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.records.origin import label
 
-RESOURCE = re.compile(r'dense_resource<("[^"]+"|[^>]+)>')
-_ALIAS = re.compile(r"[#!][\w.$-]+")
+RESOURCE = re.compile(rf"dense_resource<({STRING}|[^>]+)>")
 
 
 def print_generic(module: Module, *, locations: bool = False, data: bool = True) -> str:
@@ -41,7 +41,7 @@ def _aliases(module: Module, body: str) -> str:
     used: set[str] = set()
     pending = [body]
     while pending:
-        for name in (module.aliases.keys() & _ALIAS.findall(pending.pop())) - used:
+        for name in (module.aliases.keys() & ALIAS.findall(pending.pop())) - used:
             used.add(name)
             pending.append(module.aliases[name])
     in_order = module.aliases.items() if used else ()

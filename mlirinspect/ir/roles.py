@@ -7,7 +7,7 @@ still reduces, only with more of its ops counted as work.
 import re
 from functools import cache
 
-from mlirinspect.ir.brackets import entries
+from mlirinspect.ir.lexer import SYMBOL, entries
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
 
@@ -18,7 +18,7 @@ _PREPARES_OPERAND = re.compile(
 _UNWRAPS_RESULT = re.compile(r"^torch_c\.to_|^torch\.bind_symbolic_shape$")
 _PARAMETER_TYPES = ("!torch.", "!tosa.shape", "!shape.")
 _PLAIN_SCALARS = ("!torch.int", "!torch.float", "!torch.bool")
-_SYMBOL = re.compile(r'@("[^"]+"|[\w.$-]+)')
+_SYMBOL = re.compile(SYMBOL)
 
 
 @cache

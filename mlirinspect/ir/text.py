@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from mlirinspect.ir.lexer import FINAL_LOCATION, NAME, closing
+from mlirinspect.ir.lexer import STRING as STRING
 from mlirinspect.records.origin import LABEL
 
-STRING = r'"(?:[^"\\\n]|\\.)*"'
-LOCATION_ALIAS = re.compile(r"^(#[\w.$-]+) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)
+LOCATION_ALIAS = re.compile(rf"^(#{NAME}) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)
 
 _OP_NAME = re.compile(
     r"""^[ \t]*(?:%[^=\n(]*=[ \t]*"?([\w.$]+)
@@ -20,9 +21,7 @@ _FULL_NAMES = {name: f"func.{name}" for name in ("return", "call", "call_indirec
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
 _LOCATION_OR_STRING = re.compile(rf"{STRING}|( ?\bloc\()")
-_BRACKET_OR_STRING = re.compile(rf"{STRING}|[()]")
-_SIMPLE_LOCATION = re.compile(r" loc\(#[\w.$-]+\)$", re.MULTILINE)
-_ALIAS_USE = re.compile(rf"{STRING}|(#[\w.$-]+)")
+_ALIAS_USE = re.compile(rf"{STRING}|(#{NAME})")
 _EMPTY_METADATA = re.compile(r"\n*\{-#\s*#-\}\s*$")
 _REPRODUCER = re.compile(rf"mlir_reproducer:\s*\{{[^{{}}]*?pipeline:\s*({STRING})")
 
@@ -64,7 +63,7 @@ def without_empty_metadata(text: str) -> str:
 
 def strip_locations(text: str, *, keep_lines: bool = False) -> str:
     """The text without locations. With `keep_lines`, every op stays on its line."""
-    text = _SIMPLE_LOCATION.sub("", LOCATION_ALIAS.sub("\n" if keep_lines else "", text))
+    text = FINAL_LOCATION.sub("", LOCATION_ALIAS.sub("\n" if keep_lines else "", text))
     lines = text.split("\n")
     return "\n".join(split_locations(line)[0] if "loc(" in line else line for line in lines)
 
@@ -74,20 +73,11 @@ def split_locations(line: str) -> tuple[str, list[str]]:
     kept, locations, position = [], [], 0
     for match in _LOCATION_OR_STRING.finditer(line):
         if match[1] and match.start() >= position:
-            end = _closing_bracket(line, match.end())
+            end = closing(line, match.end() - 1)
             kept.append(line[position : match.start()])
             locations.append(line[match.end() : end])
             position = end + 1
     return "".join(kept) + line[position:], locations
-
-
-def _closing_bracket(line: str, start: int) -> int:
-    depth = 1
-    for token in _BRACKET_OR_STRING.finditer(line, start):
-        depth += (token[0] == "(") - (token[0] == ")")
-        if not depth:
-            return token.start()
-    return len(line)
 
 
 class OriginIndex:
@@ -125,6 +115,5 @@ def unquote(literal: str) -> str:
             return bytes.fromhex(match[1].decode())
         return {b"n": b"\n", b"t": b"\t"}.get(match[1], match[1])
 
-    return re.sub(rb"\\([0-9A-Fa-f]{2}|.)", unescape, literal[1:-1].encode()).decode(
-        errors="replace"
-    )
+    escaped = literal[1:-1].encode()
+    return re.sub(rb"\\([0-9A-Fa-f]{2}|.)", unescape, escaped).decode(errors="replace")

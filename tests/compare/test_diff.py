@@ -215,7 +215,7 @@ def test_every_real_snapshot_is_read_as_the_run_shows_and_counts_it(mlp_run):
         listing = Listing(step.ir)
         assert listing.lines == strip_locations(step.ir).removesuffix("\n").split("\n")
         assert listing.op_counts == step.op_counts
-        assert not listing.scopes.dubious.any()
+        assert not listing.scopes.irregular.any()
 
 
 def test_a_pass_that_renumbers_everything_shows_only_what_it_did(mlp_run):

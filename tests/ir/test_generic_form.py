@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlirinspect.ir.brackets import split_list
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.generic import UnreadableIR, parse_generic
 from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.lexer import split_list
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.ir.text import count_ops, quote, strip_locations, unquote
 from mlirinspect.process import Limits

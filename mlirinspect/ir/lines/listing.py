@@ -14,6 +14,7 @@ from operator import contains
 
 import numpy as np
 
+from mlirinspect.ir.lexer import ALIAS, FINAL_LOCATION, NAME
 from mlirinspect.ir.lines.scopes import NOWHERE, Ints, Mask, Scopes, starts
 from mlirinspect.ir.lines.syntax import (
     ALIAS_DEFINITION,
@@ -28,11 +29,9 @@ from mlirinspect.ir.text import OriginIndex, split_locations
 
 Origins = tuple[int, ...]
 
-_ALIAS_USE = re.compile(r"[#!][\w.$-]+")
 _FINGERPRINT_DEPTH = 4
 _LONGEST_INLINED_ALIAS = 1000
-_LOCATION_DEFINITION = re.compile(r"\n(#[\w.$-]+ = loc\(.*\))[ \t]*$", re.MULTILINE)
-_FINAL_LOCATION = re.compile(r" loc\((#[\w.$-]+)\)$", re.MULTILINE)
+_LOCATION_DEFINITION = re.compile(rf"\n(#{NAME} = loc\(.*\))[ \t]*$", re.MULTILINE)
 _ARGUMENT_LOCATION = re.compile(r' loc\((unknown|#\w+|"[\w:]+"(?:\(#\w+\))?)\)')
 _DEBUG_LINE = re.compile(r"!\d+ = (?:distinct )?!DI|\s*\.loc\s")
 _DEBUG_ATTACHMENT = re.compile(r",? !dbg !\d+")
@@ -79,7 +78,7 @@ class Listing:
                 self._define_alias(form.shape)
         self.meanings = self.by_form(map(self._meaning, self.forms))
         """Two lines say the same if these hashes are equal and they use the same values."""
-        for mention in np.flatnonzero(self.scopes.dubious).tolist():
+        for mention in np.flatnonzero(self.scopes.irregular).tolist():
             line = self.scopes.mention_lines[mention]
             self.meanings[line] = hash((int(self.meanings[line]), names[mention]))
 
@@ -95,10 +94,7 @@ class Listing:
     @cached_property
     def ops(self) -> list[str | None]:
         """The name of the op that starts on each line."""
-        ops: list[str | None] = np.array([form.op for form in self.forms], object)[
-            self._form_ids
-        ].tolist()
-        return ops
+        return list(np.array([form.op for form in self.forms], object)[self._form_ids].tolist())
 
     @cached_property
     def op_counts(self) -> dict[str, int]:
@@ -132,7 +128,7 @@ class Listing:
         """A hash of what each line says, and of the lines that feed it, a few deep."""
         scopes, prints = self.scopes, self.meanings
         producers = np.append(scopes.value_lines, 0)[scopes.values]
-        # Which operand it is, and which of its line's values: so that a swap of either tells.
+        # Which operand it is, and which of its line's values: so that a swap of either shows.
         operands = np.arange(len(producers)) - scopes.first_mention[scopes.mention_lines]
         salt = mixed(operands, scopes.values - scopes.first_value[producers])
         for _ in range(_FINGERPRINT_DEPTH):
@@ -185,14 +181,14 @@ class Listing:
     def _without_aliases(self, shape: str) -> str:
         if not self.aliases:
             return shape
-        return _ALIAS_USE.sub(lambda use: self.aliases.get(use[0], use[0]), shape)
+        return ALIAS.sub(lambda use: self.aliases.get(use[0], use[0]), shape)
 
 
 def _read_mlir(text: str, keep_lines: bool) -> tuple[list[str], list[Origins]]:
     # Both patterns start with a literal, which makes them many times faster to search for.
     pieces = _LOCATION_DEFINITION.split(f"\n{text}")
     ids_in = cache(OriginIndex("\n".join(pieces[1::2])).ids)
-    pieces = _FINAL_LOCATION.split(("\n" * keep_lines).join(pieces[::2]))
+    pieces = FINAL_LOCATION.split(("\n" * keep_lines).join(pieces[::2]))
     lines = "".join(pieces[::2]).split("\n")[1:] if text else []
     origins: list[Origins] = [()] * len(lines)
     for at in compress(count(), map(contains, lines, repeat(" loc("))):

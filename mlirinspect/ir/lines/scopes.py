@@ -111,7 +111,7 @@ class Scopes:
 
         self.defines: Mask = defines
         """By mention."""
-        self.dubious: Mask = (producers == NOWHERE) | (defines & (producers != mentions))
+        self.irregular: Mask = (producers == NOWHERE) | (defines & (producers != mentions))
         """The mentions of a name with no definition, and second definitions of one."""
         self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, producers))
         """By mention."""

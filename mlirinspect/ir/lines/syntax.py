@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import lru_cache
 
+from mlirinspect.ir.lexer import ALIAS, NAME, STRING
 from mlirinspect.ir.text import op_name
 
 HOLE = "\0"
 """Stands in a shape for the name of a value or block."""
 
-_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
+_STRING = re.compile(STRING)
 # Inside a string these mean nothing, so each is swapped for a character that no pattern looks for.
 _INERT = {ord(char): 0xE000 + ord(char) for char in "%^#!{}()/; "}
 _RESULTS = re.compile(r"\0(?::\d+)?(?: ?, ?\0(?::\d+)?)* ?=")
@@ -21,7 +22,7 @@ _FUNCTION = re.compile(r"define |[\w.]*func (?:\w+ )*@")
 _CONSTANT = re.compile(
     r"\.(?:constant(?:\.\w+)?|const|const_shape|literal|poison|undef|zero|addressof|global)$"
 )
-ALIAS_DEFINITION = re.compile(r"(?:attributes )?([#!][\w.$-]+) ?= ?")
+ALIAS_DEFINITION = re.compile(rf"(?:attributes )?({ALIAS.pattern}) ?= ?")
 
 
 class Role(IntEnum):
@@ -64,12 +65,10 @@ class Syntax:
 
     def masked(self, text: str) -> str:
         """The text without comments, and with harmless strings. Columns stay where they are."""
-        text = _STRING.sub(_inert, text) if '"' in text else text
+        text = (
+            _STRING.sub(lambda string: string[0].translate(_INERT), text) if '"' in text else text
+        )
         return self.comment.sub("", text).replace(HOLE, "\ue000")
-
-
-def _inert(string: re.Match[str]) -> str:
-    return string[0].translate(_INERT)
 
 
 def _instruction(shape: str) -> str | None:
@@ -77,7 +76,7 @@ def _instruction(shape: str) -> str | None:
     return match[1] if match and match[1] not in ("target", "attributes", "distinct") else None
 
 
-MLIR = Syntax("mlir", re.compile(r"([%^][\w.$-]+)"), re.compile("//.*"), op_name)
+MLIR = Syntax("mlir", re.compile(rf"([%^]{NAME})"), re.compile("//.*"), op_name)
 LLVM_IR = Syntax(
     "llvm",
     # A block is defined as `5:` and used as `%5`, so the sigil is no part of the name.

@@ -5,8 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 
-from mlirinspect.ir.mending import METADATA
-from mlirinspect.ir.text import STRING
+from mlirinspect.ir.lexer import METADATA, NAME, STRING
 from mlirinspect.sources.dump_log.reader import MODULE, Dump
 
 _HEX_CONSTANT = re.compile(r'dense<"0x[0-9A-Fa-f]*">')
@@ -14,7 +13,7 @@ _MAP_DEFINITION = re.compile(r"^(#(?:map|set)\d*) = (.*)$", re.MULTILINE)
 _MAP_USE = re.compile(r"#(?:map|set)\d*\b")
 # An op with a symbol, in custom or generic syntax.
 _SYMBOL_OP = re.compile(
-    rf"""^(?P<indent>\ +) (?: (?P<op>\w+\.[\w.]+) (?:\ \w+)*\ @(?P<symbol>[\w.$-]+|{STRING})
+    rf"""^(?P<indent>\ +) (?: (?P<op>\w+\.[\w.]+) (?:\ \w+)*\ @(?P<symbol>{NAME}|{STRING})
                           | "(?P<generic>[\w.]+)"\(\)[^\n]*?sym_name\ =\ (?P<name>{STRING}) )""",
     re.MULTILINE | re.VERBOSE,
 )

@@ -3,7 +3,6 @@
 The dumps go to a compressed scratch file, so memory holds one at a time.
 """
 
-import codecs
 import contextlib
 import io
 import re
@@ -18,8 +17,17 @@ from typing import Self
 import zstandard
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.mending import MAX_TEXT_BYTES, PLAIN_SPACES, Mended, Unpacked, mend
-from mlirinspect.ir.text import STRING, op_name
+from mlirinspect.ir.lexer import STRING, SYMBOL
+from mlirinspect.ir.mending import (
+    CHUNK_BYTES,
+    MAX_TEXT_BYTES,
+    PLAIN_SPACES,
+    Mended,
+    Unpacked,
+    check_size,
+    mend,
+)
+from mlirinspect.ir.text import op_name
 from mlirinspect.records.pipeline import Pass, parse_passes
 from mlirinspect.toolchain.opt.transcript import COLOUR, crash_report
 
@@ -40,7 +48,7 @@ _TITLE = re.compile(
 _OP_START = re.compile(r"^(?![#!\n]|//)", re.MULTILINE)
 _OP_END = re.compile(r"\n(?![ \t^\n]|\}[^\n]*\{\n)")
 _TRAILER = re.compile(r"[^\n]*\n?(?:#[^\n]*\n)*(?:\s*\{-#\n.*?\n#-\}\n?)?", re.DOTALL)
-_SYMBOL = re.compile(rf"@([\w.$-]+|{STRING})|sym_name = ({STRING})")
+_SYMBOL = re.compile(rf"{SYMBOL}|sym_name = ({STRING})")
 _TREE_FILE = re.compile(r"((?:\d+_)+)[^_].*\.mlir")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+")
 _UNCONVENTIONAL = {"canonicalizer": "canonicalize", "inliner": "inline"}
@@ -59,16 +67,16 @@ class Dump:
     file: str
     line: int
     """Where its IR starts. The slices are for `Log.read`."""
-    beforehand: slice
+    output_before: slice
     ir: slice
-    afterwards: slice
+    output_after: slice
     """What was printed between its IR and the next header."""
 
 
 class Log:
     def __init__(self) -> None:
         self.dumps: list[Dump] = []
-        self._last_said = slice(0, 0)
+        self._last_output = slice(0, 0)
         self.cut_off = False
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
@@ -91,20 +99,20 @@ class Log:
     @property
     def tells_of_failure(self) -> bool:
         last = self.dumps[-1]
-        said = self.read(last.afterwards)
+        said = self.read(last.output_after)
         return last.failed or "error: " in said or crash_report(said) is not None
 
     @cached_property
     def final_output(self) -> str | None:
         """What the program printed as its result, if that went to the log too."""
-        text = self.read(self.dumps[-1].afterwards).lstrip("\n")
+        text = self.read(self.dumps[-1].output_after).lstrip("\n")
         first_line, end, whole = _extent_of_op(text)
         return text[:end] if whole and op_name(first_line) == MODULE else None
 
     def only_dump(self) -> Mended:
         """As if the log's other lines were blank. Ops that were added after the dump stay."""
         [dump] = self.dumps
-        rest = self.read(dump.afterwards)
+        rest = self.read(dump.output_after)
         is_ir = not self.final_output and re.search(r"^\s*[%#}]|\{$", rest, re.MULTILINE)
         text = "\n" * (dump.line - 1) + self.read(dump.ir) + (rest if is_ir else "")
         return mend(Unpacked.of(text.encode(), dump.file))
@@ -123,12 +131,12 @@ class Log:
         line = 1
         for header, body in _sections(content):
             if header is None:
-                self._last_said = self._store(_shortened(body)) if body else self._last_said
+                self._last_output = self._store(_shortened(body)) if body else self._last_output
             else:
                 line += 1
                 self.dumps.append(self._dump(header, body, content.name, line))
             line += body.count("\n")
-        ends_in_a_header = re.fullmatch(r"\s*//[^\n]*", self.read(self._last_said))
+        ends_in_a_header = re.fullmatch(r"\s*//[^\n]*", self.read(self._last_output))
         self.cut_off |= content.cut_off or bool(ends_in_a_header)
 
     def _dump(self, header: re.Match[str], body: str, file: str, line: int) -> Dump:
@@ -138,7 +146,7 @@ class Log:
         op = op_name(first_line) or ""
         symbol = _SYMBOL.search(first_line)
         anchor = title["anchor"] or op
-        beforehand, self._last_said = self._last_said, self._store(_shortened(body[end:]))
+        output_before, self._last_output = self._last_output, self._store(_shortened(body[end:]))
         return Dump(
             is_before=header["when"] == "Before",
             applied=_pass_in(title, () if anchor in (MODULE, "") else (anchor,)),
@@ -148,9 +156,9 @@ class Log:
             whole=whole and bool(op),
             file=file,
             line=line,
-            beforehand=beforehand,
+            output_before=output_before,
             ir=self._store(body[:end]),
-            afterwards=self._last_said,
+            output_after=self._last_output,
         )
 
 
@@ -195,7 +203,7 @@ def dump_files(folder: Path) -> list[Path]:
     for file in folder.rglob("*.mlir"):
         if name := _TREE_FILE.fullmatch(file.name):
             module, *inner = map(int, name[1].split("_")[:-1])
-            # Nothing but the clock tells which function came first.
+            # Only the files' times show which function came first.
             function = begun(file.parent), file.parent
             ordered.append(((module, bool(inner), function, inner), file))
     return [file for _, file in sorted(ordered)]
@@ -215,31 +223,16 @@ def _sections(content: Unpacked) -> Iterator[tuple[re.Match[str] | None, str]]:
     """Each header with the text up to the next. What comes before the first has None."""
     header, size = None, 0
     pieces: list[str] = []
-    for block in _blocks_of_lines(content):
-        position = 0
+    text = io.TextIOWrapper(content.stream, content.encoding, errors="replace")
+    while lines := text.read(CHUNK_BYTES) + text.readline(MAX_TEXT_BYTES):
+        block, position = _as_printed(lines), 0
         while found := find_header(block, position):
             yield header, "".join([*pieces, block[position : found.start()]])
             header, pieces, size, position = _HEADER.match(found[0]), [], 0, found.end()
         pieces.append(block[position:])
         size += len(pieces[-1])
-        if size > MAX_TEXT_BYTES:
-            raise _too_large(content)
+        check_size(f"a dump in {content.name}", size)
     yield header, "".join(pieces)
-
-
-def _blocks_of_lines(content: Unpacked) -> Iterator[str]:
-    characters = codecs.getincrementaldecoder(content.encoding)(errors="replace")
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    unfinished: list[str] = []
-    for chunk in content.chunks():
-        lines, newline, rest = decoder.decode(chunk).rpartition("\n")
-        if newline:
-            yield _as_printed("".join([*unfinished, lines, newline]))
-            unfinished = []
-        unfinished.append(rest)
-        if sum(map(len, unfinished)) > MAX_TEXT_BYTES:
-            raise _too_large(content)
-    yield _as_printed("".join(unfinished) + decoder.decode(b"", final=True))
 
 
 def _as_printed(lines: str) -> str:
@@ -251,11 +244,6 @@ def _as_printed(lines: str) -> str:
     if " \n" in lines or "\t\n" in lines:
         lines = "\n".join(line.rstrip(" \t") for line in lines.split("\n"))
     return lines
-
-
-def _too_large(content: Unpacked) -> InputError:
-    message = f"{content.name} has a dump of more than {MAX_TEXT_BYTES >> 30} GB"
-    return InputError(message, "Log again with --mlir-elide-resource-strings-if-larger=0.")
 
 
 def _shortened(text: str) -> str:

@@ -12,6 +12,7 @@ from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure, Kind, headline
+from mlirinspect.records.options import Options
 from mlirinspect.records.origin import Provenance, public_path
 from mlirinspect.records.pipeline import LOG_STAGE, Pass, Pipeline, Stage
 from mlirinspect.sources.base import Source
@@ -44,6 +45,13 @@ class DumpLog(Source):
         self._steps = steps_of(self._dumps, stopped=bool(self._failure))
         self._cut_off = not self._failure and (log.cut_off or not self._dumps[-1].whole)
 
+    def check_options(self, options: Options) -> None:
+        if options.keys() & {"pipeline", "pass_pipeline", "set", "skip", "from_", "to"}:
+            raise InputError(
+                f"{self.description} is a dump log, whose passes have run already",
+                "Leave out the pipeline's options, or save one dump as a file and lower that.",
+            )
+
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
@@ -62,16 +70,16 @@ class DumpLog(Source):
     def _read_failure(self) -> Failure | None:
         last = self._dumps[-1]
         name = last.applied.name if last.failed or last.is_before else None
-        ending = self._log.read(self._log.dumps[-1].afterwards)
+        ending = self._log.read(self._log.dumps[-1].output_after)
         if not last.failed and (crash := crash_report(ending)) is not None:
             signal = next((s for s, words in _SIGNALS.items() if re.search(words, ending)), None)
             message = f"{name or f'the pass after {last.applied.name}'} crashed"
             return Failure(Kind.CRASH, message, LOG_STAGE, name, signal=signal, detail=crash)
-        said = self._log.read(last.beforehand) + ending if last.failed else ending
+        said = self._log.read(last.output_before) + ending if last.failed else ending
         errors = [each for each in read_diagnostics(said)[0] if each.severity == "error"]
         if not errors and not last.failed:
             return None
-        # Only the wording tells a verifier's error, and that the printer gave up on custom syntax.
+        # A log shows a verifier's error only by its wording, and by a dump in generic syntax.
         from_verifier = any(re.match(r"'[\w.]+' op ", each.message) for each in errors[:1]) and (
             not last.failed or bool(re.search(r'^"', self._log.read(last.ir), re.MULTILINE))
         )
@@ -108,7 +116,7 @@ class DumpLog(Source):
             if not (step.dumps or failure) and self._log.final_output:
                 ir = snapshot(self._log.final_output)
             if ir or failure:
-                diagnostics, dropped = read_diagnostics("".join(map(self._log.read, step.said)))
+                diagnostics, dropped = read_diagnostics("".join(map(self._log.read, step.output)))
                 applied = step.applied and replace(step.applied, stage=LOG_STAGE)
                 yield applied, PassResult(0.0, ir, diagnostics, dropped, failure)
 

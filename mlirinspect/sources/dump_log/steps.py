@@ -14,7 +14,8 @@ class LoggedStep:
     applied: Pass | None
     dumps: Sequence[Dump]
     """They show the IR after it. There are none if the log does not."""
-    said: Sequence[slice]
+    output: Sequence[slice]
+    """Where its diagnostics are."""
 
 
 def steps_of(dumps: Sequence[Dump], *, stopped: bool) -> list[LoggedStep]:
@@ -30,20 +31,20 @@ def steps_of(dumps: Sequence[Dump], *, stopped: bool) -> list[LoggedStep]:
     if stopped:
         befores, afters = _as_far_as(last, befores), _as_far_as(last, afters)
 
-    steps = [LoggedStep(None, opening, [dumps[0].beforehand] * (dumps[0] is not last))]
+    steps = [LoggedStep(None, opening, [dumps[0].output_before] * (dumps[0] is not last))]
     if afters or not befores:
         steps += [
-            LoggedStep(each[0].applied, each, [d.beforehand for d in each]) for each in afters
+            LoggedStep(each[0].applied, each, [d.output_before for d in each]) for each in afters
         ]
     else:
         # What a pass made is seen before the next one.
         for each, following in pairwise(befores):
-            steps.append(LoggedStep(each[0].applied, following, [d.afterwards for d in each]))
+            steps.append(LoggedStep(each[0].applied, following, [d.output_after for d in each]))
     if last.failed:
         # A program that holds its diagnostics back prints them after the dump.
-        steps.append(LoggedStep(last.applied, [last], [last.beforehand, last.afterwards]))
+        steps.append(LoggedStep(last.applied, [last], [last.output_before, last.output_after]))
     elif last.is_before:
-        steps.append(LoggedStep(last.applied, [], [last.afterwards]))
+        steps.append(LoggedStep(last.applied, [], [last.output_after]))
     return steps
 
 
@@ -65,7 +66,7 @@ def _by_pass(dumps: Sequence[Dump]) -> list[list[Dump]]:
     uses: Counter[tuple[Pass, str]] = Counter()
     for dump in dumps:
         if dump.op == MODULE or not dump.whole:
-            # Such a dump shows all the functions, so it has its own place in time.
+            # A dump of the whole module ends a group of nested passes.
             passes.append([dump])
             nested, uses = {}, Counter()
             continue

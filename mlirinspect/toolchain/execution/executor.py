@@ -1,9 +1,9 @@
 """Compiles IR and runs it, in a worker. `tasks.py` is the other end."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, is_bfloat16, with_bfloat16
 from mlirinspect.process import Limits
@@ -26,13 +26,14 @@ class Execution:
     failure: Failure | None = None
 
 
-class Executor:
+class Executor(ExitStack):
     """The toolchain runs the passes; the installed ExecutionEngine runs what they make."""
 
     def __init__(self, toolchain: Toolchain, limits: Limits) -> None:
+        super().__init__()
         self._toolchain = toolchain
         self._limits = limits
-        self._worker = toolchain.worker or Worker(TASKS)
+        self._worker = toolchain.worker or self.enter_context(Worker(TASKS))
 
     def run(
         self,
@@ -43,34 +44,23 @@ class Executor:
     ) -> Execution:
         """Lower the source to the LLVM dialect, and call its function."""
         limits = replace(self._limits, seconds=seconds or self._limits.seconds)
-        try:
-            if self._toolchain.worker:
-                return self._execute(source, passes, None, inputs, limits)
-            # Printing the weights is slow, but nothing else gets them out of another program.
-            lowered = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
-            if lowered.failure:
-                return Execution(failure=lowered.failure)
-            return self._execute(source, (), lowered.ir, inputs, limits)
-        except InvalidIR as invalid:
-            return Execution(failure=Failure(Kind.VERIFY, invalid.error.message))
-
-    def _execute(
-        self,
-        source: Path | str,
-        passes: Sequence[Pass],
-        lowered: str | None,
-        inputs: Sequence[Array],
-        limits: Limits,
-    ) -> Execution:
         # Each new worker would otherwise have to load the package that defines bfloat16.
         inputs = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
         latest: Pass | Execution = passes[0] if passes else JIT
+        lowered = None
         try:
+            if not self._toolchain.worker:
+                # Printing the weights is slow, but nothing else gets them out of another program.
+                outcome = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
+                if outcome.failure:
+                    return Execution(failure=outcome.failure)
+                lowered, passes, latest = outcome.ir, (), JIT
             # Fresh, because wrong code may have written anywhere in the process that ran it.
-            for reply in self._worker.call(
-                _TASK, source, passes, lowered, inputs, limits=limits, fresh=True
-            ):
+            arguments = source, passes, lowered, inputs
+            for reply in self._worker.call(_TASK, *arguments, limits=limits, fresh=True):
                 latest = reply
+        except InvalidIR as invalid:
+            return Execution(failure=Failure(Kind.VERIFY, invalid.error.message))
         except WorkerDied as death:
             # Code that has written out of bounds may also kill the worker after it has returned.
             if isinstance(latest, Pass):
@@ -79,10 +69,3 @@ class Executor:
                 return Execution(failure=replace(failure, pass_name=name))
         assert isinstance(latest, Execution)
         return replace(latest, outputs=latest.outputs and tuple(map(with_bfloat16, latest.outputs)))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._toolchain.worker:
-            self._worker.close()

@@ -1,16 +1,16 @@
-"""Labels the ops of generic IR text as origins. It needs no dialect, so it suits any compiler."""
+"""Labels the ops of generic IR text as origins, for a compiler whose dialects we do not know."""
 
 import re
 
-from mlirinspect.ir.mending import METADATA
-from mlirinspect.ir.text import LOCATION_ALIAS, STRING, quote, split_locations, unquote
+from mlirinspect.ir.lexer import METADATA, NAME, STRING
+from mlirinspect.ir.text import LOCATION_ALIAS, quote, split_locations, unquote
 from mlirinspect.records.origin import label, public_path
 from mlirinspect.toolchain.base import LabelledOp, LocationPart
 from mlirinspect.toolchain.opt.transcript import STDIN
 
 _OP = re.compile(rf" *(?:%[^=]+= )?({STRING})\(")
 _OPERATOR = re.compile(rf"\bname = ({STRING})")
-_PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#[\w.$-]+)")
+_PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{NAME})")
 
 
 def label_text(text: str) -> tuple[str, list[LabelledOp]]:

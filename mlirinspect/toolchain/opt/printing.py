@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from mlirinspect.errors import SetupError
-from mlirinspect.ir.mending import METADATA
+from mlirinspect.ir.lexer import METADATA
 from mlirinspect.ir.text import without_empty_metadata
 from mlirinspect.records.failure import Failure
 from mlirinspect.toolchain.base import EXPERIMENT_ELEMENTS, SNAPSHOT_ELEMENTS, Form

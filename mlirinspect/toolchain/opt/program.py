@@ -64,7 +64,7 @@ class Opt:
 
 
 def chosen_opt(option: StrPath | None) -> str | None:
-    """A run never says which program to start: runs get passed around."""
+    """Never taken from a stored run, which may have come from someone else."""
     return os.fspath(option) if option else os.environ.get("MLIRINSPECT_OPT")
 
 

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 from mlirinspect.records.pipeline import load_pipeline
-from mlirinspect.records.pipeline.files import pipeline_files as pipeline_files
 from mlirinspect.run import format, is_run
 from mlirinspect.sweeps.models import Model
 from mlirinspect.versions import IMPORTERS, version_of

@@ -185,7 +185,13 @@ def error_failure(
     return Failure(kind, first.message, failing.stage, failing.name, first.location)
 
 
-def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
+def first_error_message(diagnostics: Iterable[Diagnostic]) -> str:
+    return next((each.message for each in diagnostics if each.severity == "error"), "")
+
+
+def death_failure(
+    failing: Pass, ending: Ending, last_words: str, said: Iterable[Diagnostic] = ()
+) -> Failure:
     """The failure of a pass whose process died or was killed, whatever it said before."""
     return Failure(
         ending.kind or Kind.CRASH,
@@ -194,6 +200,7 @@ def death_failure(failing: Pass, ending: Ending, last_words: str) -> Failure:
         failing.name,
         signal=ending.signal,
         detail=with_public_paths(last_words[-MAX_MESSAGE_CHARS:]).strip(),
+        error_before=first_error_message(said),
     )
 
 

@@ -102,6 +102,8 @@ def test_a_program_fails_as_the_bindings_do(case, program, toolchain, tmp_path):
     assert (own.completed, own.failure.signature) == (stock.completed, stock.failure.signature)
     if not own.failure.kind.ends_process:
         assert own.failure == stock.failure
+    elif case["file"] == "crash_linalg_int8_matmul.mlir":
+        assert own.failure.error_before and own.failure.error_before == stock.failure.error_before
 
 
 @pytest.mark.parametrize("form", Form)

@@ -20,7 +20,7 @@ from mlirinspect.sources.dump_log.module import DumpedModule, with_maps_inline, 
 from mlirinspect.sources.dump_log.reader import MODULE, Log
 from mlirinspect.sources.dump_log.steps import latest_of, steps_of
 from mlirinspect.toolchain import InvalidIR, PassResult, Toolchain
-from mlirinspect.toolchain.base import error_failure
+from mlirinspect.toolchain.base import error_failure, first_error_message
 from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
 
 # A backtrace does not name its signal, but a shell or an assertion may give it away.
@@ -46,6 +46,7 @@ class DumpLog(Source):
         self._cut_off = not self._failure and (log.cut_off or not self._dumps[-1].whole)
 
     def check_options(self, options: Options) -> None:
+        super().check_options(options)
         if options.keys() & {"pipeline", "pass_pipeline", "set", "skip", "from_", "to"}:
             raise InputError(
                 f"{self.description} is a dump log, whose passes have run already",
@@ -74,7 +75,8 @@ class DumpLog(Source):
         if not last.failed and (crash := crash_report(ending)) is not None:
             signal = next((s for s, words in _SIGNALS.items() if re.search(words, ending)), None)
             message = f"{name or f'the pass after {last.applied.name}'} crashed"
-            return Failure(Kind.CRASH, message, LOG_STAGE, name, signal=signal, detail=crash)
+            failure = Failure(Kind.CRASH, message, LOG_STAGE, name, signal=signal, detail=crash)
+            return replace(failure, error_before=first_error_message(read_diagnostics(ending)[0]))
         said = self._log.read(last.output_before) + ending if last.failed else ending
         errors = [each for each in read_diagnostics(said)[0] if each.severity == "error"]
         if not errors and not last.failed:

@@ -96,7 +96,7 @@ def result_of_death(running: Pass, death: WorkerDied, seconds: float) -> PassRes
     """From the task's notices: its diagnostics, and its result if only the printing died."""
     said = tuple(each for each in death.notices if isinstance(each, Diagnostic))
     failed = (each for each in death.notices if isinstance(each, PassResult) and each.failure)
-    failure = death_failure(running, death.ending, death.last_words)
+    failure = death_failure(running, death.ending, death.last_words, said)
     return next(failed, PassResult(seconds, diagnostics=said, failure=failure))
 
 

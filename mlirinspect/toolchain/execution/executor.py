@@ -43,29 +43,46 @@ class Executor(ExitStack):
         seconds: float | None = None,
     ) -> Execution:
         """Lower the source to the LLVM dialect, and call its function."""
+        return self.run_each(source, passes, [inputs], seconds)[0]
+
+    def run_each(
+        self,
+        source: Path | str,
+        passes: Sequence[Pass],
+        input_sets: Sequence[Sequence[Array]],
+        seconds: float | None = None,
+    ) -> list[Execution]:
+        """Compile once, and call on each set of inputs. The list ends at the first failure."""
         limits = replace(self._limits, seconds=seconds or self._limits.seconds)
-        # Each new worker would otherwise have to load the package that defines bfloat16.
-        inputs = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
-        latest: Pass | Execution = passes[0] if passes else JIT
-        lowered = None
+        raw = [list(map(_without_bfloat16, inputs)) for inputs in input_sets]
+        running: Pass | None = passes[0] if passes else JIT
+        lowered, done = None, []
         try:
             if not self._toolchain.worker:
                 # Printing the weights is slow, but nothing else gets them out of another program.
                 outcome = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
                 if outcome.failure:
-                    return Execution(failure=outcome.failure)
-                lowered, passes, latest = outcome.ir, (), JIT
+                    return [Execution(failure=outcome.failure)]
+                lowered, passes, running = outcome.ir, (), JIT
             # Fresh, because wrong code may have written anywhere in the process that ran it.
-            arguments = source, passes, lowered, inputs
+            arguments = source, passes, lowered, raw
             for reply in self._worker.call(_TASK, *arguments, limits=limits, fresh=True):
-                latest = reply
+                running = reply if isinstance(reply, Pass) else None
+                if not running:
+                    outputs = reply.outputs and tuple(map(with_bfloat16, reply.outputs))
+                    done.append(replace(reply, outputs=outputs))
         except InvalidIR as invalid:
-            return Execution(failure=Failure(Kind.VERIFY, invalid.error.message))
+            done.append(Execution(failure=Failure(Kind.VERIFY, invalid.error.message)))
         except WorkerDied as death:
             # Code that has written out of bounds may also kill the worker after it has returned.
-            if isinstance(latest, Pass):
-                failure = death_failure(latest, death.ending, death.last_words)
-                name = None if latest in (JIT, CALL) else latest.name
-                return Execution(failure=replace(failure, pass_name=name))
-        assert isinstance(latest, Execution)
-        return replace(latest, outputs=latest.outputs and tuple(map(with_bfloat16, latest.outputs)))
+            if running or len(done) < len(input_sets):
+                failure = death_failure(running or CALL, death.ending, death.last_words)
+                if running in (JIT, CALL, None):
+                    failure = replace(failure, pass_name=None)
+                done.append(Execution(failure=failure))
+        return done
+
+
+def _without_bfloat16(array: Array) -> Array:
+    """Each new worker would otherwise have to load the package that defines the type."""
+    return array.view(RAW_BFLOAT16) if is_bfloat16(array.dtype) else array

@@ -23,9 +23,12 @@ class _Entry:
 
 
 def execute(
-    source: Path | str, passes: Sequence[Pass], lowered: str | None, inputs: Sequence[Array]
+    source: Path | str,
+    passes: Sequence[Pass],
+    lowered: str | None,
+    input_sets: Sequence[Sequence[Array]],
 ) -> Iterator[Pass | Execution]:
-    """Yield each pass as it begins, likewise `JIT` and `CALL`, and then how it all ended.
+    """Yield each pass as it begins, likewise `JIT` and `CALL`, and how each call ended.
 
     `lowered` is the source in the LLVM dialect, if another toolchain has taken it there.
     """
@@ -49,8 +52,9 @@ def execute(
         message = f"{JIT.name} refuses the module: {why_it_fails(module, declared.name)}"
         yield Execution(failure=Failure(Kind.ERROR, message, JIT.stage))
         return
-    yield CALL
-    yield Execution(call(address, latest.type, declared.type, inputs))
+    for inputs in input_sets:
+        yield CALL
+        yield Execution(call(address, latest.type, declared.type, inputs))
 
 
 def _entry(module: ir.Module) -> _Entry | None:

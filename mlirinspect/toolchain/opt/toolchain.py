@@ -207,7 +207,8 @@ def _result_of(applied: Pass, printed: PassOutput) -> PassResult:
     crash = crash_report(printed.output)
     if printed.ending.status == 1 and crash is None:
         return replace(result, failure=error_failure(applied, diagnostics, from_verifier=False))
-    return replace(result, failure=death_failure(applied, printed.ending, crash or printed.output))
+    failure = death_failure(applied, printed.ending, crash or printed.output, diagnostics)
+    return replace(result, failure=failure)
 
 
 def _unreadable(printed: PassOutput) -> InvalidIR:

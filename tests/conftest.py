@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import hypothesis
 import pytest
@@ -8,6 +9,9 @@ import mlirinspect
 from mlirinspect.toolchain import Bindings
 from tests.support import CASES, EXAMPLES, cli
 from tests.sweeps.support import FINE
+
+# A shell's `&` ignores SIGINT, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.ir import roles
-from mlirinspect.ir.brackets import dictionary, entries
 from mlirinspect.ir.functions import retype_values
 from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.lexer import dictionary, entries
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import TensorType, tensor_type
 from mlirinspect.records.pipeline import Stage

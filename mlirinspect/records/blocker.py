@@ -8,6 +8,8 @@ from mlirinspect.records.origin import Origin
 from mlirinspect.records.values import Mismatch
 from mlirinspect.wording import joined
 
+ROLES = ("repro", "torch", "python", "lit", "issue", "inputs", "expected", "draft")
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -25,7 +27,7 @@ class ReproFile:
     """A file of a blocker's folder. All but a draft were replayed, and failed the same way."""
 
     role: str
-    """One of: repro, torch, python, lit, issue, inputs, expected, draft."""
+    """One of `ROLES`, in whose order a blocker lists its files."""
     path: str
     """Relative to the run, with forward slashes."""
     command: str = ""

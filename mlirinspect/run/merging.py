@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mlirinspect.records.blocker import Blocker, ReproFile
+from mlirinspect.records.blocker import ROLES, Blocker, ReproFile
 from mlirinspect.records.findings import NewBlocker
 from mlirinspect.run.format import REPROS
 
@@ -31,7 +31,7 @@ def merge_blockers(
         contents |= {f"{folder}/{each.name}": each.content for each in new.files}
         files = (
             ReproFile(f.role, f"{folder}/{f.name}", f.command, f.private, digest_of(f.content))
-            for f in new.files
+            for f in sorted(new.files, key=lambda each: ROLES.index(each.role))
         )
         merged.append(replace(new.blocker, files=tuple(files)))
     if not found_all:

@@ -11,7 +11,8 @@ from typing import Self
 from mlirinspect.errors import InputError
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
-from mlirinspect.ir.mending import METADATA, Mended, Unpacked, check_size, mend
+from mlirinspect.ir.lexer import METADATA
+from mlirinspect.ir.mending import Mended, Unpacked, check_size, mend
 from mlirinspect.ir.text import count_ops, embedded_pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress

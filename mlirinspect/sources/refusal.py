@@ -4,7 +4,7 @@ import re
 from collections import deque
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.mending import depths
+from mlirinspect.ir.lexer import depths
 from mlirinspect.ir.text import op_name, strip_locations
 from mlirinspect.process import Limits
 from mlirinspect.records.failure import Diagnostic, headline

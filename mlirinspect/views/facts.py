@@ -65,9 +65,8 @@ def _what_happened(failure: Failure) -> tuple[str, str]:
     verb = _VERBS.get(failure.kind, "fails")
     if failure.stage in (JIT_STAGE, EXECUTION_STAGE):
         return verb, "in LLVM's JIT compiler" if failure.stage == JIT_STAGE else "as compiled code"
-    if failure.kind is Kind.MISMATCH or not failure.pass_name:
-        return verb, ""
-    return verb, f"in {failure.pass_name}"
+    when = "after" if failure.kind is Kind.MISMATCH else "in"
+    return verb, f"{when} {failure.pass_name}" if failure.pass_name else ""
 
 
 def culprit_facts(blocker: Blocker) -> list[Fact]:

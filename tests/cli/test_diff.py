@@ -164,7 +164,7 @@ def test_the_command_compares_two_runs(roll):
     done = cli("diff", *paths, "--html", "page.html")
     assert done.returncode == 1
     assert "fixed: torch.aten.slice.Tensor in convert-torch-to-tosa" in done.stdout
-    assert "The runs part at step" in done.stdout
+    assert "The runs first differ at step" in done.stdout
     assert "torch.aten.slice.Tensor" in Path("page.html").read_text()
     found = json.loads(cli("diff", *paths, "--json").stdout)
     assert found["blockers"]["fixed"][0]["op"] == "torch.aten.slice.Tensor"

@@ -56,7 +56,7 @@ def test_only_regressions_fail_against_a_baseline(nightly):
     Path("d.mlir").write_text("still no IR")
     better = cli("sweep", fine("a.mlir"), "d.mlir", "--to", "tosa", "--baseline", baseline)
     assert better.returncode == 0
-    assert "fix: a (tosa) reaches tosa; was: stops in convert-torch-to-tosa" in better.stdout
+    assert "fix: a (tosa) reaches tosa; was: fails in convert-torch-to-tosa" in better.stdout
 
     shutil.copy(CASES / "tosa_roll.mlir", "c.mlir")
     arguments = "--to", "tosa", "--baseline", nightly[0].path, "--junit", "ci/junit.xml"

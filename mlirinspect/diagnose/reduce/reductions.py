@@ -10,7 +10,6 @@ from mlirinspect.diagnose.inference import Inference
 from mlirinspect.diagnose.reduce.reducer import Reduction
 from mlirinspect.diagnose.reduce.shapes import ShrinkRank, shrink_sizes
 from mlirinspect.ir import roles
-from mlirinspect.ir.brackets import dictionary, entries
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import (
     arguments,
@@ -21,6 +20,7 @@ from mlirinspect.ir.functions import (
     with_signature,
 )
 from mlirinspect.ir.graph import Graph
+from mlirinspect.ir.lexer import dictionary, entries
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import is_tensor
 from mlirinspect.ir.weights import holds_weights, with_ones

@@ -2,7 +2,7 @@
 
 import re
 
-from mlirinspect.ir.text import STRING
+from mlirinspect.ir.lexer import STRING
 
 _COLOURS = {
     "comment": "2",

@@ -13,9 +13,7 @@ from typing import IO, Any, cast
 
 from mlirinspect.errors import InputError
 from mlirinspect.files import decode
-from mlirinspect.ir.lexer import METADATA as METADATA
-from mlirinspect.ir.lexer import STRING_OR_COMMENT
-from mlirinspect.ir.lexer import depths as depths
+from mlirinspect.ir.lexer import METADATA, STRING_OR_COMMENT, depths
 from mlirinspect.ir.text import count_ops
 
 MAX_TEXT_BYTES = 4 << 30

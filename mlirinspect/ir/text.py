@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from mlirinspect.ir.lexer import FINAL_LOCATION, NAME, closing
-from mlirinspect.ir.lexer import STRING as STRING
+from mlirinspect.ir.lexer import FINAL_LOCATION, NAME, STRING, closing
 from mlirinspect.records.origin import LABEL
 
 LOCATION_ALIAS = re.compile(rf"^(#{NAME}) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)

@@ -5,13 +5,13 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.records.options import LoweringOptions, ModelOptions, Options, flags_for
+from mlirinspect.records.options import SOURCE_OPTIONS, LoweringOptions, Options, flags_for
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
 
 _OF_THE_PIPELINE = ("pipeline", "pass_pipeline")
-_OF_THE_IMPORT = ("part", *(field.name for field in fields(ModelOptions)))
+_OF_THE_IMPORT = ("part", *(field.name for group in SOURCE_OPTIONS for field in fields(group)))
 
 
 def given_for(source: Source, options: Options) -> dict[str, Any]:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
-from typing import Any, Self, TypedDict
+from typing import Any, ClassVar, Self, TypedDict
 
 from mlirinspect.errors import InputError, unknown
 from mlirinspect.progress import Progress
 
 StrPath = str | PathLike[str]
 _NUMBERS: dict[str, Any] = {
-    **dict.fromkeys(("jobs", "seq_len", "part"), int),
+    **dict.fromkeys(("jobs", "seq_len", "part", "opset"), int),
     **dict.fromkeys(("timeout", "budget"), int | float),
 }
 
@@ -42,6 +42,13 @@ class Options(TypedDict, total=False):
     attention_mask: bool
     trust_remote_code: bool
     no_weights: bool
+    random_weights: bool
+    decode: bool
+    dtype: str | None
+    revision: str | None
+    config: Sequence[str] | str
+    dim: Sequence[str] | str
+    opset: int | None
     kwargs: Mapping[str, Any] | None
     dynamic_shapes: Any
     progress: Progress
@@ -60,7 +67,7 @@ def given(options: Options) -> Options:
             raise InputError(f"{flag_of(name)} must be {number} above 0, not {value!r}")
     if "memory_limit" in chosen:
         chosen["memory_limit"] = parse_size(chosen["memory_limit"])
-    for name in ("set", "skip", "dynamic"):
+    for name in ("set", "skip", "dynamic", "config", "dim"):
         if name in chosen:
             value = chosen[name]
             chosen[name] = (value,) if isinstance(value, str) else tuple(value)
@@ -105,8 +112,17 @@ class _Group:
 
 
 @dataclass(frozen=True)
-class ModelOptions(_Group):
+class SourceOptions(_Group):
+    """Those that only one kind of source takes."""
+
+    applies_to: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class ModelOptions(SourceOptions):
     """How a Hugging Face model and its example inputs are built."""
+
+    applies_to = "hf: models and model folders"
 
     task: str | None = None
     seq_len: int = 128
@@ -114,6 +130,24 @@ class ModelOptions(_Group):
     attention_mask: bool = False
     trust_remote_code: bool = False
     no_weights: bool = False
+    random_weights: bool = False
+    decode: bool = False
+    dtype: str | None = None
+    revision: str | None = None
+    config: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class OnnxOptions(SourceOptions):
+    """How an ONNX model is changed before it is imported."""
+
+    applies_to = ".onnx files"
+
+    dim: tuple[str, ...] = ()
+    opset: int | None = None
+
+
+SOURCE_OPTIONS = (ModelOptions, OnnxOptions)
 
 
 @dataclass(frozen=True)

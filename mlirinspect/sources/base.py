@@ -10,7 +10,7 @@ from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.options import ModelOptions, Options, flag_of
+from mlirinspect.records.options import SOURCE_OPTIONS, Options, SourceOptions, flag_of
 from mlirinspect.run import Run
 from mlirinspect.toolchain import Toolchain
 
@@ -33,6 +33,7 @@ class Source(ABC):
     earlier: Run | None = None
     """The run that it goes on from, whose pipeline and options hold unless others are given."""
     is_slow_to_load = False
+    own_options: type[SourceOptions] | None = None
 
     @property
     def model(self) -> Model | None:
@@ -46,11 +47,12 @@ class Source(ABC):
 
     def check_options(self, options: Options) -> None:
         """Refuse those that would have no effect."""
-        if unused := ModelOptions.chosen_in(options):
-            raise InputError(
-                f"{flag_of(next(iter(unused)))} applies only to hf: models and model folders",
-                f"Leave it out: {self.description} brings its own inputs.",
-            )
+        for group in SOURCE_OPTIONS:
+            if group is not self.own_options and (unused := group.chosen_in(options)):
+                raise InputError(
+                    f"{flag_of(next(iter(unused)))} applies only to {group.applies_to}",
+                    f"Leave it out: it would have no effect on {self.description}.",
+                )
 
     @abstractmethod
     def load(

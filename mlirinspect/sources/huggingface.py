@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.options import ModelOptions, Options
+from mlirinspect.records.options import ModelOptions
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.wording import first_line
@@ -29,6 +29,8 @@ _NO_NETWORK = ("Connect", "Timeout", "Offline", "LocalEntryNotFound", "Proxy")
 
 
 class HuggingFaceModel(ModelSource):
+    own_options = ModelOptions
+
     def __init__(self, model_id: str, options: ModelOptions) -> None:
         if not model_id:
             raise InputError("hf: needs a model id", "For example: hf:distilbert/distilgpt2")
@@ -42,9 +44,6 @@ class HuggingFaceModel(ModelSource):
         is_folder = Path(model_id).is_dir()
         self.name = Path(model_id).resolve().name if is_folder else model_id.rpartition("/")[2]
         self.description = public_path(model_id) if is_folder else f"hf:{model_id}"
-
-    def check_options(self, options: Options) -> None:
-        """It takes them all."""
 
     def build(self) -> Model:
         from mlirinspect.pytorch.huggingface import load_model

@@ -13,15 +13,22 @@ from mlirinspect.sweeps.models import Model
 
 _WHOLE = Expected(int, "a whole number")
 _SHARED_KEYS = {
-    **dict.fromkeys(("pipelines", "set", "skip", "dynamic"), STRINGS),
-    **dict.fromkeys(("pass_pipeline", "from", "to", "task"), STRING),
+    **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim"), STRINGS),
+    **dict.fromkeys(("pass_pipeline", "from", "to", "task", "dtype", "revision"), STRING),
     **dict.fromkeys(("timeout", "budget"), Expected(float, "a number")),
     **dict.fromkeys(
-        ("no_source", "attention_mask", "trust_remote_code", "no_weights"),
+        (
+            "no_source",
+            "attention_mask",
+            "trust_remote_code",
+            "no_weights",
+            "random_weights",
+            "decode",
+        ),
         Expected(bool, "true or false"),
     ),
     "memory_limit": Expected(str | int, 'a size, such as "4G"'),
-    "seq_len": _WHOLE,
+    **dict.fromkeys(("seq_len", "opset"), _WHOLE),
 }
 _MODEL_KEYS = {"source": STRING, "name": STRING, "files": STRINGS, "part": _WHOLE}
 _MODELS = Expected(list[dict[str, object]], "tables, each of which begins with [[model]]")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.records.options import ModelOptions, Options, given
+from mlirinspect.records.options import SOURCE_OPTIONS, ModelOptions, OnnxOptions, Options, given
 from mlirinspect.records.origin import public_path
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run.files import folder_name
@@ -50,9 +50,12 @@ class Model:
         return replace(self, source=f"{path}{self.function}")
 
     def with_options(self, shared: Options) -> "Model":
-        """Over its own. Those for Hugging Face models pass other sources by."""
-        is_hugging_face = not self.path or (self.path / "config.json").is_file()
-        chosen = given(shared) if is_hugging_face else without_model_options(given(shared))
+        """Over its own. Those for one kind of source pass the other kinds by."""
+        chosen: Any = without_source_options(shared)
+        if not self.path or (self.path / "config.json").is_file():
+            chosen |= ModelOptions.chosen_in(given(shared))
+        elif self.path.suffix.lower() == ".onnx":
+            chosen |= OnnxOptions.chosen_in(given(shared))
         return replace(self, options=self.options | chosen)
 
     def check(self) -> None:
@@ -60,7 +63,8 @@ class Model:
         if self.source == "-":
             raise InputError("a sweep cannot read standard input", "Save the IR as a file.")
         # To resolve a file is to read it, which is left to its run.
-        if not (self.path and self.path.is_file()) or ModelOptions.chosen_in(self.options):
+        has_source_options = any(group.chosen_in(self.options) for group in SOURCE_OPTIONS)
+        if has_source_options or not (self.path and self.path.is_file()):
             resolve(self.source, None, self.options)
         for file in self.files:
             if not file.exists():
@@ -73,8 +77,8 @@ class Model:
                 pipeline.position(stage)
 
 
-def without_model_options(options: Options) -> Options:
-    dropped = ModelOptions.chosen_in(options)
+def without_source_options(options: Options) -> Options:
+    dropped = {name for group in SOURCE_OPTIONS for name in group.chosen_in(options)}
     kept: Any = {name: value for name, value in options.items() if name not in dropped}
     return given(kept)
 

@@ -66,6 +66,7 @@ LIMITS = (
 )
 
 _model = functools.partial(_option, "Hugging Face models")
+_onnx = functools.partial(_option, "ONNX models")
 MODEL = (
     _model("task", str, "TASK", "Such as text-classification. Default: the config's architecture."),
     _model("seq_len", int, "N", "Tokens in the example input. Default: 128."),
@@ -73,6 +74,13 @@ MODEL = (
     _model("attention_mask", bool, None, "Add an attention mask to the inputs."),
     _model("trust_remote_code", bool, None, "Run the code in the model's repository."),
     _model("no_weights", bool, None, "Build the model from its config alone."),
+    _model("random_weights", bool, None, "The same, with seeded random weights, so that it runs."),
+    _model("decode", bool, None, "One new token, with a static cache of --seq-len positions."),
+    _model("dtype", str, "DTYPE", "float32, float16, bfloat16 or float64. Default: the config's."),
+    _model("revision", str, "REVISION", "A branch, tag or commit. Default: main."),
+    _model("config", list[str], "KEY=VALUE", "As in num_hidden_layers=2. Repeatable."),
+    _onnx("dim", list[str], "NAME=SIZE", "Fix a symbolic dimension. Repeatable."),
+    _onnx("opset", int, "N", "Convert the model to this opset first."),
 )
 
 NO_SOURCE = _option("Output", "no_source", bool, None, "Leave the Python text out of the report.")

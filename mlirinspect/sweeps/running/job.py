@@ -19,7 +19,7 @@ from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import resolve
-from mlirinspect.sweeps.models import Model, without_model_options
+from mlirinspect.sweeps.models import Model, without_source_options
 from mlirinspect.sweeps.results import Result, errored, result_of
 from mlirinspect.sweeps.running.isolation import lower_in_own_process
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
@@ -78,7 +78,7 @@ def _is_read_anew(model: Model) -> bool:
 def _request(model: Model, pipeline: str | None, first: Run | None) -> tuple[str, Options]:
     options = model.options | {"pipeline": pipeline}
     if first and first.source_file.exists():
-        return str(first.path), without_model_options(options) | {"part": None}
+        return str(first.path), without_source_options(options) | {"part": None}
     return model.source, options
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, Provenance, with_public_paths
@@ -29,6 +30,8 @@ class Imported:
     broken_ir: str | None = None
     """What the importer made, if that is what failed."""
     logged: LoggedPasses | None = None
+    signature: Any = None
+    """For a PyTorch model, the `graph_signature` of the program that was imported."""
 
 
 def import_failure(error: Exception, frames: Iterable[Frame] = ()) -> Failure:

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def import_program(program: Any, bytecode: Path) -> Imported:
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
     for node in program.graph.nodes:
         node.args, node.kwargs = (), {}
-    return store_if_valid(importer.module, bytecode)
+    return replace(store_if_valid(importer.module, bytecode), signature=program.graph_signature)
 
 
 class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mlirinspect.errors import InputError
 from mlirinspect.importing.result import Imported
@@ -33,11 +34,17 @@ class Source(ABC):
     earlier: Run | None = None
     """The run that it goes on from, whose pipeline and options hold unless others are given."""
     is_slow_to_load = False
+    signature: Any = None
+    """Once a model is loaded: the `graph_signature` of the program that was imported."""
     own_options: type[SourceOptions] | None = None
 
     @property
     def model(self) -> Model | None:
         """The PyTorch model, if the source is one."""
+        return None
+
+    def onnx_model(self) -> Any:
+        """The `onnx.ModelProto` with its weights, if the source is one."""
         return None
 
     @property

@@ -1,3 +1,4 @@
+import re
 import struct
 
 import llvmlite.binding as llvm
@@ -5,7 +6,10 @@ import pytest
 from hypothesis import given, strategies
 
 import mlirinspect
+from mlirinspect.compare.history import read_step
+from mlirinspect.ir.text import strip_locations
 from mlirinspect.toolchain.codegen.llvm_literals import with_portable_floats
+from mlirinspect.toolchain.codegen.tasks import emit_asm, optimize, translate
 
 STAGES = ["llvm-ir", "llvm-opt", "asm"]
 
@@ -27,6 +31,25 @@ def test_three_steps_follow_the_llvm_dialect(mlp_run):
     assert "main:" in assembly.ir and assembly.ops > 100
     assert "torch-mlir" in run.manifest.versions["llvm-ir"]
     assert "llvmlite" in run.manifest.versions["asm"]
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "aarch64-linux-gnu", "arm64-apple-macosx"])
+def test_origins_reach_the_assembly_and_change_no_code(mlp_run, triple):
+    run = mlirinspect.lower(mlp_run, to="asm", set=[f"optimize-llvm-ir.triple={triple}"])
+    assembly = read_step(run.step("asm"))
+    roots = [at for at, op in enumerate(assembly.ops) if op and "sqrt" in op]
+    assert {run.origins[each].op for at in roots for each in assembly.origins[at]} == {
+        "torch.aten.rsqrt"
+    }
+
+    def without_numbers(lines):
+        return [re.sub(r"!\d+", "!", line) for line in lines]
+
+    text = strip_locations(run.step("llvm").ir)
+    for task, stage in zip((translate, optimize, emit_asm), STAGES, strict=True):
+        text = list(task(text, {"triple": triple}))[-1].ir
+        traced = read_step(run.step(stage)).lines
+        assert without_numbers(traced) == without_numbers(text.removesuffix("\n").split("\n"))
 
 
 def test_they_are_not_run_by_default(mlp_run):

@@ -34,6 +34,7 @@ _LONGEST_INLINED_ALIAS = 1000
 _LOCATION_DEFINITION = re.compile(rf"\n(#{NAME} = loc\(.*\))[ \t]*$", re.MULTILINE)
 _ARGUMENT_LOCATION = re.compile(r' loc\((unknown|#\w+|"[\w:]+"(?:\(#\w+\))?)\)')
 _DEBUG_LINE = re.compile(r"!\d+ = (?:distinct )?!DI|\s*\.loc\s")
+_ORIGIN_COMMENT = re.compile(r"  \S+ origin:(\d+)$")
 _DEBUG_ATTACHMENT = re.compile(r",? !dbg !\d+")
 
 
@@ -207,7 +208,8 @@ def _without_locations(line: str) -> tuple[str, list[str]]:
 
 
 def _read_native(text: str) -> tuple[list[str], list[Origins]]:
-    """LLVM IR and assembly. Their debug information is what locations are to MLIR."""
+    """LLVM IR and assembly. They have origins in comments, and debug information is noise."""
     raw = text.split("\n") if text else []
     lines = ["" if _DEBUG_LINE.match(line) else _DEBUG_ATTACHMENT.sub("", line) for line in raw]
-    return lines, [()] * len(lines)
+    pieces = [_ORIGIN_COMMENT.split(line) for line in lines]
+    return [each[0] for each in pieces], [tuple(map(int, each[1:2])) for each in pieces]

@@ -1,17 +1,21 @@
 """LLVM's work, inside a worker. Each task yields which LLVM it uses, then its result."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from torch_mlir import ir
 from torch_mlir.dialects import llvm as llvm_dialect
+from torch_mlir.passmanager import PassManager
 
 from mlirinspect.process.serve import notify
 from mlirinspect.records.failure import Diagnostic
+from mlirinspect.records.origin import LABEL
 from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, PassResult
 from mlirinspect.toolchain.bindings.modules import to_diagnostic
 from mlirinspect.toolchain.bindings.tasks import load
 from mlirinspect.toolchain.bindings.toolchain import Bindings
+from mlirinspect.toolchain.codegen import line_tables
 from mlirinspect.toolchain.codegen.llvm_literals import with_portable_floats
 from mlirinspect.toolchain.codegen.steps import LlvmInUse
 
@@ -20,7 +24,11 @@ _Replies = Iterator[LlvmInUse | PassResult]
 
 def translate(snapshot: str, options: Mapping[str, str]) -> _Replies:
     yield LlvmInUse("torch-mlir", Bindings().versions().get("llvm", "unknown"))
-    module = load(snapshot)
+    # Debug information of the user's own is left as it is.
+    traced = bool(LABEL.search(snapshot)) and "#llvm.di_" not in snapshot
+    module = load(line_tables.with_origins_as_lines(snapshot) if traced else snapshot)
+    if traced:
+        PassManager.parse(line_tables.ADD_SCOPES, module.context).run(module.operation)
     _make_weights_external(module)
     said = []
 
@@ -31,21 +39,41 @@ def translate(snapshot: str, options: Mapping[str, str]) -> _Replies:
 
     with module.context.attach_diagnostic_handler(keep):
         text = llvm_dialect.translate_module_to_llvmir(module.operation)
+    if traced:
+        text = line_tables.lines_to_comments(text)
     yield PassResult(ir=text, diagnostics=tuple(said))
 
 
 def optimize(text: str, options: Mapping[str, str]) -> _Replies:
-    def work(llvm: Any, module: Any, machine: Any) -> str:
+    def optimized(source: str) -> str:
+        llvm, module, machine = _parse(source, options)
         tuning = llvm.create_pipeline_tuning_options(speed_level=int(options.get("level", 2)))
         builder = llvm.create_pass_builder(machine, tuning)
         builder.getModulePassManager().run(module, builder)
         return str(module)
 
-    return _with_llvmlite(text, options, work)
+    def with_origins() -> str:
+        return line_tables.lines_to_comments(optimized(line_tables.comments_to_lines(text)))
+
+    return _with_llvmlite(
+        with_origins if line_tables.has_comments(text) else partial(optimized, text)
+    )
 
 
 def emit_asm(text: str, options: Mapping[str, str]) -> _Replies:
-    return _with_llvmlite(text, options, lambda _, module, machine: machine.emit_assembly(module))
+    def emitted(source: str) -> str:
+        _, module, machine = _parse(source, options)
+        return str(machine.emit_assembly(module))
+
+    def with_origins() -> str:
+        assembly = emitted(text)
+        return line_tables.with_comments_from(
+            emitted(line_tables.comments_to_lines(text)), assembly
+        )
+
+    return _with_llvmlite(
+        with_origins if line_tables.has_comments(text) else partial(emitted, text)
+    )
 
 
 def _make_weights_external(module: ir.Module) -> None:
@@ -57,28 +85,33 @@ def _make_weights_external(module: ir.Module) -> None:
             op.attributes["linkage"] = external
 
 
-def _with_llvmlite(
-    text: str, options: Mapping[str, str], work: Callable[[Any, Any, Any], str]
-) -> _Replies:
+def _with_llvmlite(work: Callable[[], str]) -> _Replies:
     import llvmlite.binding as llvm
 
     yield LlvmInUse("llvmlite", ".".join(map(str, llvm.llvm_version_info)))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
-        module = llvm.parse_assembly(with_portable_floats(text))
-        # An optimised module keeps the target that it was optimised for.
-        module.triple = options.get("triple") or module.triple or llvm.get_process_triple()
-        cpu, features = options.get("cpu", ""), options.get("features", "")
-        if cpu == "native":
-            cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-        machine = llvm.Target.from_triple(module.triple).create_target_machine(
-            cpu, features, opt=int(options.get("level", 2)), reloc="pic", codemodel="default"
-        )
-        machine.set_asm_verbosity(True)
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        yield PassResult(ir=work(llvm, module, machine))
+        yield PassResult(ir=work())
     except RuntimeError as error:
         message = " ".join(str(error).split())[:MAX_MESSAGE_CHARS]
         yield PassResult(diagnostics=(Diagnostic("error", message),))
+
+
+def _parse(text: str, options: Mapping[str, str]) -> tuple[Any, Any, Any]:
+    """llvmlite's binding, the module, and the machine that it is for."""
+    import llvmlite.binding as llvm
+
+    module = llvm.parse_assembly(with_portable_floats(text))
+    # An optimised module keeps the target that it was optimised for.
+    module.triple = options.get("triple") or module.triple or llvm.get_process_triple()
+    cpu, features = options.get("cpu", ""), options.get("features", "")
+    if cpu == "native":
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(module.triple).create_target_machine(
+        cpu, features, opt=int(options.get("level", 2)), reloc="pic", codemodel="default"
+    )
+    machine.set_asm_verbosity(True)
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    return llvm, module, machine

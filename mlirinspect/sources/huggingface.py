@@ -1,14 +1,19 @@
 """Hugging Face models, by id or from a folder. The config says which class to build."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from mlirinspect.errors import InputError, MlirInspectError, SetupError, unknown
+from mlirinspect.importing.result import Imported
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ModelOptions
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
-from mlirinspect.wording import first_line
+from mlirinspect.toolchain import Toolchain
+from mlirinspect.wording import first_line, joined
 
 _TASKS = {
     "feature-extraction": "AutoModel",
@@ -25,6 +30,12 @@ _TASKS = {
     "automatic-speech-recognition": "AutoModelForSpeechSeq2Seq",
     "ctc": "AutoModelForCTC",
 }
+_DTYPES = {
+    **dict.fromkeys(("float32", "f32", "fp32"), "float32"),
+    **dict.fromkeys(("float16", "f16", "fp16"), "float16"),
+    **dict.fromkeys(("bfloat16", "bf16"), "bfloat16"),
+    **dict.fromkeys(("float64", "f64", "fp64"), "float64"),
+}
 _NO_NETWORK = ("Connect", "Timeout", "Offline", "LocalEntryNotFound", "Proxy")
 
 
@@ -34,26 +45,43 @@ class HuggingFaceModel(ModelSource):
     def __init__(self, model_id: str, options: ModelOptions) -> None:
         if not model_id:
             raise InputError("hf: needs a model id", "For example: hf:distilbert/distilgpt2")
-        if options.task and options.task not in _TASKS:
-            raise unknown("task", options.task, _TASKS)
-        for dimension in options.dynamic:
-            if dimension not in ("seq", "batch"):
-                raise unknown("dynamic dimension", dimension, ("seq", "batch"))
-        self._id = model_id
-        self._options = options
         is_folder = Path(model_id).is_dir()
+        if is_folder and options.revision:
+            hint = "Leave it out, or name the model as hf:ID."
+            raise InputError(f"--revision has no effect on the folder {model_id}", hint)
+        self._id = model_id
+        self._options = _checked(options)
+        self._notes: tuple[str, ...] = ()
+        self._commit: str | None = None
         self.name = Path(model_id).resolve().name if is_folder else model_id.rpartition("/")[2]
         self.description = public_path(model_id) if is_folder else f"hf:{model_id}"
 
     def build(self) -> Model:
-        from mlirinspect.pytorch.huggingface import load_model
+        from mlirinspect.pytorch.huggingface.loading import load_model
 
         try:
-            return load_model(self._id, _TASKS.get(self._options.task or ""), self._options)
+            loaded = load_model(self._id, _TASKS.get(self._options.task or ""), self._options)
         except MlirInspectError:
             raise
         except Exception as error:
             raise self._explain(error) from None
+        self._notes, self._commit = loaded.notes, loaded.commit
+        return loaded.model
+
+    def load(
+        self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
+    ) -> Imported:
+        imported = super().load(bytecode, toolchain, limits, progress)
+        from mlirinspect.pytorch.huggingface import loading
+
+        notes = (*self._notes, *imported.notes)
+        traced = {origin.module for origin in imported.provenance.origins if origin.module}
+        if imported.failure:
+            loading.refuse_if_eager_fails(self.model)
+        elif missing := loading.towers_missing_from(self.model, traced):
+            notes += (f"the example inputs do not reach {joined(missing)}: the IR is without it",)
+        commit = {"model commit": self._commit} if self._commit else {}
+        return replace(imported, notes=notes, versions=imported.versions | commit)
 
     def _explain(self, error: Exception) -> MlirInspectError:
         chain: list[BaseException] = [error]
@@ -65,6 +93,9 @@ class HuggingFaceModel(ModelSource):
         if "trust_remote_code" in str(error):
             hint = "Read that code, then add --trust-remote-code to run it."
             return InputError(f"{self.description} needs code from its own repository", hint)
+        if statuses & {401, 403, 404} and (revision := self._options.revision):
+            message = f"Hugging Face has no revision '{revision}' of '{self._id}' that you may read"
+            return InputError(message, "Check the id, and the branch, tag or commit.")
         if statuses & {401, 403, 404}:
             hint = "Check the id. A private or gated model needs `hf auth login`."
             return InputError(f"Hugging Face has no model '{self._id}' that you may read", hint)
@@ -75,7 +106,31 @@ class HuggingFaceModel(ModelSource):
             hint = "Choose another --task, or leave it out."
             return InputError(f"{self.description} has no model for {self._options.task}", hint)
         if re.search(r"(?:no|have a) file named", said):
-            hint = "Add --no-weights to build it from its config alone."
+            hint = "Add --random-weights or --no-weights to build it from its config alone."
             return InputError(f"{self.description} has no weights that transformers reads", hint)
+        if isinstance(error, ImportError) and (needed := re.search(r"requires the (\S+) ", said)):
+            hint = f"Install it with: pip install {needed[1].lower()}"
+            return SetupError(f"{self.description} needs the package {needed[1]}", hint)
+        if "ignore_mismatched_sizes" in str(error):
+            message = f"the weights of {self.description} do not have the shapes of this config"
+            return InputError(message, "Add --random-weights or --no-weights.")
         hint = "Check that transformers can load it with `from_pretrained`."
         return InputError(f"cannot load {self.description}: {said}", hint)
+
+
+def _checked(options: ModelOptions) -> ModelOptions:
+    """With PyTorch's name for the dtype."""
+    if options.task and options.task not in _TASKS:
+        raise unknown("task", options.task, _TASKS)
+    for dimension in options.dynamic:
+        if dimension not in ("seq", "batch"):
+            raise unknown("dynamic dimension", dimension, ("seq", "batch"))
+    if options.no_weights and options.random_weights:
+        raise InputError("--no-weights and --random-weights exclude each other", "Give only one.")
+    if options.decode and "seq" in options.dynamic:
+        hint = "Leave out --dynamic seq, and choose the cache's length with --seq-len."
+        raise InputError("a decode step has one token, and a cache of fixed length", hint)
+    dtype = options.dtype and str(options.dtype).removeprefix("torch.")
+    if dtype and dtype not in _DTYPES:
+        raise unknown("dtype", dtype, _DTYPES.values())
+    return replace(options, dtype=_DTYPES.get(dtype or ""))

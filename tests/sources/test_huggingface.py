@@ -109,7 +109,7 @@ def test_without_weights_the_ops_are_the_same(saved, imported):
 @pytest.mark.parametrize(
     ("name", "options", "complaint"),
     [
-        ("llama", {}, "Use --seq-len 16 or less"),
+        ("llama", {"seq_len": 17}, "Use --seq-len 16 or less"),
         ("llama", {"task": "text-generaton"}, "Did you mean 'text-generation'"),
         ("llama", {"task": "image-classification"}, "Choose another --task"),
         ("llama", {"dynamic": "sequence"}, "Did you mean 'seq'|Choose from: seq"),

@@ -1,0 +1,1 @@
+"""Builds Hugging Face models, with example inputs."""

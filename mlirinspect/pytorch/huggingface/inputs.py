@@ -1,0 +1,179 @@
+"""Seeded example inputs for a Hugging Face model, one for each of its towers."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import transformers
+from torch.utils import _pytree as pytree
+
+from mlirinspect.errors import InputError, SetupError
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.options import ModelOptions
+from mlirinspect.wording import first_line
+
+Inputs = dict[str, torch.Tensor]
+
+_DEFAULT_TOKENS = 128
+_DEFAULT_IMAGE_SIZE = 224
+_AUDIO_SAMPLES = 16_000
+_SEQUENCES = (
+    "input_ids",
+    "decoder_input_ids",
+    "input_values",
+    "attention_mask",
+    "mm_token_type_ids",
+)
+_OWN_INPUTS = "Write a model.py whose build() returns the model and its inputs."
+
+
+def example_model(module: Any, origin: Mapping[str, Any], options: ModelOptions) -> Model:
+    """`origin` holds the arguments of `from_pretrained`."""
+    maker = InputMaker(module, origin, options)
+    inputs = maker.for_towers()
+    if options.attention_mask:
+        main = next((each for name, each in inputs.items() if name != "pixel_values"), None)
+        if main is None or "attention_mask" not in parameters_of(module):
+            hint = "Leave out --attention-mask."
+            raise InputError(f"{type(module).__name__} takes no attention mask", hint)
+        inputs["attention_mask"] = torch.ones(main.shape[0], main.shape[-1], dtype=torch.int64)
+    if module.config.is_encoder_decoder and "decoder_input_ids" in parameters_of(module):
+        inputs["decoder_input_ids"] = maker.token_ids(
+            getattr(module.config, "decoder", module.config)
+        )
+    shapes = _dynamic_shapes(inputs, options.dynamic)
+    return Model(module, (), inputs, shapes, has_weights=not options.no_weights)
+
+
+def parameters_of(module: Any) -> list[str]:
+    return list(inspect.signature(module.forward).parameters)
+
+
+def image_token_of(module: Any) -> int | None:
+    """LLaVA and its kin put each feature of the image in the place of one of these tokens."""
+    has_image = hasattr(module, "get_image_features")
+    return getattr(module.config, "image_token_id", None) if has_image else None
+
+
+def unsuitable_inputs(module: Any, error: Exception) -> InputError:
+    return InputError(
+        f"{type(module).__name__} fails in eager PyTorch on the inputs that were made up for it: "
+        f"{type(error).__name__}: {first_line(error)}",
+        _OWN_INPUTS,
+    )
+
+
+def _dynamic_shapes(inputs: Inputs, dynamic: tuple[str, ...]) -> Any:
+    if not dynamic:
+        return None
+    if "seq" in dynamic and not any(name in _SEQUENCES for name in inputs):
+        raise InputError("this model's inputs have no sequence", "Use --dynamic batch instead.")
+    return {
+        name: {
+            axis: torch.export.Dim.DYNAMIC
+            for axis, wanted in enumerate(("batch", "seq" if name in _SEQUENCES else None))
+            if wanted in dynamic
+        }
+        for name in inputs
+    }
+
+
+class InputMaker:
+    def __init__(self, module: Any, origin: Mapping[str, Any], options: ModelOptions) -> None:
+        self._module, self._config = module, module.config
+        self._origin = origin
+        self._length = options.seq_len
+        # torch.export takes a dimension of size 1 for a constant.
+        self._batch = 2 if "batch" in options.dynamic else 1
+        self._generator = torch.Generator().manual_seed(0)
+
+    def for_towers(self) -> Inputs:
+        """The main input, and each other text, image or sound that `forward` takes."""
+        main, takes = self._module.main_input_name, parameters_of(self._module)
+        inputs: Inputs = {}
+        if "input_ids" in (main, *takes):
+            inputs["input_ids"] = self.token_ids(self._config.get_text_config())
+        if "pixel_values" in (main, *takes):
+            inputs |= self._image()
+        audio = self._tower("audio_config")
+        if "input_features" in (main, *takes) and hasattr(audio, "max_source_positions"):
+            frames = 2 * audio.max_source_positions
+            inputs["input_features"] = self._noise(audio.num_mel_bins, frames)
+        if main == "input_values":
+            inputs[main] = self._noise(_AUDIO_SAMPLES)
+        if main not in inputs:
+            name = type(self._module).__name__
+            raise InputError(f"cannot make up an example of '{main}' for {name}", _OWN_INPUTS)
+        return self._with_image_tokens(inputs) if len(inputs) > 1 else inputs
+
+    def token_ids(self, config: Any) -> torch.Tensor:
+        """As many as were asked for. The default gives way to a model with fewer positions."""
+        longest = min(
+            (
+                positions
+                for limit in ("max_position_embeddings", "max_target_positions")
+                if (positions := getattr(config, limit, None) or 0) > 0
+            ),
+            default=None,
+        )
+        if longest and self._length and self._length > longest:
+            message = f"the model has {longest} positions, too few for {self._length} tokens"
+            raise InputError(message, f"Use --seq-len {longest} or less.")
+        length = self._length or min(_DEFAULT_TOKENS, longest or _DEFAULT_TOKENS)
+        return torch.randint(config.vocab_size, (self._batch, length), generator=self._generator)
+
+    def _tower(self, name: str) -> Any:
+        return getattr(self._config, name, None) or getattr(self._config, "encoder", self._config)
+
+    def _image(self) -> Inputs:
+        """From the config or, for a tower that takes tiles or patches, from the image processor."""
+        tower = self._tower("vision_config")
+        size = getattr(tower, "image_size", None) or _DEFAULT_IMAGE_SIZE
+        sides = (size, size) if isinstance(size, int) else size
+        inputs = {"pixel_values": self._noise(getattr(tower, "num_channels", 3), *sides)}
+        if hasattr(self._module, "get_image_features"):
+            try:
+                self._image_features(inputs)
+            except Exception as error:
+                return self._processed_image(sides, error)
+        return inputs
+
+    def _processed_image(self, sides: tuple[int, int], plain_error: Exception) -> Inputs:
+        try:
+            processor = transformers.AutoImageProcessor.from_pretrained(**self._origin)
+        except ImportError:
+            name = type(self._module).__name__
+            message = f"the inputs of {name} come from its image processor, which needs Pillow"
+            raise SetupError(message, "Install it with: pip install pillow") from None
+        except OSError:
+            raise unsuitable_inputs(self._module, plain_error) from None
+        shape = (self._batch, *sides, 3)
+        images = torch.randint(256, shape, generator=self._generator, dtype=torch.uint8)
+        made = processor(list(images.numpy()), return_tensors="pt").to(self._module.dtype)
+        return {name: made[name] for name in parameters_of(self._module) if name in made}
+
+    def _image_features(self, inputs: Inputs) -> list[torch.Tensor]:
+        method = self._module.get_image_features
+        taken = inputs.keys() & inspect.signature(method).parameters.keys()
+        with torch.no_grad():
+            features = method(**{name: inputs[name] for name in taken})
+        return list(pytree.tree_leaves(getattr(features, "pooler_output", features)))
+
+    def _with_image_tokens(self, inputs: Inputs) -> Inputs:
+        """As many as the image has features, before the text."""
+        if "pixel_values" not in inputs or (token := image_token_of(self._module)) is None:
+            return inputs
+        try:
+            features = self._image_features(inputs)
+        except Exception as error:
+            raise unsuitable_inputs(self._module, error) from None
+        count = sum(each.shape[:-1].numel() for each in features) // self._batch
+        text = inputs["input_ids"].masked_fill(inputs["input_ids"] == token, int(token == 0))
+        inputs["input_ids"] = torch.cat([torch.full((self._batch, count), token), text], dim=1)
+        if "mm_token_type_ids" in parameters_of(self._module):
+            inputs["mm_token_type_ids"] = (inputs["input_ids"] == token).int()
+        return inputs
+
+    def _noise(self, *shape: int) -> torch.Tensor:
+        return torch.randn(self._batch, *shape, generator=self._generator).to(self._module.dtype)

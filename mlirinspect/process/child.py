@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 import psutil
 
@@ -21,6 +21,8 @@ from mlirinspect.records.options import LoweringOptions
 
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 0.25
+"""A poll that seems to take longer was paused, or had no processor, as the child may not have."""
 _FAMILY_SECONDS = 1.0
 """Listing a process's children scans all of /proc, so the list is kept for this long."""
 _KEPT_OUTPUT_BYTES = 256 << 10
@@ -50,6 +52,11 @@ class LimitReached(Exception):
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.description)
         self.ending = ending
+
+
+class _Usage(NamedTuple):
+    resident_bytes: int = 0
+    is_stopped: bool = False
 
 
 class Child:
@@ -89,12 +96,18 @@ class Child:
         self._drain.start()
 
     def wait_for(self, poll: Callable[[float], _T | None], limits: Limits) -> _T:
-        """Call `poll(seconds to wait)` until it gives something, or a limit is reached."""
-        deadline = time.monotonic() + limits.seconds
+        """Call `poll(seconds to wait)` until it gives something, or a limit is reached.
+
+        A pause does not count against the limit: Ctrl-Z, a machine's sleep, or a stopped child.
+        """
+        spent, last = 0.0, time.monotonic()
         while not (result := poll(_POLL_SECONDS)):
-            if time.monotonic() > deadline:
+            now, usage = time.monotonic(), self._usage()
+            spent += 0 if usage.is_stopped else min(now - last, _LONGEST_POLL_SECONDS)
+            last = now
+            if spent > limits.seconds:
                 ending = Ending(f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT)
-            elif self._resident_bytes() > limits.memory_bytes:
+            elif usage.resident_bytes > limits.memory_bytes:
                 size = f"{limits.memory_bytes >> 20:,} MB"
                 ending = Ending(f"used more than {size} of memory", Kind.MEMORY)
             else:
@@ -137,16 +150,19 @@ class Child:
             else:
                 self._tail = (self._tail + chunk)[-_KEPT_OUTPUT_BYTES:]
 
-    def _resident_bytes(self) -> int:
+    def _usage(self) -> _Usage:
         try:
             if time.monotonic() > self._family_expires:
                 root = psutil.Process(self.process.pid)
                 self._family = [root, *root.children(recursive=True)]
                 self._family_expires = time.monotonic() + _FAMILY_SECONDS
-            return max(each.memory_info().rss for each in self._family)
+            return _Usage(
+                max(each.memory_info().rss for each in self._family),
+                any(each.status() == psutil.STATUS_STOPPED for each in self._family),
+            )
         except psutil.Error:
             self._family_expires = 0.0
-            return 0
+            return _Usage()
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class Form(Enum):
     GENERIC = auto()
     """Generic syntax with locations and small constants: what `ir.generic` reads."""
     GENERIC_WITH_WEIGHTS = auto()
+    CUSTOM_WITH_WEIGHTS = auto()
+    """With locations too."""
     PLAIN = auto()
     """Custom syntax without locations, nothing elided: for repros."""
 
@@ -45,9 +47,7 @@ class RunOptions:
     form: Form | None = None
     """If all passes succeed, one more result follows, with the IR in this form."""
     file: Path | None = None
-    """If all passes succeed, the IR is stored here with its weights and locations."""
-    as_text: bool = False
-    """Whether `file` gets text or bytecode."""
+    """If all passes succeed, the IR is stored here as bytecode, with its weights and locations."""
     fresh: bool = False
     """Use a process that has done nothing else, and keep the backtrace of a crash."""
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mlirinspect
@@ -197,6 +198,21 @@ def test_an_older_program_hands_over_as_text(tmp_path):
         assert opened.run(run.source_file, run.manifest.plan.passes, Limits()).failure is None
     assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
     assert run.notes[-1] == "the installed torch-mlir runs these stages: llvm"
+
+
+def test_the_wheel_reads_the_chlo_ops_that_a_program_hands_over(tanh):
+    run = mlirinspect.lower(tanh, opt=bundled_opt(), pipeline="stablehlo", to="stablehlo")
+    assert run.status == "lowered"
+    assert any(op.startswith("chlo.") for step in run.steps for op in step.op_counts)
+
+
+def test_a_program_with_newer_bytecode_hands_over_as_text(tanh):
+    options = {"opt": need_program("iree-opt"), "pipeline": "linalg", "then_wheel": True}
+    run = mlirinspect.lower(tanh, **options)
+    assert (run.status, run.steps[-1].stage) == ("lowered", "llvm")
+    assert "origin:" in run.steps[-1].ir
+    np.savez("x.npz", np.ones(2, np.float32))
+    assert mlirinspect.check(tanh, inputs="x.npz", **options).check.outputs[0].matches
 
 
 def test_a_run_never_starts_the_program_that_made_it(program, tanh):

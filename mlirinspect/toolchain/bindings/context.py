@@ -12,13 +12,15 @@ from torch_mlir.passmanager import PassManager
 def context() -> ir.Context:
     created = ir.Context()
     _torchMlir.register_dialect(created)
+    # tm_tensor, torch_c and chlo have no binding: only a pass that depends on them loads them.
+    loaders = "convert-torch-to-tmtensor"
     # A build of torch-mlir may have been made without StableHLO.
     with contextlib.suppress(ImportError):
         from torch_mlir._mlir_libs import _stablehlo
 
         _stablehlo.register_stablehlo_passes()
         _stablehlo.register_dialect(created)
-    # tm_tensor and torch_c have no binding: only a pass that depends on them loads them.
-    loader = PassManager.parse("builtin.module(func.func(convert-torch-to-tmtensor))", created)
+        loaders += ",convert-torch-to-stablehlo"
+    loader = PassManager.parse(f"builtin.module(func.func({loaders}))", created)
     loader.run(ir.Module.parse("func.func @f() { return }", created).operation)
     return created

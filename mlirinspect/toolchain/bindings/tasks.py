@@ -67,8 +67,6 @@ def results(
             return
     if options.form:
         yield PassResult(ir=print_module(module, options.form))
-    elif options.file and options.as_text:
-        options.file.write_bytes(print_module(module, Form.GENERIC_WITH_WEIGHTS).encode())
     elif options.file:
         save_bytecode(module, options.file)
 

@@ -63,6 +63,8 @@ class Executor(ExitStack):
                 outcome = self._toolchain.run(source, passes, limits, form=Form.PLAIN)
                 if outcome.failure:
                     return [Execution(failure=outcome.failure)]
+                # The worker needs only its signature, and may not read the program's bytecode.
+                source = self._toolchain.run(source, (), limits, form=Form.SNAPSHOT).ir or ""
                 lowered, passes, running = outcome.ir, (), JIT
             # Fresh, because wrong code may have written anywhere in the process that ran it.
             arguments = source, passes, lowered, raw

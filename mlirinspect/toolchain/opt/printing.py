@@ -11,7 +11,7 @@ from mlirinspect.toolchain.base import EXPERIMENT_ELEMENTS, SNAPSHOT_ELEMENTS, F
 from mlirinspect.toolchain.opt.invocation import MARKER
 
 LOCATIONS = "--mlir-print-debuginfo"
-AS_TEXT, AS_BYTECODE = (LOCATIONS,), (LOCATIONS, "--emit-bytecode")
+AS_BYTECODE = (LOCATIONS, "--emit-bytecode")
 
 _GENERIC = "--mlir-print-op-generic"
 _ELIDE_ELEMENTS = "--mlir-elide-elementsattrs-if-larger"
@@ -27,6 +27,7 @@ PRINTING = {
         f"{_ELIDE_RESOURCES}={16 * (EXPERIMENT_ELEMENTS + 1)}",
     ),
     Form.GENERIC_WITH_WEIGHTS: (LOCATIONS, _GENERIC),
+    Form.CUSTOM_WITH_WEIGHTS: (LOCATIONS,),
     Form.PLAIN: (),
 }
 _HEADER = re.compile(rb"\A// -----// IR Dump .*\n")

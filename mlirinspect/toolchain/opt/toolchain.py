@@ -27,7 +27,6 @@ from mlirinspect.toolchain.base import (
     error_failure,
     fingerprint_of,
 )
-from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import Expander, Refused
 from mlirinspect.toolchain.opt import printing
 from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, PassOutput, marked_pipeline
@@ -43,8 +42,6 @@ class OptProgram(Toolchain):
         self.expander = Expander(opt.name, cache(self._spell_out), lambda: opt.passes)
         self._running: Invocation | None = None
         self._from_verifier: dict[Signature, bool] = {}
-        self._translated: dict[Path | str, str] = {}
-        """The text that stands in for bytecode which the program cannot read."""
 
     def versions(self) -> dict[str, str]:
         return {"opt": self.opt.name, **self.opt.versions}
@@ -70,8 +67,6 @@ class OptProgram(Toolchain):
     def results(
         self, source: Path | str, passes: Sequence[Pass], limits: Limits, options: RunOptions
     ) -> Generator[PassResult, None, None]:
-        if options.snapshots:
-            self._translate_if_unreadable(source, limits)
         with (
             scratch_folder() as folder,
             contextlib.closing(self._outputs(source, passes, limits, options, folder)) as outputs,
@@ -143,13 +138,10 @@ class OptProgram(Toolchain):
                 self._running = Invocation(command, stdin, environment)
                 yield from self._running.outputs(limits)
 
-        source, no_passes = self._translated.get(source, source), pipeline_text([])
+        no_passes = pipeline_text([])
         output, flags = folder / "output", printing.PRINTING[options.form or Form.SNAPSHOT]
         if options.file and not options.snapshots:
-            output, flags = (
-                options.file,
-                printing.AS_TEXT if options.as_text else printing.AS_BYTECODE,
-            )
+            output, flags = options.file, printing.AS_BYTECODE
         dumps = printing.dump_flags(folder) if options.snapshots else ()
         if MARKER.name in self.opt.passes and (not dumps or printing.DUMP_FOLDER in self.opt.flags):
             yield from invoke(source, marked_pipeline(passes), output, *flags, *dumps)
@@ -188,15 +180,6 @@ class OptProgram(Toolchain):
         if printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S):
             return printed[0]
         raise Refused(said)
-
-    def _translate_if_unreadable(self, source: Path | str, limits: Limits) -> None:
-        """Bytecode that the wheel wrote may be too new for the program, where text is not."""
-        try:
-            self.run(source, (), limits)
-        except InvalidIR:
-            with Bindings() as wheel, contextlib.suppress(InvalidIR):
-                text = wheel.run(source, (), limits, form=Form.GENERIC_WITH_WEIGHTS).ir
-                self._translated[source] = text or ""
 
 
 def _result_of(applied: Pass, printed: PassOutput) -> PassResult:

@@ -15,10 +15,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
-from mlirinspect.errors import InputError
+from mlirinspect.errors import InputError, SetupError
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.base import (
+    Form,
     InvalidIR,
     LabelledOp,
     PassResult,
@@ -29,6 +30,8 @@ from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import UnknownPass
 from mlirinspect.toolchain.opt.program import Opt
 from mlirinspect.toolchain.opt.toolchain import OptProgram
+
+_TEXT_FORMS = Form.CUSTOM_WITH_WEIGHTS, Form.GENERIC_WITH_WEIGHTS
 
 
 class OptWithWheel(Toolchain):
@@ -68,18 +71,17 @@ class OptWithWheel(Toolchain):
         if not passes and self._taken_over:
             # IR from a late stage may have dialects that only the wheel knows.
             with contextlib.suppress(InvalidIR):
-                yield from list(self._program.results(source, (), limits, options))
+                yield from list(self._read_and_run(self._program, source, (), limits, options))
                 return
             segments = [(self._wheel, [])]
         with scratch_folder() as folder:
-            for number, (runner, segment) in enumerate(segments, 1):
-                own, handover = options, folder / str(number)
-                if number < len(segments):
-                    own = replace(
-                        options, form=None, file=handover, as_text=self._versions_apart > 0
-                    )
-                with contextlib.closing(runner.results(source, segment, limits, own)) as results:
-                    if number > 1:
+            for number, (runner, segment) in enumerate(segments):
+                handover = folder / str(number)
+                is_last = number == len(segments) - 1
+                own = options if is_last else replace(options, form=None, file=handover)
+                results = self._read_and_run(runner, source, segment, limits, own)
+                with contextlib.closing(results):
+                    if number:
                         self._skip_reading(results, options)
                     for result in results:
                         yield result
@@ -133,7 +135,7 @@ class OptWithWheel(Toolchain):
 
     @cached_property
     def _versions_apart(self) -> int:
-        """In releases of LLVM. Bytecode is far quicker for weights, but text lasts longer."""
+        """In releases of LLVM."""
         own, wheel = (
             int(re.sub(r"\D.*", "", each.versions().get("llvm", "")) or 0)
             for each in (self._program, self._wheel)
@@ -154,6 +156,34 @@ class OptWithWheel(Toolchain):
         segments = [(runner, list(segment)) for runner, segment in groupby(passes, runner_of)]
         return segments or [(self._program, [])]
 
+    def _read_and_run(
+        self,
+        runner: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        options: RunOptions,
+    ) -> Generator[PassResult, None, None]:
+        """If the runner cannot read bytecode that the other compiler wrote, it is given text.
+
+        Bytecode is far quicker for weights, but two builds of one LLVM release can differ in it.
+        """
+        writer = self._wheel if runner is self._program else self._program
+        refusals: list[InvalidIR] = []
+        for form in (None, *_TEXT_FORMS) if isinstance(source, Path) else (None,):
+            try:
+                readable = writer.run(source, (), limits, form=form).ir if form else source
+                results = runner.results(readable or "", passes, limits, options)
+                reading = next(results)
+            except InvalidIR as invalid:
+                refusals.append(invalid)
+                continue
+            with contextlib.closing(results):
+                yield reading
+                yield from results
+            return
+        raise refusals[0]
+
     def _skip_reading(self, results: Iterator[PassResult], options: RunOptions) -> None:
         """A later segment begins by reading what the one before it has made."""
         try:
@@ -161,8 +191,9 @@ class OptWithWheel(Toolchain):
         except InvalidIR as invalid:
             if not options.snapshots:
                 raise
-            raise InputError(
+            raise SetupError(
                 f"{self.opt.name} and the installed torch-mlir cannot read each other's IR: "
                 f"{invalid.error.message}",
-                "Stop earlier with --to, or put the bindings of that build on PYTHONPATH.",
+                "The source is not at fault. Stop earlier with --to, "
+                "or put the bindings of that build on PYTHONPATH.",
             ) from None

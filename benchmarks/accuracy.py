@@ -18,12 +18,14 @@ from pathlib import Path
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
 from mlirinspect.ir import roles
+from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.text import count_ops
+from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.repro.finish import Depth
 from mlirinspect.sources import resolve
-from mlirinspect.toolchain import Bindings
+from mlirinspect.toolchain import Bindings, Form
 
 PIPELINES = ("tosa", "linalg")
 KINDS = ("usual", "any", "dynamic")
@@ -56,7 +58,7 @@ def judge(task):
     """None if the case lowers. This is `lower --to linalg`, without the report and the startup."""
     file, pipeline = task
     passes = load_pipeline(pipeline).between(SOURCE_STAGE, "linalg").passes
-    if not toolchain().run(file, passes, LIMITS).failure:
+    if not run_checked(toolchain(), file, passes, LIMITS).failure:
         return None
     with tempfile.TemporaryDirectory() as scratch:
         options = {"pipeline": pipeline, "to": "linalg", "output": scratch, "jobs": 1, "timeout": 5}
@@ -67,6 +69,25 @@ def judge(task):
         if run.failure:
             return verdict_on(f"{file.stem} ({pipeline})", run, seconds)
     return None
+
+
+def foreign_ops(task):
+    """Of a case that is called lowered to LLVM, by a walk that shares no code with that verdict."""
+    file, pipeline = task
+    passes = load_pipeline(pipeline).between(SOURCE_STAGE, None).passes
+    failure = run_checked(toolchain(), file, passes, LIMITS).failure
+    if failure:
+        return "leftover" if failure.kind == "leftover" else None
+    generic = toolchain().run(file, passes, LIMITS, form=Form.GENERIC).ir
+    return {op.name for op in parse_generic(generic).walk() if not op.name.startswith("llvm.")}
+
+
+def summarise_green(results):
+    lowered = [each for each in results if isinstance(each, set)]
+    foreign = [each for each in lowered if each]
+    print(f"called lowered to LLVM: {len(lowered)}; of those with a foreign op: {len(foreign)}")
+    print(f"refused because an op was left over: {results.count('leftover')}")
+    return not foreign
 
 
 def verdict_on(case, run, seconds):
@@ -153,8 +174,9 @@ def main():
             tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
             with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
                 verdicts = [print_if_missed(each) for each in pool.map(judge, tasks) if each]
+                green = list(pool.map(foreign_ops, tasks))
         print(f"{kind}: {len(files)} ops import; of {len(tasks)} lowerings, {len(verdicts)} fail")
-        met.append(summarise(verdicts))
+        met += summarise(verdicts), summarise_green(green)
     sys.exit(0 if all(met) else 1)
 
 

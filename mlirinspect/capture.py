@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from mlirinspect.ir.llvm_text import count_instructions
 from mlirinspect.ir.text import count_ops
 from mlirinspect.ir.weights import elide_weights
+from mlirinspect.postconditions import erasure_failure, leftover_failure
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
@@ -24,7 +25,8 @@ class Recorder:
         self._first_stage = first_stage
         self._last: StepRecord | None = None
 
-    def record(self, applied: Pass | None, result: PassResult) -> None:
+    def record(self, applied: Pass | None, result: PassResult) -> Failure | None:
+        """Returns the pass's own failure, or else that of the IR that it left."""
         last = self._last
         suffix = suffix_after(applied) if applied else ".mlir"
         if result.ir is not None:
@@ -33,6 +35,8 @@ class Recorder:
             assert last
             snapshot = last.snapshot
         unchanged = last if last and last.snapshot == snapshot else None
+        ops = unchanged.op_counts if unchanged else _count(result.ir or "", suffix)
+        failure = result.failure or (leftover_failure(applied, ops) if applied else None)
         self._last = StepRecord(
             index=last.index + 1 if last else 0,
             stage=applied.stage if applied else self._first_stage,
@@ -41,12 +45,15 @@ class Recorder:
             seconds=result.seconds,
             snapshot=snapshot,
             changed=not unchanged,
-            op_counts=unchanged.op_counts if unchanged else _count(result.ir or "", suffix),
+            op_counts=ops,
             diagnostics=result.diagnostics,
             diagnostics_dropped=result.diagnostics_dropped,
-            failed=result.failure is not None,
+            failed=failure is not None,
         )
         self._store.append(self._last)
+        if applied and last and suffix == ".mlir" and not failure:
+            return erasure_failure(applied, last.op_counts, ops)
+        return failure
 
 
 def _count(text: str, suffix: str) -> dict[str, int]:
@@ -63,14 +70,13 @@ def capture(
 ) -> Failure | None:
     """Record the source and each pass's result, up to the first failure."""
     recorder = Recorder(store, first_stage)
-    failure = None
     with contextlib.closing(_results(store, passes, toolchain, limits)) as results:
         for done, result in enumerate(results):
             if done < len(passes) and not result.failure:
                 progress.status(f"{passes[done].stage}: {passes[done].name}", done, len(passes))
-            recorder.record(passes[done - 1] if done else None, result)
-            failure = result.failure
-    return failure
+            if failure := recorder.record(passes[done - 1] if done else None, result):
+                return failure
+    return None
 
 
 def _results(

@@ -10,10 +10,12 @@ from mlirinspect.api.command import command_for, given_for
 from mlirinspect.api.own_program import notes_on, plan_with
 from mlirinspect.api.parts import choose_part
 from mlirinspect.api.planning import choose_pipeline, lowering_options, pipeline_for
+from mlirinspect.api.sparse import adapted_to_sparse
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.importing.result import Imported, LoggedPasses
+from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.records.options import Options
@@ -87,7 +89,7 @@ def lower_unstored(source: Source, options: Options, toolchain: Toolchain) -> It
         if plan and not imported.logged:
             passes, limits = mlir_passes(plan.passes), Limits.of(manifest.options)
             with _loadable(source):
-                failure = toolchain.run(lowering.source_file, passes, limits).failure
+                failure = run_checked(toolchain, lowering.source_file, passes, limits).failure
         yield replace(lowering, manifest=replace(lowering.manifest, complete=True, failure=failure))
 
 
@@ -129,7 +131,9 @@ def _import(
     if imported.logged:
         pipeline = plan = imported.logged.plan
     elif not imported.failure:
+        pipeline = adapted_to_sparse(pipeline, bytecode)
         plan = plan_with(toolchain, pipeline, start, manifest.options)
+        refuse_if_nothing_would_run(pipeline, start, plan, origins, toolchain)
     manifest = replace(
         manifest,
         pipeline=pipeline,

@@ -4,12 +4,14 @@ from mlirinspect.api.own_program import plan_with
 from mlirinspect.api.planning import lowering_options, pipeline_for
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import count_ops
+from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import headline
 from mlirinspect.records.options import Options
 from mlirinspect.sources.base import Part, Source
 from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.toolchain.codegen.steps import mlir_passes
 
 _INVALID, _FAILS, _LOWERS, _MEANT_TO_BE_INVALID = range(4)
 
@@ -39,7 +41,7 @@ def _try(part: Part, options: Options, toolchain: Toolchain, limits: Limits) -> 
         toolchain.run(part.text, (), limits)
         pipeline, start = pipeline_for(source, options, ops)
         plan = plan_with(toolchain, pipeline, start, lowering_options(source, options))
-        failure = toolchain.run(part.text, plan.passes, limits).failure
+        failure = run_checked(toolchain, part.text, mlir_passes(plan.passes), limits).failure
     except InvalidIR as invalid:
         rank = _MEANT_TO_BE_INVALID if "expected-error" in part.text else _INVALID
         return rank, f"is not valid IR: {headline(invalid.error.message)}"

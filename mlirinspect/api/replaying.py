@@ -1,6 +1,6 @@
 """`replay`: runs a run's repros again, as after a change to the compiler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlirinspect.api.own_program import plan_with
@@ -13,7 +13,7 @@ from mlirinspect.ir.text import embedded_pipeline
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.options import Options, StrPath, given
-from mlirinspect.records.pipeline import parse_passes
+from mlirinspect.records.pipeline import Pass, parse_passes
 from mlirinspect.repro import native
 from mlirinspect.run import Run
 from mlirinspect.toolchain import UnknownPass, open_toolchain
@@ -55,24 +55,30 @@ def _again(blocker: Blocker, name: str, run: Run, experiments: Experiments) -> R
     text, file = run.read(name).decode(errors="replace"), run.path / name
     if run.check:
         failure = failure_when_run(blocker, text, file.parent, experiments)
-    elif pipeline := embedded_pipeline(text):
-        try:
-            with experiments.borrow() as toolchain:
-                passes = toolchain.expand(parse_passes(pipeline))
-        except UnknownPass as unknown:
-            message = f"{file} needs the pass '{unknown.name}', which this toolchain lacks"
-            raise InputError(message, "Name another with --opt, or add --then-wheel.") from None
-        if not (outcome := experiments.replay(text, passes)):
-            return Replay(blocker, file, "invalid")
+    elif outcome := experiments.replay(text, _passes_of(blocker, text, file, experiments)):
         failure = outcome.failure
     else:
-        raise InputError(f"{file} has lost its pipeline", _why_none(run))
+        return Replay(blocker, file, "invalid")
     if not failure:
         return Replay(blocker, file, "lowers")
     as_before = (
         same_failure(failure, blocker.failure) or failure.kind is blocker.kind is Kind.MISMATCH
     )
     return Replay(blocker, file, "fails" if as_before else "changed", failure)
+
+
+def _passes_of(blocker: Blocker, text: str, file: Path, experiments: Experiments) -> list[Pass]:
+    if blocker.kind is Kind.LEFTOVER:
+        written = [each for each in experiments.plan.passes if each.stage == blocker.failure.stage]
+    elif not (written := list(parse_passes(embedded_pipeline(text) or ""))):
+        raise InputError(f"{file} has lost its pipeline", "`mlirinspect reduce` writes it again.")
+    try:
+        with experiments.borrow() as toolchain:
+            *passes, last = toolchain.expand(written)
+    except UnknownPass as unknown:
+        message = f"{file} needs the pass '{unknown.name}', which this toolchain lacks"
+        raise InputError(message, "Name another with --opt, or add --then-wheel.") from None
+    return [*passes, replace(last, stage=written[-1].stage, leaves=written[-1].leaves)]
 
 
 def _why_none(run: Run) -> str:

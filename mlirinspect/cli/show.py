@@ -88,7 +88,7 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
     for diagnostic in step.diagnostics:
         err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
     if step.failed and step.index:
-        what = "the broken IR that it left" if step.changed else "the IR that went in"
+        what = "the IR that it left" if step.changed else "the IR that went in"
         err.print(note_line(f"{step.title} failed; this is {what}."))
     if run.status == "incomplete":
         err.print(status_line(run))

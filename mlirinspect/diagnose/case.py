@@ -33,7 +33,9 @@ class Case:
         """Among ops that are all needed: the one that the error names, or else the last."""
         graph = self.graph
         named = _QUOTED_OP.findall(self.failure.message)[:1]
-        suspects = graph.work or graph.literals or graph.functions or [self.module.root]
+        suspects = (
+            graph.work or graph.literals or graph.globals or graph.functions or [self.module.root]
+        )
         culprit = max(reversed(suspects), key=lambda op: op.name in named)
         return replace(self, culprit_id=culprit.id)
 

@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Self, TypeVar
 
+from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
+from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits
-from mlirinspect.records.failure import Failure
+from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.codegen.steps import is_codegen
@@ -29,7 +31,11 @@ _LEAST_SECONDS = 1.0
 _LEAST_SECONDS_PER_OP = 1e-4
 _HEALTHY_TIMES = 30
 """A pass that takes this many times as long as the slowest healthy one is taken to hang."""
+_FEW_OPS = 500
+_MARGIN = 3
+"""Any experiment gets this many times what a pass was seen to need, were it only to fail."""
 _PATIENCE_WHEN_FRESH = 2
+_PATIENCE_WITH_A_NEW_HANG = 10
 
 
 class OutOfTime(Exception):
@@ -65,8 +71,13 @@ class Experiments:
         self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
         self._known: dict[tuple[str, tuple[Pass, ...]], Outcome | None] = {}
         # Short runs are mostly fixed costs, which say nothing about the time for an op.
-        rates = (step.seconds / max(step.ops, 500) for step in lowering.steps if not step.failed)
+        rates = (
+            step.seconds / max(step.ops, _FEW_OPS) for step in lowering.steps if not step.failed
+        )
         self._seconds_per_op = max([_LEAST_SECONDS_PER_OP, *rates])
+        hung = lowering.failure and lowering.failure.kind.is_runaway
+        timed = (s.seconds for s in lowering.steps if (not hung if s.failed else s.ops <= _FEW_OPS))
+        self._least_seconds = _LEAST_SECONDS + _MARGIN * max(timed, default=0)
         self._closed = False
         self.renew_budget()
 
@@ -93,6 +104,24 @@ class Experiments:
             self._known[key] = self._ask(*key)
         return self._known[key]
 
+    def run_patiently(self, module: Module, passes: Sequence[Pass]) -> Outcome | None:
+        """As `run`. A pass that the lowering never timed gets longer before it is said to hang."""
+        outcome, known = self.run(module, passes), self.lowering.failure
+        failure = outcome.failure if outcome else None
+        if (
+            not failure
+            or failure.kind is not Kind.TIMEOUT
+            or (known and same_failure(failure, known))
+        ):
+            return outcome
+        text, start = print_generic(module), time.monotonic()
+        outcome = self._ask(text, passes, patience=_PATIENCE_WITH_A_NEW_HANG)
+        if not (outcome and same_failure(outcome.failure, failure)):
+            self._least_seconds += _MARGIN * (time.monotonic() - start)
+            self._known.clear()
+        self._known[text, tuple(passes)] = outcome
+        return outcome
+
     def failure(self, ir: Module | str, passes: Sequence[Pass]) -> Failure | None:
         outcome = self.run(ir, passes)
         return outcome.failure if outcome else None
@@ -103,7 +132,7 @@ class Experiments:
 
     def replay(self, text: str, passes: Sequence[Pass]) -> Outcome | None:
         """As `run`, but in a fresh process and from no cache."""
-        return self._ask(text, passes, fresh=True)
+        return self._ask(text, passes, fresh=True, patience=_PATIENCE_WHEN_FRESH)
 
     def source(self, passes: Sequence[Pass] = (), form: Form = Form.GENERIC) -> Graph:
         """The lowering's source, after passes that are known to succeed on it."""
@@ -122,10 +151,10 @@ class Experiments:
         outcome = self._ask(print_generic(module), (), form=Form.PLAIN)
         return outcome.ir if outcome else None
 
-    def limits_for(self, text: str) -> Limits:
+    def limits_for(self, text: str, patience: float = 1) -> Limits:
         healthy = self._seconds_per_op * text.count("\n")
-        seconds = _LEAST_SECONDS + _HEALTHY_TIMES * healthy
-        return replace(self.limits, seconds=min(seconds, self.limits.seconds))
+        seconds = self._least_seconds + _HEALTHY_TIMES * healthy
+        return replace(self.limits, seconds=min(seconds * patience, self.limits.seconds))
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
@@ -148,15 +177,18 @@ class Experiments:
             raise OutOfTime
 
     def _ask(
-        self, text: str, passes: Sequence[Pass], *, form: Form | None = None, fresh: bool = False
+        self,
+        text: str,
+        passes: Sequence[Pass],
+        *,
+        form: Form | None = None,
+        fresh: bool = False,
+        patience: float = 1,
     ) -> Outcome | None:
-        limits = self.limits_for(text)
-        if fresh:
-            patient = min(limits.seconds * _PATIENCE_WHEN_FRESH, self.limits.seconds)
-            limits = replace(limits, seconds=patient)
+        limits = self.limits_for(text, patience)
         try:
             with self.borrow() as toolchain:
-                outcome = toolchain.run(text, passes, limits, form=form, fresh=fresh)
+                outcome = run_checked(toolchain, text, passes, limits, form=form, fresh=fresh)
         except InvalidIR:
             outcome = None
         if self._closed:

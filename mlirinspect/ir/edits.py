@@ -17,7 +17,7 @@ def cut(graph: Graph, ops: Iterable[Op], opaque: Collection[Op] = ()) -> Module:
     """
     chosen = set(ops)
     kept = graph.with_context(chosen, opaque)
-    needed = graph.symbols_needed(kept)
+    needed = graph.symbols_needed(kept) | kept.intersection(graph.globals)
     whole = kept | needed
     outermost = (op for op in graph.in_order(kept) if whole.isdisjoint(graph.enclosing(op)))
     functions = [
@@ -68,8 +68,11 @@ def without(graph: Graph, ops: Iterable[Op]) -> Module:
 
 
 def _with_dependants(graph: Graph, ops: Iterable[Op]) -> set[Op]:
-    """No argument can stand in for a list, so its users have to go too."""
+    """No argument can stand in for a list or for a symbol, so their users have to go too."""
     gone = set(ops)
+    if symbols := {roles.symbol_name(op) for op in gone.intersection(graph.globals)}:
+        leaves = (op for op in graph.ops.values() if not op.regions)
+        gone.update(op for op in leaves if not symbols.isdisjoint(roles.symbols_used(op)))
     pending = list(gone)
     while pending:
         for value in pending.pop().results:

@@ -73,6 +73,12 @@ class Graph:
         constants = (op for op in self.in_order(self._constants) if self.function_of(op))
         return [op for op in constants if any(is_tensor(value.type) for value in op.results)]
 
+    @cached_property
+    def globals(self) -> list[Op]:
+        """What the module holds besides its functions: global values, declarations and the like."""
+        others = (op for op in self.module.root.children if op not in self.functions)
+        return [op for op in others if not (roles.is_container(op.name) and any(op.blocks))]
+
     def inputs(self, op: Op) -> list[Value]:
         """Its operands, and what its regions take from around it."""
         if not op.regions:

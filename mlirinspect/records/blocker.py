@@ -46,8 +46,9 @@ class Blocker:
     """The culprit as it enters the failing pass."""
     failure: Failure
     count: int
+    """How many places it has. A place is an imported op."""
     origins: tuple[Origin, ...]
-    """Of every place, the culprit's first; where ops fail only together, of each op."""
+    """Its places, and after them the ops that it fails only together with."""
     confirmed: bool = False
     """The op fails in place, and its repro failed the same way in a fresh process."""
     types: str = ""
@@ -67,6 +68,17 @@ class Blocker:
     files: tuple[ReproFile, ...] = ()
     notes: tuple[str, ...] = ()
     mismatch: Mismatch | None = None
+    ops: int = 0
+    """How many ops fail, if they were counted. One place can become several, and several one."""
+
+    @property
+    def places(self) -> tuple[Origin, ...]:
+        return self.origins[: self.count]
+
+    @property
+    def title(self) -> str:
+        """The op, with the operator inside it if it is a `torch.operator`."""
+        return next((each.title for each in self.origins[:1] if each.op == self.op), self.op)
 
     @property
     def kind(self) -> Kind:
@@ -79,7 +91,7 @@ class Blocker:
     @property
     def cause(self) -> Hashable:
         """Equal for the places of one blocker, in any run."""
-        return self.op, self.failure.signature, self.conditions
+        return self.title, self.failure.signature, self.conditions
 
     def with_note(self, note: str) -> "Blocker":
         return replace(self, notes=(*self.notes, note))

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     TIMEOUT = "timeout"
     MEMORY = "memory"
     MISMATCH = "mismatch"
+    LEFTOVER = "leftover"
 
     @property
     def is_runaway(self) -> bool:

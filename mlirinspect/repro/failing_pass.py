@@ -1,6 +1,7 @@
 """The repros of a blocker that makes a pass fail."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import Case, same_failure
@@ -9,17 +10,20 @@ from mlirinspect.diagnose.explain.other_pipelines import other_pipelines, passes
 from mlirinspect.diagnose.explain.variants import explain
 from mlirinspect.diagnose.pin.culprit import ops_of
 from mlirinspect.diagnose.pin.search import Pinned
+from mlirinspect.diagnose.reduce.trigger import SameTrigger
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
+from mlirinspect.records.options import flags_for
 from mlirinspect.repro import native
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed, finish
 from mlirinspect.repro.lit import lit_test
 from mlirinspect.repro.mlir import repro_text
 from mlirinspect.repro.python_text import NoScript
 from mlirinspect.repro.script import failing_script
+from mlirinspect.run.format import Manifest
 from mlirinspect.toolchain import bundled_opt
 
 SOURCE_REPRO = "torch.mlir"
@@ -30,12 +34,14 @@ class FailingPass(Problem):
         """`source` is step 0."""
         super().__init__(pinned.blocker, pinned.case.module, pinned.case.culprit_id, experiments)
         self._case = pinned.case
+        self._same_trigger = SameTrigger(
+            self._case.module, self._case.passes, self._case.failure, experiments
+        )
         self._source = source
         self._source_case = pinned.source_case
 
     def fails(self, example: Example) -> bool:
-        failure = self.experiments.failure(example.module, self._case.passes)
-        return same_failure(failure, self._case.failure)
+        return self._same_trigger(example.module)
 
     def replay(self, example: Example, ir: str) -> Replayed | None:
         """A crash should replay in a native program too, which has the backtrace."""
@@ -44,6 +50,8 @@ class FailingPass(Problem):
         outcome = self.experiments.replay(text, case.passes)
         if not (outcome and same_failure(outcome.failure, case.failure)):
             return None
+        if case.failure.kind is Kind.LEFTOVER:
+            return Replayed(blocker, (self._file("repro", REPRO, ir, case, natively=False),))
         program = self.experiments.toolchain.native_opt(case.passes)
         ran = native.run_native(case, text, native.REPLAY_FLAGS, self.experiments)
         natively = bool(ran and native.ended_as(ran, case.failure))
@@ -96,6 +104,8 @@ class FailingPass(Problem):
             words = ["mlirinspect", "lower"]
             words += ["--opt", program.name] if program and program != bundled_opt() else []
             words += ["--timeout", "10"] if case.failure.kind is Kind.TIMEOUT else []
+        if case.failure.kind is Kind.LEFTOVER:
+            words += _stage_flags(case, self.experiments.lowering.manifest)
         command = shlex.join([*words, name])
         return NewFile(
             role, name, repro_text(ir, case.passes, case.failure, command).encode(), command
@@ -120,6 +130,21 @@ class FailingPass(Problem):
         if decomposed and not any(variant.lowers for variant in variants):
             variants += explain(self.case, self._case.passes, self.experiments)
         self.blocker = replace(self.blocker, variants=variants)
+
+
+def _stage_flags(case: Case, manifest: Manifest) -> Iterator[str]:
+    """What a stage may leave is written in its pipeline, so the command has to name that."""
+    pipeline, options = manifest.pipeline, manifest.options
+    names = {each.name for each in case.passes}
+    return flags_for(
+        {
+            "pipeline": manifest.given.get("pipeline", pipeline.name),
+            "from": pipeline.stage_names[pipeline.position(case.passes[0].stage) - 1],
+            "to": case.failure.stage,
+            "set": [each for each in options.set if each.partition(".")[0] in names],
+            "skip": options.skip,
+        }
+    )
 
 
 class _AsImported(FailingPass):

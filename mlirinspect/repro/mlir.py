@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mlirinspect.ir.printer import number_resources
 from mlirinspect.ir.text import quote
 from mlirinspect.ir.weights import elide_weights
-from mlirinspect.records.failure import Failure
+from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, pipeline_text
 
 _BARE_MODULE = re.compile(r"^module \{\n(.*)^\}\n", re.MULTILINE | re.DOTALL)
@@ -22,6 +22,10 @@ def tidy(ir: str) -> str:
 
 def repro_text(ir: str, passes: Sequence[Pass], failure: Failure, command: str) -> str:
     """IR with its pipeline as MLIR's `mlir_reproducer` resource, and a header."""
+    header = f"// {_one_line(failure.brief)}\n// $ {command}\n"
+    if failure.kind is Kind.LEFTOVER:
+        # Run as a reproducer, these passes would succeed: only a stage says what they may leave.
+        return f"{header}// The passes are {pipeline_text(passes)}\n{ir}"
     body, _, metadata = ir.partition("\n{-#\n")
     weights = metadata.rpartition("#-}")[0].rstrip()
     reproducer = (
@@ -34,9 +38,7 @@ def repro_text(ir: str, passes: Sequence[Pass], failure: Failure, command: str) 
         "  }\n"
     )
     sections = f"{weights},\n{reproducer}" if weights else reproducer
-    return (
-        f"// {_one_line(failure.brief)}\n// $ {command}\n{body.rstrip()}\n\n{{-#\n{sections}#-}}\n"
-    )
+    return f"{header}{body.rstrip()}\n\n{{-#\n{sections}#-}}\n"
 
 
 def _one_line(message: str) -> str:

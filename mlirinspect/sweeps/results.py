@@ -46,11 +46,9 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of_blocker(cls, blocker: Blocker) -> "Cause":
-        # Every unregistered op is a `torch.operator`: only the operator tells them apart.
-        operators = (e.title for e in blocker.origins if e.operator and e.op == blocker.op)
         return msgspec.structs.replace(
             cls.of_failure(blocker.failure),
-            op=next(operators, blocker.op),
+            op=blocker.title,
             conditions=blocker.conditions,
             count=blocker.count,
             confirmed=blocker.confirmed,

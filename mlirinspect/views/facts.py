@@ -48,6 +48,8 @@ def outcome(run: Run) -> Statement:
         return Statement("reduced", run.name, "is reduced", "to what your test needs")
     if run.check:
         return Statement("matched", run.name, "matches PyTorch")
+    if last and not last.index and last.stage != LOG_STAGE:
+        return Statement("lowered", run.name, "is at", f"the stage {last.stage}, and no pass ran")
     if not last or last.stage == LOG_STAGE:
         return Statement(
             "lowered", run.name, "shows no error", f"in {counted(len(run.steps), 'step')}"
@@ -58,13 +60,15 @@ def outcome(run: Run) -> Statement:
 def blocker_title(blocker: Blocker) -> Statement:
     if blocker.kind is Kind.ERROR and blocker.failure.message.startswith("the test holds"):
         return Statement("reduced", blocker.op, "is what your test needs")
-    return Statement(f"error[{blocker.kind}]", blocker.op, *_what_happened(blocker.failure))
+    return Statement(f"error[{blocker.kind}]", blocker.title, *_what_happened(blocker.failure))
 
 
 def _what_happened(failure: Failure) -> tuple[str, str]:
     verb = _VERBS.get(failure.kind, "fails")
     if failure.stage in (JIT_STAGE, EXECUTION_STAGE):
         return verb, "in LLVM's JIT compiler" if failure.stage == JIT_STAGE else "as compiled code"
+    if failure.kind is Kind.LEFTOVER:
+        return "is not fully lowered", f"by the stage {failure.stage}"
     when = "after" if failure.kind is Kind.MISMATCH else "in"
     return verb, f"{when} {failure.pass_name}" if failure.pass_name else ""
 
@@ -73,7 +77,7 @@ def culprit_facts(blocker: Blocker) -> list[Fact]:
     """What is known as soon as the culprit is."""
     imported_as = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))
     return _known(
-        Fact("origin", (imported_as * (imported_as != blocker.op),), is_code=True),
+        Fact("origin", (imported_as * (imported_as != blocker.title),), is_code=True),
         Fact("types", (blocker.types,), is_code=True),
         Fact("only with", (", ".join(blocker.together_with),), is_code=True),
         Fact("said first", (headline(blocker.failure.error_before),), is_code=True),
@@ -85,7 +89,7 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
     yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
     others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
     return _known(
-        Fact("places", (f"{blocker.count:,}" * (blocker.count > 1),)),
+        Fact("places", (_places(blocker),)),
         Fact("when", (", ".join(blocker.conditions),)),
         *_mismatch_facts(blocker),
         Fact("fed by", tuple(f"{op}, itself a blocker" for op in blocker.fed_by)),
@@ -93,6 +97,12 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
         Fact("pipelines", (", ".join(others),)),
         Fact("note", blocker.notes),
     )
+
+
+def _places(blocker: Blocker) -> str:
+    if blocker.ops not in (0, blocker.count):
+        return f"{blocker.count:,}, with {counted(blocker.ops, 'failing op')}"
+    return f"{blocker.count:,}" if blocker.count > 1 else ""
 
 
 def _mismatch_facts(blocker: Blocker) -> Iterator[Fact]:
@@ -124,6 +134,8 @@ def next_command(run: Run) -> tuple[str, ...] | None:
     for name in run.blockers[0].other_pipelines:
         if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
             return "lower", folder, "--pipeline", name
+    if run.failure.kind is Kind.LEFTOVER:
+        return "show", folder, run.failure.stage
     if run.blockers[0].debug_commands:
         return "replay", folder, "--debugger", "gdb"
     return "bisect", folder

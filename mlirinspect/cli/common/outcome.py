@@ -35,4 +35,4 @@ def carry_out(
         )
     if debugger and run.failure:
         start_debugger(run, debugger, options.get("opt"))
-    raise typer.Exit(1 if run.failure or run.blockers else 0)
+    raise typer.Exit(0 if run.status == "lowered" and not run.blockers else 1)

@@ -11,6 +11,7 @@ from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.records.failure import Kind
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.run import Run
@@ -30,6 +31,9 @@ def needed_passes(run: Run, source: Graph, experiments: Experiments) -> tuple[Pa
     assert run.failure
     failure = run.failure
     *earlier, failing = experiments.plan.passes[: run.steps[-1].index]
+    if failure.kind is Kind.LEFTOVER:
+        # With any pass left out, the op is left over all the more.
+        return (*earlier, failing)
     blamed = ops_of(source, [origin.id for each in run.blockers for origin in each.origins])
     healthy = without(source, blamed)
     # A pass that comes too early refuses healthy ops too, and often with the same message.
@@ -63,7 +67,7 @@ def helpful_skips(run: Run, source: Graph, experiments: Experiments) -> tuple[st
     ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index])
 
     def helps(skipped: str) -> bool:
-        passes = [each for each in plan.passes if each.name != skipped]
+        passes = plan.without_pass(skipped).passes
         lowered = (
             experiments.lower(source.module, passes)
             if experiments.lowers(source.module, passes)

@@ -6,13 +6,14 @@ from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
+from mlirinspect.diagnose.reduce.trigger import SameTrigger
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir import roles
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import is_tensor
-from mlirinspect.records.failure import Failure
+from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
 
 _DISTANCES = (0, 1, 2, 4, 8)
@@ -26,13 +27,12 @@ def at_failing_pass(
     if not outcome or not outcome.failure:
         return None
     failure, passes = outcome.failure, tuple(passes[: outcome.completed + 1])
-    entering = experiments.lower(module, passes[:-1])
+    # An op is left over by the whole stage: its last pass alone would leave any.
+    entering = None if failure.kind is Kind.LEFTOVER else experiments.lower(module, passes[:-1])
     # Printing and parsing resets the order of uses, on which a failure can depend.
     if entering and same_failure(experiments.failure(entering, passes[-1:]), failure):
         module, passes = entering, passes[-1:]
-    reducer = Reducer(
-        module, lambda candidate: same_failure(experiments.failure(candidate, passes), failure)
-    )
+    reducer = Reducer(module, SameTrigger(module, passes, failure, experiments))
     module = reducer.run(reductions.OF_OPS)
     return Case(module, passes, experiments.failure(module, passes) or failure).blaming_likeliest()
 
@@ -83,7 +83,7 @@ def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
     labelled = [op for op in source.ops.values() if not wanted.isdisjoint(op.origins)]
     unpacked = (op.operands[0] for op in labelled if roles.unwraps_result(op.name))
     found = {*labelled, *map(source.producer, unpacked)}
-    return [op for op in source.work if op in found]
+    return [op for op in (*source.work, *source.globals) if op in found]
 
 
 def conditions(graph: Graph, op: Op) -> tuple[str, ...]:

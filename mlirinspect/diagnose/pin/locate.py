@@ -69,7 +69,9 @@ class Locator:
         ]
 
     def _locate(self, graph: Graph, failure: Failure) -> list[Located]:
-        sites = self._distinct(graph, [(op,) for op in graph.in_order(graph.work + graph.literals)])
+        sites = self._distinct(
+            graph, [(op,) for op in graph.in_order(graph.work + graph.literals + graph.globals)]
+        )
         failures = self._experiments.map(
             lambda site: self._experiments.failure(site.module, self._passes), sites
         )

@@ -12,19 +12,20 @@ the same steps find `tosa.negate`. The compiler itself would never have got that
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
-from mlirinspect.diagnose.pin.culprit import at_failing_pass, conditions, in_source, ops_of
+from mlirinspect.diagnose.pin.culprit import at_failing_pass, in_source, ops_of
 from mlirinspect.diagnose.pin.locate import Located, Locator, Site
+from mlirinspect.diagnose.pin.places import Places, merged
 from mlirinspect.diagnose.pin.stand_ins import StandIns
-from mlirinspect.ir import roles
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import with_empty_body
 from mlirinspect.ir.generic import UnreadableIR
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
-from mlirinspect.ir.printer import function_type
+from mlirinspect.postconditions import run_checked
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
@@ -33,7 +34,6 @@ from mlirinspect.toolchain import Form, InvalidIR
 
 _MOST_BYTES_WITH_WEIGHTS = 32 << 20
 _TRIES_FOR_FLAKINESS = 2
-_MAY_FOLLOW = "As imported it lowers by itself, so it may go once an earlier blocker is mended."
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ class _Search:
         self._plan = experiments.plan
         self._stages_left: list[Stage] = list(self._plan.stages)
         self._stand_ins = StandIns()
+        self._emptied: set[int] = set()
+        """The origins of the ops from whose regions a blocker was removed."""
         self.result = Pinning()
 
     def go(self) -> None:
@@ -114,9 +116,8 @@ class _Search:
             self.result.source = self._experiments.source(form=form)
             module = self._experiments.lower(self.result.source.module, self._passes_of(*earlier))
             passes = self._passes_of(self._stages_left[0])
-            if module and same_failure_ignoring_glue(
-                self._experiments.failure(module, passes), failure
-            ):
+            outcome = module and self._experiments.run_patiently(module, passes)
+            if outcome and same_failure_ignoring_glue(outcome.failure, failure):
                 return module
         self.result.flaky = not all(self._repeats(failure) for _ in range(_TRIES_FOR_FLAKINESS))
         why = (
@@ -129,15 +130,21 @@ class _Search:
 
     def _repeats(self, failure: Failure) -> bool:
         with self._experiments.borrow() as toolchain:
-            outcome = toolchain.run(
-                self._lowering.source_file, self._plan.passes, self._experiments.limits, fresh=True
+            outcome = run_checked(
+                toolchain,
+                self._lowering.source_file,
+                self._passes_through(failure.stage),
+                self._experiments.limits,
+                fresh=True,
             )
         return same_failure(outcome.failure, failure)
 
     def _clear(self, module: Module, passes: tuple[Pass, ...]) -> Module | None:
         """Remove blockers until the stage passes. None if the search cannot go on."""
         locator = Locator(self._experiments, passes)
-        while (outcome := self._experiments.run(module, passes)) and (failure := outcome.failure):
+        while (outcome := self._experiments.run_patiently(module, passes)) and (
+            failure := outcome.failure
+        ):
             found = len(self.result.pinned)
             self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
             graph = Graph(module)
@@ -156,6 +163,8 @@ class _Search:
             for each in located:
                 self._record(graph, each, passes, failure)
             culprits = [op for each in located for op in each.site.ops]
+            around = (outer for op in culprits for outer in graph.enclosing(op))
+            self._emptied.update(i for op in around if graph.function_of(op) for i in op.origins)
             module = without(graph, culprits)
             self._stand_ins.note(graph, module)
         if not outcome:
@@ -171,8 +180,8 @@ class _Search:
         slow = failure.kind.is_runaway
         case = None if slow else at_failing_pass(graph.module, passes, self._experiments)
         if case:
-            origins = [each for op in (case.culprit, *case.graph.work) for each in op.origins]
-            self._add(Pinned(self._blocker(case, 1, origins), case))
+            group = [*(op for op in case.graph.work if op is not case.culprit), case.culprit]
+            self._add(Pinned(self._places.blocker(case, [group], None), case))
         hint = "; the pass may just need a higher limit" if slow else ""
         self.give_up(f"no op can be removed to get past {failure.pass_name}{hint}")
 
@@ -190,24 +199,24 @@ class _Search:
         if not case:
             return
         fed_by = self._stand_ins.feeding(graph, site.places[0])
-        origins = [each for place in site.places for op in reversed(place) for each in op.origins]
         source_case = self._in_source(site, case)
-        if source_case:
-            own = [op.origins for op in (source_case.culprit, *source_case.graph.work)]
-            if set(source_case.culprit.origins).isdisjoint(origins):
-                origins = [*source_case.culprit.origins, *origins]
-            origins += [
-                each for op_origins in own for each in op_origins if self._is_tensor_work(each)
-            ]
-        blocker = replace(self._blocker(case, len(site.places), origins), fed_by=fed_by)
-        if self.result.pinned and not source_case and self._lowers_as_imported(site, case):
-            blocker = blocker.with_note(_MAY_FOLLOW)
-        self._add(Pinned(blocker, case, source_case))
+        if self.result.pinned and self._is_of_our_making(site, case, source_case):
+            return
+        blocker = self._places.blocker(case, site.places, source_case)
+        self._add(Pinned(replace(blocker, fed_by=fed_by), case, source_case))
 
-    def _is_tensor_work(self, origin: int) -> bool:
+    def _is_of_our_making(self, site: Site, case: Case, source_case: Case | None) -> bool:
+        """The model as imported does not have this blocker: removing an earlier one made it."""
+        if source_case:
+            return False
+        # A branch that has lost its op can fold, as `prim.If` does into `arith.select`.
+        has_folded = not case.culprit.regions and not self._emptied.isdisjoint(site.origins)
+        return has_folded or self._lowers_as_imported(site, case)
+
+    @cached_property
+    def _places(self) -> Places:
         assert self.result.source
-        ops = ops_of(self.result.source, [origin])
-        return any(not roles.is_parameter(value.type) for op in ops for value in op.results)
+        return Places(self.result.source, self._lowering.origins)
 
     def _in_source(self, site: Site, case: Case) -> Case | None:
         assert self.result.source
@@ -226,36 +235,11 @@ class _Search:
     def _passes_through(self, stage: str) -> tuple[Pass, ...]:
         return self._passes_of(*self._plan.stages[: self._plan.position(stage)])
 
-    def _blocker(self, case: Case, count: int, origin_ids: Sequence[int]) -> Blocker:
-        culprit, known = case.culprit, self._lowering.origins
-        origins = [known[each] for each in dict.fromkeys(origin_ids) if each < len(known)]
-        # Merging constants and folding lists adds their locations to innocent ops'.
-        origins = [each for each in origins if not roles.is_glue(each.op)] or origins
-        partners = (op.name for op in case.graph.work if op is not culprit)
-        return Blocker(
-            culprit.name,
-            replace(case.failure, location=""),
-            count,
-            tuple(origins),
-            types=function_type(culprit.operands, culprit.results)
-            if culprit in case.graph.work
-            else roles.attribute(culprit, "function_type") or "",
-            conditions=conditions(case.graph, culprit),
-            together_with=tuple(dict.fromkeys(partners)),
-            notes=() if origins else ("A pass dropped its location, so its origin is unknown.",),
-        )
-
     def _add(self, new: Pinned) -> None:
         pinned = self.result.pinned
         for index, old in enumerate(pinned):
             if old.blocker.cause == new.blocker.cause:
-                merged = replace(
-                    old.blocker,
-                    count=old.blocker.count + new.blocker.count,
-                    origins=tuple(dict.fromkeys(old.blocker.origins + new.blocker.origins)),
-                    fed_by=tuple(dict.fromkeys(old.blocker.fed_by + new.blocker.fed_by)),
-                )
-                pinned[index] = replace(old, blocker=merged)
+                pinned[index] = replace(old, blocker=merged(old.blocker, new.blocker))
                 return
         pinned.append(new)
         if len(pinned) == 1:

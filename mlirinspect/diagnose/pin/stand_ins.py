@@ -40,7 +40,8 @@ class StandIns:
         names: list[str | None] = []
         for op in ops:
             function = graph.function_of(op)
-            assert function
+            if not function:
+                continue
             producers = self._producers.get(roles.symbol_name(function), ())
             stands_for = dict(zip(arguments(function), producers, strict=False))
             leaves = (leaf for operand in op.operands for leaf in leaves_of(graph, operand))

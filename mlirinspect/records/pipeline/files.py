@@ -17,7 +17,13 @@ _SHIPPED = next(
     folder for folder in (_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines") if folder.is_dir()
 )
 _STAGES = Expected(list[dict[str, object]], "tables, each of which begins with [[stage]]")
-_STAGE_KEYS = {"name": STRING, "passes": STRINGS, "dialects": STRINGS, "include": STRING}
+_STAGE_KEYS = {
+    "name": STRING,
+    "passes": STRINGS,
+    "dialects": STRINGS,
+    "leaves": STRINGS,
+    "include": STRING,
+}
 
 
 @cache
@@ -76,7 +82,8 @@ def _read_pipeline(file: Path, read: list[Path], including: tuple[Path, ...] = (
                 raise InputError(f"{where} needs either 'name' and 'passes', or 'include' alone")
             else:
                 passes = (each for text in stage["passes"] for each in parse_passes(text))
-                yield Stage(stage["name"], tuple(passes), tuple(stage.get("dialects", ())))
+                dialects, leaves = (tuple(stage.get(key, ())) for key in ("dialects", "leaves"))
+                yield Stage(stage["name"], tuple(passes), dialects, leaves)
 
     pipeline = Pipeline(file.stem, tuple(stages()), table.get("description", ""))
     if not pipeline.stages and not including:

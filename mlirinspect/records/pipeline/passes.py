@@ -23,6 +23,8 @@ class Pass:
     anchors: tuple[str, ...] = ()
     """The ops that it is nested under, outermost first, without the module itself."""
     stage: str = ""
+    leaves: tuple[str, ...] = ()
+    """On the last pass of a stage: that stage's `leaves`, which must hold once it has run."""
 
     @property
     def text(self) -> str:
@@ -35,10 +37,10 @@ class Pass:
 
 
 def parse_passes(text: str) -> tuple[Pass, ...]:
-    """Read a pipeline, with or without `builtin.module(...)` around it."""
+    """Read a pipeline, with or without `builtin.module(...)` or `any(...)` around it."""
     elements = _split(text, ",")
     whole = _ELEMENT.fullmatch(elements[0]) if len(elements) == 1 else None
-    if whole and whole[1] == _ROOT and whole[2] is not None:
+    if whole and whole[1] in (_ROOT, "any") and whole[2] is not None:
         text = whole[2]
     return tuple(_flatten(text, ()))
 

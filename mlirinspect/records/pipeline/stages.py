@@ -22,6 +22,8 @@ class Stage:
     passes: tuple[Pass, ...]
     dialects: tuple[str, ...] = ()
     """A source with ops of these dialects is taken to be at this stage already."""
+    leaves: tuple[str, ...] = ()
+    """The dialects, or single ops, that may remain after it. If empty, any may."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,15 @@ class Pipeline:
     @property
     def passes(self) -> tuple[Pass, ...]:
         return tuple(
-            replace(each, stage=stage.name) for stage in self.stages for each in stage.passes
+            replace(each, stage=stage.name, leaves=stage.leaves * (number == len(stage.passes)))
+            for stage in self.stages
+            for number, each in enumerate(stage.passes, 1)
         )
+
+    def without_pass(self, name: str) -> "Pipeline":
+        kept = ([each for each in stage.passes if each.name != name] for stage in self.stages)
+        stages = (replace(s, passes=tuple(p)) for s, p in zip(self.stages, kept, strict=True))
+        return replace(self, stages=tuple(stages))
 
     def position(self, stage: str) -> int:
         if stage not in self.stage_names:

@@ -72,6 +72,7 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "message": blocker.failure.message,
         "signal": blocker.failure.signal,
         "count": blocker.count,
+        "ops": blocker.ops,
         "confirmed": blocker.confirmed,
         "origins": [asdict(origin) for origin in blocker.origins],
         "types": blocker.types,

@@ -71,7 +71,7 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
         for blocker in blockers:
             where = f" in {blocker.pass_name}" if blocker.pass_name else ""
             details = ", ".join((counted(blocker.count, "place"), *blocker.conditions))
-            yield text((f"{title}: ", f"bold {style}"), f"{blocker.op}{where} ({details})")
+            yield text((f"{title}: ", f"bold {style}"), f"{blocker.title}{where} ({details})")
     if parting := comparison.parting:
         agreed = comparison.pairs.index(parting)
         yield text(

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from rich.text import Text
 
-from mlirinspect.records.failure import Failure
+from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.values import Check
 from mlirinspect.run import Run
 from mlirinspect.views.facts import outcome
@@ -23,6 +23,8 @@ def stage_lines(run: Run) -> Iterator[Text]:
         reached.append(stage)
         if steps[-1].failed:
             what = f"failed at step {steps[-1].index}, {steps[-1].title}"
+            if run.failure and run.failure.kind is Kind.LEFTOVER:
+                what = f"ops are left over at its last step, {steps[-1].index}"
             yield text(("  ✗ ", "bold red"), f"{stage:<14}", (what, "red"))
             continue
         work = f"{counted(len(passes), 'pass'):>10} {sum(s.seconds for s in passes):6.2f} s"

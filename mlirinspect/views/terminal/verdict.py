@@ -93,13 +93,13 @@ def _label(label: str) -> tuple[str, str]:
 
 
 def _rows(blockers: tuple[Blocker, ...]) -> Iterator[Text]:
-    width = max(len(blocker.op) for blocker in blockers)
+    width = max(len(blocker.title) for blocker in blockers)
     for blocker in blockers:
         origin = blocker.origins[0] if blocker.origins else None
         where = f"{PurePosixPath(origin.position).name}  " if origin and origin.file else ""
         yield text(
             f"{blocker.count:>5} x ",
-            (f"{blocker.op:<{width}}  ", "bold"),
+            (f"{blocker.title:<{width}}  ", "bold"),
             where,
             (f"{blocker.kind} in {blocker.pass_name or blocker.failure.stage}", "dim"),
         )

@@ -23,6 +23,18 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """What a rewrite pattern said when it declined the culprit."""
+
+    text: str
+    pattern: str
+    """Its C++ class, without namespaces. Empty if it has no name."""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.pattern})" if self.pattern else self.text
+
+
+@dataclass(frozen=True)
 class ReproFile:
     """A file of a blocker's folder. All but a draft were replayed, and failed the same way."""
 
@@ -70,6 +82,10 @@ class Blocker:
     mismatch: Mismatch | None = None
     ops: int = 0
     """How many ops fail, if they were counted. One place can become several, and several one."""
+    reasons: tuple[Reason, ...] | None = None
+    """Empty if no pattern for the op was tried. None if that is unknown, as after a crash."""
+    made_by: tuple[str, ...] = ()
+    """The decompositions and patterns that turned what the user wrote into the culprit."""
 
     @property
     def places(self) -> tuple[Origin, ...]:

@@ -89,6 +89,8 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
     yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
     others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
     return _known(
+        Fact("reason", reason_lines(blocker)),
+        Fact("made by", (", then ".join(blocker.made_by),)),
         Fact("places", (_places(blocker),)),
         Fact("when", (", ".join(blocker.conditions),)),
         *_mismatch_facts(blocker),
@@ -97,6 +99,14 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
         Fact("pipelines", (", ".join(others),)),
         Fact("note", blocker.notes),
     )
+
+
+def reason_lines(blocker: Blocker) -> tuple[str, ...]:
+    """Why the compiler refused: a line for each pattern that declined, or that there is none."""
+    if blocker.reasons == ():
+        stage = blocker.failure.stage
+        return (f"no pattern for this op: the stage {stage} has no lowering for it",)
+    return tuple(map(str, blocker.reasons or ()))
 
 
 def _places(blocker: Blocker) -> str:

@@ -76,6 +76,8 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "confirmed": blocker.confirmed,
         "origins": [asdict(origin) for origin in blocker.origins],
         "types": blocker.types,
+        "reasons": None if blocker.reasons is None else list(map(asdict, blocker.reasons)),
+        "made_by": blocker.made_by,
         "conditions": blocker.conditions,
         "together_with": blocker.together_with,
         "fed_by": blocker.fed_by,

@@ -5,13 +5,22 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from mlirinspect.api.planning import lowering_options
-from mlirinspect.records.options import SOURCE_OPTIONS, LoweringOptions, Options, flags_for
+from mlirinspect.records.options import (
+    SOURCE_OPTIONS,
+    ImportOptions,
+    LoweringOptions,
+    Options,
+    flags_for,
+)
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
 
 _OF_THE_PIPELINE = ("pipeline", "pass_pipeline")
-_OF_THE_IMPORT = ("part", *(field.name for group in SOURCE_OPTIONS for field in fields(group)))
+_OF_THE_IMPORT = (
+    "part",
+    *(field.name for group in (*SOURCE_OPTIONS, ImportOptions) for field in fields(group)),
+)
 
 
 def given_for(source: Source, options: Options) -> dict[str, Any]:
@@ -20,6 +29,12 @@ def given_for(source: Source, options: Options) -> dict[str, Any]:
     given: dict[str, Any] = {name: value for name, value in options.items() if name in kept}
     if "pipeline" in given:
         given["pipeline"] = public_path(str(given["pipeline"]))
+    if "import_" in given:
+        given["import_"] = [public_path(each) for each in given["import_"]]
+    if "decomposition_table" in given:
+        from mlirinspect.pytorch.decompositions import table_text
+
+        given["decomposition_table"] = table_text(given["decomposition_table"])
     if source.earlier:
         replaced = _OF_THE_PIPELINE if given.keys() & _OF_THE_PIPELINE else ()
         earlier = source.earlier.manifest.given

@@ -31,6 +31,8 @@ def lowering_options(source: Source, options: Options) -> LoweringOptions:
     if "pipeline" in options or "pass_pipeline" in options:
         # These name stages and passes of the pipeline that is being left.
         earlier = replace(earlier, set=(), skip=(), to=None)
+    if "pass_pipeline" in options or options.get("to") == SOURCE_STAGE:
+        earlier = replace(earlier, backend_legal_ops=())
     return replace(earlier, **LoweringOptions.chosen_in(options))
 
 
@@ -85,8 +87,8 @@ def _starting_stage(pipeline: Pipeline, options: LoweringOptions, dialects: Coll
 def make_plan(
     pipeline: Pipeline, start: str, options: LoweringOptions, toolchain: Toolchain
 ) -> Pipeline:
-    """The stages to go through, as single passes, with `--set` and `--skip` applied."""
-    edits = _Edits(options.set, options.skip)
+    """The stages to go through, as single passes, with the user's edits applied."""
+    edits = _Edits(options)
     stages = []
     for stage in pipeline.between(start, options.to).stages:
         # Edit twice: first the named pipelines, then the passes that they stand for.
@@ -107,15 +109,21 @@ def _expand(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[Pass, ...]:
 
 
 class _Edits:
-    def __init__(self, settings: Sequence[str], skipped: Sequence[str]) -> None:
-        self._skipped = skipped
-        self._settings = [_parse_setting(setting) for setting in settings]
+    def __init__(self, options: LoweringOptions) -> None:
+        self._skipped = options.skip
+        self._settings = [_parse_setting(setting) for setting in options.set]
+        self._legal_ops = ",".join(options.backend_legal_ops)
         self._seen: set[str] = set()
 
     def apply(self, passes: Sequence[Pass]) -> list[Pass]:
         self._seen.update(each.name for each in passes)
         edited = [each for each in passes if each.name not in self._skipped]
-        for name, key, value in self._settings:
+        legal = [
+            (each.name, "backend-legal-ops", self._legal_ops)
+            for each in edited
+            if self._legal_ops and _takes_legal_ops(each.name)
+        ]
+        for name, key, value in (*legal, *self._settings):
             edited = [
                 each.with_option(key, value) if each.name == name else each for each in edited
             ]
@@ -126,6 +134,13 @@ class _Edits:
             if name not in self._seen:
                 hint = suggest(name, sorted(self._seen))
                 raise InputError(f"no pass '{name}' is among those that would run", hint)
+        if self._legal_ops and not any(map(_takes_legal_ops, self._seen)):
+            message = "--backend-legal-ops acts in the stage torch-backend, which would not run"
+            raise InputError(message, "Leave it out, or start from an earlier stage.")
+
+
+def _takes_legal_ops(name: str) -> bool:
+    return name.endswith("-to-torch-backend-pipeline")
 
 
 def _parse_setting(setting: str) -> tuple[str, str, str]:

@@ -1,9 +1,12 @@
 """Turns the locations of a source's ops into origins, with their lines of text."""
 
+import linecache
 import re
 import tokenize
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 
 from mlirinspect.ir.text import split_locations
@@ -13,6 +16,17 @@ from mlirinspect.toolchain import LabelledOp
 _MAX_SOURCE_CHARS = 240
 _IN_TORCH = re.compile(r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|^torch/")
 _DENSE_VALUES = re.compile(r"dense<[^>]{40,}>?")
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the exporter knows of an op, which is more than its location says."""
+
+    frames: tuple[tuple[str, int], ...] = ()
+    """Files and lines, innermost first."""
+    module: str | None = None
+    decompositions: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
 
 
 def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -54,17 +68,27 @@ class Texts:
                         self._python[file] = stream.readlines()
                 except (OSError, SyntaxError, ValueError):
                     pass
+            elif file in linecache.cache:
+                # A notebook's cell.
+                self._python[file] = linecache.getlines(file)
         return self._python[file]
 
 
-def provenance_of(ops: Sequence[LabelledOp], texts: Texts) -> Provenance:
-    origins = []
-    for origin_id, op in enumerate(ops):
-        frames = [texts.frame(*frame) for frame in users_first(op.frames)]
-        file, line, source = (
-            (frames[0].file, frames[0].line, frames[0].source) if frames else (None, None, "")
-        )
-        origins.append(
-            Origin(origin_id, op.name, file, line, op.scope, source, op.operator, tuple(frames[1:]))
-        )
-    return Provenance(tuple(origins), texts.files())
+def provenance_of(
+    ops: Sequence[LabelledOp], texts: Texts, places: Sequence[Place | None] = ()
+) -> Provenance:
+    """An op without one of the `places` has that of its location."""
+    origins = tuple(
+        origin_at(origin_id, op.name, place or Place(op.frames, op.scope), texts, op.operator)
+        for origin_id, (op, place) in enumerate(zip_longest(ops, places))
+    )
+    return Provenance(origins, texts.files())
+
+
+def origin_at(
+    origin_id: int, op: str, place: Place, texts: Texts, operator: str | None = None
+) -> Origin:
+    frames = [texts.frame(*frame) for frame in users_first(place.frames)]
+    file, line, source = astuple(frames[0]) if frames else (None, None, "")
+    origin = Origin(origin_id, op, file, line, place.module, source, operator, tuple(frames[1:]))
+    return replace(origin, decompositions=place.decompositions, parameters=place.parameters)

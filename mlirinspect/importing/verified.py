@@ -1,12 +1,12 @@
 """What importers share: a context to build in, and a check of what they built."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
 
-from mlirinspect.importing.provenance import Texts, provenance_of
+from mlirinspect.importing.provenance import Place, Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, ids_in
@@ -25,14 +25,11 @@ def new_context() -> ir.Context:
     return context
 
 
-def store_if_valid(module: ir.Module, bytecode: Path) -> Imported:
+def store_if_valid(
+    module: ir.Module, bytecode: Path, places: Sequence[Place | None] = ()
+) -> Imported:
     """An importer can return invalid IR without raising."""
-    # The importer lends a function and its return the position of the first op.
-    ops = [
-        replace(op, frames=(), scope=None) if op.name in ("func.func", "func.return") else op
-        for op in label_ops(module)
-    ]
-    provenance = provenance_of(ops, Texts())
+    provenance = provenance_of(label_ops(module), Texts(), places)
     try:
         module.operation.verify()
     except ir.MLIRError as invalid:

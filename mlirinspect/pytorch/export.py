@@ -1,56 +1,54 @@
 """Exports a model as torch-mlir's own `fx.export_and_import` does, but keeps whole call stacks."""
 
 import contextlib
+import copy
 import io
 import logging
-import re
-import traceback
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.model import Model
-
-_TORCH = torch.__path__[0]
-_INSERTED = "_empty_nn_module_stack_from_metadata_hook"
-_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+from mlirinspect.pytorch.nodes import lines_inside_blocks, whole_stacks
 
 
 def export(model: Model) -> Any:
     """A decomposed `ExportedProgram` of our own: the importer may change it."""
-    program = model.module
-    with quietly():
-        if not isinstance(program, torch.export.ExportedProgram):
-            with _whole_stacks():
-                program = torch.export.export(
-                    program,
-                    model.args,
-                    dict(model.kwargs),
-                    dynamic_shapes=model.dynamic_shapes,
-                    strict=False,
-                )
-        return program.run_decompositions(get_decomposition_table())
+    table = table_for(model.options.decomposition_table)
+    return decompose(trace(model), table)
 
 
-def located_node(node: Any) -> Any:
-    """The node itself or, if torch inserted it, as it does `sym_size`, its first user."""
-    while module_path_of(node) == _INSERTED and node.users:
-        node = min(node.users)
-    return node
+def trace(model: Model) -> Any:
+    """The `ExportedProgram` before any decomposition. It may be the user's own."""
+    if isinstance(model.module, torch.export.ExportedProgram):
+        return model.module
+    with quietly(), whole_stacks():
+        return torch.export.export(
+            model.module,
+            model.args,
+            dict(model.kwargs),
+            dynamic_shapes=model.dynamic_shapes,
+            strict=model.options.strict,
+        )
 
 
-def frames_of(node: Any) -> list[tuple[str, int]]:
-    """Files and lines, innermost first."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    return [(file, int(line)) for file, line in reversed(frames)]
+def decompose(program: Any, table: Table) -> Any:
+    """A new program. As in stock torch-mlir, an empty table leaves even in-place ops alone."""
+    with quietly(), lines_inside_blocks():
+        return program.run_decompositions(table) if table else with_own_graph(program)
 
 
-def module_path_of(node: Any) -> str | None:
-    stack = node.meta.get("nn_module_stack")
-    return str(list(stack.values())[-1][0]) if stack else None
+def with_own_graph(program: Any) -> Any:
+    """A copy that shares the weights, and that an import of either leaves as it is."""
+    twin = copy.copy(program)
+    graph = copy.deepcopy(program.graph)
+    twin._graph_module = torch.fx.GraphModule(program.graph_module, graph)
+    twin._graph_module.meta.update(program.graph_module.meta)
+    twin._state_dict = dict(program.state_dict)
+    return twin
 
 
 @contextlib.contextmanager
@@ -63,29 +61,3 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
-
-
-@contextlib.contextmanager
-def _whole_stacks() -> Iterator[None]:
-    """torch keeps only frames named `forward`, which blames a helper's ops on its caller."""
-
-    def keep_models_frames(_: object, stack: traceback.StackSummary) -> traceback.StackSummary:
-        names = [frame.name for frame in stack]
-        inside = stack[names.index("forward") :] if "forward" in names else []
-        return traceback.StackSummary.from_list(
-            [
-                frame
-                for frame in inside
-                if not frame.filename.startswith("<")
-                and (frame.name == "forward" or not frame.filename.startswith(_TORCH))
-            ]
-            or stock(_, stack)
-        )
-
-    tracer = torch.fx.proxy.TracerBase
-    stock: Any = getattr(tracer, "_filter_traceback_frames", None)
-    tracer._filter_traceback_frames = keep_models_frames
-    try:
-        yield
-    finally:
-        tracer._filter_traceback_frames = stock

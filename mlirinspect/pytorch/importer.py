@@ -1,92 +1,129 @@
-"""Imports a model with torch-mlir's FX importer, and says where it went wrong if it does."""
+"""Imports a model with torch-mlir's FX importer, and says where the result differs from stock's."""
 
-import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-import torch
-import torch_mlir
+from torch.export.graph_signature import ConstantArgument, InputKind
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
-from mlirinspect.importing.provenance import Texts, users_first
-from mlirinspect.importing.result import Imported, import_failure
+from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.result import Imported
 from mlirinspect.importing.verified import new_context, store_if_valid
 from mlirinspect.progress import Progress
-from mlirinspect.pytorch.export import export, frames_of, located_node, module_path_of, quietly
+from mlirinspect.pytorch.decompositions import table_for
+from mlirinspect.pytorch.export import decompose, quietly, trace
+from mlirinspect.pytorch.failures import python_failure
 from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.nodes import Marks, place_of
 from mlirinspect.pytorch.weights import WeightHooks
-from mlirinspect.records.failure import Failure
+from mlirinspect.records.options import ImportOptions
+from mlirinspect.toolchain.bindings.modules import walk
+from mlirinspect.wording import joined
 
-_MACHINERY = (
-    *torch.__path__,
-    *torch_mlir.__path__,
-    str(Path(__file__).parent),
-    str(Path(traceback.__file__).with_name("contextlib.py")),
-    "<",
-)
+_MOST_NAMES = 6
 
 
 def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
+    table = table_for(model.options.decomposition_table)
     progress.status("exporting with torch.export")
     try:
-        program = export(model)
+        program = decompose(trace(model), table)
     except Exception as error:
-        return Imported(failure=_python_failure(error, ()))
+        return python_failure(error)
     progress.status("importing into the torch dialect")
-    return import_program(program, bytecode)
+    return import_program(program, bytecode, model.options)
 
 
-def import_program(program: Any, bytecode: Path) -> Imported:
+def import_program(program: Any, bytecode: Path, options: ImportOptions | None = None) -> Imported:
     """Import a decomposed `ExportedProgram`, which is used up by it."""
+    options, signature = options or ImportOptions(), program.graph_signature
     importer = fx_importer.FxImporter(context=new_context(), hooks=WeightHooks())
-    locations = importer._cc = _NodeLocations(
-        importer._c, py_attr_tracker=importer._py_attr_tracker
-    )
-    # The importer looks for buffers only in the state dict, which lacks the non-persistent ones.
-    for name in program.graph_signature.non_persistent_buffers:
-        program.state_dict.setdefault(name, program.constants.get(name))
+    locations = importer._cc = _NodeLocations(importer._c, importer._py_attr_tracker)
+    if options.experimental_support_mutation:
+        run, notes = importer.import_program, []
+    else:
+        run, notes = importer.import_frozen_program, [*_mend_buffers(program), *frozen(signature)]
     try:
         with quietly():
-            importer.import_frozen_program(program)
+            run(
+                program, import_symbolic_shape_expressions=options.import_symbolic_shape_expressions
+            )
     except Exception as error:
-        return Imported(failure=_python_failure(error, locations.latest_frames))
+        return python_failure(error)
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
     for node in program.graph.nodes:
         node.args, node.kwargs = (), {}
-    return replace(store_if_valid(importer.module, bytecode), signature=program.graph_signature)
+    places = locations.marks.take(importer.module)
+    places = with_functions(places, importer.module, signature)
+    imported = store_if_valid(importer.module, bytecode, places)
+    return replace(imported, notes=tuple(notes), signature=signature)
+
+
+def with_functions(
+    places: Sequence[Place | None], module: ir.Module, signature: Any
+) -> list[Place | None]:
+    """The importer lends a function and its return the place of another op. Give them their own."""
+    ops = walk(module)
+    own = [
+        Place() if op.name in ("func.func", "func.return") else place
+        for op, place in zip(ops, places, strict=True)
+    ]
+    # The model's function comes after those of its branches and loops.
+    main = max((index for index, op in enumerate(ops) if op.name == "func.func"), default=None)
+    if signature and main is not None:
+        inputs = [each.arg for each in signature.input_specs if each.kind is InputKind.USER_INPUT]
+        count = len(ops[main].regions[0].blocks[0].arguments)
+        if count < len(inputs):
+            inputs = [each for each in inputs if not isinstance(each, ConstantArgument)]
+        own[main] = Place(parameters=tuple(map(_parameter, inputs)))
+    return own
+
+
+def _parameter(argument: Any) -> str:
+    is_scalar = isinstance(argument, ConstantArgument)
+    return f"{argument.name}={argument.value!r}"[:80] if is_scalar else str(argument.name)
+
+
+def frozen(signature: Any) -> Iterator[str]:
+    """A note on the buffers that the model changes, for a frozen import."""
+    if changed := list(signature.buffers_to_mutate.values()):
+        yield (
+            f"the model changes {_buffers(changed)}, which the import freezes into constants: "
+            "each call of the compiled model starts from the exported values, and returns the new "
+            "ones before its outputs. To keep them between calls, pass them in as inputs"
+        )
+
+
+def _mend_buffers(program: Any) -> Iterator[str]:
+    """The importer looks for buffers only in the state dict, which lacks the non-persistent."""
+    buffers = program.graph_signature.non_persistent_buffers
+    if missing := [name for name in buffers if name not in program.state_dict]:
+        program.state_dict.update({name: program.constants.get(name) for name in missing})
+        yield (
+            "stock torch-mlir would stop with 'Could not find state mapping for buffer' on "
+            f"{_buffers(missing)}, as it reads only persistent buffers. In your own script, "
+            "register each with persistent=True, or pass experimental_support_mutation=True"
+        )
+
+
+def _buffers(names: Sequence[str]) -> str:
+    shown, more = list(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
+    listed = joined([*shown, f"{more} more"] if more > 0 else shown)
+    return f"the buffer{'s' * (len(names) > 1)} {listed}"
 
 
 class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]
-    """Adds the module path to each location: the stock ones are the same for every layer."""
+    """The stock locations are the same for every layer, and point into `torch.nn`."""
 
-    latest_frames: Sequence[tuple[str, int]] = ()
+    def __init__(self, context: ir.Context, tracker: Any) -> None:
+        super().__init__(context, py_attr_tracker=tracker)
+        self.marks = Marks()
 
     def get_node_location(self, node: Any) -> ir.Location | None:
-        node = located_node(node)
-        frames = users_first(frames_of(node))
-        if not frames:
+        place = place_of(node)
+        if not place.frames:
             return None
-        self.latest_frames = frames
-        callee, *callers = (ir.Location.file(*frame, 0, context=self._c) for frame in frames)
-        location = ir.Location.callsite(callee, callers, context=self._c) if callers else callee
-        path = module_path_of(node)
-        return location if path is None else ir.Location.name(path, location, context=self._c)
-
-
-def _python_failure(error: Exception, frames: Sequence[tuple[str, int]]) -> Failure:
-    """`frames` are those of the node being imported; an export's are in its traceback."""
-    cause: BaseException | None = error
-    while cause and not frames:
-        # Errors of dynamo carry the user's stack apart from their own.
-        stack = [
-            *traceback.extract_tb(cause.__traceback__),
-            *(getattr(cause, "real_stack", ()) or ()),
-        ]
-        own = (each for each in reversed(stack) if not each.filename.startswith(_MACHINERY))
-        frames = [(each.filename, each.lineno or 0) for each in own]
-        cause = cause.__cause__ or cause.__context__
-    return import_failure(error, starmap(Texts().frame, frames))
+        return self.marks.put(place, ir.Location.file(*place.frames[0], 0, context=self._c))

@@ -1,13 +1,11 @@
 """A model with its example inputs. Importing this file does not load torch."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.wording import first_line
+from mlirinspect.records.options import ImportOptions
 
 
 @dataclass(frozen=True)
@@ -18,6 +16,7 @@ class Model:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     dynamic_shapes: Any = None
     has_weights: bool = True
+    options: ImportOptions = field(default_factory=ImportOptions)
 
 
 class CannotEvaluate(Exception):
@@ -27,6 +26,8 @@ class CannotEvaluate(Exception):
 def model_of(module: object, args: Any, dynamic_shapes: Any, kwargs: Mapping[str, Any]) -> Model:
     import torch
 
+    if isinstance(module, Model):
+        return module
     if not isinstance(module, torch.nn.Module | torch.export.ExportedProgram):
         raise InputError(
             f"a {type(module).__name__} is not a model",
@@ -37,19 +38,3 @@ def model_of(module: object, args: Any, dynamic_shapes: Any, kwargs: Mapping[str
     if not isinstance(args, tuple | list):
         args = () if args is None else (args,)
     return Model(module, tuple(args), kwargs, dynamic_shapes)
-
-
-def load_saved(file: Path) -> Model:
-    """From a `.pt2` file."""
-    import torch
-
-    # torch logs the traceback of each format that it tries.
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        return Model(torch.export.load(file))
-    except Exception as error:
-        hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."
-        raise InputError(f"cannot load {file}: {first_line(error)}", hint) from None
-    finally:
-        logging.disable(level)

@@ -68,6 +68,10 @@ class Failure:
     """For an import failure, the user's lines of Python, innermost first."""
     error_before: str = ""
     """The first error that the compiler printed before it crashed or was stopped."""
+    cause: str = ""
+    """For an import failure of a known kind: what is wrong, in plain words."""
+    remedy: str = ""
+    """What to change in the model to get past it."""
 
     @property
     def brief(self) -> str:

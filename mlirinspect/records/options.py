@@ -11,6 +11,7 @@ from mlirinspect.errors import InputError, unknown
 from mlirinspect.progress import Progress
 
 StrPath = str | PathLike[str]
+LEGAL_OP = re.compile(r"(?!torch\.)\w+(\.\w+)+")
 _NUMBERS: dict[str, Any] = {
     **dict.fromkeys(("jobs", "seq_len", "part", "opset"), int),
     **dict.fromkeys(("timeout", "budget"), int | float),
@@ -24,6 +25,7 @@ class Options(TypedDict, total=False):
     pass_pipeline: str | None
     set: Sequence[str]
     skip: Sequence[str]
+    backend_legal_ops: Sequence[str] | str | None
     from_: str | None
     to: str | None
     part: int | None
@@ -49,6 +51,11 @@ class Options(TypedDict, total=False):
     config: Sequence[str] | str
     dim: Sequence[str] | str
     opset: int | None
+    decomposition_table: Mapping[Any, Any] | str | None
+    strict: bool
+    import_symbolic_shape_expressions: bool
+    experimental_support_mutation: bool
+    import_: Sequence[str] | str
     kwargs: Mapping[str, Any] | None
     dynamic_shapes: Any
     progress: Progress
@@ -67,12 +74,27 @@ def given(options: Options) -> Options:
             raise InputError(f"{flag_of(name)} must be {number} above 0, not {value!r}")
     if "memory_limit" in chosen:
         chosen["memory_limit"] = parse_size(chosen["memory_limit"])
-    for name in ("set", "skip", "dynamic", "config", "dim"):
+    for name in ("set", "skip", "dynamic", "config", "dim", "backend_legal_ops", "import_"):
         if name in chosen:
             value = chosen[name]
             chosen[name] = (value,) if isinstance(value, str) else tuple(value)
+    if "backend_legal_ops" in chosen:
+        chosen["backend_legal_ops"] = _op_names(chosen["backend_legal_ops"])
+    if not isinstance(chosen.get("decomposition_table", ""), str | Mapping):
+        hint = "Give a dict from ops to functions, or text such as 'default,-aten.gelu'."
+        raise InputError("decomposition_table is no table", hint)
     checked: Options = chosen
     return checked
+
+
+def _op_names(lists: Sequence[object]) -> tuple[str, ...]:
+    """torch-mlir ignores a name that is spelt in any other way."""
+    names = tuple(name.strip() for each in lists for name in str(each).split(","))
+    for name in names:
+        if not LEGAL_OP.fullmatch(name):
+            hint = "Write an op as the IR does, but without 'torch.': aten.upsample_nearest2d.vec"
+            raise InputError(f"'{name}' cannot be one of the backend-legal ops", hint)
+    return names
 
 
 def flag_of(name: str) -> str:
@@ -147,6 +169,20 @@ class OnnxOptions(SourceOptions):
     opset: int | None = None
 
 
+@dataclass(frozen=True)
+class ImportOptions(SourceOptions):
+    """How any PyTorch model is imported. All but `import_` are `fx.export_and_import`'s."""
+
+    applies_to = "PyTorch models, as they are imported"
+
+    decomposition_table: Mapping[Any, Any] | str | None = None
+    strict: bool = False
+    import_symbolic_shape_expressions: bool = False
+    experimental_support_mutation: bool = False
+    import_: tuple[str, ...] = ()
+    """Modules or Python files to import first, for the ops that they register."""
+
+
 SOURCE_OPTIONS = (ModelOptions, OnnxOptions)
 
 
@@ -162,7 +198,8 @@ class LoweringOptions(_Group):
     memory_limit: int | None = None
     """In bytes. None stands for half of the machine's memory."""
     no_source: bool = False
+    backend_legal_ops: tuple[str, ...] = ()
 
     @property
     def edits_passes(self) -> bool:
-        return bool(self.set or self.skip)
+        return bool(self.set or self.skip or self.backend_legal_ops)

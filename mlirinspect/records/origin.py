@@ -32,6 +32,10 @@ class Origin:
     """The operator inside a `torch.operator`."""
     callers: tuple[Frame, ...] = ()
     """The frames above `file` and `line`, innermost first."""
+    decompositions: tuple[str, ...] = ()
+    """The PyTorch ops whose decompositions made it, from the one that the model called."""
+    parameters: tuple[str, ...] = ()
+    """Of a model's function, the name of each argument; a Python scalar as `use_cache=False`."""
 
     @property
     def title(self) -> str:

@@ -36,6 +36,7 @@ _ENUMS = {
 }
 # What the importer adds around a Python scalar, and will add again.
 _IMPLIED = ("torch.prim.NumToTensor.Scalar", "torch.aten.Int.bool", "torch.aten.Float.bool")
+_SHAPE_SYMBOLS = ("torch.symbolic_int", "torch.bind_symbolic_shape")
 _RENAMED = {"aten.size.int": "aten.sym_size.int"}
 
 
@@ -51,6 +52,10 @@ class NoScript(Exception):
     @property
     def note(self) -> str:
         return f"There is no Python script: {self}."
+
+
+def operators_in(graph: Graph) -> list[str]:
+    return [operator_of(op) for op in graph.work if op.name not in _SHAPE_SYMBOLS]
 
 
 def operator_of(op: Op) -> str:
@@ -88,6 +93,8 @@ class _Writer:
         self._schemas = schemas
 
     def add(self, op: Op) -> None:
+        if op.name in _SHAPE_SYMBOLS:
+            return
         operands = [self.names[value] for value in op.operands]
         if is_return(op):
             self.lines.append(f"return {', '.join(operands)}")

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import Case
@@ -15,7 +15,7 @@ from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import Pass, pipeline_text
 from mlirinspect.repro.native import ended_as
-from mlirinspect.repro.python_text import NoScript, module_text, operator_of
+from mlirinspect.repro.python_text import NoScript, module_text, operators_in
 from mlirinspect.run.format import Manifest
 
 SCRIPT = "repro.py"
@@ -26,7 +26,7 @@ _SCRIPT = """\
 
 
 {model}
-module = fx.export_and_import(Repro(), *inputs, dynamic_shapes=dynamic_shapes)
+module = fx.export_and_import(Repro(), *inputs, dynamic_shapes=dynamic_shapes{options})
 print(module, flush=True)
 for pipeline in [
 {pipelines}
@@ -50,7 +50,8 @@ def script_text(
     return _SCRIPT.format(
         message=ascii(elide_weights(failure.brief))[1:-1].replace("\\'", "'"),
         imports=imports,
-        model=module_text(graph, look_up_schemas(map(operator_of, graph.work))),
+        options="".join(f", {each}" for each in _import_options(manifest.given)),
+        model=module_text(graph, look_up_schemas(operators_in(graph))),
         pipelines="\n".join(f"    {json.dumps(each)}," for each in _pipelines(passes, manifest)),
     )
 
@@ -81,6 +82,16 @@ def failing_script(case: Case, experiments: Experiments) -> NewFile:
     if not ended_as(finished, case.failure):
         raise NoScript("exported again, it does not fail the same way")
     return script_file(text)
+
+
+def _import_options(given: Mapping[str, object]) -> Iterator[str]:
+    """The run's, as arguments of `fx.export_and_import`."""
+    if given.get("decomposition_table", "default") != "default":
+        # The script's ops are those that the table has left, so it has nothing more to do.
+        yield "decomposition_table={}"
+    for name in ("strict", "import_symbolic_shape_expressions", "experimental_support_mutation"):
+        if given.get(name):
+            yield f"{name}=True"
 
 
 def _pipelines(passes: Sequence[Pass], manifest: Manifest) -> list[str]:

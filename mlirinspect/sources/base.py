@@ -11,7 +11,13 @@ from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.options import SOURCE_OPTIONS, Options, SourceOptions, flag_of
+from mlirinspect.records.options import (
+    SOURCE_OPTIONS,
+    ImportOptions,
+    Options,
+    SourceOptions,
+    flag_of,
+)
 from mlirinspect.run import Run
 from mlirinspect.toolchain import Toolchain
 
@@ -53,8 +59,8 @@ class Source(ABC):
         return ()
 
     def check_options(self, options: Options) -> None:
-        """Refuse those that would have no effect."""
-        for group in SOURCE_OPTIONS:
+        """Keep those for its import, and refuse those that would have no effect."""
+        for group in (*SOURCE_OPTIONS, ImportOptions):
             if group is not self.own_options and (unused := group.chosen_in(options)):
                 raise InputError(
                     f"{flag_of(next(iter(unused)))} applies only to {group.applies_to}",

@@ -4,16 +4,19 @@ import contextlib
 import gc
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
+from mlirinspect.records.options import ImportOptions, Options
 from mlirinspect.sources.base import NO_WEIGHTS, Source
+from mlirinspect.sources.siblings import import_first
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.opt.program import torch_mlir_version
 from mlirinspect.versions import version_of
@@ -21,6 +24,7 @@ from mlirinspect.versions import version_of
 
 class ModelSource(Source):
     is_slow_to_load = True
+    _chosen: Mapping[str, Any] = {}
 
     @abstractmethod
     def build(self) -> Model:
@@ -28,7 +32,15 @@ class ModelSource(Source):
 
     @cached_property
     def model(self) -> Model:
-        return self.build()
+        for name in self._chosen.get("import_", ()):
+            import_first(name)
+        model = self.build()
+        return replace(model, options=replace(model.options, **self._chosen))
+
+    def check_options(self, options: Options) -> None:
+        self._chosen = ImportOptions.chosen_in(options)
+        others: Any = {name: each for name, each in options.items() if name not in self._chosen}
+        super().check_options(others)
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
@@ -46,7 +58,7 @@ class ModelSource(Source):
             name: version_of(name) or str(sys.modules[name].__version__) for name in loaded
         }
         versions["torch-mlir"] = torch_mlir_version()
-        notes = () if self.model.has_weights else (NO_WEIGHTS,)
+        notes = imported.notes + (() if self.model.has_weights else (NO_WEIGHTS,))
         return replace(imported, versions=versions, has_weights=self.model.has_weights, notes=notes)
 
     def close(self) -> None:

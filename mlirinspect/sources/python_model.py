@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.pytorch.model import Model, load_saved, model_of
+from mlirinspect.pytorch.model import Model, model_of
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.sources.siblings import imports_beside
@@ -23,8 +23,8 @@ class LiveModel(ModelSource):
     def __init__(
         self, module: object, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
     ) -> None:
-        self.name = self.description = type(module).__name__
         self._model = model_of(module, args, dynamic_shapes, kwargs or {})
+        self.name = self.description = type(self._model.module).__name__
 
     def build(self) -> Model:
         return self._model
@@ -89,4 +89,6 @@ class ExportedFile(ModelSource):
         self.description = public_path(str(path))
 
     def build(self) -> Model:
+        from mlirinspect.pytorch.saved import load_saved
+
         return load_saved(self._path)

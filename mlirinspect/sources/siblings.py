@@ -1,4 +1,4 @@
-"""Lets a model's file import what lies beside it, as if Python had been started on that file."""
+"""Imports of the user's own modules: those beside a model's file, and those of `--import`."""
 
 import contextlib
 import importlib
@@ -7,6 +7,9 @@ from collections.abc import Collection, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+
+from mlirinspect.errors import InputError
+from mlirinspect.wording import first_line
 
 
 @contextlib.contextmanager
@@ -26,6 +29,23 @@ def imports_beside(file: Path) -> Iterator[None]:
         _take_modules({name for name in _top_level() - loaded if _root_of(name) in added})
         sys.modules.update(hidden)
         sys.path[:], sys.dont_write_bytecode = path, writes_no_bytecode
+
+
+def import_first(name: str) -> None:
+    """A module, as `python -m` finds it, or a Python file. It stays: its ops register only once."""
+    file, path = Path(name), list(sys.path)
+    folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), name)
+    sys.path.insert(0, str(folder.resolve()))
+    importlib.invalidate_caches()
+    try:
+        importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"cannot import {name}: {type(error).__name__}: {first_line(error)}",
+            "--import takes the name of a module, or a .py file.",
+        ) from None
+    finally:
+        sys.path[:] = path
 
 
 def _top_level() -> set[str]:

@@ -7,6 +7,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind, headline
 from mlirinspect.records.pipeline import LOG_STAGE
 from mlirinspect.run import Run
+from mlirinspect.views.import_facts import cause_and_remedy
 from mlirinspect.wording import counted
 
 _VERBS = {
@@ -76,7 +77,10 @@ def _what_happened(failure: Failure) -> tuple[str, str]:
 def culprit_facts(blocker: Blocker) -> list[Fact]:
     """What is known as soon as the culprit is."""
     imported_as = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))
+    cause, remedy = cause_and_remedy(blocker)
     return _known(
+        Fact("cause", (cause,)),
+        Fact("remedy", (remedy,)),
         Fact("origin", (imported_as * (imported_as != blocker.title),), is_code=True),
         Fact("types", (blocker.types,), is_code=True),
         Fact("only with", (", ".join(blocker.together_with),), is_code=True),

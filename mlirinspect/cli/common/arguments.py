@@ -44,6 +44,7 @@ PIPELINE = (
     _passes("pass_pipeline", str, "TEXT", "Run these passes instead: 'builtin.module(...)'."),
     _passes("set", list[str], "PASS.OPTION=VALUE", "Set an option of a pass. Repeatable."),
     _passes("skip", list[str], "PASS", "Leave a pass out. Repeatable."),
+    _passes("backend_legal_ops", list[str], "OP,...", "Ops that torch-backend must not decompose."),
     _passes("from_", str, "STAGE", "The stage that the source is at. Detected by default."),
     _passes("to", str, "STAGE", "The last stage to reach. Default: llvm."),
     _passes("part", int, "N", "Of a lit file. Default: try each, and keep the first that fails."),
@@ -83,6 +84,15 @@ MODEL = (
     _onnx("opset", int, "N", "Convert the model to this opset first."),
 )
 
+_import = functools.partial(_option, "Importing PyTorch models")
+IMPORT = (
+    _import("decomposition_table", str, "TABLE", "default, core or none; or default,-aten.gelu"),
+    _import("strict", bool, None, "Export with TorchDynamo."),
+    _import("import_symbolic_shape_expressions", bool, None, "Bind dynamic sizes to symbols."),
+    _import("experimental_support_mutation", bool, None, "Let the function change its inputs."),
+    _import("import_", list[str], "MODULE", "Import this module or .py file first. Repeatable."),
+)
+
 NO_SOURCE = _option("Output", "no_source", bool, None, "Leave the Python text out of the report.")
 OUTPUT = (
     _option("Output", "output", Path, "DIR", "The run's folder. Default: reports/NAME.", "-o"),
@@ -114,4 +124,4 @@ def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], 
     return decorate
 
 
-source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, LIMITS, OUTPUT)
+source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, IMPORT, LIMITS, OUTPUT)

@@ -7,6 +7,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.values import Check, Comparison, Mismatch
 from mlirinspect.run import Run, Step
+from mlirinspect.views.import_facts import cause_and_remedy
 
 Json = dict[str, Any]
 
@@ -64,12 +65,15 @@ def failure_json(failure: Failure) -> Json:
 
 
 def blocker_json(run: Run, blocker: Blocker) -> Json:
+    cause, remedy = cause_and_remedy(blocker)
     return {
         "op": blocker.op,
         "pass": blocker.pass_name,
         "stage": blocker.failure.stage,
         "kind": blocker.kind,
         "message": blocker.failure.message,
+        "cause": cause,
+        "remedy": remedy,
         "signal": blocker.failure.signal,
         "count": blocker.count,
         "ops": blocker.ops,

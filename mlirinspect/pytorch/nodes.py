@@ -1,0 +1,146 @@
+"""Where each node of an exported graph came from, and how that reaches the ops made of it."""
+
+import contextlib
+import re
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._higher_order_ops.wrap import WrapWithAutocast, WrapWithSetGradEnabled
+from torch_mlir import ir
+
+from mlirinspect.importing.provenance import Place, users_first
+from mlirinspect.toolchain.bindings.modules import walk
+
+_TORCH = torch.__path__[0]
+_INSERTED = "_empty_nn_module_stack_from_metadata_hook"
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_OVERLOAD = re.compile(r"\w+\.\w*[^\W_]\.\w+")
+"""As in `aten.linear.default`, but no in-place op: making that functional is no decomposition."""
+_DYNAMOS_ROOT = re.compile(r"^L\['\w+'\]\.?")
+_MARK = "node:"
+
+
+def located_node(node: Any) -> Any:
+    """The node itself or, if torch inserted it, as it does `sym_size`, its first user."""
+    while module_path_of(node) == _INSERTED and node.users:
+        node = min(node.users)
+    return node
+
+
+def frames_in(stack_trace: str | None) -> tuple[tuple[str, int], ...]:
+    """The model's own files and lines, innermost first."""
+    frames = reversed(_FRAME.findall(stack_trace or ""))
+    return tuple(users_first((file, int(line)) for file, line in frames))
+
+
+def module_path_of(node: Any) -> str | None:
+    stack = node.meta.get("nn_module_stack")
+    return _DYNAMOS_ROOT.sub("", str(list(stack.values())[-1][0])) if stack else None
+
+
+def decompositions_of(node: Any) -> tuple[str, ...]:
+    """The ops whose decompositions made this node, from the one that the model called.
+
+    torch keeps two of them: the node that it traced again, and the op that it then dispatched.
+    For the `mm` of a linear layer these are `aten.linear.default` and `aten.addmm.default`.
+    """
+    if node.meta.get("is_functional_regenerated"):
+        return ()
+    traced = [source.target for source in node.meta.get("from_node") or ()]
+    names = dict.fromkeys(map(str, [*traced[:1], node.meta.get("original_aten")]))
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return tuple(n for n in names if is_op and n != str(node.target) and _OVERLOAD.fullmatch(n))
+
+
+def place_of(node: Any) -> Place:
+    located = located_node(node)
+    frames = frames_in(located.meta.get("stack_trace"))
+    return Place(frames, module_path_of(located), decompositions_of(node))
+
+
+class Marks:
+    """Carries places through the importer, which gives all ops of a node the node's location."""
+
+    def __init__(self) -> None:
+        self._places: list[Place] = []
+
+    def put(self, place: Place, location: ir.Location) -> ir.Location:
+        self._places.append(place)
+        return ir.Location.name(f"{_MARK}{len(self._places) - 1}", location, location.context)
+
+    def take(self, module: ir.Module) -> list[Place | None]:
+        """The place of each op, in the order of the text. The ops get their own locations back."""
+        places: list[Place | None] = []
+        for op in walk(module):
+            marked = op.location
+            if not (isinstance(marked, ir.NameLoc) and marked.name_str.startswith(_MARK)):
+                places.append(None)
+                continue
+            op.location = marked.child_loc
+            for block in (block for region in op.regions for block in region.blocks):
+                for argument in block.arguments:
+                    if argument.location == marked:
+                        argument.set_location(marked.child_loc)
+            places.append(self._places[int(marked.name_str.removeprefix(_MARK))])
+        return places
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    stock = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, stock)
+
+
+def models_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
+    """Those from the outermost `forward` inwards, without torch's machinery."""
+    names = [frame.name for frame in stack]
+    return traceback.StackSummary.from_list(
+        [
+            frame
+            for frame in (stack[names.index("forward") :] if "forward" in names else [])
+            if not frame.filename.startswith("<")
+            and (frame.name == "forward" or not frame.filename.startswith(_TORCH))
+        ]
+    )
+
+
+def whole_stacks() -> contextlib.AbstractContextManager[None]:
+    """torch keeps only frames named `forward`, which blames a helper's ops on its caller."""
+    tracer = torch.fx.proxy.TracerBase
+    stock = tracer._filter_traceback_frames
+    return replaced(
+        tracer,
+        "_filter_traceback_frames",
+        lambda self, stack: models_frames(stack) or stock(self, stack),
+    )
+
+
+@contextlib.contextmanager
+def lines_inside_blocks() -> Iterator[None]:
+    """Keep the lines and layers of the ops under `no_grad` or `autocast` through decompositions.
+
+    Export makes a graph of its own of such a block. Decomposing interprets the outer graph, which
+    hands each node's stack on, but calls the inner one as generated code, which does not.
+    """
+
+    def interpreting(call: Any) -> Any:
+        def __call__(*args: Any, **kwargs: Any) -> Any:
+            return call(*map(_interpreted, args), **kwargs)
+
+        return __call__
+
+    with contextlib.ExitStack() as stack:
+        for block in (WrapWithSetGradEnabled, WrapWithAutocast):
+            stack.enter_context(replaced(block, "__call__", interpreting(block.__call__)))
+        yield
+
+
+def _interpreted(argument: Any) -> Any:
+    is_graph = isinstance(argument, torch.fx.GraphModule)
+    return torch.fx.Interpreter(argument).run if is_graph else argument

@@ -1,0 +1,39 @@
+"""The facts of a blocker that lies in the model's Python: in its export, or in its signature."""
+
+import re
+
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.wording import joined
+
+_SCALAR_TYPES = {
+    r"True|False": r"i1|!torch\.bool",
+    r"-?\d+": r"i64|!torch\.int",
+    r"None": r"!torch\.none",
+    r"""['"].*""": r"!torch\.str",
+    r".*": r"f64|!torch\.float",
+}
+"""For the first of these that a Python value matches, the types that it has in a signature."""
+
+
+def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
+    """In plain words. Both are empty unless the model's Python is known to be at fault."""
+    if blocker.op != "func.func" or not blocker.origins:
+        return blocker.failure.cause, blocker.failure.remedy
+    scalars = [each for each in blocker.origins[0].parameters if "=" in each]
+    if not (blamed := [each for each in scalars if _is_among(each, blocker.types)]):
+        return "", ""
+    which = (
+        "parameter {} is a Python value" if len(blamed) == 1 else "parameters {} are Python values"
+    )
+    names = joined([each.partition("=")[0] for each in scalars])
+    return (
+        f"the {which.format(joined(blamed))}, which the import keeps in the function's signature",
+        f"leave {names} out of the example inputs: use a default, or a module that wraps it",
+    )
+
+
+def _is_among(parameter: str, function_type: str) -> bool:
+    value = parameter.partition("=")[2]
+    types = next(each for text, each in _SCALAR_TYPES.items() if re.fullmatch(text, value))
+    arguments = re.sub(r"<.*?>", "", function_type.partition(" -> ")[0])
+    return bool(re.search(rf"[( ](?:{types})[,)]", arguments))

@@ -15,7 +15,7 @@ from mlirinspect.records.pipeline import (
     Pass,
     Pipeline,
     load_pipeline,
-    shipped_pipelines,
+    named_pipelines,
 )
 from mlirinspect.records.pipeline.files import shipped_pipeline_file
 from mlirinspect.sources import Source
@@ -62,7 +62,7 @@ def choose_pipeline(source: Source, options: Options, dialects: Collection[str])
     if source.earlier:
         return source.earlier.manifest.pipeline
     # The default, unless only another pipeline has the stages named or the source's dialects.
-    shipped = shipped_pipelines()
+    shipped = named_pipelines()
     suitable = [each for each in shipped.values() if stages <= set(each.stage_names)]
     return min(
         suitable or [shipped[DEFAULT_PIPELINE]],

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.values import Check
+from mlirinspect.records.workaround import Fix
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Two sections, each saved by itself: the blockers with what is untried, and the check."""
+    """Sections that are saved one by one: the blockers and what is untried, the check, the fix."""
 
     blockers: tuple[Blocker, ...] = ()
     """The one that stopped the run comes first."""
@@ -18,6 +19,8 @@ class Findings:
     """What the diagnosis left undone, and why. Empty if the list is whole."""
     check: Check | None = None
     """Only if the lowered model was run."""
+    fix: Fix | None = None
+    """Only in a run of `fix`, whose steps are those of the model with its workarounds."""
     compilers: dict[str, str] = field(default_factory=dict)
     """By section, the fingerprint of the compiler that gave it."""
 

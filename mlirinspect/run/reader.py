@@ -15,6 +15,7 @@ from mlirinspect.records.findings import Findings
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Origin, Provenance
 from mlirinspect.records.values import Check
+from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
 from mlirinspect.run.files import checksum
 from mlirinspect.run.format import BYTECODE_MAGIC, Manifest, StepRecord
@@ -148,6 +149,11 @@ class Run:
     def check(self) -> Check | None:
         """How the compiled model compared with PyTorch, if it was run."""
         return self.findings.check
+
+    @property
+    def fix(self) -> Fix | None:
+        """The workarounds that the model was lowered with, if `fix` made the run."""
+        return self.findings.fix
 
     def loaded(self) -> "Run":
         """Read its records now, so that they stay as they are if another command replaces it."""

@@ -23,6 +23,7 @@ from mlirinspect.records.findings import Findings, NewBlocker
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Provenance
 from mlirinspect.records.values import Check
+from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
 from mlirinspect.run.files import (
     DEFAULT_FOLDER,
@@ -161,6 +162,13 @@ class RunStore:
         )
         self._swap(changed, stored, obsolete=stored.keys() - listed)
 
+    def save_fix(self, fix: Fix, script: str | None = None) -> None:
+        files = {}
+        if script:
+            files[format.WORKAROUNDS] = content = script.encode()
+            fix = replace(fix, script=format.WORKAROUNDS, script_digest=digest_of(content))
+        self._swap(files | self._findings("fix", fix=fix))
+
     def save_report(self, pieces: Iterable[bytes]) -> None:
         write_atomically(self.path / format.REPORT, pieces)
 
@@ -243,6 +251,8 @@ def _own_files(run: Run) -> set[str]:
     # Where the findings are damaged, nothing tells our repros from the user's files.
     with contextlib.suppress(InputError):
         own |= _own_repros(run).keys()
+        if run.fix and run.fix.script_digest == digest_of(run.read(format.WORKAROUNDS)):
+            own.add(format.WORKAROUNDS)
     return own
 
 

@@ -47,6 +47,10 @@ def outcome(run: Run) -> Statement:
         return Statement("failed", subject, *_what_happened(run.failure))
     if run.blockers:
         return Statement("reduced", run.name, "is reduced", "to what your test needs")
+    if run.fix and run.fix.workarounds and last:
+        verb = "matches PyTorch" if run.check else f"lowers to {last.stage}"
+        count = counted(len(run.fix.workarounds), "workaround")
+        return Statement("fixed", run.name, verb, f"with {count}")
     if run.check:
         return Statement("matched", run.name, "matches PyTorch")
     if last and not last.index and last.stage != LOG_STAGE:

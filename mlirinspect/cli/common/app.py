@@ -16,7 +16,7 @@ from mlirinspect.versions import version_of
 from mlirinspect.views.terminal.console import print_error
 
 COMMANDS = (
-    *("lower", "pin", "bisect", "reduce", "replay", "check"),
+    *("lower", "pin", "bisect", "reduce", "replay", "check", "emit"),
     *("show", "diff", "report", "sweep", "doctor"),
 )
 """Each is the function of that name in the file of that name."""

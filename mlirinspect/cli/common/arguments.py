@@ -40,7 +40,7 @@ def _option(
 
 _passes = functools.partial(_option, "Pipeline")
 PIPELINE = (
-    _passes("pipeline", str, "NAME", "tosa (the default), linalg, stablehlo, or a .toml file."),
+    _passes("pipeline", str, "NAME", "tosa (default), tosa-profile, linalg, stablehlo, FILE.toml."),
     _passes("pass_pipeline", str, "TEXT", "Run these passes instead: 'builtin.module(...)'."),
     _passes("set", list[str], "PASS.OPTION=VALUE", "Set an option of a pass. Repeatable."),
     _passes("skip", list[str], "PASS", "Leave a pass out. Repeatable."),

@@ -3,6 +3,7 @@
 from mlirinspect.records.pipeline.files import (
     DEFAULT_PIPELINE,
     load_pipeline,
+    named_pipelines,
     shipped_pipeline_file,
     shipped_pipelines,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "Pipeline",
     "Stage",
     "load_pipeline",
+    "named_pipelines",
     "parse_passes",
     "pipeline_text",
     "shipped_pipeline_file",

@@ -27,10 +27,16 @@ _STAGE_KEYS = {
 
 
 @cache
-def shipped_pipelines() -> dict[str, Pipeline]:
-    """By name, the default first."""
+def named_pipelines() -> dict[str, Pipeline]:
+    """All that `--pipeline` knows by name, the default first."""
     files = sorted(_SHIPPED.glob("*.toml"), key=lambda f: (f.stem != DEFAULT_PIPELINE, f.stem))
     return {file.stem: _read_pipeline(file, []) for file in files}
+
+
+def shipped_pipelines() -> dict[str, Pipeline]:
+    """The routes to compare. One that adds a stage to another, as tosa-profile does, is none."""
+    named = named_pipelines()
+    return {name: each for name, each in named.items() if name.partition("-")[0] == name}
 
 
 def shipped_pipeline_file(name: str) -> Pipeline:
@@ -39,10 +45,10 @@ def shipped_pipeline_file(name: str) -> Pipeline:
 
 
 def load_pipeline(name_or_file: str) -> Pipeline:
-    if name_or_file in shipped_pipelines():
-        return shipped_pipelines()[name_or_file]
+    if name_or_file in named_pipelines():
+        return named_pipelines()[name_or_file]
     if not name_or_file.endswith(".toml") and not Path(name_or_file).is_file():
-        hint = suggest(name_or_file, shipped_pipelines())
+        hint = suggest(name_or_file, named_pipelines())
         raise InputError(f"unknown pipeline '{name_or_file}'", f"{hint} A .toml file works too.")
     return _read_pipeline(_locate(name_or_file, Path()), [])
 
@@ -50,7 +56,7 @@ def load_pipeline(name_or_file: str) -> Pipeline:
 def pipeline_files(name_or_file: str | None) -> list[Path]:
     """The user's own file, and those of the user's that it includes."""
     files: list[Path] = []
-    if name_or_file and name_or_file not in shipped_pipelines() and Path(name_or_file).is_file():
+    if name_or_file and name_or_file not in named_pipelines() and Path(name_or_file).is_file():
         _read_pipeline(Path(name_or_file), files)
     return files[:1] + [each for each in files[1:] if not each.is_relative_to(_SHIPPED)]
 

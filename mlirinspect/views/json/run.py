@@ -6,6 +6,7 @@ from typing import Any
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.values import Check, Comparison, Mismatch
+from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run, Step
 from mlirinspect.views.import_facts import cause_and_remedy
 
@@ -28,6 +29,17 @@ def run_json(run: Run) -> Json:
         "flaky": run.findings.flaky,
         "untried": run.findings.untried,
         "check": check_json(run.check) if run.check else None,
+        **(fix_json(run, run.fix) if run.fix else {}),
+    }
+
+
+def fix_json(run: Run, fix: Fix) -> Json:
+    return {
+        "workarounds": [asdict(each) for each in fix.workarounds],
+        "unfixed": [asdict(each) for each in fix.unfixed],
+        "script": str(run.path / fix.script) if fix.script else None,
+        "checked_on": fix.checked_on,
+        "fix_notes": fix.notes,
     }
 
 

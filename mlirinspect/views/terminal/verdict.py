@@ -7,15 +7,23 @@ from rich.text import Text
 
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.origin import Origin
+from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts, next_command
-from mlirinspect.views.terminal.console import command, text
+from mlirinspect.views.terminal.console import command, note_line, text
 from mlirinspect.views.terminal.summary import (
     check_lines,
     failure_lines,
     source_lines,
     stage_lines,
     status_line,
+)
+from mlirinspect.views.workarounds import (
+    fix_notes,
+    unfixed_facts,
+    unfixed_title,
+    workaround_facts,
+    workaround_title,
 )
 from mlirinspect.wording import counted
 
@@ -27,6 +35,8 @@ def verdict_lines(
     run: Run, flags: Sequence[str], *, announced: Blocker | None = None, in_full: bool = False
 ) -> Iterator[Text]:
     """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
+    if run.fix:
+        yield from workaround_lines(run.fix)
     shown = run.blockers if in_full else run.blockers[:1]
     for number, blocker in enumerate(shown):
         if number or not announced:
@@ -49,10 +59,28 @@ def verdict_lines(
     yield from stage_lines(run)
     if run.check:
         yield from check_lines(run.check)
+    if run.fix:
+        yield from map(note_line, fix_notes(run.fix))
     yield status_line(run)
+    if run.fix and run.fix.script:
+        yield text(("script: ", "bold"), run.path / run.fix.script)
     if following := next_command(run):
         yield text(("next:   ", "bold"), command(*following, *flags))
     yield text(("report: ", "bold"), run.report)
+
+
+def workaround_lines(fix: Fix) -> Iterator[Text]:
+    done = [(workaround_title(w), w.places, workaround_facts(w), "green") for w in fix.workarounds]
+    left = [(unfixed_title(u), u.places, unfixed_facts(u), "red") for u in fix.unfixed]
+    for title, places, facts, colour in (*done, *left[:_MOST_ROWS]):
+        yield text((f"{title.label}: ", f"bold {colour}"), (str(title), "bold"))
+        for place in places[:1]:
+            layer = f" in {place.module}" if place.module else ""
+            yield from source_lines(place.file, place.line, place.source, layer)
+        yield from fact_lines(facts)
+        yield text()
+    if hidden := left[_MOST_ROWS:]:
+        yield text((f"and {counted(len(hidden), 'more call')} not fixed: see the report", "dim"))
 
 
 def culprit_lines(blocker: Blocker) -> Iterator[Text]:

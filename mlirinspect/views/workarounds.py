@@ -1,0 +1,74 @@
+"""What `fix` found, worded once."""
+
+from collections.abc import Sequence
+
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
+from mlirinspect.run import Run
+from mlirinspect.views.facts import Fact, Statement
+from mlirinspect.wording import counted, joined
+
+
+def workaround_title(workaround: Workaround) -> Statement:
+    label = f"workaround[{workaround.kind}]"
+    return Statement(label, workaround.op, "is replaced with", workaround.replacement)
+
+
+def workaround_facts(workaround: Workaround) -> list[Fact]:
+    before, after, error = workaround.before, workaround.after, workaround.max_abs_error
+    how_near = f"off by up to {error:.2g}" if error else "equal"
+    facts = (
+        Fact("because", (workaround.problem,)),
+        Fact("places", (_places(workaround.count, workaround.places),)),
+        Fact("functions", (", ".join(workaround.functions),), is_code=True),
+        Fact("cost", (_cost(before, after),) if before and after else ()),
+        Fact("quadratic", (workaround.quadratic and f"it grows with {workaround.quadratic}",)),
+        Fact(
+            "values",
+            (f"{how_near}, on {joined(workaround.checked_on)}",) if workaround.checked_on else (),
+        ),
+        Fact("assumes", workaround.assumptions),
+    )
+    return [fact for fact in facts if any(fact.lines)]
+
+
+def unfixed_title(unfixed: Unfixed) -> Statement:
+    return Statement("not fixed", unfixed.op, "has no workaround")
+
+
+def unfixed_facts(unfixed: Unfixed) -> list[Fact]:
+    tried = tuple(f"{each.proposal}: {each.outcome}" for each in unfixed.tried)
+    return [
+        Fact("arguments", (unfixed.arguments,), is_code=True),
+        Fact("problem", (unfixed.problem,)),
+        Fact("tried", tried or ("nothing: no decomposition or rewrite suits it",)),
+    ]
+
+
+def fix_notes(fix: Fix) -> tuple[str, ...]:
+    """On the model as a whole."""
+    if not fix.checked_on:
+        return fix.notes
+    return (f"The whole model gives the original's values on {joined(fix.checked_on)}.", *fix.notes)
+
+
+def can_be_fixed(run: Run) -> bool:
+    """Whether it failed, and came from a PyTorch model that has a graph to rewrite."""
+    failure = run.failure
+    if not failure or run.fix or "torch" not in run.manifest.versions:
+        return False
+    return bool(run.steps) or failure.kind is not Kind.IMPORT
+
+
+def _places(count: int, places: Sequence[Place]) -> str:
+    lines = list(dict.fromkeys(f"{each.file}:{each.line}" for each in places))
+    others = f", also at {joined(lines[1:])}" if lines[1:] else ""
+    return f"{count:,}{others}" if count > 1 else ""
+
+
+def _cost(before: Cost, after: Cost) -> str:
+    ops = f"{counted(after.ops, 'op')} for {before.ops}"
+    if after.largest_tensor <= before.largest_tensor:
+        return f"{ops}, and no larger tensor"
+    sizes = f"{before.largest_tensor:,} to {after.largest_tensor:,} elements"
+    return f"{ops}; the largest tensor grows from {sizes}"

@@ -33,6 +33,8 @@ class Diagnosis:
     untried: list[str] = field(default_factory=list)
     flaky: bool = False
     in_parallel: bool = True
+    known: Sequence[NewBlocker] = ()
+    """Blockers that come before its own, and need no more work."""
     _cut_short: set[Problem] = field(default_factory=set)
 
     def finish(self, problems: Sequence[Problem], depth: Depth) -> None:
@@ -78,7 +80,8 @@ class Diagnosis:
         return NewBlocker(problem.blocker, files, problem not in self._cut_short, problem.folder)
 
     def _save(self, blockers: Sequence[NewBlocker], *also_untried: str) -> None:
-        self.store.save_blockers(blockers, [*self.untried, *also_untried], flaky=self.flaky)
+        untried = [*self.untried, *also_untried]
+        self.store.save_blockers([*self.known, *blockers], untried, flaky=self.flaky)
 
 
 def _so_far(problem: Problem, *, interrupted: bool = False) -> NewBlocker:

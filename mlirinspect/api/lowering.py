@@ -18,6 +18,7 @@ from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
+from mlirinspect.records.findings import NewBlocker
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.run import format
@@ -29,6 +30,8 @@ from mlirinspect.toolchain import InvalidIR, Toolchain
 from mlirinspect.toolchain.base import PassResult
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.versions import own_versions
+
+_NO_PASS_RAN = "there may be more blockers: no pass has run"
 
 Vet = Callable[[Source, Lowering, Toolchain], None]
 """Sees a source once it is imported, before any pass runs, and may still refuse it."""
@@ -76,6 +79,8 @@ def make_run(
                 None, PassResult(ir=imported.broken_ir, failure=failure)
             )
         store.update(complete=not imported.logged or imported.logged.complete, failure=failure)
+        if imported.blockers:
+            store.save_blockers([NewBlocker(each) for each in imported.blockers], [_NO_PASS_RAN])
         yield store
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mlirinspect.api.diagnosing import diagnose_failure
+from mlirinspect.api.drafts import diagnose_draft
 from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
 from mlirinspect.api.planning import lowering_options
 from mlirinspect.diagnose.experiments import Experiments
@@ -29,6 +30,8 @@ class OpenRun:
     store: RunStore
     toolchain: Toolchain
     options: Options
+    draft: bytes | None = None
+    """What could be imported of a model whose export failed."""
     result: Run = field(init=False)
     """Once the verb is done: the run as it left it, whatever another command does next."""
 
@@ -66,6 +69,8 @@ class OpenRun:
         if self.a_pass_failed:
             with self.experiments() as experiments:
                 diagnose_failure(self.store, experiments, depth, self.progress)
+        elif self.draft:
+            diagnose_draft(self.draft, self.store, self.toolchain, self.options, depth)
 
 
 @contextlib.contextmanager
@@ -101,7 +106,7 @@ def open_run(
         else:
             making = make_run(verb, resolved, options, toolchain, vet, before_capture=packer.begin)
             store = stack.enter_context(making)
-        opened = OpenRun(store, toolchain, options)
+        opened = OpenRun(store, toolchain, options, resolved.draft)
         yield opened
         progress.status("writing the report")
         opened.result = store.run.loaded()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, Provenance, with_public_paths
 from mlirinspect.records.pipeline import Pass, Pipeline
@@ -27,6 +28,10 @@ class Imported:
     has_weights: bool = True
     notes: tuple[str, ...] = ()
     failure: Failure | None = None
+    blockers: tuple[Blocker, ...] = ()
+    """Those of the `failure`, where the importer can tell them."""
+    draft: bytes | None = None
+    """After a failed export, the bytecode of what could still be imported."""
     broken_ir: str | None = None
     """What the importer made, if that is what failed."""
     logged: LoggedPasses | None = None
@@ -34,7 +39,7 @@ class Imported:
     """For a PyTorch model, the `graph_signature` of the program that was imported."""
 
 
-def import_failure(error: Exception, frames: Iterable[Frame] = ()) -> Failure:
+def import_failure(error: BaseException, frames: Iterable[Frame] = ()) -> Failure:
     message, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
     return Failure(
         Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest.strip(), frames=tuple(frames)

@@ -1,5 +1,6 @@
 """Imports a model with torch-mlir's FX importer, and says where the result differs from stock's."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,21 +10,21 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
+from mlirinspect.importing.obstacles import Obstacle, blaming_invalid_op, stopped_by
 from mlirinspect.importing.provenance import Place
 from mlirinspect.importing.result import Imported
 from mlirinspect.importing.verified import new_context, store_if_valid
+from mlirinspect.process import scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.pytorch.export import decompose, quietly, trace
-from mlirinspect.pytorch.failures import python_failure
+from mlirinspect.pytorch.failures.draft import draft_of
+from mlirinspect.pytorch.failures.locating import buffers_named, obstacle_of
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import Marks, place_of
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.options import ImportOptions
 from mlirinspect.toolchain.bindings.modules import walk
-from mlirinspect.wording import joined
-
-_MOST_NAMES = 6
 
 
 def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
@@ -32,9 +33,25 @@ def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
     try:
         program = decompose(trace(model), table)
     except Exception as error:
-        return python_failure(error)
-    progress.status("importing into the torch dialect")
-    return import_program(program, bytecode, model.options)
+        first = obstacle_of(error, model.module)
+    else:
+        progress.status("importing into the torch dialect")
+        return import_program(program, bytecode, model.options)
+    progress.status("looking past the error with a draft export")
+    return failed_export(model, first)
+
+
+def failed_export(model: Model, first: Obstacle) -> Imported:
+    """Every obstacle that a draft export meets, and the draft itself if it can be imported."""
+    draft = draft_of(model, first)
+    if draft.program:
+        with scratch_folder() as scratch, contextlib.suppress(Exception):
+            program = decompose(draft.program, table_for(model.options.decomposition_table))
+            imported = import_program(program, scratch / "draft", model.options)
+            if not imported.failure:
+                stopped = stopped_by(draft.obstacles, imported.provenance)
+                return replace(stopped, draft=(scratch / "draft").read_bytes())
+    return stopped_by(draft.obstacles)
 
 
 def import_program(program: Any, bytecode: Path, options: ImportOptions | None = None) -> Imported:
@@ -52,13 +69,13 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
                 program, import_symbolic_shape_expressions=options.import_symbolic_shape_expressions
             )
     except Exception as error:
-        return python_failure(error)
+        return stopped_by([obstacle_of(error)])
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
     for node in program.graph.nodes:
         node.args, node.kwargs = (), {}
     places = locations.marks.take(importer.module)
     places = with_functions(places, importer.module, signature)
-    imported = store_if_valid(importer.module, bytecode, places)
+    imported = blaming_invalid_op(store_if_valid(importer.module, bytecode, places))
     return replace(imported, notes=tuple(notes), signature=signature)
 
 
@@ -91,7 +108,7 @@ def frozen(signature: Any) -> Iterator[str]:
     """A note on the buffers that the model changes, for a frozen import."""
     if changed := list(signature.buffers_to_mutate.values()):
         yield (
-            f"the model changes {_buffers(changed)}, which the import freezes into constants: "
+            f"the model changes {buffers_named(changed)}, which the import freezes into constants: "
             "each call of the compiled model starts from the exported values, and returns the new "
             "ones before its outputs. To keep them between calls, pass them in as inputs"
         )
@@ -104,15 +121,9 @@ def _mend_buffers(program: Any) -> Iterator[str]:
         program.state_dict.update({name: program.constants.get(name) for name in missing})
         yield (
             "stock torch-mlir would stop with 'Could not find state mapping for buffer' on "
-            f"{_buffers(missing)}, as it reads only persistent buffers. In your own script, "
+            f"{buffers_named(missing)}, as it reads only persistent buffers. In your own script, "
             "register each with persistent=True, or pass experimental_support_mutation=True"
         )
-
-
-def _buffers(names: Sequence[str]) -> str:
-    shown, more = list(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
-    listed = joined([*shown, f"{more} more"] if more > 0 else shown)
-    return f"the buffer{'s' * (len(names) > 1)} {listed}"
 
 
 class _NodeLocations(fx_importer.ContextCache):  # type: ignore[misc]

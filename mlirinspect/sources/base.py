@@ -42,6 +42,8 @@ class Source(ABC):
     is_slow_to_load = False
     signature: Any = None
     """Once a model is loaded: the `graph_signature` of the program that was imported."""
+    draft: bytes | None = None
+    """Once a model has failed to load: `Imported.draft`."""
     own_options: type[SourceOptions] | None = None
 
     @property

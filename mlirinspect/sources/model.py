@@ -52,7 +52,7 @@ class ModelSource(Source):
 
             _age_all_objects()
             imported = import_model(self.model, bytecode, progress)
-        self.signature = imported.signature
+        self.signature, self.draft = imported.signature, imported.draft
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
         versions: dict[str, str] = {
             name: version_of(name) or str(sys.modules[name].__version__) for name in loaded

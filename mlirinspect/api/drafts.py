@@ -1,0 +1,58 @@
+"""Goes on past a failed export: the compiler's blockers in a draft of the model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from mlirinspect.api.diagnosing import Diagnosis
+from mlirinspect.api.lowering import lower_unstored
+from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.pin.search import pin
+from mlirinspect.importing.result import Imported
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
+from mlirinspect.records.findings import NewBlocker
+from mlirinspect.records.options import Options
+from mlirinspect.repro.failing_pass import FailingPass
+from mlirinspect.repro.finish import Depth
+from mlirinspect.run import Run
+from mlirinspect.run.store import RunStore
+from mlirinspect.sources import Source
+from mlirinspect.toolchain import Toolchain
+
+_IN_A_DRAFT = "Found in a draft export, which holds only for the example inputs."
+
+
+def diagnose_draft(
+    draft: bytes, store: RunStore, toolchain: Toolchain, options: Options, depth: Depth
+) -> None:
+    """The draft is not the model, so the run keeps its blockers but none of its steps."""
+    progress = options.get("progress", Progress())
+    progress.status("lowering a draft of the model")
+    with lower_unstored(_Draft(draft, store.run), options, toolchain) as lowering:
+        export_blockers = [NewBlocker(each) for each in store.run.blockers]
+        if not lowering.failure:
+            note = "a draft of the model, which holds only for the example inputs, lowers"
+            store.update(notes=(*store.manifest.notes, note))
+            store.save_blockers(export_blockers, ())
+            progress.note(note)
+            return
+        jobs, budget = options.get("jobs"), options.get("budget")
+        with Experiments(lowering, toolchain, jobs, budget) as experiments:
+            pinning = pin(experiments, Progress())
+            marked = (replace(p, blocker=p.blocker.with_note(_IN_A_DRAFT)) for p in pinning.pinned)
+            problems = [FailingPass(each, pinning.source, experiments) for each in marked]
+            diagnosis = Diagnosis(store, experiments, progress, pinning.untried)
+            diagnosis.known = export_blockers
+            diagnosis.finish(problems, depth)
+
+
+class _Draft(Source):
+    def __init__(self, bytecode: bytes, run: Run) -> None:
+        self.name, self.description = run.name, run.manifest.source
+        self._bytecode, self._provenance = bytecode, run.provenance
+
+    def load(
+        self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
+    ) -> Imported:
+        bytecode.write_bytes(self._bytecode)
+        return Imported(self._provenance)

@@ -1,0 +1,1 @@
+"""Why and where a model cannot be exported or imported."""

@@ -1,0 +1,100 @@
+"""Why an export or an import stops, in plain words, and what to change.
+
+PyTorch's own messages recommend `torch.cond`, which torch-mlir cannot import.
+"""
+
+import re
+from typing import NamedTuple
+
+
+class Cause(NamedTuple):
+    cause: str
+    remedy: str
+    op: str | None = None
+    """What the blocker is called, if no one op is at fault."""
+
+
+_SELECT = "compute both sides, and choose between them with torch.where"
+_FIXED_COUNT = "loop a fixed number of times, and mask the steps that are not needed"
+_VALUES = "depends on a tensor's values, which an export does not know"
+
+
+def data_dependent(line: str, *, is_truth_test: bool) -> Cause:
+    """By the user's line, since PyTorch's error is the same for all of them."""
+    if loop := re.match(r"(while|for)\b", line):
+        return Cause(f"this `{loop[1]}` {_VALUES}", _FIXED_COUNT, "data-dependent loop")
+    if re.match(r"assert\b", line):
+        remedy = "check it outside the model, or skip it under torch.compiler.is_exporting()"
+        return Cause(f"this `assert` {_VALUES}", remedy, "data-dependent assert")
+    if is_truth_test or re.match(r"(el)?if\b", line):
+        what = "`if`" if re.search(r"\b(el)?if\b", line) else "condition"
+        return Cause(f"this {what} {_VALUES}", _SELECT, "data-dependent branch")
+    return Cause(
+        f"this line needs a Python number or a size that {_VALUES}",
+        "keep the value in a tensor, and multiply by a mask in place of selecting with one",
+        "data-dependent value",
+    )
+
+
+def no_fake_kernel(op: str) -> Cause:
+    return Cause(
+        f"the custom op {op} has no fake kernel, so an export cannot tell the shape of its result",
+        "write it with PyTorch's own ops; torch.library.register_fake gets it through the export, "
+        "but torch-mlir then needs a lowering for it",
+        f"torch.{op}",
+    )
+
+
+def restricted_dimension(guard: str | None) -> Cause:
+    because = f", since this line needs {guard}" if guard else ""
+    return Cause(
+        f"the model does not take every size that dynamic_shapes allows{because}",
+        "compute sizes from the input's shape, or narrow dynamic_shapes to what the model takes",
+        "dynamic dimension",
+    )
+
+
+def unsupported_control_flow(op: str) -> Cause:
+    remedy = _SELECT if op == "cond" else "write it with plain ops, in a Python loop if need be"
+    return Cause(f"torch-mlir's importer has no translation of {op}", remedy, f"higher_order.{op}")
+
+
+def non_persistent(buffers: str) -> Cause:
+    return Cause(
+        f"torch-mlir's importer reads only persistent buffers, and so cannot find {buffers}",
+        "register each with persistent=True, or pass experimental_support_mutation=True",
+        "non-persistent buffer",
+    )
+
+
+def unsupported_dtype(dtype: str) -> Cause:
+    return Cause(f"torch-mlir has no type for {dtype}", "use another dtype")
+
+
+NUMPY = Cause(
+    "this line hands a tensor to NumPy, which an export cannot follow",
+    "use PyTorch's functions in place of NumPy's",
+    "call of NumPy",
+)
+UNKNOWN_OUTPUT = Cause(
+    "the model returns an object that an export cannot take apart into tensors",
+    "wrap the model, and return only tensors, or tuples, lists and dicts of them",
+    "returned object",
+)
+FAILS_EAGERLY = Cause(
+    "the model fails on these inputs in eager PyTorch too",
+    "mend the model or its example inputs first",
+    "the model",
+)
+IN_IMPORTER = Cause(
+    "torch-mlir's importer cannot translate this op with these operands",
+    "write this line with other ops, or report it to torch-mlir",
+)
+IN_DECOMPOSITION = Cause(
+    "PyTorch exports this line, but fails as it decomposes the graph",
+    "write this line with other ops, or report it to PyTorch",
+)
+IN_EXPORT = Cause(
+    "torch.export cannot trace this line",
+    "write it with plain tensor ops, or move it out of the model",
+)

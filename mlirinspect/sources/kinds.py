@@ -26,6 +26,8 @@ _KINDS = (
 
 
 def resolve(source: object, args: Any, options: Options) -> Source:
+    if isinstance(source, Source):
+        return source
     if isinstance(source, str | os.PathLike):
         if args is not None or "kwargs" in options or "dynamic_shapes" in options:
             raise InputError("example inputs and dynamic_shapes go only with a live model")

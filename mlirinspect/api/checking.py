@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,8 +15,8 @@ from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.checker import Criterion, load_program, run_and_compare
+from mlirinspect.diagnose.numerics.inputs import PLAIN_TYPES_HINT, Arrays, refuse_what_is_cut_off
 from mlirinspect.diagnose.numerics.reference import (
-    Arrays,
     Reference,
     as_npz,
     read_arrays,
@@ -23,7 +24,9 @@ from mlirinspect.diagnose.numerics.reference import (
 )
 from mlirinspect.diagnose.numerics.runner import PartRunner
 from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.process import Limits
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.options import Options, StrPath, flags_for
 from mlirinspect.records.origin import public_path
@@ -33,6 +36,7 @@ from mlirinspect.repro.wrong_values import WrongValues
 from mlirinspect.run import Run, is_run
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.toolchain.execution.executor import Executor
 
 SECONDS_TO_RUN = 600.0
@@ -100,14 +104,28 @@ def criterion_for(
         message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
         raise InputError(message, f"Give --to {LLVM_STAGE}.")
 
+    weighted = partial(load_program, lowering, toolchain, weights=True)
     stored = Reference.stored_in(source.earlier.path) if source.earlier and given is None else None
-    program = load_program(lowering, toolchain, weights=not (stored or source.model))
+    onnx_model = source.onnx_model()
+    program = load_program(lowering, toolchain, weights=not (stored or source.model or onnx_model))
+    for result in program.results:
+        if dtype_of(result.type) is None:
+            raise InputError(
+                f"check cannot compare a result of type {result.type}", PLAIN_TYPES_HINT
+            )
     if stored:
-        reference = stored
+        if len(stored.outputs) < len(program.results):
+            stored = stored.with_state_from(weighted())
+        reference = stored.measured_on(weighted)
     elif source.model:
-        reference = Reference.of_model(source.model, program, lowering, given)
+        reference = Reference.of_model(source.model, source.signature, program, lowering, given)
+    elif onnx_model:
+        reference = Reference.of_onnx(onnx_model, program, lowering, given).measured_on(weighted)
     else:
         reference = Reference.of_ir(program, lowering, given)
+    with Executor(toolchain, Limits.of(manifest.options)) as executor:
+        passes = mlir_passes(manifest.plan.passes)
+        refuse_what_is_cut_off(reference.inputs, program.arguments, passes, executor)
     return Criterion.choose(reference, program, rtol, atol)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +27,13 @@ from mlirinspect.run.files import timestamp
 from mlirinspect.run.format import Manifest
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
-from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.toolchain import Form, InvalidIR, Toolchain
 from mlirinspect.toolchain.base import PassResult
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.versions import own_versions
 
 _NO_PASS_RAN = "there may be more blockers: no pass has run"
+_BARE_FUNCTION = {"builtin.module", "func.func", "func.return"}
 
 Vet = Callable[[Source, Lowering, Toolchain], None]
 """Sees a source once it is imported, before any pass runs, and may still refuse it."""
@@ -131,6 +133,10 @@ def _import(
     imported = source.load(bytecode, toolchain, Limits.of(manifest.options), progress)
     origins = imported.provenance.origins
     ops = {name for origin in origins for name in (origin.op, origin.operator) if name}
+    if ops and ops <= _BARE_FUNCTION and not (imported.failure or imported.logged):
+        # It only returns its arguments, so their types alone tell its dialect.
+        ir = toolchain.run(bytecode, (), Limits.of(manifest.options), form=Form.GENERIC).ir
+        ops.update(re.findall(r"!(torch\.\w+)", ir or ""))
     pipeline, start = pipeline_for(source, options, ops)
     plan = None
     if imported.logged:

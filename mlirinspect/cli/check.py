@@ -27,12 +27,12 @@ def check(
         float | None, _option("X", "Relative tolerance. Default: by dtype, 1e-5 for float32.")
     ] = None,
     atol: Annotated[
-        float | None, _option("X", "Absolute tolerance. Default: by dtype and size of the values.")
+        float | None, _option("X", "Absolute tolerance. Default: by dtype, at each output's scale.")
     ] = None,
     no_diagnose: NoDiagnose = False,
     json: Json = False,
 ) -> None:
-    """Run the lowered model, compare it with PyTorch, and pin wrong values."""
+    """Run the lowered model, compare it with PyTorch or ONNX, and pin wrong values."""
     verb = partial(
         mlirinspect.check, source, inputs=inputs, rtol=rtol, atol=atol, diagnose=not no_diagnose
     )

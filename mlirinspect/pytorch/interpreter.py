@@ -4,6 +4,7 @@ An op there is named after its PyTorch operator, and has the operands of that op
 So this gives the right value at any point of a model, and after any pass that stays in the dialect.
 """
 
+import importlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
@@ -45,6 +46,7 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "torch.derefine": _same,
     "torch.prim.unchecked_cast": _same,
     "torch.tensor_static_info_cast": _same,
+    "torch.aten.dequantize.tensor": torch.dequantize,
     # Values have no layout here, and these two would object to PyTorch's.
     "torch.aten.view": torch.reshape,
     "torch.aten._assert_tensor_metadata": _nothing,
@@ -52,8 +54,10 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> list[Any]:
-    """The op's results. Tensors are NumPy arrays here, and all else is plain Python."""
+    """The op's results. Tensors are NumPy arrays here, unless they are quantised."""
     try:
+        if op.regions:
+            raise CannotEvaluate("check does not follow control flow in IR")
         if roles.is_constant(op.name) and op.name not in _STRUCTURAL:
             return [_constant(op, resources)]
         arguments = [_into_torch(*pair) for pair in zip(operands, op.operands, strict=True)]
@@ -65,7 +69,8 @@ def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> l
     except MissingData:
         raise
     except Exception as error:
-        raise CannotEvaluate(f"PyTorch cannot evaluate {op.name}: {first_line(error)}") from None
+        message = f"PyTorch cannot evaluate {_operator_name(op)}: {first_line(error)}"
+        raise CannotEvaluate(message) from None
 
 
 def is_random(name: str) -> bool:
@@ -95,6 +100,8 @@ def _operator_name(op: Op) -> str:
 
 def _operator(name: str) -> Any:
     _, namespace, operator, *overload = name.split(".")
+    if namespace == "quantized_decomposed":
+        importlib.import_module("torch.ao.quantization.fx._decomposed")  # It registers them.
     return reduce(getattr, (namespace, operator, *(overload or ["default"])), torch.ops)
 
 
@@ -102,7 +109,10 @@ def _operator(name: str) -> Any:
 def _kernel(name: str) -> Callable[..., Any]:
     if name in _STRUCTURAL:
         return _STRUCTURAL[name]
-    operator = _operator(name)
+    try:
+        operator = _operator(name)
+    except (AttributeError, RuntimeError, ValueError):
+        raise LookupError("it has no such operator") from None
 
     def kernel(*operands: Any) -> Any:
         pairs = list(zip(operator._schema.arguments, operands, strict=True))
@@ -130,13 +140,16 @@ def _into_torch(value: Any, declared: Any = None) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     # Scalars come back from compiled code as arrays.
-    return to_torch(value) if not declared or is_tensor(declared.type) else value.item()
+    if declared and not is_tensor(declared.type):
+        return value.item()
+    # A pipeline may have narrowed them.
+    return to_torch(value.astype((declared and dtype_of(declared.type)) or value.dtype, copy=False))
 
 
 def _as_declared(value: Any, declared: Any = None) -> Any:
     if isinstance(value, list | tuple):
         return [_as_declared(item) for item in value]
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, torch.Tensor) or value.is_quantized:
         return value
     array, tensor = to_numpy(value), declared and tensor_type(declared.type)
     if not tensor:

@@ -1,8 +1,10 @@
-"""How the values of compiled code compare with those of PyTorch."""
+"""How the values of compiled code compare with those of the reference, which is mostly PyTorch."""
 
 from dataclasses import dataclass
 
 from mlirinspect.records.origin import Origin
+
+PYTORCH = "PyTorch"
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A value of the compiled code against PyTorch's."""
+    """A value of the compiled code against the reference's."""
 
     name: str
     expected_type: str
@@ -88,7 +90,7 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Check:
-    """The compiled model against PyTorch."""
+    """The compiled model against its reference."""
 
     outputs: tuple[Comparison, ...] = ()
     """Empty if the compiled code did not return."""
@@ -98,3 +100,5 @@ class Check:
     model_runs: float = 1.0
     """How many ops were compiled and run, search included, in multiples of the model's."""
     experiments: int = 0
+    reference: str = PYTORCH
+    """What computed the expected values."""

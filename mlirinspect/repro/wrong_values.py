@@ -176,7 +176,7 @@ class WrongValues(Problem):
             words += ["--pipeline", manifest.pipeline.name]
         else:
             words += ["--pass-pipeline", pipeline_text(self._runner.passes)]
-        if blocker.mismatch and self._cut.to_scale:
+        if blocker.mismatch and blocker.mismatch.values.atol:
             words += ["--atol", f"{blocker.mismatch.values.atol:.2g}"]
         if blocker.kind.is_runaway:
             words += ["--timeout", "10"]

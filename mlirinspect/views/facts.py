@@ -52,7 +52,7 @@ def outcome(run: Run) -> Statement:
         count = counted(len(run.fix.workarounds), "workaround")
         return Statement("fixed", run.name, verb, f"with {count}")
     if run.check:
-        return Statement("matched", run.name, "matches PyTorch")
+        return Statement("matched", run.name, f"matches {run.check.reference}")
     if last and not last.index and last.stage != LOG_STAGE:
         return Statement("lowered", run.name, "is at", f"the stage {last.stage}, and no pass ran")
     if not last or last.stage == LOG_STAGE:

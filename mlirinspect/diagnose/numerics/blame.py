@@ -28,10 +28,7 @@ from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.records.values import Check, ErrorPoint
 
 _ONLY_ROUNDS = "Its own error is no more than rounding: the model is sensitive to that here."
-_IMPORT_DIFFERS = (
-    "The imported IR already differs from eager PyTorch, before any pass runs: "
-    "the export, its decompositions or the import changed what the model computes."
-)
+_IMPORT_DIFFERS = "The imported IR already differs from the model, before any pass runs."
 
 
 class Blame:
@@ -40,11 +37,11 @@ class Blame:
     def __init__(self, compared: Compared, criterion: Criterion, runner: PartRunner) -> None:
         assert compared.failure
         self._compared = compared
-        self._criterion = criterion
+        self._criterion = criterion.as_returned(compared.results)
         self._runner = runner
         self._lowering = runner.experiments.lowering
         self._errors: tuple[ErrorPoint, ...] = ()
-        self._notes: list[str] = []
+        self._notes = list(compared.check.notes)
         self.failure = compared.failure
         self.model = load_program(self._lowering, runner.experiments.toolchain, weights=True)
         self.right: Values = {}
@@ -53,7 +50,7 @@ class Blame:
 
     def search(self, progress: Progress) -> None:
         """May raise CannotEvaluate and OutOfTime."""
-        progress.status("evaluating the model op by op in PyTorch")
+        progress.status("evaluating the model op by op")
         self.right = self.model.evaluate(list(self._criterion.reference.inputs.values()))
         expected, results = arrays(self.model.results, self.right), self._compared.results
         if not all(each.matches for each in self._criterion.compare(expected)):
@@ -81,12 +78,14 @@ class Blame:
 
     def blocker(self, culprit: Culprit) -> Blocker:
         *others, op = culprit.ops
+        others += [each for each in self.model.quantisers(culprit.ops) if each not in culprit.ops]
         operands = ", ".join(each.type for each in self.model.feeds(op) if is_tensor(each.type))
+        places = dict.fromkeys(self.origins([op, *culprit.twins]))
         return Blocker(
             op.name,
             replace(self.failure, stage=UNDETERMINED) if self._compared.results else self.failure,
-            count=1 + len(culprit.twins),
-            origins=self.origins([op, *others, *culprit.twins]),
+            count=len(places),
+            origins=tuple(places | dict.fromkeys(self.origins(others))),
             types=f"({operands}) -> {', '.join(each.type for each in op.results)}",
             together_with=tuple(dict.fromkeys(each.name for each in others)),
             notes=(_ONLY_ROUNDS,) if culprit.only_rounds else (),

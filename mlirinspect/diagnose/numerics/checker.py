@@ -1,15 +1,21 @@
 """Runs a lowered model, and holds it to its reference."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
 from mlirinspect.diagnose.numerics.program import Program
 from mlirinspect.diagnose.numerics.reference import Reference
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.rounding import allowing_for
+from mlirinspect.diagnose.numerics.tolerance import (
+    Tolerance,
+    are_comparable,
+    default_for,
+    distances,
+)
 from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import Array
+from mlirinspect.ir.arrays import Array, DType, dtype_of, is_inexact
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.process import Limits
 from mlirinspect.records.failure import Failure, Kind
@@ -17,6 +23,9 @@ from mlirinspect.records.values import Check, Comparison
 from mlirinspect.toolchain import Form, Toolchain
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.toolchain.execution.executor import Executor
+from mlirinspect.wording import joined
+
+_STATE = ("input ", "buffer ", "parameter ", "state[")
 
 
 def load_program(lowering: Lowering, toolchain: Toolchain, *, weights: bool) -> Program:
@@ -32,36 +41,97 @@ class Criterion:
     """The outputs that a model should have, and how near to them is near enough."""
 
     reference: Reference
-    tolerances: tuple[Tolerance, ...]
+    declared: tuple[DType | None, ...]
+    """The dtype of each result in the imported IR."""
+    precisions: tuple[float, ...]
+    evaluator: str
+    rtol: float | None = None
+    atol: float | None = None
 
     @classmethod
     def choose(
         cls, reference: Reference, program: Program, rtol: float | None, atol: float | None
     ) -> "Criterion":
-        expected = list(reference.outputs.values())
-        if not expected or len(expected) > len(program.results):
-            counts = f"PyTorch returns {len(expected)} values and the IR {len(program.results)}"
+        results = program.results
+        if not results or len(reference.outputs) != len(results):
+            counts = f"the model returns {len(reference.outputs)} values and the IR {len(results)}"
             hint = "Wrap the model so that it returns only tensors and numbers."
             raise InputError(f"the outputs cannot be compared: {counts}", hint)
-        defaults = map(program.tolerance, program.results[-len(expected) :], expected)
-        chosen = (
-            Tolerance(each.rtol if rtol is None else rtol, each.atol if atol is None else atol)
-            for each in defaults
+        declared = tuple(dtype_of(each.type) for each in results)
+        return cls(
+            reference,
+            declared,
+            tuple(map(program.precision, results)),
+            program.evaluator,
+            rtol,
+            atol,
         )
-        return cls(reference, tuple(chosen))
 
     def compare(self, results: Sequence[Array]) -> tuple[Comparison, ...]:
-        outputs = self.reference.outputs
-        triples = (outputs, outputs.values(), self._outputs_among(results))
-        return tuple(map(Tolerance.compare, self.tolerances, *triples))
+        """What the model returns comes first, and then its state."""
+        comparisons = []
+        for index, (name, expected, actual) in self._paired(results):
+            comparison = self._tolerance(index, expected, actual).compare(name, expected, actual)
+            if self.declared[index] == actual.dtype != expected.dtype:
+                # No pass narrowed it: the import has the wrong type.
+                comparison = replace(comparison, problem="dtype")
+            comparisons.append(comparison)
+        return tuple(sorted(comparisons, key=lambda each: each.name.startswith(_STATE)))
 
     def differ(self, expected: Sequence[Array], actual: Sequence[Array]) -> bool:
-        sides = map(self._outputs_among, (expected, actual))
-        return any(error > 1 for error in map(Tolerance.error, self.tolerances, *sides))
+        return any(
+            self._tolerance(index, right, got).error(right, got) > 1
+            for index, (right, got) in enumerate(zip(expected, actual, strict=True))
+        )
 
-    def _outputs_among(self, results: Sequence[Array]) -> Sequence[Array]:
-        """An export first returns the inputs and buffers that the model writes to."""
-        return results[-len(self.tolerances) :]
+    def as_returned(self, results: Sequence[Array]) -> "Criterion":
+        """A narrowed output is only as exact as its new type, whoever computes it."""
+        precisions = map(max, self.precisions, (default_for(each.dtype) for each in results))
+        return replace(self, precisions=tuple(precisions)) if results else self
+
+    def notes_on(self, results: Sequence[Array]) -> tuple[str, ...]:
+        """Where the comparison was more lenient than the types and the values suggest."""
+        narrowed, allowed = [], []
+        for index, (name, expected, actual) in self._paired(results):
+            if self.declared[index] != actual.dtype and are_comparable(expected, actual):
+                narrowed.append(f"{name} to {actual.dtype}")
+            final = self._tolerance(index, expected, actual)
+            if final != self._plain(index, expected, actual) and final.error(expected, actual) <= 1:
+                allowed.append(name)
+        notes = list(self.reference.notes)
+        if narrowed:
+            notes.append(f"The pipeline narrows {_some(narrowed)}, so only values are compared.")
+        if allowed:
+            why = "other rounding moves the reference's own result about as far"
+            notes.append(f"The atol of {_some(allowed)} is raised, since {why}.")
+        return tuple(notes)
+
+    def _paired(self, results: Sequence[Array]) -> Iterable[tuple[int, tuple[str, Array, Array]]]:
+        outputs = self.reference.outputs
+        return enumerate(zip(outputs, outputs.values(), results, strict=True))
+
+    def _plain(self, index: int, expected: Array, actual: Array) -> Tolerance:
+        default = Tolerance.default(
+            expected, max(self.precisions[index], default_for(actual.dtype))
+        )
+        return Tolerance(
+            default.rtol if self.rtol is None else self.rtol,
+            default.atol if self.atol is None else self.atol,
+        )
+
+    def _tolerance(self, index: int, expected: Array, actual: Array) -> Tolerance:
+        plain = self._plain(index, expected, actual)
+        if self.atol is None and is_inexact(expected.dtype) and are_comparable(expected, actual):
+            wrong = plain.errors(expected, distances(expected, actual)) > 1
+            spreads = self.reference.spreads() if wrong.any() else ()
+            if spreads and spreads[index].shape == wrong.shape:
+                moved = float(spreads[index][wrong].max())
+                return allowing_for(plain, moved, expected, self.reference.inputs.values())
+        return plain
+
+
+def _some(names: Sequence[str]) -> str:
+    return joined([*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else names)
 
 
 @dataclass(frozen=True)
@@ -80,7 +150,11 @@ def run_and_compare(
     passes, inputs = mlir_passes(lowering.manifest.plan.passes), criterion.reference.inputs
     execution = executor.run(lowering.source_file, passes, list(inputs.values()), seconds)
     results = execution.outputs or ()
-    check = Check(criterion.compare(results) if results else ())
+    check = Check(reference=criterion.evaluator)
+    if results:
+        check = replace(
+            check, outputs=criterion.compare(results), notes=criterion.notes_on(results)
+        )
     wrong = (f"{each.name} {each.summary}" for each in check.outputs if not each.matches)
     mismatch = next((Failure(Kind.MISMATCH, message, UNDETERMINED) for message in wrong), None)
     return Compared(check, execution.failure or mismatch, results)

@@ -1,12 +1,13 @@
-"""A function in the torch dialect, and what PyTorch computes for each of its values."""
+"""A function in the torch dialect, and what the reference computes for each of its values."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics import tosa
+from mlirinspect.diagnose.numerics.evaluators import onnx_ops, tosa_ops
 from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
@@ -15,7 +16,9 @@ from mlirinspect.ir.edits import cut
 from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
+from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.values import PYTORCH
 
 Values = dict[int, Any]
 """By the ids of a program's values, which its cuts keep."""
@@ -34,9 +37,19 @@ class Program:
         self.body = list(self.function.children)[:-1]
 
     @cached_property
+    def is_onnx(self) -> bool:
+        return any(map(onnx_ops.node_type, self.body))
+
+    @property
+    def evaluator(self) -> str:
+        return onnx_ops.EVALUATOR if self.is_onnx else PYTORCH
+
+    @cached_property
     def work(self) -> list[Op]:
         """The ops that could be wrong. What `empty` and its kin hold is anybody's guess."""
-        computing = (op for op in self.body if not roles.is_glue(op.name))
+        computing = (
+            op for op in self.body if not (roles.is_glue(op.name) or onnx_ops.is_constant(op))
+        )
         return [op for op in computing if "empty" not in op.name and self.products(op)]
 
     def products(self, op: Op) -> list[Value]:
@@ -57,8 +70,22 @@ class Program:
 
     def cut(self, ops: Iterable[Op], results: Sequence[Value] | None = None) -> "Program":
         """These ops alone. By default they return what the rest of the program uses."""
-        part = Program(cut(self.graph, ops))
+        ops = list(ops)
+        constants = [op for op in self._producers(ops) if onnx_ops.is_constant(op)]
+        companions = {*constants, *self.quantisers(ops)} - set(ops)
+        part = Program(cut(self.graph, [*ops, *companions]))
+        if results is None and companions:
+            results = [each for each in part.results if self.graph.producer(each) not in companions]
         return part if results is None else part.with_signature(None, results)
+
+    def quantisers(self, ops: Iterable[Op]) -> list[Op]:
+        """What makes their quantised operands, which no function can take as arguments."""
+        direct = [op for op in self._producers(ops) if any(map(_is_quantised, op.results))]
+        return [*self.quantisers(direct), *direct] if direct else []
+
+    def _producers(self, ops: Iterable[Op]) -> list[Op]:
+        producers = (self.graph.producer(value) for op in ops for value in self.feeds(op))
+        return list(dict.fromkeys(filter(None, producers)))
 
     def with_signature(
         self, new_arguments: Sequence[Value] | None, new_results: Sequence[Value] | None
@@ -66,12 +93,29 @@ class Program:
         function = with_signature(self.function, new_arguments, new_results)
         return Program(replace_op(self.module, self.function, function))
 
-    def evaluate(self, inputs: Sequence[Array]) -> Values:
+    def evaluate(
+        self, inputs: Sequence[Array], nudge: Callable[[Any], Any] | None = None
+    ) -> Values:
         values: Values = dict.fromkeys(value.id for value in arguments(self.function))
         values |= {value.id: array for value, array in zip(self.arguments, inputs, strict=True)}
         for op in self.body:
-            values |= self.apply(op, values)
+            operands = (
+                {each.id: nudge(values[each.id]) for each in op.operands} if nudge else values
+            )
+            values |= self.apply(op, operands)
         return values
+
+    def run_rounding(self, inputs: Sequence[Array], seed: int) -> list[Array]:
+        """The results with other rounding. Empty if they cannot be had."""
+        with contextlib.suppress(CannotEvaluate):
+            if self.is_onnx:
+                nudge = partial(onnx_ops.nudged, chance=np.random.default_rng(seed))
+                return arrays(self.results, self.evaluate(inputs, nudge))
+            from mlirinspect.pytorch.rounding import rounding_differently
+
+            with rounding_differently(seed):
+                return arrays(self.results, self.evaluate(inputs))
+        return []
 
     def propagate(self, right: Values, changed: Values) -> Values:
         """The values if these were changed: only what depends on them is computed again."""
@@ -84,27 +128,40 @@ class Program:
         return values
 
     def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
-        """What PyTorch makes of one op. May raise CannotEvaluate and MissingData."""
-        # Here, so that importing this package does not load torch.
-        from mlirinspect.pytorch.interpreter import evaluate
-
+        """What the reference makes of one op. May raise CannotEvaluate and MissingData."""
         operands, resources = [values[each.id] for each in op.operands], self.module.resources
-        if tosa.knows(op):
+        if tosa_ops.knows(op):
             try:
-                return {op.results[0].id: tosa.evaluate(op, operands, resources)}
+                results = [tosa_ops.evaluate(op, operands, resources)]
             except (LookupError, TypeError, ValueError):
                 raise CannotEvaluate(f"{op.name} cannot be evaluated") from None
-        results = evaluate(op, operands, resources)
+        elif onnx_ops.node_type(op):
+            results = onnx_ops.evaluate(op, operands, resources, self.function)
+        elif op.name == "torch.constant.none":
+            return {op.results[0].id: None}
+        else:
+            # Here, so that only what needs torch loads it.
+            from mlirinspect.pytorch.interpreter import evaluate
+
+            results = evaluate(op, operands, resources)
         return {value.id: result for value, result in zip(op.results, results, strict=True)}
 
-    def tolerance(self, value: Value, expected: Array) -> Tolerance:
+    def tolerance(self, value: Value, expected: Array, actual: Array) -> Tolerance:
         """The default. A float32 result of float16 arithmetic is only as exact as float16."""
-        return Tolerance.default(expected, self._precision.get(value.id, 0.0))
+        return Tolerance.default(expected, max(self.precision(value), default_for(actual.dtype)))
+
+    def precision(self, value: Value) -> float:
+        """The default tolerance of the coarsest arithmetic that leads to the value."""
+        return self._precision.get(value.id, 0.0)
 
     def error(self, values: Iterable[Value], right: Values, actual: Values) -> float:
-        """Of the worst of these values, in multiples of its default tolerance."""
+        """Of the worst of these values, in multiples of its tolerance inside a model."""
         pairs = ((each, np.asarray(right[each.id]), np.asarray(actual[each.id])) for each in values)
-        errors = (self.tolerance(each, a).error(a, b) for each, a, b in pairs if a is not b)
+        errors = (
+            self.tolerance(each, a, b).at_unit_scale.error(a, b)
+            for each, a, b in pairs
+            if a is not b
+        )
         return max(errors, default=0.0)
 
     @cached_property
@@ -122,6 +179,11 @@ class Program:
 
 def arrays(values: Iterable[Value], known: Values) -> list[Array]:
     return [np.asarray(known[value.id]) for value in values]
+
+
+def _is_quantised(value: Value) -> bool:
+    tensor = tensor_type(value.type)
+    return bool(tensor and tensor.element.startswith("!torch.q"))
 
 
 def _without_none(values: Iterable[Value]) -> list[Value]:

@@ -1,27 +1,30 @@
-"""What a model is run on, and what PyTorch makes of it."""
+"""What a model is run on, and what should come out."""
 
 import io
 import os
 import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mlirinspect.diagnose.lowering import Lowering
+from mlirinspect.diagnose.numerics.evaluators import onnx_ops
+from mlirinspect.diagnose.numerics.inputs import Arrays, fit, made_up
 from mlirinspect.diagnose.numerics.program import Program, arrays
-from mlirinspect.errors import InputError, did_you_mean
-from mlirinspect.ir.arrays import Array, MissingData, describe, dtype_of, is_inexact, with_bfloat16
-from mlirinspect.ir.model import Value
-from mlirinspect.ir.tensors import tensor_type
+from mlirinspect.diagnose.numerics.rounding import spread
+from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import Array, MissingData, dtype_of, with_bfloat16
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.records.options import StrPath
 from mlirinspect.run import format
+from mlirinspect.wording import joined
 
-Arrays = dict[str, Array]
-
+_MADE_UP = "The inputs are seeded random values. Give real ones with --inputs FILE.npz."
 _NPZ_HINT = "Write it with numpy.savez, with one array for each input of the model."
 
 
@@ -29,53 +32,129 @@ _NPZ_HINT = "Write it with numpy.savez, with one array for each input of the mod
 class Reference:
     inputs: Arrays
     outputs: Arrays
+    """In the order of the program's results, so the state that the model changes comes first."""
+    spreads: Callable[[], Sequence[Array]] = tuple
+    """How far other rounding moves each output, if that can be measured. It may be slow."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of_model(
-        cls, model: Model, program: Program, lowering: Lowering, given: Arrays | None
+        cls,
+        model: Model,
+        signature: Any,
+        program: Program,
+        lowering: Lowering,
+        given: Arrays | None,
     ) -> "Reference":
-        from mlirinspect.pytorch.eager import EagerModel, refusing_randomness
+        from mlirinspect.pytorch.eager import EagerModel
+        from mlirinspect.pytorch.rounding import rounding_differently
 
-        eager = EagerModel(model)
+        eager = EagerModel(model, signature)
         inputs = eager.examples
         if len(inputs) != len(program.arguments):
             hint = "Wrap the model so that it takes only tensors and numbers."
             raise InputError(f"check cannot pass {lowering.manifest.name} all of its inputs", hint)
         if given is not None:
-            inputs = _fit(given, dict(zip(inputs, program.arguments, strict=True)))
-        with refusing_randomness(program.graph, lowering.origins):
-            return cls(inputs, eager.run(inputs))
+            inputs = fit(given, dict(zip(inputs, program.arguments, strict=True)))
+        with _refusing_randomness(program, lowering):
+            outputs = eager.run(inputs)
+        # Measured now, so that the model need not stay in memory while the compiler runs.
+        spreads = spread(
+            list(outputs.values()), lambda seed: eager.run_in(inputs, rounding_differently(seed))
+        )
+        lost = sorted(eager.lost_state)
+        if len(program.results) == len(outputs) - len(eager.state):
+            # An import that supports mutation returns no state.
+            lost += eager.state
+            spreads = spreads[len(eager.state) :]
+            outputs = {name: each for name, each in outputs.items() if name not in eager.state}
+        return cls(inputs, outputs, lambda: spreads, (_not_compared(lost),) if lost else ())
+
+    @classmethod
+    def of_onnx(
+        cls, model: Any, program: Program, lowering: Lowering, given: Arrays | None
+    ) -> "Reference":
+        """The model as it is in its file, so that a slip of the importer shows too."""
+        slots = dict(zip(onnx_ops.input_names(model), program.arguments, strict=True))
+        inputs = made_up(slots) if given is None else fit(given, slots)
+        try:
+            with _refusing_randomness(program, lowering):
+                outputs = onnx_ops.run_model(model, list(inputs.values()))
+        except CannotEvaluate as error:
+            raise InputError(
+                f"{onnx_ops.EVALUATOR} cannot run {lowering.manifest.source}: {error}",
+                "If the inputs are the cause, give others with --inputs FILE.npz.",
+            ) from None
+        # The evaluator lets NumPy choose the types of some results.
+        pairs = zip(outputs.items(), program.results, strict=False)
+        typed = {name: np.asarray(each, dtype_of(value.type)) for (name, each), value in pairs}
+        return cls(inputs, typed, notes=(_MADE_UP,) if given is None and inputs else ())
 
     @classmethod
     def of_ir(cls, program: Program, lowering: Lowering, given: Arrays | None) -> "Reference":
-        """PyTorch evaluates the IR op by op. The program must hold its weights."""
-        from mlirinspect.pytorch.eager import refusing_randomness
-
+        """The IR is evaluated op by op. The program must hold its weights."""
         if given is None and program.arguments:
             raise InputError(
                 f"there is no reference for {lowering.manifest.name}: it has no example inputs",
-                "Check the PyTorch model itself, or give inputs with --inputs FILE.npz.",
+                "Check the model itself, or give inputs with --inputs FILE.npz.",
             )
         given = given or {}
         names = list(given) if len(given) == len(program.arguments) else []
         slots = {f"arg{index}": value for index, value in enumerate(program.arguments)}
         if names and not slots.keys() & names:
             slots = dict(zip(names, program.arguments, strict=True))
-        inputs = _fit(given, slots)
+        inputs = fit(given, slots)
         try:
-            with refusing_randomness(program.graph, lowering.origins):
+            with _refusing_randomness(program, lowering):
                 outputs = arrays(program.results, program.evaluate(list(inputs.values())))
         except MissingData:
             raise without_weights(lowering.manifest.source) from None
         except CannotEvaluate as error:
             message = f"there is no reference for {lowering.manifest.source}: {error}"
-            raise InputError(message, "Check the PyTorch model that it came from.") from None
-        return cls(inputs, name_outputs(outputs))
+            raise InputError(message, "Check the model that it came from.") from None
+        return cls(inputs, name_outputs(outputs)).measured_on(lambda: program)
 
     @classmethod
     def stored_in(cls, folder: Path) -> "Reference | None":
-        files = [folder / format.INPUTS, folder / format.EXPECTED]
-        return cls(*map(read_arrays, files)) if all(file.is_file() for file in files) else None
+        inputs, outputs = folder / format.INPUTS, folder / format.EXPECTED
+        is_stored = inputs.is_file() and outputs.is_file()
+        return cls(read_arrays(inputs), read_arrays(outputs)) if is_stored else None
+
+    def measured_on(self, load: Callable[[], Program]) -> "Reference":
+        """The IR, with its weights, stands in for a model that is not at hand."""
+
+        def measure() -> list[Array]:
+            program, inputs = load(), list(self.inputs.values())
+            return spread(list(self.outputs.values()), partial(program.run_rounding, inputs))
+
+        return replace(self, spreads=cache(measure))
+
+    def with_state_from(self, program: Program) -> "Reference":
+        """Early releases stored only what the model returns. The IR tells the state before that."""
+        try:
+            results = arrays(program.results, program.evaluate(list(self.inputs.values())))
+        except CannotEvaluate as error:
+            message = f"the run has no reference for the state that its model changes: {error}"
+            raise InputError(message, "Check the PyTorch model that it came from.") from None
+        state = {f"state[{n}]": each for n, each in enumerate(results[: -len(self.outputs)])}
+        return replace(self, outputs=state | self.outputs)
+
+
+def _refusing_randomness(program: Program, lowering: Lowering) -> AbstractContextManager[None]:
+    if not program.is_onnx:
+        from mlirinspect.pytorch.eager import refusing_randomness
+
+        return refusing_randomness(program.graph, lowering.origins)
+    for origin in lowering.origins:
+        if (origin.operator or "").removeprefix("onnx.").startswith(onnx_ops.RANDOM):
+            where = f"{origin.operator}, {origin.position}"
+            message = f"the model draws random numbers ({where}), so its values cannot be compared"
+            raise InputError(message, "Pass the noise in as an input.")
+    return nullcontext()
+
+
+def _not_compared(names: Sequence[str]) -> str:
+    return f"The model changes {joined(names)}, but its import does not: that is not compared."
 
 
 def as_npz(named_arrays: Arrays) -> bytes:
@@ -113,37 +192,3 @@ def read_arrays(source: StrPath | Mapping[str, Any]) -> Arrays:
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {os.fspath(source)}: {cause}", _NPZ_HINT) from None
-
-
-def _fit(given: Arrays, slots: Mapping[str, Value]) -> Arrays:
-    """By name, or in order if the arrays were saved without names."""
-    if list(given) == [f"arr_{index}" for index in range(len(slots))]:
-        given = dict(zip(slots, given.values(), strict=True))
-    takes = f"The model takes: {', '.join(slots) or 'nothing'}."
-    for name in given.keys() - slots.keys():
-        message = f"--inputs has '{name}', which is no input of the model"
-        raise InputError(message, did_you_mean(name, slots) or takes)
-    for name in slots.keys() - given.keys():
-        raise InputError(f"--inputs lacks '{name}'", takes)
-    return {name: _as_argument(name, given[name], slot) for name, slot in slots.items()}
-
-
-def _as_argument(name: str, array: Array, slot: Value) -> Array:
-    tensor, dtype = tensor_type(slot.type), dtype_of(slot.type)
-    if dtype is None:
-        raise InputError(f"check cannot pass a {slot.type} into the compiled model")
-    shape = tensor.shape if tensor else ()
-    wanted = f"{dtype.name}{tensor.sizes.replace(',', ', ') if tensor else '[]'}"
-    problem = f"--inputs has '{name}' as {describe(array)}, but the model takes {wanted}"
-    sizes = zip(shape, array.shape, strict=False)
-    if len(shape) != array.ndim or any(size not in (None, own) for size, own in sizes):
-        hint = "Only dimensions that were exported as dynamic can differ from the example's."
-        raise InputError(problem, hint)
-    if array.dtype == dtype:
-        return array
-    # NumPy makes float64 and int64 by default. Floats may be rounded; all else must stay exact.
-    if array.dtype.kind in "biuf" and (
-        is_inexact(dtype) or (array.dtype.kind != "f" and (array.astype(dtype) == array).all())
-    ):
-        return array.astype(dtype)
-    raise InputError(problem, f"Save it as {dtype.name}.")

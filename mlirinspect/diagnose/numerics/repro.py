@@ -9,7 +9,7 @@ import numpy as np
 
 from mlirinspect.diagnose.numerics.program import Program, Values, arrays
 from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
 from mlirinspect.ir.arrays import Array
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
@@ -28,7 +28,7 @@ class Repro:
     focus: dict[int, int] = field(default_factory=dict)
     """By the size of a dimension: an index in it that cropping must keep."""
     to_scale: bool = False
-    """The error is too small for the default tolerance."""
+    """The error is too small to show at the scale of 1."""
 
     @cached_property
     def inputs(self) -> Values:
@@ -49,8 +49,11 @@ class Repro:
         for value, right, got in zip(
             self.program.results, against or self.expected, actual, strict=True
         ):
-            default = self.program.tolerance(value, right)
-            tolerance = Tolerance.to_scale(right) if self.to_scale else default
+            tolerance = (
+                Tolerance.default(right, default_for(got.dtype))
+                if self.to_scale
+                else self.program.tolerance(value, right, got).at_unit_scale
+            )
             if not (comparison := tolerance.compare("result", right, got)).matches:
                 break
         return comparison

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlirinspect.diagnose.numerics.program import Program, Values
 from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.tolerance import error_of
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir import roles
@@ -122,7 +122,7 @@ class Search:
 
     def _is_off(self, ops: Sequence[Op]) -> bool:
         pairs = ((np.asarray(self._right[key]), each) for key, each in self._compiled(ops).items())
-        return any(Tolerance.to_scale(right).error(right, each) > 1 for right, each in pairs)
+        return any(error_of(right, each) > 1 for right, each in pairs)
 
     def _exceeds_default(self, ops: Sequence[Op]) -> bool:
         results = self._compiled(ops)

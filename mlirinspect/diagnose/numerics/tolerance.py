@@ -17,6 +17,10 @@ _DEFAULTS = {
     "float64": 1e-10,
     "complex128": 1e-10,
 }
+NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
+"""What a pipeline for a target without 64 bits may return. It is compared by value."""
+# Below its smallest normal number a type loses digits. bfloat16 has that of float32.
+_LEAST_SCALE = {_DEFAULTS["float16"]: 2.0**-14, _DEFAULTS["float64"]: 2.0**-1022}
 _MOST_ATOL_GROWTH = 100
 _SAMPLES = 8
 
@@ -34,43 +38,40 @@ class Tolerance:
 
     @classmethod
     def default(cls, expected: Array, precision: float = 0.0) -> "Tolerance":
-        """`precision` is the default of the coarsest arithmetic that led to the value."""
+        """At the value's own scale. `precision` is the default of coarser arithmetic before it."""
         if not is_inexact(expected.dtype):
             return cls(0.0, 0.0)
-        base = max(default_for(expected.dtype), precision)
-        # A sum of large terms that comes out near zero still has their rounding.
-        sizes = _finite_sizes(expected)
-        typical = float(np.median(sizes)) if sizes.size else 1.0
-        return cls(base, float(f"{base * min(max(typical, 1), _MOST_ATOL_GROWTH):.2g}"))
+        rtol = max(default_for(expected.dtype), precision)
+        least = _LEAST_SCALE.get(rtol, 2.0**-126)
+        scale = min(max(_typical(expected), least), _MOST_ATOL_GROWTH)
+        return cls(rtol, float(f"{rtol * scale:.2g}"))
 
-    @classmethod
-    def to_scale(cls, expected: Array) -> "Tolerance":
-        """As the default, but tiny values get no free pass."""
-        default = cls.default(expected)
-        largest = float(_finite_sizes(expected).max(initial=0))
-        return cls(default.rtol, default.atol * min(largest, 1))
+    @property
+    def at_unit_scale(self) -> "Tolerance":
+        """For values inside a model, where a small error is harmless unless an op magnifies it."""
+        return Tolerance(self.rtol, max(self.atol, self.rtol))
 
     def error(self, expected: Array, actual: Array) -> float:
         """Of the worst element, in multiples of the tolerance."""
-        if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        if not are_comparable(expected, actual):
             return WORST_ERROR
         if np.array_equal(expected, actual):
             return 0.0
-        return float(self._errors(expected, _distances(expected, actual)).max())
+        return float(self.errors(expected, distances(expected, actual)).max())
 
     def compare(self, name: str, expected: Array, actual: Array) -> Comparison:
         types = describe(expected), describe(actual)
-        if types[0] != types[1]:
+        if not are_comparable(expected, actual):
             problem = "dtype" if expected.shape == actual.shape else "shape"
             return Comparison(name, *types, problem, expected.size, expected.size)
-        distances = _distances(expected, actual)
-        errors = self._errors(expected, distances)
+        apart = distances(expected, actual)
+        errors = self.errors(expected, apart)
         wrong, sizes = errors > 1, np.abs(_widened(expected))
-        finite = np.isfinite(distances)
+        finite = np.isfinite(apart)
         relative = finite & (sizes > 0)
         samples = [
             Sample(index, str(expected[index]), str(actual[index]), not wrong.flat[position])
-            for position in _worst(errors, distances)
+            for position in _worst(errors, apart)
             for index in [tuple(map(int, np.unravel_index(position, expected.shape)))]
         ]
         return Comparison(
@@ -79,18 +80,51 @@ class Tolerance:
             _problem(_widened(expected)[wrong], _widened(actual)[wrong]),
             expected.size,
             int(wrong.sum()),
-            float(distances[finite].max(initial=0)),
-            min(float((distances[relative] / sizes[relative]).max(initial=0)), 1e300),
+            float(apart[finite].max(initial=0)),
+            min(float((apart[relative] / sizes[relative]).max(initial=0)), 1e300),
             self.rtol,
             self.atol,
             tuple(samples),
         )
 
-    def _errors(self, expected: Array, distances: Array) -> Array:
+    def errors(self, expected: Array, apart: Array) -> Array:
+        """The `distances` of the elements, in multiples of the tolerance."""
         with np.errstate(all="ignore"):
-            errors = distances / (self.atol + self.rtol * np.abs(_widened(expected)))
+            errors = apart / (self.atol + self.rtol * np.abs(_widened(expected)))
         errors = np.minimum(np.nan_to_num(errors, nan=WORST_ERROR), WORST_ERROR)
-        return np.where(distances == 0, 0.0, errors)
+        return np.where(apart == 0, 0.0, errors)
+
+
+def error_of(expected: Array, actual: Array) -> float:
+    """In multiples of the default tolerance."""
+    return Tolerance.default(expected, default_for(actual.dtype)).error(expected, actual)
+
+
+def are_comparable(expected: Array, actual: Array) -> bool:
+    dtypes = expected.dtype.name, NARROWED.get(expected.dtype.name)
+    return expected.shape == actual.shape and actual.dtype.name in dtypes
+
+
+def largest(array: Array) -> float:
+    """Of the finite magnitudes."""
+    return float(_finite_sizes(array).max(initial=0))
+
+
+def distances(expected: Array, actual: Array) -> Array:
+    """Flat. NaN equals NaN, and a NaN or infinity on one side only is infinitely far."""
+    left, right = _widened(expected), _widened(actual)
+    with np.errstate(all="ignore"):
+        apart = np.nan_to_num(np.abs(left - right), nan=np.inf, posinf=np.inf)
+        same = (expected == actual).reshape(-1) | (np.isnan(left) & np.isnan(right))
+    # Large integers that differ may be equal as floats.
+    return np.where(same, 0.0, apart if is_inexact(expected.dtype) else apart.clip(1))
+
+
+def _typical(array: Array) -> float:
+    """The median of the distinct magnitudes, so that padding and masks count only once."""
+    sizes = np.unique(_finite_sizes(array))
+    sizes = sizes[sizes > 0]
+    return float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0
 
 
 def _widened(array: Array) -> Array:
@@ -102,22 +136,12 @@ def _finite_sizes(array: Array) -> Array:
     return sizes[np.isfinite(sizes)]
 
 
-def _distances(expected: Array, actual: Array) -> Array:
-    """Flat. NaN equals NaN, and a NaN or infinity on one side only is infinitely far."""
-    left, right = _widened(expected), _widened(actual)
-    with np.errstate(all="ignore"):
-        distances = np.nan_to_num(np.abs(left - right), nan=np.inf, posinf=np.inf)
-        same = (expected == actual).reshape(-1) | (np.isnan(left) & np.isnan(right))
-    # Large integers that differ may be equal as floats.
-    return np.where(same, 0.0, distances if is_inexact(expected.dtype) else distances.clip(1))
-
-
-def _worst(errors: Array, distances: Array) -> Any:
+def _worst(errors: Array, apart: Array) -> Any:
     if errors.size > _SAMPLES:
         [candidates] = np.nonzero(errors >= np.partition(errors, -_SAMPLES)[-_SAMPLES])
     else:
         candidates = np.arange(errors.size)
-    return candidates[np.lexsort((-distances[candidates], -errors[candidates]))[:_SAMPLES]]
+    return candidates[np.lexsort((-apart[candidates], -errors[candidates]))[:_SAMPLES]]
 
 
 def _problem(expected: Array, actual: Array) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlirinspect.diagnose.numerics.program import Program, Values
 from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.tolerance import error_of
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.progress import Progress
@@ -63,7 +63,7 @@ class Trace:
         for value in products:
             expected = np.asarray(local[value.id])
             actual = self.values[value.id] = compiled.get(value.id, expected)
-            own = max(own, Tolerance.to_scale(expected).error(expected, actual))
+            own = max(own, error_of(expected, actual))
         self.own_errors[op] = own
         self.errors[op] = self.program.error(products, self.right, self.values)
         for value in products:

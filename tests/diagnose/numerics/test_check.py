@@ -3,20 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 import mlirinspect
 from mlirinspect.api.checking import check
+from tests.diagnose.numerics.support import Function
 from tests.support import CASES
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x, y=None):
-        return self.function(x) if y is None else self.function(x, y)
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +74,10 @@ def test_a_float32_output_of_half_arithmetic_is_judged_as_half():
 
 def test_a_model_that_writes_to_its_input_matches_and_leaves_it_alone():
     x = torch.ones(3)
-    assert types_of(check(Function(lambda x: x.mul_(2) + 1), x)) == {"output": "float32[3]"}
+    assert types_of(check(Function(lambda x: x.mul_(2) + 1), x)) == {
+        "output": "float32[3]",
+        "input x": "float32[3]",
+    }
     assert x.tolist() == [1, 1, 1]
 
 
@@ -151,7 +145,7 @@ def test_a_random_model_gets_no_verdict(function, message):
 
 
 def test_ir_without_a_reference_gets_no_verdict(mlp_run, tmp_path):
-    with pytest.raises(mlirinspect.InputError, match="without example inputs"):
+    with pytest.raises(mlirinspect.InputError, match="has no example inputs"):
         check(CASES / "tosa_roll.mlir")
     for stage, message in (("torch", "has no weights"), ("tosa", "no reference")):
         (tmp_path / "step.mlir").write_text(mlp_run.step(stage).ir)

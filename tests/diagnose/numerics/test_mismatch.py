@@ -94,8 +94,8 @@ def test_replay_refuses_a_program_that_cannot_get_as_far(wrong_division):
 def test_the_bug_report_has_the_wrong_values_and_the_pass(wrong_division):
     [path] = [file.path for file in wrong_division.blockers[0].files if file.role == "issue"]
     issue = wrong_division.read(path).decode()
-    assert "gives wrong values after `convert-torch-to-linalg`" in issue
-    assert "not 0.78431374." in issue
+    assert "gives wrong values after convert-torch-to-linalg" in issue
+    assert "not 0.78431374" in issue
 
 
 def test_the_repro_replays_with_the_command_in_its_header(wrong_division, monkeypatch, tmp_path):
@@ -122,7 +122,7 @@ def test_the_repro_replays_with_the_command_in_its_header(wrong_division, monkey
 
 
 def test_show_says_that_the_values_are_wrong(wrong_division):
-    assert "does not match PyTorch" in cli("show", wrong_division.path).stdout
+    assert "gives wrong values" in cli("show", wrong_division.path).stdout
 
 
 def test_a_wide_enough_tolerance_lets_it_pass(wrong_division):
@@ -147,7 +147,7 @@ def test_ops_that_are_wrong_only_together_are_all_named():
         "torch.aten.mul.Tensor",
         ("torch.aten.full_like",),
     )
-    assert len(blocker.origins) == 2
+    assert (blocker.count, len(blocker.origins)) == (1, 2)
     assert blocker.confirmed and len(compute_ops(run, blocker)) == 2
 
 

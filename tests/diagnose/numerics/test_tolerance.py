@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as strategies
 
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.tolerance import Tolerance, error_of
 from mlirinspect.ir.arrays import MissingData, bfloat16, read_literal
 
 NAN, INF = float("nan"), float("inf")
@@ -31,6 +31,12 @@ def compare(expected, actual, dtype="float32"):
         (True, False, "bool", "values"),
         ([1, 1], [[1, 1]], "float32", "shape"),
         ([], [], "float32", None),
+        ([1e-3, 2e-3], [1.2e-3, 2e-3], bfloat16(), "values"),
+        ([1e-20, 2e-20], [1e-20, 2.001e-20], "float32", "values"),
+        ([0, 0, 0, 1e-7, 1], [0, 0, 0, 0, 1], "float32", "values"),
+        ([0, 0], [0, 1e-9], "float32", "values"),
+        # One step among float16's subnormal numbers is all of their precision.
+        ([6e-8, 1.2e-7], [1.2e-7, 1.2e-7], "float16", None),
         # A mask's huge values must not buy the others a huge tolerance.
         ([-3e38, -3e38, -3e38, 1], [-3e38, -3e38, -3e38, 1.01], "float32", "values"),
     ],
@@ -40,8 +46,15 @@ def test_what_matches(expected, actual, dtype, problem):
 
 
 def test_equal_values_of_another_dtype_do_not_match():
-    comparison = Tolerance(1, 1).compare("output", np.ones(2, "int64"), np.ones(2, "int32"))
-    assert comparison.summary == "is int32[2], not int64[2]"
+    comparison = Tolerance(1, 1).compare("output", np.ones(2, "int32"), np.ones(2, "int64"))
+    assert comparison.summary == "is int64[2], not int32[2]"
+
+
+def test_a_narrowed_result_is_judged_by_value_at_its_own_precision():
+    thirds, large = np.array([1 / 3]), np.array([2**32 + 1])
+    assert error_of(thirds, thirds.astype("float32")) < 1
+    assert error_of(thirds, thirds.astype("float32").astype("float64")) > 1
+    assert error_of(large, large.astype("int32")) > 1
 
 
 def test_the_worst_elements_come_first():

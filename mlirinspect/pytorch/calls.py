@@ -1,0 +1,113 @@
+"""One call of a module or of an exported program, with the state that it leaves."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+Mode = AbstractContextManager[object]
+"""Is entered while the model itself runs."""
+
+STATE_KINDS = {
+    OutputKind.USER_INPUT_MUTATION: "input",
+    OutputKind.BUFFER_MUTATION: "buffer",
+    OutputKind.PARAMETER_MUTATION: "parameter",
+}
+_GRADIENTS = (OutputKind.GRADIENT_TO_PARAMETER, OutputKind.GRADIENT_TO_USER_INPUT)
+
+
+@dataclass(frozen=True)
+class Call:
+    outputs: dict[str, Any]
+    inputs: Sequence[Any]
+    """The flat inputs, as the call left them."""
+    attributes: dict[str, Any]
+    """By their paths: the buffers and parameters that it wrote to, or that were asked for."""
+
+
+def call_module(
+    module: Any, inputs: Sequence[Any], structure: Any, wanted: Collection[str], mode: Mode
+) -> Call:
+    """The module is left as it was: the compiled model starts from its state as exported."""
+    tensors = dict(module.named_buffers()) | {path: attrgetter(path)(module) for path in wanted}
+    saved = {path: tensor.clone() for path, tensor in tensors.items()}
+    slots = [(each._buffers, dict(each._buffers)) for each in module.modules()]
+    args, kwargs = pytree.tree_unflatten(inputs, structure)
+    try:
+        with mode:
+            returned = module(*args, **kwargs)
+        # An output may be a buffer, which is about to be restored.
+        outputs = pytree.tree_map_only(torch.Tensor, torch.clone, _named(returned))
+        after = {path: attrgetter(path)(module) for path in tensors}
+        attributes = {
+            path: tensor.clone()
+            for path, tensor in after.items()
+            if path in wanted or not is_same(tensor, saved[path])
+        }
+        return Call(outputs, inputs, attributes)
+    finally:
+        for buffers, before in slots:
+            buffers.update(before)
+        for path, tensor in tensors.items():
+            if not is_same(tensor, saved[path]):
+                tensor.copy_(saved[path])
+
+
+def call_program(
+    program: Any,
+    inputs: Sequence[Any],
+    wanted: Collection[str],
+    mode: Mode,
+) -> Call:
+    """Runs the graph as it stands. `program.module()` knows neither of edits nor of gradients."""
+    specs, stored = program.graph_signature, program.constants | program.state_dict
+    users = input_places(specs)
+    attributes = {path: stored[path].clone() for path in wanted}
+    arguments = [
+        inputs[users[spec.arg.name]]
+        if spec.kind is InputKind.USER_INPUT
+        else attributes.get(spec.target, stored.get(spec.target))
+        for spec in specs.input_specs
+    ]
+    with mode:
+        results = torch.fx.Interpreter(program.graph_module).run(
+            *arguments, enable_io_processing=False
+        )
+    inputs, returned, gradients = list(inputs), [], {}
+    for spec, result in zip(specs.output_specs, results, strict=True):
+        if spec.kind is OutputKind.USER_INPUT_MUTATION:
+            inputs[users[spec.target]] = result
+        elif spec.kind in STATE_KINDS:
+            attributes[spec.target] = result
+        elif spec.kind in _GRADIENTS:
+            gradients[f"gradient of {spec.target}"] = result
+        else:
+            returned.append(result)
+    structure = program.call_spec.out_spec
+    fits = structure and structure.num_leaves == len(returned)
+    outputs = _named(pytree.tree_unflatten(returned, structure) if fits else returned)
+    return Call(outputs | gradients, inputs, attributes)
+
+
+def input_places(signature: Any) -> dict[str, int]:
+    """By the name of each input of the user's in an exported graph, its place among them."""
+    specs = (each for each in signature.input_specs if each.kind is InputKind.USER_INPUT)
+    return {spec.arg.name: place for place, spec in enumerate(specs)}
+
+
+def is_same(left: Any, right: Any) -> bool:
+    """NaN is the same as NaN."""
+    return bool(
+        (left.shape, left.dtype) == (right.shape, right.dtype)
+        and (torch.equal(left, right) or torch.allclose(left, right, 0, 0, equal_nan=True))
+    )
+
+
+def _named(returned: Any) -> dict[str, Any]:
+    paths, _ = pytree.tree_flatten_with_path(returned)
+    return {f"output{pytree.keystr(path)}": leaf for path, leaf in paths}

@@ -1,0 +1,56 @@
+"""Makes PyTorch round differently, to show how much of a result is owed to rounding."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+_MOST_STEPS = 2
+# Drawing a number for each weight would take longer than the model. A prime suits no shape.
+_PATTERN_LENGTH = 4099
+_FULL_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+_FLOAT_TYPES = (torch.float16, torch.bfloat16, *_FULL_TYPES)
+
+
+def rounding_differently(seed: int) -> contextlib.AbstractContextManager[None]:
+    """Within it, each element that an op returns is off by a step or two in its last place.
+
+    So are the operands of an op that combines elements, which stands for another order of its
+    sums. Half types are exempt from that, since PyTorch sums them in float32.
+    """
+    return _Jitter(seed)
+
+
+class _Jitter(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_dispatch__(
+        self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if not isinstance(op, torch._ops.OpOverload) or op.is_view or op._schema.is_mutable:
+            return op(*args, **(kwargs or {}))
+        if torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1:
+            args = pytree.tree_map(self._nudging(_FULL_TYPES), args)
+        return pytree.tree_map(self._nudging(_FLOAT_TYPES), op(*args, **(kwargs or {})))
+
+    def _nudging(self, dtypes: Sequence[Any]) -> Callable[[Any], Any]:
+        return lambda each: (
+            self._nudged(each) if torch.is_tensor(each) and each.dtype in dtypes else each
+        )
+
+    def _nudged(self, tensor: Any) -> Any:
+        size = tensor.numel()
+        steps = torch.randint(
+            -_MOST_STEPS, _MOST_STEPS + 1, (min(size, _PATTERN_LENGTH),), generator=self._generator
+        )
+        pattern = 1 + steps.to(tensor.dtype) * torch.finfo(tensor.dtype).eps
+        factors = pattern.repeat(size // _PATTERN_LENGTH + 1)[:size].view(tensor.shape)
+        # A later view may rely on the strides.
+        return torch.mul(tensor, factors, out=torch.empty_like(tensor))

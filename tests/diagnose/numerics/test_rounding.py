@@ -1,0 +1,38 @@
+"""An output is judged at its own scale, with room for the rounding that the model itself shows."""
+
+import pytest
+import torch
+
+from mlirinspect import check
+from tests.diagnose.numerics.support import Function, verdicts
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_small_outputs_get_no_free_pass():
+    model = Function(lambda x: torch.softmax((x / 255).bfloat16() * 4, -1))
+    run = check(model, torch.randint(256, (1, 1000), dtype=torch.uint8), pipeline="linalg")
+    assert verdicts(run) == {"output": False}
+    assert [each.op for each in run.blockers] == ["torch.aten.div.Scalar"]
+
+
+def test_a_sum_that_cancels_keeps_the_rounding_of_its_terms():
+    model = Function(lambda x: (x - x.mean(-1, keepdim=True)).sum(-1))
+    run = check(model, torch.randn(6, 100))
+    assert verdicts(run) == {"output": True}
+    assert "atol of output is raised" in run.check.notes[0]
+    # Without the model, the rounding is measured on the IR.
+    assert verdicts(check(run)) == {"output": True}
+    assert verdicts(check(run, atol=1e-12, diagnose=False)) == {"output": False}
+
+
+def test_one_output_that_cancels_buys_no_room_for_an_error_beside_it():
+    def function(x, pixels):
+        return torch.cat([(x - x.mean()).sum()[None], pixels / 255 * 1e-3])
+
+    pixels = torch.tensor([200], dtype=torch.uint8)
+    run = check(Function(function), (torch.randn(100), pixels), pipeline="linalg", diagnose=False)
+    assert [each.index for each in run.check.outputs[0].samples if not each.matches] == [(1,)]

@@ -1,5 +1,6 @@
 """The two edits that experiments are made of: cut some ops out, or take some ops away."""
 
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
@@ -52,18 +53,17 @@ def without(graph: Graph, ops: Iterable[Op]) -> Module:
     orphans = _take_unused_glue(graph, gone, inside)
     gone_ids = {op.id for op in inside}
     module = graph.module.rewrite(lambda op: () if op.id in gone_ids else (op,))
-    stand_ins = [
-        (op, value)
-        for op in graph.in_order(gone)
-        for value in op.results
-        if not inside.issuperset(graph.users(value))
-    ]
+    stand_ins: dict[Op | None, list[Value]] = defaultdict(list)
+    for op in graph.in_order(gone):
+        used = (value for value in op.results if not inside.issuperset(graph.users(value)))
+        stand_ins[graph.function_of(op)] += used
+    entry_of = {op: each for each in graph.functions for op in each.regions[0][0].ops}
+    unused = defaultdict(list)
+    for value, producer in orphans.items():
+        unused[entry_of.get(producer)].append(value)
     for function in graph.functions:
         if function not in inside:
-            more_arguments = [value for op, value in stand_ins if graph.function_of(op) is function]
-            entry = set(function.regions[0][0].ops)
-            more_results = [value for value in orphans if graph.producer(value) in entry]
-            module = widen(module, function.id, more_arguments, more_results)
+            module = widen(module, function.id, stand_ins[function], unused[function])
     return module
 
 
@@ -84,12 +84,12 @@ def _with_dependants(graph: Graph, ops: Iterable[Op]) -> set[Op]:
     return gone
 
 
-def _take_unused_glue(graph: Graph, gone: set[Op], inside: set[Op]) -> list[Value]:
+def _take_unused_glue(graph: Graph, gone: set[Op], inside: set[Op]) -> dict[Value, Op]:
     """Add to `inside` the feeders that nothing else uses, and return the work's unused values."""
-    orphans: dict[Value, None] = {}
-    pending = graph.in_order(gone)
+    orphans = {}
+    pending = deque(graph.in_order(gone))
     while pending:
-        for value in graph.inputs(pending.pop(0)):
+        for value in graph.inputs(pending.popleft()):
             producer = graph.producer(value)
             if not producer or producer in inside or not inside.issuperset(graph.users(value)):
                 continue
@@ -97,5 +97,5 @@ def _take_unused_glue(graph: Graph, gone: set[Op], inside: set[Op]) -> list[Valu
                 inside.add(producer)
                 pending.append(producer)
             elif roles.fits_signature(value.type):
-                orphans[value] = None
-    return list(orphans)
+                orphans[value] = producer
+    return orphans

@@ -68,12 +68,20 @@ def new_function(
         name = roles.attribute(like, "sym_name")
         like = Op("func.func", properties=f"function_type = () -> (), sym_name = {name}")
     exit_ = Op(f"{like.name.partition('.')[0]}.return")
-    items = entries(like.properties)
-    items.pop("sym_visibility", None)
     body = ((Block(ops=(*ops, exit_)),),)
-    return with_signature(
-        replace(like, properties=dictionary(items), regions=body), inputs, outputs
-    )
+    function = with_signature(replace(like, regions=body), inputs, outputs)
+    items = entries(function.properties)
+    items.pop("sym_visibility", None)
+    return replace(function, properties=dictionary(items))
+
+
+def renamed(function: Op, name: str) -> Op:
+    def edit(text: str) -> str:
+        items = entries(text)
+        return dictionary(items | {"sym_name": f'"{name}"'}) if "sym_name" in items else text
+
+    properties, attributes = map(edit, (function.properties, function.attributes))
+    return replace(function, properties=properties, attributes=attributes)
 
 
 def widen(
@@ -84,9 +92,9 @@ def widen(
     _callees: tuple[int, ...] = (),
 ) -> Module:
     """Add arguments and results to a function. Its callers pass them through."""
-    function = next(op for op in module.walk() if op.id == function_id)
     if not (more_arguments or more_results) or function_id in _callees:
         return module
+    function = next(op for op in module.walk() if op.id == function_id)
     wider = with_signature(
         function,
         (*arguments(function), *more_arguments),

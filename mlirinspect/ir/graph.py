@@ -1,17 +1,12 @@
 """The def-use graph of a module."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import is_tensor
-
-# Imported where it is used: it takes a quarter of a second, which a run that lowers need not pay.
-if TYPE_CHECKING:
-    import networkx
 
 
 class Graph:
@@ -67,6 +62,24 @@ class Graph:
             if not roles.is_glue(op.name) and op not in terminators and self.function_of(op)
         ]
 
+    def is_work(self, op: Op | None) -> bool:
+        return op in self._work
+
+    @cached_property
+    def _work(self) -> set[Op]:
+        return set(self.work)
+
+    def with_origins(self, origins: Iterable[int]) -> set[Op]:
+        return {op for each in origins for op in self._by_origin.get(each, ())}
+
+    @cached_property
+    def _by_origin(self) -> dict[int, list[Op]]:
+        found = defaultdict(list)
+        for op in self.ops.values():
+            for each in op.origins:
+                found[each].append(op)
+        return found
+
     @cached_property
     def literals(self) -> list[Op]:
         """The tensor constants of functions. A fold can turn an op into one that does not lower."""
@@ -76,7 +89,8 @@ class Graph:
     @cached_property
     def globals(self) -> list[Op]:
         """What the module holds besides its functions: global values, declarations and the like."""
-        others = (op for op in self.module.root.children if op not in self.functions)
+        functions = set(self.functions)
+        others = (op for op in self.module.root.children if op not in functions)
         return [op for op in others if not (roles.is_container(op.name) and any(op.blocks))]
 
     def inputs(self, op: Op) -> list[Value]:
@@ -113,33 +127,35 @@ class Graph:
 
     def near(self, ops: Iterable[Op], distance: int) -> list[Op]:
         """The work that is at most so many uses away from these ops, in either direction."""
-        import networkx
-
-        reach = networkx.multi_source_dijkstra_path_length(self._uses, set(ops), cutoff=distance)
-        return [op for op in self.work if op in reach]
+        return self.in_order(filter(self.is_work, self._reach(ops, distance, self._neighbours)))
 
     def connects(self, ops: Collection[Op]) -> bool:
         """The ops hang together by their uses, with only glue between them."""
-        import networkx
-
         joined = self.with_context(ops) - self._constants
-        return networkx.is_connected(self._uses.subgraph(joined))
+        return self._reach([next(iter(joined))], len(joined), joined) == joined
+
+    def _reach(self, start: Iterable[Op], distance: int, through: Container[Op]) -> set[Op]:
+        reached = frontier = set(start)
+        for _ in range(distance):
+            beside = {each for op in frontier for each in self._neighbours[op] if each in through}
+            frontier = beside - reached
+            reached = reached | frontier
+        return reached
 
     @cached_property
     def _constants(self) -> set[Op]:
         return {op for op in self.ops.values() if roles.is_constant(op.name)}
 
     @cached_property
-    def _uses(self) -> "networkx.Graph[Op]":
-        import networkx
-
-        graph: networkx.Graph[Op] = networkx.Graph()
-        graph.add_nodes_from(self.ops.values())
+    def _neighbours(self) -> dict[Op, list[Op]]:
+        neighbours: dict[Op, list[Op]] = {op: [] for op in self.ops.values()}
         for op in self.ops.values():
-            # A shared constant does not make its users neighbours.
-            producers = filter(None, map(self.producer, self.inputs(op)))
-            graph.add_edges_from((each, op) for each in producers if each not in self._constants)
-        return graph
+            for producer in filter(None, map(self.producer, self.inputs(op))):
+                # A shared constant does not make its users neighbours.
+                if producer not in self._constants:
+                    neighbours[op].append(producer)
+                    neighbours[producer].append(op)
+        return neighbours
 
     @cached_property
     def symbols(self) -> dict[str, Op]:

@@ -6,6 +6,7 @@ all of them is many times faster than a loop in Python.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
@@ -45,8 +46,13 @@ def depths(code: str) -> Iterator[int]:
 
 def entries(dictionary: str) -> dict[str, str]:
     """The entries of `a = 1, b`. A unit attribute has an empty value."""
-    pairs = (entry.partition(" = ") for entry in split_list(dictionary))
-    return {key: value for key, _, value in pairs}
+    return {key: value for key, _, value in _partitioned(dictionary)}
+
+
+@lru_cache(maxsize=1024)
+def _partitioned(dictionary: str) -> list[tuple[str, str, str]]:
+    # A function's type can be very long, and every cut of one of its ops reads it.
+    return [entry.partition(" = ") for entry in split_list(dictionary)]
 
 
 def dictionary(items: dict[str, str]) -> str:

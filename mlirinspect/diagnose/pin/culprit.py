@@ -79,11 +79,10 @@ def in_source(
 
 def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
     """The work of step 0 with these origins. An unpack stands for the op that it unpacks."""
-    wanted = set(origins)
-    labelled = [op for op in source.ops.values() if not wanted.isdisjoint(op.origins)]
+    labelled = source.with_origins(origins)
     unpacked = (op.operands[0] for op in labelled if roles.unwraps_result(op.name))
-    found = {*labelled, *map(source.producer, unpacked)}
-    return [op for op in (*source.work, *source.globals) if op in found]
+    found = {*labelled, *filter(None, map(source.producer, unpacked))}
+    return source.in_order({*filter(source.is_work, found), *found.intersection(source.globals)})
 
 
 def conditions(graph: Graph, op: Op) -> tuple[str, ...]:

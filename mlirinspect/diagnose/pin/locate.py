@@ -16,6 +16,9 @@ from mlirinspect.records.origin import ids_in
 from mlirinspect.records.pipeline import Pass
 
 _MOST_OPS_TOGETHER = 12
+_MOST_CONFIRMED_IN_THE_WHOLE = 40
+"""Of more suspects, each is tried among its neighbours only, or the time would be quadratic."""
+_NEIGHBOURHOOD = 4
 
 Place = tuple[Op, ...]
 """An op, or ops that fail only together, in the order of the text."""
@@ -43,7 +46,7 @@ class Site:
 class Located:
     site: Site
     in_place: Module
-    """The whole module, which fails at this site once the other suspects are removed."""
+    """The site among the ops around it, without the other suspects. It fails there too."""
 
 
 class Locator:
@@ -86,9 +89,14 @@ class Locator:
         if len(suspects) == 1:
             return [Located(suspects[0], graph.module)]
 
+        failing_ops = {op for site in failing for op in site.ops}
+
         def confirm(site: Site) -> Located | None:
-            others = (other for other in failing if other is not site)
-            in_place = without(graph, _not_needed_by(graph, site, others))
+            if len(suspects) > _MOST_CONFIRMED_IN_THE_WHOLE:
+                around = set(graph.near(site.places[0], _NEIGHBOURHOOD)) - failing_ops
+                in_place = cut(graph, [*around, *site.places[0]])
+            else:
+                in_place = without(graph, _not_needed_by(graph, site, failing_ops))
             return Located(site, in_place) if self._fails(in_place, failure) else None
 
         pointed_at = set(ids_in(failure.location))
@@ -142,16 +150,13 @@ def _innermost(suspects: list[Site]) -> list[Site]:
     return [site for site in suspects if sum(op.id in suspected for op in site.module.walk()) <= 1]
 
 
-def _not_needed_by(graph: Graph, site: Site, others: Iterable[Site]) -> list[Op]:
+def _not_needed_by(graph: Graph, site: Site, ops: Iterable[Op]) -> list[Op]:
     needed = graph.with_context(site.ops)
     needed |= {each for op in needed for each in (*graph.enclosing(op), *op.walk())}
     functions = {graph.function_of(op) for op in site.ops}
     # A call must stay, or the function that holds the site would be dead code.
     return [
-        op
-        for other in others
-        for op in other.ops
-        if op not in needed and functions.isdisjoint(graph.symbols_needed([op]))
+        op for op in ops if op not in needed and functions.isdisjoint(graph.symbols_needed([op]))
     ]
 
 

@@ -19,6 +19,7 @@ from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.pin.culprit import at_failing_pass, in_source, ops_of
 from mlirinspect.diagnose.pin.locate import Located, Locator, Site
 from mlirinspect.diagnose.pin.places import Places, merged
+from mlirinspect.diagnose.pin.sections import in_sections
 from mlirinspect.diagnose.pin.stand_ins import StandIns
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import with_empty_body
@@ -89,6 +90,10 @@ class _Search:
         module = self._first_module()
         while module and self._stages_left:
             passes = self._passes_of(self._stages_left[0])
+            # Nothing needs the last stage's output, so the whole is run only if a section fails.
+            is_last = len(self._stages_left) == 1 and self.result.pinned
+            if is_last and self._experiments.lowers(in_sections(module), passes):
+                return
             module = self._clear(module, passes)
             if not module:
                 return

@@ -32,7 +32,7 @@ _MOST_OPS_TO_TRY_ALONE = 40
 
 def isolate(graph: Graph, culprit: Op | None) -> Iterator[Module]:
     """Slice around the culprit, which also lifts it out of loops, branches and callees."""
-    if culprit in graph.work:
+    if graph.is_work(culprit):
         assert culprit
         yield cut(graph, [culprit])
         yield from (cut(graph, graph.near([culprit], distance)) for distance in (1, 2, 4, 8))
@@ -43,7 +43,7 @@ def isolate(graph: Graph, culprit: Op | None) -> Iterator[Module]:
 def drop_symbols(graph: Graph, culprit: Op | None) -> Iterator[Module]:
     symbols = list(graph.module.root.children)
     used = graph.symbols_needed(symbols)
-    for chunk in _chunks([each for each in symbols if each not in used]):
+    for chunk in map(set, _chunks([each for each in symbols if each not in used])):
         if len(chunk) < len(symbols):
             yield graph.module.with_symbols(each for each in symbols if each not in chunk)
 

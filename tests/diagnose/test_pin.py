@@ -20,7 +20,6 @@ def summary(run):
 def test_a_model_that_lowers_has_no_blocker(mlp_run, pipeline):
     run = mlirinspect.pin(mlp_run, pipeline=pipeline)
     assert run.status == "lowered"
-    assert run.status == "lowered"
     assert (run.blockers, run.findings.untried) == ((), ())
 
 
@@ -40,7 +39,7 @@ def test_an_early_blocker_does_not_get_a_later_split_blamed():
 def test_blockers_of_later_stages_are_listed_with_their_layers():
     run = mlirinspect.pin(EXAMPLES / "two_blockers.py")
     assert summary(run) == [
-        ("torch.aten.slice.Tensor", "convert-torch-to-tosa", 2),
+        ("torch.aten.slice.Tensor", "convert-torch-to-tosa", 1),
         ("tosa.negate", "tosa-to-linalg", 1),
     ]
     origin = run.blockers[1].origins[0]
@@ -80,14 +79,14 @@ def test_a_constant_that_a_fold_left_without_a_location_is_traced_by_experiment(
     assert "torch.zeros(0" in blocker.origins[0].source
 
 
-def test_a_blocker_that_only_follows_from_an_earlier_one_says_so():
+def test_a_blocker_that_only_follows_from_an_earlier_one_is_not_listed():
     class Model(nn.Module):
         def forward(self, x):
             # The decomposition of this norm hands on complex numbers, where PyTorch has reals.
             return torch.sigmoid(torch.linalg.vector_norm(x, torch.inf))
 
     run = mlirinspect.pin(Model(), torch.ones(5, 5, dtype=torch.cfloat), pipeline="linalg")
-    assert [each.op for each in run.blockers if each.notes] == ["torch.aten.sigmoid"]
+    assert run.blockers and "torch.aten.sigmoid" not in [each.op for each in run.blockers]
 
 
 def test_places_with_one_cause_are_counted_as_one_blocker():

@@ -146,7 +146,7 @@ def test_the_lit_test_expects_every_error():
 def test_a_crash_replays_in_a_debugger(crash, debugger):
     need_program(debugger)
     blocker = crash.blockers[0]
-    assert "not --crash" in crash.read(blocker.repro.replace("repro.mlir", "lit.mlir")).decode()
+    assert "-gt 128" in crash.read(blocker.repro.replace("repro.mlir", "lit.mlir")).decode()
     pasted = shell(blocker.debug_commands[debugger], (crash.path / blocker.repro).parent)
     assert blocker.failure.signal in pasted.stdout
     started = shell(f"mlirinspect replay {crash.path} --debugger {debugger}", ".")

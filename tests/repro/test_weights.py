@@ -56,7 +56,7 @@ def test_the_example_prints_no_weight(mlp_run):
 
 def test_a_repro_that_needs_the_weights_is_private():
     source = saved(marked_program())
-    run = mlirinspect.reduce(source, test="grep -q 812597")
+    run = mlirinspect.reduce(source, test="grep -q '812[5]97'")
     [blocker] = run.blockers
     assert (blocker.confirmed, blocker.private) == (True, True)
     assert blocker.repro == "repros/01-test.private/repro.mlir"

@@ -32,6 +32,7 @@ _LEAST_SECONDS_PER_OP = 1e-4
 _HEALTHY_TIMES = 30
 """A pass that takes this many times as long as the slowest healthy one is taken to hang."""
 _FEW_OPS = 500
+_CHARACTERS_PER_OP = 100
 _MARGIN = 3
 """Any experiment gets this many times what a pass was seen to need, were it only to fail."""
 _PATIENCE_WHEN_FRESH = 2
@@ -152,7 +153,7 @@ class Experiments:
         return outcome.ir if outcome else None
 
     def limits_for(self, text: str, patience: float = 1) -> Limits:
-        healthy = self._seconds_per_op * text.count("\n")
+        healthy = self._seconds_per_op * max(text.count("\n"), len(text) / _CHARACTERS_PER_OP)
         seconds = self._least_seconds + _HEALTHY_TIMES * healthy
         return replace(self.limits, seconds=min(seconds * patience, self.limits.seconds))
 

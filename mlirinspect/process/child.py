@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.25
 """A poll that seems to take longer was paused, or had no processor, as the child may not have."""
+_NOT_WAITING = (psutil.STATUS_RUNNING, psutil.STATUS_STOPPED)
 _FAMILY_SECONDS = 1.0
 """Listing a process's children scans all of /proc, so the list is kept for this long."""
 _KEPT_OUTPUT_BYTES = 256 << 10
@@ -56,7 +57,9 @@ class LimitReached(Exception):
 
 class _Usage(NamedTuple):
     resident_bytes: int = 0
-    is_stopped: bool = False
+    processor_seconds: float = 0
+    is_waiting: bool = True
+    """For input or a timer, as a deadlock is, and not for a processor or a signal to go on."""
 
 
 class Child:
@@ -98,13 +101,16 @@ class Child:
     def wait_for(self, poll: Callable[[float], _T | None], limits: Limits) -> _T:
         """Call `poll(seconds to wait)` until it gives something, or a limit is reached.
 
-        A pause does not count against the limit: Ctrl-Z, a machine's sleep, or a stopped child.
+        Only the time that the child had counts: not Ctrl-Z or a machine's sleep, and not the
+        share of a busy machine that went to other processes.
         """
-        spent, last = 0.0, time.monotonic()
+        spent, last, before = 0.0, time.monotonic(), None
         while not (result := poll(_POLL_SECONDS)):
             now, usage = time.monotonic(), self._usage()
-            spent += 0 if usage.is_stopped else min(now - last, _LONGEST_POLL_SECONDS)
-            last = now
+            passed = min(now - last, _LONGEST_POLL_SECONDS)
+            computed = usage.processor_seconds - (before or usage).processor_seconds
+            spent += passed if usage.is_waiting else max(0, min(passed, computed))
+            last, before = now, usage
             if spent > limits.seconds:
                 ending = Ending(f"did not finish within {limits.seconds:.3g} s", Kind.TIMEOUT)
             elif usage.resident_bytes > limits.memory_bytes:
@@ -158,7 +164,8 @@ class Child:
                 self._family_expires = time.monotonic() + _FAMILY_SECONDS
             return _Usage(
                 max(each.memory_info().rss for each in self._family),
-                any(each.status() == psutil.STATUS_STOPPED for each in self._family),
+                sum(sum(each.cpu_times()[:2]) for each in self._family),
+                not any(each.status() in _NOT_WAITING for each in self._family),
             )
         except psutil.Error:
             self._family_expires = 0.0

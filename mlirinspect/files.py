@@ -1,8 +1,10 @@
 """Reading and writing files, the same way everywhere."""
 
 import contextlib
+import functools
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -28,3 +30,9 @@ def replacing(file: Path) -> Iterator[IO[bytes]]:
 def write_atomically(file: Path, data: bytes | Iterable[bytes]) -> None:
     with replacing(file) as stream:
         stream.writelines([data] if isinstance(data, bytes) else data)
+
+
+def checksum(file: Path) -> int:
+    with file.open("rb") as stream:
+        chunks = iter(lambda: stream.read(1 << 20), b"")
+        return functools.reduce(lambda crc, chunk: zlib.crc32(chunk, crc), chunks, 0)

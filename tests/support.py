@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from mlirinspect.cli.common.app import app
+from mlirinspect.cli.common.help import SUMMARIES
+
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 EXAMPLES = ROOT / "examples"
@@ -35,3 +38,7 @@ def need_program(name):
     if found := shutil.which(name, path=f"{beside_python}{os.pathsep}{os.environ['PATH']}"):
         return found
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def commands_of_the_cli():
+    return {name: app.get_command(None, name) for name in SUMMARIES}

@@ -6,12 +6,9 @@ import pkgutil
 import re
 import shutil
 
-import typer.main
-
 import mlirinspect
-from mlirinspect.cli.common.app import make_app
 from mlirinspect.records.options import Options
-from tests.support import CASES, EXAMPLES, ROOT, cli
+from tests.support import CASES, EXAMPLES, ROOT, cli, commands_of_the_cli
 
 FIXTURES = ROOT / "tests" / "fixtures"
 RESULTS = (
@@ -36,7 +33,7 @@ def promised(kind):
 
 
 def flags():
-    for name, command in typer.main.get_command(make_app()).commands.items():
+    for name, command in commands_of_the_cli().items():
         words = (word for each in command.params for word in (*each.opts, *each.secondary_opts))
         yield from (f"{name} {word}" for word in words if word.startswith("-"))
 

@@ -8,11 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import mlirinspect
-from mlirinspect.cli.common.app import make_app
-from tests.support import EXAMPLES, ROOT
+from tests.support import EXAMPLES, ROOT, commands_of_the_cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,7 +48,7 @@ def test_the_api_pages_examples_run():
 
 def test_the_reference_names_every_command_flag_and_export():
     reference = (ROOT / "docs" / "commands.md").read_text()
-    for name, command in typer.main.get_command(make_app()).commands.items():
+    for name, command in commands_of_the_cli().items():
         flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
         assert [word for word in (f"mlirinspect {name}", *flags) if word not in reference] == []
     api = (ROOT / "docs" / "api.md").read_text()

@@ -3,14 +3,21 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 from rich.text import Text
 
 import mlirinspect
 from mlirinspect.api.bisecting import Bisection
-from mlirinspect.cli.common.arguments import Json, Source, source_options, toolchain_flags
+from mlirinspect.cli.common.arguments import (
+    json_flag,
+    option,
+    source_argument,
+    source_options,
+    toolchain_flags,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import parse_passes
 from mlirinspect.run import Step
@@ -21,31 +28,23 @@ from mlirinspect.views.terminal.summary import failure_lines, status_line
 from mlirinspect.views.terminal.verdict import culprit_lines, origin_lines
 from mlirinspect.wording import counted
 
-_CONDITION = "The first step at which"
+_condition = partial(option, panel="The first step at which")
 
 
+@click.command(cls=PanelCommand)
+@source_argument
+@_condition("--op", metavar="NAME", help="this op exists.")
+@_condition("--grep", metavar="REGEX", help="the IR matches.")
+@_condition(
+    "--run",
+    metavar="'CMD {}'",
+    help="the command fails, as in git bisect run: 0 is good, 125 skips.",
+)
+@json_flag
 @source_options
 def bisect(
-    options: Options,
-    source: Source,
-    op: Annotated[
-        str | None, typer.Option(metavar="NAME", help="this op exists.", rich_help_panel=_CONDITION)
-    ] = None,
-    grep: Annotated[
-        str | None,
-        typer.Option(metavar="REGEX", help="the IR matches.", rich_help_panel=_CONDITION),
-    ] = None,
-    run: Annotated[
-        str | None,
-        typer.Option(
-            metavar="'CMD {}'",
-            help="the command fails, as in git bisect run: 0 is good, 125 skips.",
-            rich_help_panel=_CONDITION,
-        ),
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Find which passes, and which part of the model, a failure needs."""
+    options: Options, source: str, op: str | None, grep: str | None, run: str | None, json: bool
+) -> int:
     with LiveProgress() as options["progress"]:
         found = mlirinspect.bisect(source, op=op, grep=grep, command=run, **options)
     has_condition = (op, grep, run) != (None, None, None)
@@ -53,7 +52,7 @@ def bisect(
         print_json(run_json(found.run) | {"bisection": _bisection_json(found)})
     else:
         print_lines(_condition_lines(found) if has_condition else _failure_lines(found, options))
-    raise typer.Exit(int(not found.step if has_condition else bool(found.run.failure)))
+    return int(not found.step if has_condition else bool(found.run.failure))
 
 
 def _bisection_json(found: Bisection) -> dict[str, object]:

@@ -2,38 +2,57 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
 
-import typer
+import click
 
 import mlirinspect
-from mlirinspect.cli.common.arguments import Json, NoDiagnose, Source, source_options
+from mlirinspect.cli.common.arguments import (
+    json_flag,
+    no_diagnose_flag,
+    option,
+    source_argument,
+    source_options,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.cli.common.outcome import carry_out
 from mlirinspect.records.options import Options
 
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Comparison")
+_comparison = partial(option, panel="Comparison")
 
 
+@click.command(cls=PanelCommand)
+@source_argument
+@_comparison(
+    "--inputs",
+    type=Path,
+    metavar="FILE.npz",
+    help="Run on these arrays. Default: the model's examples.",
+)
+@_comparison(
+    "--rtol",
+    type=float,
+    metavar="X",
+    help="Relative tolerance. Default: by dtype, 1e-5 for float32.",
+)
+@_comparison(
+    "--atol",
+    type=float,
+    metavar="X",
+    help="Absolute tolerance. Default: by dtype, at each output's scale.",
+)
+@no_diagnose_flag
+@json_flag
 @source_options
 def check(
     options: Options,
-    source: Source,
-    inputs: Annotated[
-        Path | None, _option("FILE.npz", "Run on these arrays. Default: the model's examples.")
-    ] = None,
-    rtol: Annotated[
-        float | None, _option("X", "Relative tolerance. Default: by dtype, 1e-5 for float32.")
-    ] = None,
-    atol: Annotated[
-        float | None, _option("X", "Absolute tolerance. Default: by dtype, at each output's scale.")
-    ] = None,
-    no_diagnose: NoDiagnose = False,
-    json: Json = False,
-) -> None:
-    """Run the lowered model, compare it with PyTorch or ONNX, and pin wrong values."""
+    source: str,
+    inputs: Path | None,
+    rtol: float | None,
+    atol: float | None,
+    no_diagnose: bool,
+    json: bool,
+) -> int:
     verb = partial(
         mlirinspect.check, source, inputs=inputs, rtol=rtol, atol=atol, diagnose=not no_diagnose
     )
-    carry_out(verb, options, json=json)
+    return carry_out(verb, options, json=json)

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from rich.text import Text
 
 from mlirinspect.api import comparing
-from mlirinspect.cli.common.arguments import Json
+from mlirinspect.cli.common.arguments import (
+    json_flag,
+    no_pager_flag,
+    option,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.compare import Diff, History
 from mlirinspect.errors import InputError
 from mlirinspect.records.origin import Origin
@@ -23,7 +27,7 @@ from mlirinspect.views.terminal import diff_text, hunks
 from mlirinspect.views.terminal.console import command, err, note_line, print_json, text
 from mlirinspect.views.terminal.diff_text import step_title
 from mlirinspect.views.terminal.live import LiveProgress
-from mlirinspect.views.terminal.paging import NoPager, Painter, When, page, wants_colour
+from mlirinspect.views.terminal.paging import Painter, When, page, wants_colour
 
 _USAGE = "Give RUN [STEP [STEP]], RUN RUN [STEP [STEP]] or FILE FILE."
 
@@ -50,35 +54,44 @@ class _View:
             yield from hunks.unified(diff, self.context, origins, self.paint)
 
 
+@click.command(cls=PanelCommand)
+@click.argument("what", nargs=-1, required=True, help=_USAGE)
+@option("--stat", is_flag=True, help="Print the rewrites and op counts, and no IR.")
+@option("--side-by-side", "-y", is_flag=True, help="Print two columns.")
+@option(
+    "--context",
+    "-U",
+    type=click.IntRange(0),
+    default=3,
+    show_default=True,
+    metavar="LINES",
+    help="Around each change.",
+)
+@option("--width", "-W", type=click.IntRange(1), metavar="COLUMNS", help="For --side-by-side.")
+@option(
+    "--color",
+    type=click.Choice(When, case_sensitive=False),
+    default="auto",
+    help="When to use colour.",
+)
+@option(
+    "--html", type=Path, metavar="FILE", help="With two runs: also write a page that compares them."
+)
+@no_pager_flag
+@json_flag
 def diff(
-    what: Annotated[
-        list[str],
-        typer.Argument(metavar="WHAT", help=_USAGE),
-    ],
-    stat: Annotated[
-        bool, typer.Option("--stat", help="Print the rewrites and op counts, and no IR.")
-    ] = False,
-    side_by_side: Annotated[
-        bool, typer.Option("--side-by-side", "-y", help="Print two columns.")
-    ] = False,
-    context: Annotated[
-        int, typer.Option("--context", "-U", min=0, metavar="LINES", help="Around each change.")
-    ] = 3,
-    width: Annotated[
-        int | None,
-        typer.Option("--width", "-W", min=1, metavar="COLUMNS", help="For --side-by-side."),
-    ] = None,
-    color: Annotated[When, typer.Option(help="When to use colour.")] = When.AUTO,
-    html: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="With two runs: also write a page that compares them."),
-    ] = None,
-    no_pager: NoPager = False,
-    json: Json = False,
-) -> None:
-    """Show what a pass did, or how two steps, runs or IR files differ.
+    what: Sequence[str],
+    stat: bool,
+    side_by_side: bool,
+    context: int,
+    width: int | None,
+    color: When,
+    html: Path | None,
+    no_pager: bool,
+    json: bool,
+) -> int:
+    """One STEP is compared with the step before it, and a stage with the stage before it.
 
-    One STEP is compared with the step before it, and a stage with the stage before it.
     Exit status: 0 they are the same, 1 they differ, 2 bad input.
     """
     columns = (width or shutil.get_terminal_size((160, 0)).columns) if side_by_side else None
@@ -90,14 +103,14 @@ def diff(
         hint = "`mlirinspect report RUN` writes the page of one run, with all its diffs."
         raise InputError("--html needs two runs", hint)
     if files:
-        differs = _files(what, view)
+        differs = _files(list(what), view)
     elif two_runs:
         differs = _runs(Run(first), Run(rest[0]), rest[1:], html, view)
     elif rest:
         differs = _steps(Run(first), rest, view)
     else:
         differs = _every_step(Run(first), view)
-    raise typer.Exit(int(differs))
+    return int(differs)
 
 
 def _is_file(name: str) -> bool:

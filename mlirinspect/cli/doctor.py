@@ -3,33 +3,33 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 from rich.text import Text
 
 from mlirinspect.api import doctor as api
-from mlirinspect.cli.common.arguments import Json
+from mlirinspect.cli.common.arguments import (
+    json_flag,
+    option,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.errors import SetupError
 from mlirinspect.views.terminal.console import print_json, print_lines, text
 
 _YES, _NO = ("✓ ", "green"), ("✗ ", "red")
 
 
-def doctor(
-    opt: Annotated[
-        str | None,
-        typer.Option(metavar="PROGRAM", help="Examine this too. Default: $MLIRINSPECT_OPT."),
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Print the versions and the stages that each toolchain can run, and try a tiny lowering."""
+@click.command(cls=PanelCommand)
+@option("--opt", metavar="PROGRAM", help="Examine this too. Default: $MLIRINSPECT_OPT.")
+@json_flag
+def doctor(opt: str | None, json: bool) -> int:
     health = api.doctor(opt=opt)
     if json:
         print_json(_as_json(health))
     else:
         print_lines(_lines(health))
-    raise typer.Exit(0 if health.works else SetupError.exit_status)
+    return 0 if health.works else SetupError.exit_status
 
 
 def _as_json(health: api.Health) -> dict[str, Any]:

@@ -1,35 +1,41 @@
 """`mlirinspect emit`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import mlirinspect
-from mlirinspect.cli.common.arguments import TOOLCHAIN, Json, RunFolder, with_options
+from mlirinspect.cli.common.arguments import (
+    TOOLCHAIN,
+    json_flag,
+    option,
+    run_argument,
+    with_options,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.records.options import Options
 from mlirinspect.views.json.run import step_json
 from mlirinspect.views.terminal.console import print_json, print_lines, text
 from mlirinspect.views.terminal.live import LiveProgress
 
 
+@click.command(cls=PanelCommand)
+@run_argument
+@click.argument("step", required=False, help="A number, a stage or a pass. Default: the last.")
+@option(
+    "--output",
+    "-o",
+    type=Path,
+    required=True,
+    metavar="FILE",
+    help="Text, or bytecode for .mlirbc.",
+)
+@option("--bytecode", is_flag=True, help="Write bytecode, whatever the file's name.")
+@json_flag
 @with_options(TOOLCHAIN)
 def emit(
-    options: Options,
-    folder: RunFolder,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Text, or bytecode for .mlirbc.")
-    ],
-    step: Annotated[
-        str | None,
-        typer.Argument(metavar="[STEP]", help="A number, a stage or a pass. Default: the last."),
-    ] = None,
-    bytecode: Annotated[
-        bool, typer.Option("--bytecode", help="Write bytecode, whatever the file's name.")
-    ] = False,
-    json: Json = False,
+    options: Options, folder: Path, step: str | None, output: Path, bytecode: bool, json: bool
 ) -> None:
-    """Write a step of a run with its weights, for the next tool."""
     with LiveProgress() as progress:
         written = mlirinspect.emit(
             folder,

@@ -1,12 +1,19 @@
 """`mlirinspect replay`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 import mlirinspect
-from mlirinspect.cli.common.arguments import TOOLCHAIN, Json, RunFolder, with_options
-from mlirinspect.cli.common.debugger import DebuggerOption, start_debugger
+from mlirinspect.cli.common.arguments import (
+    TOOLCHAIN,
+    json_flag,
+    option,
+    run_argument,
+    with_options,
+)
+from mlirinspect.cli.common.debugger import Debugger, debugger_option, start_debugger
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.records.options import Options
 from mlirinspect.run import Run
 from mlirinspect.views.json.run import failure_json
@@ -21,19 +28,19 @@ _STATUSES = {
 }
 
 
+@click.command(cls=PanelCommand)
+@run_argument
+@option("--jobs", "-j", type=int, metavar="N", help="Repros at a time.")
+@debugger_option
+@json_flag
 @with_options(TOOLCHAIN)
 def replay(
-    options: Options,
-    folder: RunFolder,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Repros at a time.")] = None,
-    debugger: DebuggerOption = None,
-    json: Json = False,
-) -> None:
-    """Say which of a run's repros still fail."""
+    options: Options, folder: Path, jobs: int | None, debugger: Debugger | None, json: bool
+) -> int:
     run, opt = Run(folder), options.get("opt")
     if debugger:
         start_debugger(run, debugger, opt)
-        return
+        return 0
     replays = mlirinspect.replay(run, opt=opt, then_wheel=options["then_wheel"], jobs=jobs)
     fixed = sum(each.status == "lowers" for each in replays)
     if json:
@@ -57,4 +64,4 @@ def replay(
         print_lines(
             [*lines, text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold"))]
         )
-    raise typer.Exit(0 if fixed == len(replays) else 1)
+    return 0 if fixed == len(replays) else 1

@@ -1,21 +1,21 @@
-"""`mlirinspect show`."""
+"""`mlirinspect show`. To start quickly, it imports what needs NumPy only where it is used."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from rich.text import Text
 
-from mlirinspect.api import comparing
-from mlirinspect.cli.common.arguments import Json
+from mlirinspect.cli.common.arguments import (
+    json_flag,
+    no_pager_flag,
+    option,
+)
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.errors import InputError
-from mlirinspect.ir.lines.listing import Listing
-from mlirinspect.ir.lines.syntax import syntax_of
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.records.failure import headline
 from mlirinspect.run import Run, Step
-from mlirinspect.views.json.compare import lineage_json
 from mlirinspect.views.json.run import run_json, step_json
 from mlirinspect.views.terminal.console import (
     command,
@@ -28,35 +28,26 @@ from mlirinspect.views.terminal.console import (
     text,
 )
 from mlirinspect.views.terminal.highlight import highlight
-from mlirinspect.views.terminal.lineage_text import lineage_lines
-from mlirinspect.views.terminal.live import LiveProgress
-from mlirinspect.views.terminal.paging import NoPager, Painter, page, wants_colour
+from mlirinspect.views.terminal.paging import Painter, page, wants_colour
 from mlirinspect.views.terminal.summary import failure_lines, status_line
 from mlirinspect.wording import counted
 
 
+@click.command(cls=PanelCommand)
+@click.argument("folder", type=Path, metavar="RUN", help="The folder of a run, or an IR file.")
+@click.argument("step", required=False, help="A number, a stage or a pass.")
+@option("--locations", is_flag=True, help="Keep the ops' locations.")
+@option(
+    "--trace",
+    metavar="WHAT",
+    help="Follow an op, FILE:LINE or module through the steps. "
+    "After a STEP, also one of its line numbers or %values, back to the Python.",
+)
+@no_pager_flag
+@json_flag
 def show(
-    folder: Annotated[
-        Path, typer.Argument(metavar="RUN", help="The folder of a run, or an IR file.")
-    ],
-    step: Annotated[
-        str | None, typer.Argument(metavar="[STEP]", help="A number, a stage or a pass.")
-    ] = None,
-    locations: Annotated[
-        bool, typer.Option("--locations", help="Keep the ops' locations.")
-    ] = False,
-    trace: Annotated[
-        str | None,
-        typer.Option(
-            metavar="WHAT",
-            help="Follow an op, FILE:LINE or module through the steps. "
-            "After a STEP, also one of its line numbers or %values, back to the Python.",
-        ),
-    ] = None,
-    no_pager: NoPager = False,
-    json: Json = False,
+    folder: Path, step: str | None, locations: bool, trace: str | None, no_pager: bool, json: bool
 ) -> None:
-    """Print a run's steps, the IR of one step, or what became of an op."""
     if folder.is_file() or str(folder) == "-":
         if step is not None or trace is not None:
             hint = f"`{command('lower', folder)}` makes a run of it."
@@ -65,11 +56,7 @@ def show(
         return
     run = Run(folder)
     if trace is not None:
-        lineage = comparing.trace(run, trace, step)
-        if json:
-            print_json(lineage_json(lineage))
-        else:
-            page(map(Painter(wants_colour()).line, lineage_lines(lineage)), no_pager)
+        _show_lineage(run, trace, step, no_pager, json)
     elif step is not None:
         _show_step(run, run.step(step), locations, no_pager, json)
     elif json:
@@ -77,6 +64,18 @@ def show(
     else:
         failure = failure_lines(run.failure) if run.failure else ()
         print_lines([*_step_table(run), text(), *failure, status_line(run)])
+
+
+def _show_lineage(run: Run, what: str, step: str | None, no_pager: bool, json: bool) -> None:
+    from mlirinspect.api.comparing import trace
+    from mlirinspect.views.json.compare import lineage_json
+    from mlirinspect.views.terminal.lineage_text import lineage_lines
+
+    lineage = trace(run, what, step)
+    if json:
+        print_json(lineage_json(lineage))
+    else:
+        page(map(Painter(wants_colour()).line, lineage_lines(lineage)), no_pager)
 
 
 def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool) -> None:
@@ -95,8 +94,13 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
 
 
 def _show_file(name: str, locations: bool, no_pager: bool, json: bool) -> None:
+    from mlirinspect.api.comparing import read_file
+    from mlirinspect.ir.lines.listing import Listing
+    from mlirinspect.ir.lines.syntax import syntax_of
+    from mlirinspect.views.terminal.live import LiveProgress
+
     with LiveProgress() as progress:
-        ir = comparing.read_file(name, progress)
+        ir = read_file(name, progress)
     ir = ir if locations else strip_locations(ir)
     if json:
         print_json({"file": name, "op_counts": Listing(ir, syntax_of(name)).op_counts, "ir": ir})

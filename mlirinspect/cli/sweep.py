@@ -2,9 +2,8 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import mlirinspect
 from mlirinspect.api.lowering import plain_disk_errors
@@ -14,9 +13,11 @@ from mlirinspect.cli.common.arguments import (
     NO_SOURCE,
     PIPELINE,
     TOOLCHAIN,
-    Json,
+    json_flag,
+    option,
     with_options,
 )
+from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import Options
 from mlirinspect.sweeps.driver import DEFAULT_RUN_TIMEOUT
@@ -31,54 +32,58 @@ _SHARED = tuple(
 )
 
 
+@click.command(cls=PanelCommand)
+@click.argument(
+    "sources",
+    nargs=-1,
+    required=True,
+    metavar="SOURCE...",
+    help="Sources as `lower` takes them, or a manifest.",
+)
+@option(
+    "--baseline",
+    type=Path,
+    metavar="SWEEP",
+    help="List changes since; only regressions set status 1.",
+)
+@option("--jobs", "-j", type=int, metavar="N", help="Models at a time. Default: one per core.")
+@option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@option("--output", "-o", type=Path, metavar="DIR", help="Its folder. Default: reports/NAME.")
+@option("--force", is_flag=True, help="Make every run again, instead of resuming.")
+@option("--keep-weights", is_flag=True, help="Store each model's weights with its runs.")
+@option("--junit", type=Path, metavar="FILE", help="Write JUnit XML there too.")
+@json_flag
+@option(
+    "--pipeline",
+    multiple=True,
+    metavar="NAME",
+    panel="Pipeline",
+    help="As `lower` takes it. Repeatable.",
+)
+@option(
+    "--run-timeout",
+    default=DEFAULT_RUN_TIMEOUT,
+    type=float,
+    show_default=True,
+    metavar="SECONDS",
+    panel="Limits",
+    help="For each run, export included.",
+)
 @with_options(_SHARED)
 def sweep(
     options: Options,
-    sources: Annotated[
-        list[str],
-        typer.Argument(metavar="SOURCE", help="Sources as `lower` takes them, or a manifest."),
-    ],
-    pipeline: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="tosa (the default), linalg, stablehlo, or a .toml file. Repeatable.",
-            rich_help_panel="Pipeline",
-        ),
-    ] = None,
-    baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="SWEEP", help="List changes since; only regressions set status 1."),
-    ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", metavar="N", help="Models at a time. Default: one per core."),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    run_timeout: Annotated[
-        float,
-        typer.Option(
-            metavar="SECONDS", help="For each run, export included.", rich_help_panel="Limits"
-        ),
-    ] = DEFAULT_RUN_TIMEOUT,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="Its folder. Default: reports/NAME."),
-    ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Make every run again, instead of resuming.")
-    ] = False,
-    keep_weights: Annotated[
-        bool, typer.Option("--keep-weights", help="Store each model's weights with its runs.")
-    ] = False,
-    junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write JUnit XML there too.")
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Lower many models, rank their blockers, and compare with a baseline."""
+    sources: tuple[str, ...],
+    pipeline: tuple[str, ...],
+    baseline: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    run_timeout: float,
+    output: Path | None,
+    force: bool,
+    keep_weights: bool,
+    junit: Path | None,
+    json: bool,
+) -> int:
     if junit and junit.is_dir():
         raise InputError(f"{junit} is a folder", "Give --junit the name of a file.")
     options |= {"jobs": jobs, "output": output, "force": force}
@@ -87,7 +92,7 @@ def sweep(
             options["progress"] = progress
             done = mlirinspect.sweep(
                 sources,
-                pipelines=pipeline or (),
+                pipelines=pipeline,
                 baseline=baseline,
                 keep_weights=keep_weights,
                 run_timeout=run_timeout,
@@ -107,4 +112,4 @@ def sweep(
         with plain_disk_errors():
             junit.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(done.junit, junit)
-    raise typer.Exit(0 if done.passed else 1)
+    return 0 if done.passed else 1

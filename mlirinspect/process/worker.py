@@ -21,6 +21,7 @@ _TASKS_PER_PROCESS = 300
 _STARTUP = Limits(seconds=300)
 _PROGRAM = "import sys; from mlirinspect.process.serve import main; main(*sys.argv[1:])"
 _Inbox = queue.SimpleQueue[Reply | Notice | Done | Died]
+_started_early: dict[str | None, Child] = {}
 
 
 class WorkerDied(Exception):
@@ -92,9 +93,8 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             raise message.error
 
     def _start(self) -> None:
-        # -P keeps the user's files in the working directory from shadowing our imports.
-        command = [sys.executable, "-P", "-c", _PROGRAM, *filter(None, [self._preload])]
-        self._child = Child(command, folder=self._folder)
+        early = None if self._folder else _started_early.pop(self._preload, None)
+        self._child = early or _spawn(self._preload, self._folder)
         self._inbox, self._tasks_served = _Inbox(), 0
         stream = self._child.process.stdout
         threading.Thread(target=_read_messages, args=(stream, self._inbox), daemon=True).start()
@@ -142,6 +142,16 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         time.sleep(0.005)
         last_words = child.take_stderr()
         raise WorkerDied(Ending.from_status(status, last_words), last_words, notices)
+
+
+def start_early(preload: str) -> None:
+    """Let a process load this module now, for the first `Worker` that asks for it."""
+    _started_early[preload] = _spawn(preload)
+
+
+def _spawn(preload: str | None, folder: Path | None = None) -> Child:
+    # -P keeps the user's files in the working directory from shadowing our imports.
+    return Child([sys.executable, "-P", "-c", _PROGRAM, *filter(None, [preload])], folder=folder)
 
 
 def _read_messages(stream: IO[bytes], inbox: _Inbox) -> None:

@@ -2,6 +2,5 @@
 
 from mlirinspect.run.format import Manifest, StepRecord
 from mlirinspect.run.reader import Run, Step, is_run
-from mlirinspect.run.store import RunStore
 
-__all__ = ["Manifest", "Run", "RunStore", "Step", "StepRecord", "is_run"]
+__all__ = ["Manifest", "Run", "Step", "StepRecord", "is_run"]

@@ -1,10 +1,8 @@
 """How runs and sweeps name and lock their folders."""
 
 import contextlib
-import functools
 import itertools
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -59,12 +57,6 @@ def claim_folder(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> fi
 
 def _holds_files(folder: Path) -> bool:
     return any(each.name != LOCK for each in folder.glob("*"))
-
-
-def checksum(file: Path) -> int:
-    with file.open("rb") as stream:
-        chunks = iter(lambda: stream.read(1 << 20), b"")
-        return functools.reduce(lambda crc, chunk: zlib.crc32(chunk, crc), chunks, 0)
 
 
 def timestamp() -> str:

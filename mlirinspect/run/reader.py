@@ -9,6 +9,7 @@ import msgspec
 import zstandard
 
 from mlirinspect.errors import InputError, suggest
+from mlirinspect.files import checksum
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings
@@ -17,7 +18,6 @@ from mlirinspect.records.origin import Origin, Provenance
 from mlirinspect.records.values import Check
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
-from mlirinspect.run.files import checksum
 from mlirinspect.run.format import BYTECODE_MAGIC, Manifest, StepRecord
 
 Record = TypeVar("Record")

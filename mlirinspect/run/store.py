@@ -16,7 +16,7 @@ import msgspec
 import zstandard
 
 from mlirinspect.errors import InputError
-from mlirinspect.files import write_atomically
+from mlirinspect.files import checksum, write_atomically
 from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings, NewBlocker
@@ -28,7 +28,6 @@ from mlirinspect.run import format
 from mlirinspect.run.files import (
     DEFAULT_FOLDER,
     as_json,
-    checksum,
     claim_folder,
     folder_name,
     new_folder,

@@ -16,7 +16,7 @@ def packages_imported(*arguments):
     """By the command's own process, as Python's import profile lists them."""
     done = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     packages = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
-    assert "typer" in packages
+    assert "click" in packages
     return packages
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import mlirinspect
 from mlirinspect.api.comparing import compare_runs
-from mlirinspect.cli.common.app import make_app
+from mlirinspect.cli.common.app import app
 from tests.support import CASES, MLIRINSPECT, cli
 
 FINALIZING = "torch-finalizing-backend-type-conversion"
@@ -113,7 +113,7 @@ def test_a_run_alone_lists_what_each_pass_did(mlp_run):
 def test_bad_input(mlp_run, files, arguments, said):
     known = {"RUN": mlp_run.path, "BYTECODE": mlp_run.source_file}
     with pytest.raises(mlirinspect.InputError, match=said):
-        make_app()(["diff", *(str(known.get(each, each)) for each in arguments)])
+        app(["diff", *(str(known.get(each, each)) for each in arguments)])
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from mlirinspect.api.checking import criterion_for
 from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.diagnose.numerics.checker import run_and_compare
 from mlirinspect.process import Limits
-from mlirinspect.run import RunStore
+from mlirinspect.run.store import RunStore
 from mlirinspect.sources import resolve
 from mlirinspect.toolchain import bundled_opt
 from mlirinspect.toolchain.execution.executor import Executor

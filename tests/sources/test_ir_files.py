@@ -192,7 +192,7 @@ def test_a_run_with_odd_names_opens_elsewhere(run_of, tmp_path):
 def test_stdin_is_read_without_torch():
     done = cli("lower", "-", "--to", "tosa", stdin=CLEAN, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 0
-    assert re.search(r"\| +typer$", done.stderr, re.MULTILINE)
+    assert re.search(r"\| +click$", done.stderr, re.MULTILINE)
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
 
 

@@ -5,53 +5,44 @@ import os
 import pkgutil
 import signal
 import sys
-import traceback
-from collections.abc import Iterable
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
+from mlirinspect.cli.common.help import SUMMARIES
 from mlirinspect.errors import MlirInspectError
-from mlirinspect.versions import version_of
-from mlirinspect.views.terminal.console import print_error
 
-COMMANDS = (
-    *("lower", "pin", "bisect", "reduce", "replay", "check", "emit"),
-    *("show", "diff", "report", "sweep", "doctor"),
+_COMPILING = ("lower", "check", "fix", "pin", "reduce", "bisect")
+_INTERRUPTED = 130
+
+
+class _LazyCommands(click.Group):
+    """A command should not wait for what the others import, and the help for none of them."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUMMARIES)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUMMARIES.items()))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUMMARIES:
+            raise click.NoSuchCommand(cmd_name, possibilities=list(SUMMARIES), ctx=ctx)
+        command: click.Command = pkgutil.resolve_name(f"mlirinspect.cli.{cmd_name}:{cmd_name}")
+        return command
+
+
+@click.group(
+    cls=_LazyCommands,
+    epilog="Exit status: 0 it lowered, 1 it did not, 2 bad input, 3 the environment failed.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-"""Each is the function of that name in the file of that name."""
-
-
-def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
-        callback=_root,
-        help="Lower PyTorch models through torch-mlir pass by pass, and find out why they fail.",
-        epilog="Exit status: 0 it lowered, 1 it did not, 2 bad input, 3 the environment failed.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for name in commands:
-        app.command()(pkgutil.resolve_name(f"mlirinspect.cli.{name}:{name}"))
-    return app
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print("mlirinspect", version_of("mlirinspect"))
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-) -> None:
-    pass
+@click.version_option(
+    package_name="mlirinspect", message="mlirinspect %(version)s", help="Print the version."
+)
+def app() -> None:
+    """Lower PyTorch models through torch-mlir pass by pass, and find out why they fail."""
 
 
 def main() -> NoReturn:
@@ -66,20 +57,34 @@ def main() -> NoReturn:
     os._exit(status)
 
 
+def _load_the_compiler_meanwhile() -> None:
+    """It takes as long as the command's own imports, and can have another core."""
+    from mlirinspect.process.worker import start_early
+
+    start_early("mlirinspect.toolchain.bindings.tasks")
+
+
 def _run() -> int:
     try:
-        # A command should not wait for what the others import.
-        named = [word for word in sys.argv[1:2] if word in COMMANDS]
-        make_app(named or COMMANDS)(prog_name="mlirinspect")
-    except SystemExit as ended:
-        return ended.code if isinstance(ended.code, int) else 0
+        if sys.argv[2:] and sys.argv[1] in _COMPILING and not {"-h", "--help"} & set(sys.argv):
+            _load_the_compiler_meanwhile()
+        return int(app.main(prog_name="mlirinspect", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return _INTERRUPTED
     except MlirInspectError as error:
-        print_error(error.message, error.hint)
-        return error.exit_status
-    except Exception as error:
+        return _report(error)
+    except Exception as bug:
         if os.environ.get("MLIRINSPECT_TRACEBACK"):
-            traceback.print_exc()
+            sys.excepthook(type(bug), bug, bug.__traceback__)
         hint = "This is a bug in mlirinspect. Report it with the output of MLIRINSPECT_TRACEBACK=1."
-        print_error(f"{type(error).__name__}: {error}", hint)
-        return MlirInspectError.exit_status
-    return 0
+        return _report(MlirInspectError(f"{type(bug).__name__}: {bug}", hint))
+
+
+def _report(error: MlirInspectError) -> int:
+    from mlirinspect.views.terminal.console import print_error
+
+    print_error(error.message, error.hint)
+    return error.exit_status

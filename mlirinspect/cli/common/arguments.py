@@ -1,40 +1,48 @@
 """The arguments and options that commands share."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
-import typer
+import click
 
+from mlirinspect.cli.common.help import PanelOption
 from mlirinspect.records.options import Options, flag_of, flags_for
 
-Command = Callable[..., None]
+Command = Callable[..., int | None]
+"""It returns its exit status."""
+Decorator = Callable[[Command], Command]
 
-Source = Annotated[
-    str,
-    typer.Argument(
-        metavar="SOURCE",
-        help="hf:ID, a model folder, model.py:function, .pt2, .onnx, .mlir, .mlirbc, -, "
-        "a dump log or a run.",
-    ),
-]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
-NoDiagnose = Annotated[
-    bool, typer.Option("--no-diagnose", help="On failure, neither pin nor reduce.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+def option(*flags: str, panel: str = "Options", **settings: Any) -> Decorator:
+    return click.option(*flags, cls=PanelOption, panel=panel, **settings)
+
+
+source_argument = click.argument(
+    "source",
+    help="hf:ID, a model folder, model.py:function, .pt2, .onnx, .mlir, .mlirbc, -, "
+    "a dump log or a run.",
+)
+run_argument = click.argument("folder", type=Path, metavar="RUN", help="The folder of a run.")
+no_diagnose_flag = option("--no-diagnose", is_flag=True, help="On failure, neither pin nor reduce.")
+no_pager_flag = option("--no-pager", is_flag=True, help="Do not pipe the output to a pager.")
+json_flag = option("--json", is_flag=True, help="Print one JSON object and nothing else.")
+
+
+class SharedOption(NamedTuple):
+    name: str
+    """Its key in `Options`."""
+    add_to: Decorator
 
 
 def _option(
     panel: str, name: str, kind: Any, metavar: str | None, help: str, *flags: str
-) -> inspect.Parameter:
-    option = typer.Option(flag_of(name), *flags, metavar=metavar, help=help, rich_help_panel=panel)
-    annotation: Any = Annotated[kind if kind is bool else kind | None, option]
-    default = False if kind is bool else None
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+) -> SharedOption:
+    settings = {bool: {"is_flag": True}, list[str]: {"multiple": True}}.get(kind, {"type": kind})
+    return SharedOption(
+        name,
+        option(flag_of(name), *flags, name, panel=panel, metavar=metavar, help=help, **settings),
     )
 
 
@@ -106,20 +114,19 @@ def toolchain_flags(options: Options) -> list[str]:
     return list(flags_for({each.name: options.get(each.name) or None for each in TOOLCHAIN}))
 
 
-def with_options(*groups: tuple[inspect.Parameter, ...]) -> Callable[[Command], Command]:
+def with_options(*groups: tuple[SharedOption, ...]) -> Decorator:
     """Give a command these options, which it receives as one dictionary named `options`."""
-    shared = [parameter for group in groups for parameter in group]
+    shared = [each for group in groups for each in group]
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
-        def command(**values: Any) -> None:
-            options = {parameter.name: values.pop(parameter.name) for parameter in shared}
-            function(options=options, **values)
+        def command(**values: Any) -> int | None:
+            return function({each.name: values.pop(each.name) for each in shared}, **values)
 
-        own = [p for p in inspect.signature(function).parameters.values() if p.name != "options"]
-        command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
-        return command
+        decorated: Command = command
+        for each in reversed(shared):
+            decorated = each.add_to(decorated)
+        return decorated
 
     return decorate
 

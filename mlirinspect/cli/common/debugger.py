@@ -4,11 +4,11 @@ import shutil
 import signal
 import subprocess
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 from mlirinspect.api.replaying import debugger_command
+from mlirinspect.cli.common.arguments import option
 from mlirinspect.errors import SetupError
 from mlirinspect.records.options import StrPath
 from mlirinspect.run import Run
@@ -19,9 +19,11 @@ class Debugger(StrEnum):
     LLDB = "lldb"
 
 
-DebuggerOption = Annotated[
-    Debugger | None, typer.Option("--debugger", help="Replay the first crash in this debugger.")
-]
+debugger_option = option(
+    "--debugger",
+    type=click.Choice(Debugger, case_sensitive=False),
+    help="Replay the first crash in this debugger.",
+)
 
 
 def start_debugger(run: Run, debugger: Debugger, opt: StrPath | None) -> None:

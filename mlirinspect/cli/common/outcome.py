@@ -1,9 +1,6 @@
 """What the commands that make a run share: progress, the verdict, the debugger, the status."""
 
 from collections.abc import Callable
-from typing import NoReturn
-
-import typer
 
 from mlirinspect.cli.common.arguments import toolchain_flags
 from mlirinspect.cli.common.debugger import Debugger, start_debugger
@@ -22,7 +19,7 @@ def carry_out(
     json: bool,
     in_full: bool = False,
     debugger: Debugger | None = None,
-) -> NoReturn:
+) -> int:
     with LiveProgress(announce_culprit=not json) as progress:
         run = verb(progress=progress, **options)
     if json:
@@ -35,4 +32,4 @@ def carry_out(
         )
     if debugger and run.failure:
         start_debugger(run, debugger, options.get("opt"))
-    raise typer.Exit(0 if run.status == "lowered" and not run.blockers else 1)
+    return 0 if run.status == "lowered" and not run.blockers else 1

@@ -8,17 +8,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
 
-import typer
 from rich.style import Style
 from rich.text import Text
 
 from mlirinspect.views.terminal.console import out
 
 _COMMAND_NOT_FOUND = 127
-
-NoPager = Annotated[bool, typer.Option("--no-pager", help="Do not pipe the output to a pager.")]
 
 
 class When(StrEnum):

@@ -11,6 +11,7 @@ from mlirinspect.api.command import command_for, given_for
 from mlirinspect.api.own_program import notes_on, plan_with
 from mlirinspect.api.parts import choose_part
 from mlirinspect.api.planning import choose_pipeline, lowering_options, pipeline_for
+from mlirinspect.api.saved_ir import start_of_saved_ir
 from mlirinspect.api.sparse import adapted_to_sparse
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.diagnose.lowering import Lowering
@@ -138,11 +139,16 @@ def _import(
         ir = toolchain.run(bytecode, (), Limits.of(manifest.options), form=Form.GENERIC).ir
         ops.update(re.findall(r"!(torch\.\w+)", ir or ""))
     pipeline, start = pipeline_for(source, options, ops)
-    plan = None
+    plan, notes = None, imported.notes
     if imported.logged:
         pipeline = plan = imported.logged.plan
     elif not imported.failure:
         pipeline = adapted_to_sparse(pipeline, bytecode)
+        if start == SOURCE_STAGE:
+            later, more = start_of_saved_ir(source, bytecode, pipeline, manifest.options, toolchain)
+            start, notes = later or start, notes + more
+            if later:
+                manifest = replace(manifest, options=replace(manifest.options, from_=later))
         plan = plan_with(toolchain, pipeline, start, manifest.options)
         refuse_if_nothing_would_run(pipeline, start, plan, origins, toolchain)
     manifest = replace(
@@ -150,7 +156,7 @@ def _import(
         pipeline=pipeline,
         plan=plan,
         has_weights=imported.has_weights,
-        notes=imported.notes,
+        notes=notes,
         toolchain_notes=notes_on(plan, toolchain),
         versions=imported.versions | manifest.versions,
     )

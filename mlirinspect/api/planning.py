@@ -40,12 +40,19 @@ def pipeline_for(source: Source, options: Options, ops: Collection[str]) -> tupl
     """The pipeline for a source that has these ops and operators, and the stage that it is at."""
     dialects = set(map(dialect_of, ops))
     pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
-    if "onnx" in dialects:
+    if other_entry := _entry_for(ops):
         [stock] = shipped_pipeline_file("stages/torch-backend.toml").stages
-        [for_onnx] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
-        stages = tuple(for_onnx if stage == stock else stage for stage in pipeline.stages)
+        [own] = shipped_pipeline_file(f"stages/torch-backend-from-{other_entry}.toml").stages
+        stages = tuple(own if stage == stock else stage for stage in pipeline.stages)
         pipeline = replace(pipeline, stages=stages)
     return pipeline, _starting_stage(pipeline, lowering_options(source, options), dialects)
+
+
+def _entry_for(ops: Collection[str]) -> str | None:
+    """What made the IR, if that has its own way to `torch-backend`."""
+    if "onnx" in map(dialect_of, ops):
+        return "onnx"
+    return "torchscript" if "torch.nn_module" in ops or "torch.class_type" in ops else None
 
 
 def choose_pipeline(source: Source, options: Options, dialects: Collection[str]) -> Pipeline:

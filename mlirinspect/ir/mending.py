@@ -151,8 +151,7 @@ def _without_fences(text: str) -> str:
     fences = [number for number, line in enumerate(lines) if _FENCE.fullmatch(line)]
     kept = [""] * len(lines)
     for start, end in zip(fences[::2], [*fences[1::2], len(lines)], strict=False):
-        block = "\n".join(lines[start + 1 : end])
-        if count_ops(block) and re.search(r"\{$", block, re.MULTILINE):
+        if _has_body("\n".join(lines[start + 1 : end])):
             kept[start:end] = ["// -----" if any(kept) else "", *lines[start + 1 : end]]
     if any(kept):
         return "\n".join(kept)
@@ -161,14 +160,24 @@ def _without_fences(text: str) -> str:
 
 
 def _without_bars(text: str) -> str:
+    """Keep the column of a table that holds IR, and drop the rest of the page around it."""
     if "|" not in text:
         return text
     lines = text.split("\n")
-    rows = [_TABLE_ROW.fullmatch(line) for line in lines]
-    if 2 * sum(map(bool, rows)) <= sum(bool(line.strip()) for line in lines):
+    rows = {number: row[1] for number, row in enumerate(map(_TABLE_ROW.fullmatch, lines)) if row}
+    others = [line for number, line in enumerate(lines) if number not in rows and line.strip()]
+    is_table = len(rows) > len(others) or _has_body("\n".join(rows.values()))
+    if not is_table or _has_body("\n".join(others)):
         return text
-    cells = (row[1].rstrip(" ") if row else line for row, line in zip(rows, lines, strict=True))
-    return "\n".join("" if _TABLE_RULE.fullmatch(cell) else cell for cell in cells)
+    first, last = min(rows), max(rows)
+    cells = (rows.get(number, lines[number]).rstrip(" \t|") for number in range(first, last + 1))
+    kept = ("" if _TABLE_RULE.fullmatch(cell) else cell for cell in cells)
+    return "\n" * first + "\n".join(kept) + "\n" * (len(lines) - 1 - last)
+
+
+def _has_body(text: str) -> bool:
+    """It has ops, and a line that opens a region."""
+    return bool(re.search(r"\{[ \t|]*+$", text, re.MULTILINE) and count_ops(text))
 
 
 def _without_lost_locations(code: str) -> str:

@@ -12,12 +12,11 @@ from mlirinspect.errors import InputError
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.ir.lexer import METADATA
-from mlirinspect.ir.mending import Mended, Unpacked, check_size, mend
+from mlirinspect.ir.mending import Mended
 from mlirinspect.ir.text import count_ops, embedded_pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.origin import public_path
-from mlirinspect.run.format import BYTECODE_MAGIC
 from mlirinspect.sources.base import NO_WEIGHTS, Part, Source
 from mlirinspect.sources.refusal import refusal
 from mlirinspect.toolchain import InvalidIR, Toolchain
@@ -40,14 +39,15 @@ class IRFile(Source):
         self.text = _with_distinct_elisions(content.text) if isinstance(content, Mended) else ""
         self.embedded_pipeline = embedded_pipeline(self.text)
 
-    @classmethod
-    def read(cls, content: Unpacked, path: Path | None) -> Self:
-        on_disk = path if path and path.is_file() and not content.gzipped else None
-        if content.head.startswith(BYTECODE_MAGIC):
-            return cls(content.name, on_disk or content.whole())
-        if on_disk:
-            check_size(content.name, on_disk.stat().st_size)
-        return cls(content.name, mend(content))
+    @property
+    def is_input_of_a_failure(self) -> bool:
+        """It has the name under which torch-mlir saves the input of a pipeline that fails."""
+        return self.name.startswith("UnnammedModule")
+
+    @property
+    def may_be_input_of_a_failure(self) -> bool:
+        """torch-mlir saves that with its locations, and people rename it."""
+        return self.is_input_of_a_failure or " loc(" in self.text
 
     @property
     def parts(self) -> list[Part]:

@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
-from mlirinspect.ir.mending import Unpacked
-from mlirinspect.records.options import ModelOptions, Options
+from mlirinspect.ir.mending import Unpacked, check_size, mend
+from mlirinspect.records.options import ModelOptions, OnnxOptions, Options
+from mlirinspect.records.origin import public_path
 from mlirinspect.run import Run, is_run
+from mlirinspect.run.format import BYTECODE_MAGIC
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log.reader import Log, dump_files, find_header, is_plain_log
 from mlirinspect.sources.dump_log.source import DumpLog
 from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.huggingface import HuggingFaceModel
 from mlirinspect.sources.ir_file import IRFile
-from mlirinspect.sources.onnx_file import OnnxFile
+from mlirinspect.sources.onnx_file.source import OnnxFile
+from mlirinspect.sources.pasted_error import ir_or_error
 from mlirinspect.sources.python_model import ExportedFile, LiveModel, PythonFile
 
 _KINDS = (
@@ -66,7 +69,7 @@ def _from_name(name: str, options: Options) -> Source:
     if path.suffix.lower() == ".pt2":
         return ExportedFile(path)
     if path.suffix.lower() == ".onnx":
-        return OnnxFile(path)
+        return OnnxFile(path, OnnxOptions.pick(options))
     try:
         with path.open("rb") as stream:
             return _from_content(Unpacked(stream, name), path)
@@ -75,12 +78,18 @@ def _from_name(name: str, options: Options) -> Source:
 
 
 def _from_content(content: Unpacked, path: Path | None) -> Source:
+    on_disk = path if path and path.is_file() and not content.gzipped else None
+    if content.head.startswith(BYTECODE_MAGIC):
+        return IRFile(content.name, on_disk or content.whole())
     notes: tuple[str, ...] = ()
     if not is_plain_log(content):
-        file = IRFile.read(content, path)
-        if not find_header(file.text):
-            return file
-        content, notes = Unpacked.of(file.text.encode(), content.name), file.notes
+        if on_disk:
+            check_size(content.name, on_disk.stat().st_size)
+        mended = mend(content)
+        if not find_header(mended.text):
+            return ir_or_error(content.name, mended)
+        notes = mended.note(public_path(content.name))
+        content = Unpacked.of(mended.text.encode(), content.name)
     log = Log.of_stream(content)
     if len(log.dumps) == 1 and not log.tells_of_failure:
         # One dump that came with its header is IR to be lowered.

@@ -1,0 +1,1 @@
+"""ONNX models, as a source. No torch is needed, and only `source.py` loads without onnx."""

@@ -1,0 +1,74 @@
+"""An ONNX file as a source. Each node's name becomes the module path of its origin."""
+
+import importlib.metadata
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mlirinspect.errors import SetupError
+from mlirinspect.importing.result import Imported, import_failure
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
+from mlirinspect.records.options import OnnxOptions
+from mlirinspect.records.origin import Provenance, public_path
+from mlirinspect.sources.base import Source
+from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.opt.program import torch_mlir_version
+
+
+class OnnxFile(Source):
+    own_options = OnnxOptions
+
+    def __init__(self, path: Path, options: OnnxOptions) -> None:
+        try:
+            import onnx  # noqa: F401
+        except ImportError:
+            hint = "Install it with: pip install 'mlirinspect[onnx]'"
+            raise SetupError("reading .onnx files needs the onnx package", hint) from None
+        self.file = self._path = path
+        self._options = options
+        self.name = path.stem
+        self.description = public_path(str(path))
+
+    def onnx_model(self) -> Any:
+        from mlirinspect.sources.onnx_file.reading import read_graph, with_weights
+
+        return with_weights(read_graph(self._path, self._options), self._path)
+
+    def load(
+        self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
+    ) -> Imported:
+        progress.status(f"importing {self.description}")
+        from mlirinspect.importing.verified import store_if_valid
+        from mlirinspect.sources.onnx_file.graphs import nodes_in
+        from mlirinspect.sources.onnx_file.importer import import_model
+        from mlirinspect.sources.onnx_file.old_opset import old_opset_notes
+        from mlirinspect.sources.onnx_file.unknown_types import unknown_type_notes
+
+        model = self.onnx_model()
+        versions = {"onnx": importlib.metadata.version("onnx"), "torch-mlir": torch_mlir_version()}
+        notes = (*self._conversion_note(), *unknown_type_notes(model))
+        try:
+            module = import_model(model)
+        except Exception as error:
+            return Imported(versions=versions, notes=notes, failure=import_failure(error))
+        imported = store_if_valid(module, bytecode)
+        if not imported.failure:
+            notes += old_opset_notes(model, self._path, self._options, bytecode, toolchain, limits)
+        places: dict[str | None, dict[str, Any]] = {
+            node.name: {"file": self.description, "line": number, "source": _as_line(node)}
+            for number, node in enumerate(nodes_in(model.graph), 1)
+        }
+        origins = (replace(o, **places.get(o.module, {})) for o in imported.provenance.origins)
+        return replace(
+            imported, provenance=Provenance(tuple(origins)), versions=versions, notes=notes
+        )
+
+    def _conversion_note(self) -> tuple[str, ...]:
+        if not (opset := self._options.opset):
+            return ()
+        return (f"converted to opset {opset}: nodes are numbered as in the converted graph",)
+
+
+def _as_line(node: Any) -> str:
+    return f"{', '.join(node.output)} = {node.op_type}({', '.join(node.input)})"

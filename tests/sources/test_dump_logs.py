@@ -157,7 +157,61 @@ def test_a_log_that_is_cut_off_keeps_its_whole_dumps(run_of, captured):
         run = run_of(cut)
         assert without_options(steps_in(run)) == captured[:-1]
         assert run.status == "incomplete"
-        assert "is truncated" in run.notes[0]
+        assert "is truncated" in run.notes[0] and "symbol-dce, so it does not show" in run.notes[0]
+
+
+def up_to_last_before(log):
+    """As if the compiler had been killed in its last pass."""
+    start = log.rindex("IR Dump Before")
+    return log[: log.index("\n}\n", start) + 3]
+
+
+def test_a_log_that_ends_between_two_dumps_of_a_pass_is_incomplete(run_of):
+    run = run_of(up_to_last_before(log_of(BEFORE, AFTER)))
+    assert run.status == "incomplete" and "symbol-dce, has finished" in run.notes[0]
+    # Without dumps after passes, a whole log ends so too.
+    assert run_of(up_to_last_before(log_of(BEFORE))).status == "lowered"
+
+
+def test_a_last_pass_that_the_log_does_not_finish_is_run_again(run_of):
+    def cut(case):
+        ir = (CASES / f"{case}.mlir").read_text()
+        return run_of(up_to_last_before(log_of(BEFORE, ir=ir, pipeline=TO_LINALG)))
+
+    erring, crashing = cut("linalg_integer_pow"), cut("crash_var_of_scalar")
+    assert erring.status == "incomplete" and "run again here, that pass fails" in erring.notes[0]
+    assert (crashing.failure.kind, crashing.steps[-1].failed) == (Kind.CRASH, True)
+
+
+def test_a_failed_dump_without_its_error_is_run_again_and_pinned():
+    ir = (CASES / "linalg_integer_pow.mlir").read_text()
+    log = log_of("--mlir-print-ir-after-failure", ir=ir, pipeline=TO_LINALG)
+    Path("failed.log").write_text(log[log.index("// -----// IR Dump") :])
+    run = mlirinspect.pin("failed.log")
+    assert run.failure.brief in log and "has no error line" in run.notes[-1]
+    assert run.blockers[0].confirmed and run.blockers[0].op == "torch.aten.pow.Tensor_Scalar"
+
+
+def test_a_logged_failure_that_this_compiler_does_not_have_is_not_called_flaky():
+    header = "// -----// IR Dump After CSE Failed (cse) //----- //"
+    Path("theirs.log").write_text(f"{header}\nmodule {{\n  func.func private @f()\n}}\n")
+    run = mlirinspect.lower("theirs.log")
+    assert run.status == "failed" and not run.findings.flaky
+    assert "cse succeeds on the log's IR here" in run.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("option", "flag"),
+    [
+        ({"pipeline": "linalg"}, "--pipeline"),
+        ({"from_": "tosa"}, "--from"),
+        ({"skip": "cse"}, "--skip"),
+    ],
+)
+def test_a_pipelines_options_are_refused_by_name(option, flag):
+    Path("passes.log").write_text(log_of(AFTER))
+    with pytest.raises(mlirinspect.InputError, match=f"have run already\nLeave out {flag},"):
+        mlirinspect.lower("passes.log", **option)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +293,6 @@ def test_a_log_is_shown_diffed_and_reported():
     assert "symbol-dce" in cli("show", "run").stdout
     assert "arith.addi" in cli("diff", "run", "cse").stdout
     assert Path("run/report.html").is_file()
-    assert "have run already" in cli("lower", "-", "--to", "tosa", stdin=log_of(AFTER)).stderr
 
 
 class _NoCompiler:

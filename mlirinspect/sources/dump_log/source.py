@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mlirinspect.errors import InputError
 from mlirinspect.importing.provenance import Texts, provenance_of
@@ -12,7 +13,7 @@ from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure, Kind, headline
-from mlirinspect.records.options import Options
+from mlirinspect.records.options import Options, flag_of
 from mlirinspect.records.origin import Provenance, public_path
 from mlirinspect.records.pipeline import LOG_STAGE, Pass, Pipeline, Stage
 from mlirinspect.sources.base import Source
@@ -22,6 +23,7 @@ from mlirinspect.sources.dump_log.steps import latest_of, steps_of
 from mlirinspect.toolchain import InvalidIR, PassResult, Toolchain
 from mlirinspect.toolchain.base import error_failure, first_error_message
 from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
+from mlirinspect.wording import joined
 
 # A backtrace does not name its signal, but a shell or an assertion may give it away.
 _SIGNALS = {
@@ -29,6 +31,15 @@ _SIGNALS = {
     "SIGFPE": "Floating point exception",
     "SIGABRT": "Aborted|Assertion |UNREACHABLE|LLVM ERROR",
 }
+_OF_A_PIPELINE = ("pipeline", "pass_pipeline", "set", "skip", "from_", "to")
+
+
+class _Repeated(NamedTuple):
+    """The log's last pass, run again on the IR that went into it."""
+
+    plan: Pipeline
+    provenance: Provenance
+    failure: Failure | None
 
 
 class DumpLog(Source):
@@ -41,35 +52,81 @@ class DumpLog(Source):
         self._mended = notes
         end = next((n + 1 for n, dump in enumerate(log.dumps) if dump.failed), None)
         self._dumps = log.dumps[:end]
+        self._last = self._dumps[-1]
         self._failure = self._read_failure()
         self._steps = steps_of(self._dumps, stopped=bool(self._failure))
-        self._cut_off = not self._failure and (log.cut_off or not self._dumps[-1].whole)
+        self._is_truncated = not self._failure and (log.cut_off or not self._last.whole)
 
     def check_options(self, options: Options) -> None:
         super().check_options(options)
-        if options.keys() & {"pipeline", "pass_pipeline", "set", "skip", "from_", "to"}:
+        if given := [flag_of(name) for name in options if name in _OF_A_PIPELINE]:
             raise InputError(
                 f"{self.description} is a dump log, whose passes have run already",
-                "Leave out the pipeline's options, or save one dump as a file and lower that.",
+                f"Leave out {joined(given)}, or save one dump as a file and lower that.",
             )
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
-        notes = [*self._mended, *self._notes()]
-        plan, provenance = Pipeline(LOG_STAGE, ()), Provenance()
-        if self._failure and self._failure.pass_name:
-            progress.status("reading the dump that went into the failing pass")
+        repeated, why_not = None, ""
+        if self._ends_inside_a_pass or (self._failure and self._failure.pass_name):
+            progress.status(f"running {self._last.applied.name} again")
             try:
-                plan, provenance = self._for_pinning(bytecode, toolchain, limits)
+                repeated = self._repeat_last_pass(bytecode, toolchain, limits)
             except InputError as error:
-                hint = "name the compiler that wrote the log with --opt"
-                notes.append(f"the failure cannot be pinned ({error.message}): {hint}")
-        logged = LoggedPasses(self._results(), plan, complete=not self._cut_off)
-        return Imported(provenance, notes=tuple(notes), failure=self._failure, logged=logged)
+                why_not = error.message
+        again = repeated and repeated.failure
+        complete, notes = not self._is_truncated, [*self._mended, *self._notes()]
+        if self._ends_inside_a_pass:
+            complete, note = self._judge_unfinished_pass(again)
+            notes.append(note)
+        elif again:
+            notes += self._fill_in_failure(again)
+        elif repeated or why_not:
+            why_not = why_not or f"{self._last.applied.name} succeeds on the log's IR here"
+            hint = "name the compiler that wrote the log with --opt"
+            notes.append(f"the failure cannot be pinned ({why_not}): {hint}")
+        if not (repeated and again and self._failure):
+            bytecode.unlink(missing_ok=True)
+            repeated = _Repeated(Pipeline(LOG_STAGE, ()), Provenance(), None)
+        logged = LoggedPasses(self._results(), repeated.plan, complete)
+        return Imported(
+            repeated.provenance, notes=tuple(notes), failure=self._failure, logged=logged
+        )
+
+    @property
+    def _ends_inside_a_pass(self) -> bool:
+        """Its last dump is whole and comes before a pass, and nothing shows how that ended."""
+        is_explained = self._failure or self._is_truncated or self._log.final_output
+        return self._last.is_before and not is_explained
+
+    def _judge_unfinished_pass(self, again: Failure | None) -> tuple[bool, str]:
+        """Whether the log is whole, and a note. `again` is how the pass fails here, if it does."""
+        ends = f"the log ends before its last pass, {self._last.applied.name}, has finished"
+        if again and again.kind.ends_process:
+            self._failure = again
+            self._steps = steps_of(self._dumps, stopped=True)
+            return True, f"{ends}: the failure is from running that pass again"
+        if again:
+            # The compiler would have printed this error, so the rest of the log is missing.
+            return False, f"{ends}; run again here, that pass fails: {again.brief}"
+        begun = {dump.applied for dump in self._dumps[:-1] if dump.is_before}
+        if begun and begun <= {dump.applied for dump in self._dumps if not dump.is_before}:
+            return False, f"{ends}: it was cut off, or the compiler hung or was killed"
+        return True, f"the log does not show what its last pass, {self._last.applied.name}, made"
+
+    def _fill_in_failure(self, again: Failure) -> list[str]:
+        """Take from the pass's second run what the log leaves out, and return notes on that."""
+        assert self._failure
+        if self._failure.kind is Kind.CRASH:
+            self._failure = replace(self._failure, signal=self._failure.signal or again.signal)
+        elif not self._failure.location:
+            self._failure = again
+            return ["the log has no error line: the message is from running the pass again"]
+        return []
 
     def _read_failure(self) -> Failure | None:
-        last = self._dumps[-1]
+        last = self._last
         name = last.applied.name if last.failed or last.is_before else None
         ending = self._log.read(self._log.dumps[-1].output_after)
         if not last.failed and (crash := crash_report(ending)) is not None:
@@ -89,13 +146,18 @@ class DumpLog(Source):
         return replace(failure, stage=LOG_STAGE, pass_name=name)
 
     def _notes(self) -> Iterator[str]:
-        first, last = self._dumps[0], self._dumps[-1]
-        if not first.is_before:
+        first, last = self._dumps[0], self._last
+        if first.failed:
+            yield f"the log does not show its input: step 0 is what {first.applied.name} left"
+        elif not first.is_before:
             yield f"the log does not show its input: step 0 is the IR after {first.applied.name}"
-        if self._cut_off:
-            yield f"{self.description} is truncated: the run ends with its last whole dump"
-        elif last.is_before and not self._failure and not self._log.final_output:
-            yield f"the log does not show what its last pass, {last.applied.name}, made"
+        if self._is_truncated:
+            where = "after" if last.whole else "in"
+            yield (
+                f"{self.description} is truncated {where} the dump "
+                f"{'before' if last.is_before else 'after'} {last.applied.name}, so it does not "
+                "show whether the lowering succeeded: get the rest of it"
+            )
         if self._failure and not self._failure.pass_name:
             yield "to name the pass that fails and pin it, log with --mlir-print-ir-before-all"
         if later := sum(not dump.failed for dump in self._log.dumps[len(self._dumps) :]):
@@ -122,24 +184,19 @@ class DumpLog(Source):
                 applied = step.applied and replace(step.applied, stage=LOG_STAGE)
                 yield applied, PassResult(0.0, ir, diagnostics, dropped, failure)
 
-    def _for_pinning(
-        self, bytecode: Path, toolchain: Toolchain, limits: Limits
-    ) -> tuple[Pipeline, Provenance]:
-        """Store the IR that went into the failing pass, so that the failure can be repeated."""
+    def _repeat_last_pass(self, bytecode: Path, toolchain: Toolchain, limits: Limits) -> _Repeated:
+        """Store the IR that went into it, so that a failure can be pinned, and run it on that."""
         module = DumpedModule()
         for dump in latest_of([dump for step in self._steps[:-1] for dump in step.dumps]):
             module.update(dump, self._log.read(dump.ir))
-        passes = _known_as(self._dumps[-1].applied, toolchain)
+        passes = _known_as(self._last.applied, toolchain)
         try:
             ops = toolchain.ingest(module.text, bytecode, limits)
         except InvalidIR as invalid:
             raise InputError(headline(invalid.error.message)[:200]) from None
-        if self._failure and self._failure.kind is Kind.CRASH:
-            again = toolchain.run(bytecode, passes, limits).failure
-            signal = self._failure.signal or (again.signal if again else None)
-            self._failure = replace(self._failure, signal=signal)
-        provenance = provenance_of(ops, Texts(module.text, module.place))
-        return Pipeline(LOG_STAGE, (Stage(LOG_STAGE, passes),)), provenance
+        plan = Pipeline(LOG_STAGE, (Stage(LOG_STAGE, passes),))
+        failure = toolchain.run(bytecode, plan.passes, limits, fresh=True).failure
+        return _Repeated(plan, provenance_of(ops, Texts(module.text, module.place)), failure)
 
 
 def _known_as(failing: Pass, toolchain: Toolchain) -> tuple[Pass, ...]:

@@ -147,7 +147,7 @@ class ModelOptions(SourceOptions):
     applies_to = "hf: models and model folders"
 
     task: str | None = None
-    seq_len: int = 128
+    seq_len: int | None = None
     dynamic: tuple[str, ...] = ()
     attention_mask: bool = False
     trust_remote_code: bool = False

@@ -28,7 +28,8 @@ class EarlierRun(Source):
         except OSError:
             shutil.copyfile(self._run.source_file, bytecode)
         manifest = self._run.manifest
-        versions = {name: v for name, v in manifest.versions.items() if name in IMPORTERS}
+        of_the_import = (*IMPORTERS, "model commit")
+        versions = {name: v for name, v in manifest.versions.items() if name in of_the_import}
         if (opt := manifest.versions.get("opt")) and not toolchain.program_name:
             progress.note(f"{self._run.path} was made with --opt {opt}; this run uses the wheel")
         return Imported(self._run.provenance, versions, manifest.has_weights, manifest.notes)

@@ -78,7 +78,7 @@ _model = functools.partial(_option, "Hugging Face models")
 _onnx = functools.partial(_option, "ONNX models")
 MODEL = (
     _model("task", str, "TASK", "Such as text-classification. Default: the config's architecture."),
-    _model("seq_len", int, "N", "Tokens in the example input. Default: 128."),
+    _model("seq_len", int, "N", "Tokens in the example input. Default: 128, or all positions."),
     _model("dynamic", list[str], "seq|batch", "Leave this dimension dynamic. Repeatable."),
     _model("attention_mask", bool, None, "Add an attention mask to the inputs."),
     _model("trust_remote_code", bool, None, "Run the code in the model's repository."),

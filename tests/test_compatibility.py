@@ -15,6 +15,7 @@ RESULTS = (
     "run",
     "records.blocker",
     "records.findings",
+    "records.root_cause",
     "records.values",
     "records.failure",
     "records.origin",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Origin
+from mlirinspect.records.root_cause import RootCause
 from mlirinspect.records.values import Mismatch
 from mlirinspect.wording import joined
 
@@ -86,6 +87,8 @@ class Blocker:
     """Empty if no pattern for the op was tried. None if that is unknown, as after a crash."""
     made_by: tuple[str, ...] = ()
     """The decompositions and patterns that turned what the user wrote into the culprit."""
+    root_causes: tuple[RootCause, ...] = ()
+    """The properties of the source without any one of which it is gone."""
 
     @property
     def places(self) -> tuple[Origin, ...]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.root_cause import RootCause
 from mlirinspect.records.values import Check
 from mlirinspect.records.workaround import Fix
 
@@ -27,6 +28,15 @@ class Findings:
     @property
     def has_every_blocker(self) -> bool:
         return bool(self.blockers) and not self.untried
+
+    @property
+    def root_causes(self) -> dict[RootCause, tuple[int, ...]]:
+        """Each with the indices of its blockers. The one with the most comes first."""
+        found: dict[RootCause, tuple[int, ...]] = {}
+        for index, blocker in enumerate(self.blockers):
+            for cause in blocker.root_causes:
+                found[cause] = (*found.get(cause, ()), index)
+        return dict(sorted(found.items(), key=lambda each: -len(each[1])))
 
 
 @dataclass(frozen=True)

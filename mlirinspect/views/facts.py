@@ -100,6 +100,7 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
         Fact("reason", reason_lines(blocker)),
         Fact("made by", (", then ".join(blocker.made_by),)),
         Fact("places", (_places(blocker),)),
+        Fact("root cause", tuple(each.finding for each in blocker.root_causes)),
         Fact("when", (", ".join(blocker.conditions),)),
         *_mismatch_facts(blocker),
         Fact("fed by", tuple(f"{op}, itself a blocker" for op in blocker.fed_by)),

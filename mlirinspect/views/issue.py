@@ -8,6 +8,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import NewFile
 from mlirinspect.run.format import Manifest
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
+from mlirinspect.views.root_causes import description
 
 _LANGUAGES = {"repro": "mlir", "torch": "mlir", "python": "python"}
 
@@ -16,7 +17,9 @@ def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -
     """`files` are those of its folder, the repro first. Private ones are left out."""
     title = blocker_title(blocker)
     message = "\n".join([elide_weights(blocker.failure.brief), *blocker.backtrace])
-    parts = [f"# {title._replace(subject=f'`{title.subject}`')}", _fenced("text", message)]
+    parts = [f"# {title._replace(subject=f'`{title.subject}`')}"]
+    parts += (f"Root cause: {description(each, [blocker])}." for each in blocker.root_causes)
+    parts.append(_fenced("text", message))
     if shown := [file for file in files if file.role in _LANGUAGES and not file.private]:
         parts += ["## To reproduce", _fenced("sh", shown[0].command)]
     for file in shown:

@@ -5,10 +5,12 @@ from typing import Any
 
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.findings import Findings
 from mlirinspect.records.values import Check, Comparison, Mismatch
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run, Step
 from mlirinspect.views.import_facts import cause_and_remedy
+from mlirinspect.views.root_causes import descriptions
 
 Json = dict[str, Any]
 
@@ -26,6 +28,7 @@ def run_json(run: Run) -> Json:
         "steps": [step_json(step) for step in run.steps],
         "failure": failure_json(run.failure) if run.failure else None,
         "blockers": [blocker_json(run, blocker) for blocker in run.blockers],
+        "root_causes": root_causes_json(run.findings),
         "flaky": run.findings.flaky,
         "untried": run.findings.untried,
         "check": check_json(run.check) if run.check else None,
@@ -41,6 +44,20 @@ def fix_json(run: Run, fix: Fix) -> Json:
         "checked_on": fix.checked_on,
         "fix_notes": fix.notes,
     }
+
+
+def root_causes_json(findings: Findings) -> list[Json]:
+    causes = zip(findings.root_causes.items(), descriptions(findings), strict=True)
+    return [
+        {
+            "kind": cause.kind,
+            "description": description,
+            "blockers": indices,
+            "inputs": cause.inputs,
+            "lowers": cause.lowers,
+        }
+        for (cause, indices), description in causes
+    ]
 
 
 def check_json(check: Check) -> Json:

@@ -6,10 +6,12 @@ from pathlib import PurePosixPath
 from rich.text import Text
 
 from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.findings import Findings
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts, next_command
+from mlirinspect.views.root_causes import descriptions, heading
 from mlirinspect.views.terminal.console import command, note_line, text
 from mlirinspect.views.terminal.summary import (
     check_lines,
@@ -37,12 +39,16 @@ def verdict_lines(
     """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
     if run.fix:
         yield from workaround_lines(run.fix)
+    if not announced:
+        yield from root_cause_lines(run.findings)
     shown = run.blockers if in_full else run.blockers[:1]
     for number, blocker in enumerate(shown):
         if number or not announced:
             yield from culprit_lines(blocker)
         yield from finding_lines(run, blocker)
         yield text()
+        if announced and not number:
+            yield from root_cause_lines(run.findings)
     if run.failure and not run.blockers:
         yield from failure_lines(run.failure)
         yield text()
@@ -67,6 +73,18 @@ def verdict_lines(
     if following := next_command(run):
         yield text(("next:   ", "bold"), command(*following, *flags))
     yield text(("report: ", "bold"), run.report)
+
+
+def root_cause_lines(findings: Findings) -> Iterator[Text]:
+    if not (lines := descriptions(findings)):
+        return
+    title = f"{heading(findings)}:", "bold red"
+    if len(lines) == 1:
+        yield text(title, (f" {lines[0]}", "bold"))
+    else:
+        yield text(title)
+        yield from (text((f"  - {line}", "bold")) for line in lines)
+    yield text()
 
 
 def workaround_lines(fix: Fix) -> Iterator[Text]:

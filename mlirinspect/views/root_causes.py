@@ -1,0 +1,33 @@
+"""The root causes of a run, worded once."""
+
+from collections.abc import Sequence
+
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.findings import Findings
+from mlirinspect.records.root_cause import RootCause
+from mlirinspect.wording import counted, joined
+
+
+def description(cause: RootCause, blockers: Sequence[Blocker]) -> str:
+    """As in "dimension 1 of input_ids is dynamic; with 128 there, the model lowers"."""
+    tried = f"{cause.finding}; with {cause.removal}"
+    if cause.lowers:
+        return f"{tried}, the model lowers"
+    titles = [each.title for each in blockers]
+    gone = joined(titles if len(titles) < 3 else [titles[0], f"{len(titles) - 1} more"])
+    return f"{tried}, the model gets past {gone}, but still fails"
+
+
+def descriptions(findings: Findings) -> tuple[str, ...]:
+    return tuple(
+        description(cause, [findings.blockers[index] for index in indices])
+        for cause, indices in findings.root_causes.items()
+    )
+
+
+def heading(findings: Findings) -> str:
+    """As in "13 blockers, 1 cause"."""
+    total, causes = len(findings.blockers), len(findings.root_causes)
+    explained = sum(bool(each.root_causes) for each in findings.blockers)
+    share = f" for {explained} of them" if explained < total else ""
+    return f"{counted(total, 'blocker')}, {counted(causes, 'cause')}{share}"

@@ -1,7 +1,6 @@
 """The Jinja environment of every page. It inlines the styles and the scripts."""
 
 import base64
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
@@ -13,7 +12,8 @@ from mlirinspect.views.html import formats
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.wording import counted
 
-_PACKAGE = "mlirinspect.views.html"
+_HERE = Path(__file__).parent
+_SCRIPTS, _STYLES = _HERE / "scripts", _HERE / "styles"
 
 
 def environment(censor: Censor | None = None) -> jinja2.Environment:
@@ -24,7 +24,7 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         return censor(value) if type(value) is str else value
 
     jinja = jinja2.Environment(
-        loader=jinja2.PackageLoader(_PACKAGE),
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -48,15 +48,14 @@ def write_page(file: Path, template: jinja2.Template, /, **values: object) -> No
 
 
 def _styles(*names: str) -> Markup:
-    folder = files(_PACKAGE) / "styles"
-    return Markup("\n".join((folder / f"{name}.css").read_text("utf-8") for name in names))
+    return Markup("\n".join((_STYLES / f"{name}.css").read_text("utf-8") for name in names))
 
 
 def _import_map() -> dict[str, dict[str, str]]:
     """Lets the modules import each other from inside one file, with no bundler."""
     modules = {}
-    for script in sorted((files(_PACKAGE) / "scripts").iterdir(), key=lambda file: file.name):
-        name = f"report/{script.name}"
+    for script in sorted(_SCRIPTS.rglob("*.js")):
+        name = f"report/{script.relative_to(_SCRIPTS).as_posix()}"
         code = script.read_bytes() + f"//# sourceURL={name}".encode()
         modules[name] = f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
     return {"imports": modules}

@@ -120,7 +120,7 @@ def test_the_page_finds_the_definitions_that_the_listing_finds(visit, mlp_run, n
     listing = History(mlp_run).listing(mlp_run.step(name))
     found = visit(mlp_run.report).evaluate(
         """async (lines) => {
-          const { traceValue, valuesIn } = await import("report/values.js");
+          const { traceValue, valuesIn } = await import("report/steps/values.js");
           return lines.map((text, line) => valuesIn(text, "mlir").map((value) =>
             traceValue({ lines, language: "mlir" }, line, value.text).definition?.line));
         }""",

@@ -1,12 +1,12 @@
 // Shows the view that the URL names.
 
-import { DocumentView } from "report/document-view.js";
-import { fill, find, findAll, setAttribute } from "report/dom.js";
-import { listenToKeys } from "report/keys.js";
-import { LineageView } from "report/lineage-view.js";
-import { route } from "report/route.js";
-import { StepView } from "report/step-view.js";
-import { setUpTheme } from "report/theme.js";
+import { LineageView } from "report/lineage/lineage-view.js";
+import { DocumentView } from "report/page/document-view.js";
+import { fill, find, findAll, setAttribute } from "report/page/dom.js";
+import { listenToKeys } from "report/page/keys.js";
+import { route } from "report/page/route.js";
+import { setUpTheme } from "report/page/theme.js";
+import { StepView } from "report/steps/step-view.js";
 
 const VIEWS = { overview: DocumentView, passes: DocumentView, ir: StepView, lineage: LineageView };
 const sections = findAll(".view");

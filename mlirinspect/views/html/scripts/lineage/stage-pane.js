@@ -1,9 +1,9 @@
 // One step of the lineage view, folded down to what the selection became.
 
-import { CodePane, plainRows } from "report/code-pane.js";
-import { index, loadSnapshot } from "report/data.js";
-import { counted, fill, find, number } from "report/dom.js";
-import { change, link, linkWith } from "report/route.js";
+import { CodePane, plainRows } from "report/code/code-pane.js";
+import { index, loadSnapshot } from "report/page/data.js";
+import { counted, fill, find, number } from "report/page/dom.js";
+import { change, link, linkWith } from "report/page/route.js";
 
 /** Constants are hoisted to the top, far from the ops that a reader is after. */
 const isWork = (op) => op && !/const|literal|global|addressof|poison/.test(op);

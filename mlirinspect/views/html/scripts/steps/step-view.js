@@ -1,15 +1,15 @@
 // The IR view: one step as text, or as a diff against an earlier one.
 
-import { CodePane, placeOf, plainRows } from "report/code-pane.js";
-import { index, loadJson, loadSnapshot } from "report/data.js";
-import { changedWords, differs, diffRows, hunkStarts } from "report/diff-rows.js";
-import { counted, element, fill, find, number } from "report/dom.js";
-import { change, linkWith, route } from "report/route.js";
-import { marksFor, neighbour, placesOf } from "report/search.js";
-import { aboutOrigins, aboutValue } from "report/status-bar.js";
-import { chosen, listenToControls, showControls } from "report/step-controls.js";
-import { diagnostics, rewriteRows, tally } from "report/step-summary.js";
-import { traceValue, valuesIn } from "report/values.js";
+import { CodePane, placeOf, plainRows } from "report/code/code-pane.js";
+import { index, loadJson, loadSnapshot } from "report/page/data.js";
+import { counted, element, fill, find, number } from "report/page/dom.js";
+import { change, linkWith, route } from "report/page/route.js";
+import { changedWords, differs, diffRows, hunkStarts } from "report/steps/diff-rows.js";
+import { marksFor, neighbour, placesOf } from "report/steps/search.js";
+import { aboutOrigins, aboutValue } from "report/steps/status-bar.js";
+import { chosen, listenToControls, showControls } from "report/steps/step-controls.js";
+import { diagnostics, rewriteRows, tally } from "report/steps/step-summary.js";
+import { traceValue, valuesIn } from "report/steps/values.js";
 
 const CONTEXT = 3;
 const toUrl = ({ side, line }) => ({ line: line + 1, side: side === "left" ? side : null });

@@ -3,8 +3,8 @@
 // A row is `{ kind, left, right }`: a line of each side, or of only one. Plain text has only a
 // right side. `kind` is "same", "added", "removed", "changed" or "moved".
 
-import { counted, element } from "report/dom.js";
-import { highlighted } from "report/highlight.js";
+import { counted, element } from "report/page/dom.js";
+import { highlighted } from "report/page/highlight.js";
 
 export const LINE_HEIGHT = 20;
 export const FOLD_HEIGHT = 24;

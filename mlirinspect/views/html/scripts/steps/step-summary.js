@@ -1,7 +1,7 @@
 // What stands above a step's code: its diagnostics, and what it rewrote.
 
-import { counted, element, number } from "report/dom.js";
-import { link, linkWith } from "report/route.js";
+import { counted, element, number } from "report/page/dom.js";
+import { link, linkWith } from "report/page/route.js";
 
 const NOWHERE = { line: null, side: null, value: null };
 

@@ -1,6 +1,6 @@
 // Finds a value's definition and uses. Names repeat in sibling regions, which indentation tells apart.
 
-import { tokens } from "report/highlight.js";
+import { tokens } from "report/page/highlight.js";
 
 const RESULTS = /^\s*(?:%[\w.$-]+(?::\d+)?,?\s*)+=/;
 const LABEL = /^\s*(?:\^|[\w.$-]+:)/;

@@ -1,6 +1,6 @@
 // A scrolling list that draws only the rows in view.
 
-import { element } from "report/dom.js";
+import { element } from "report/page/dom.js";
 
 const MARGIN = 300;
 

@@ -1,6 +1,6 @@
 // Colours one line at a time, so that only the lines in view cost anything.
 
-import { element } from "report/dom.js";
+import { element } from "report/page/dom.js";
 
 const STRING = /"(?:[^"\\]|\\.)*"/;
 const NUMBER = /(?<![\w.])-?\d(?:[\w.]|(?<=[eE])[+-])*/;

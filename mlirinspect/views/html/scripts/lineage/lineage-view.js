@@ -1,12 +1,12 @@
 // Linked panes: a layer, a line of Python or an op, and what it is at each stage.
 
-import { index, loadProvenance } from "report/data.js";
-import { fill, find, findAll } from "report/dom.js";
-import { LayerTree } from "report/layer-tree.js";
-import { change, route } from "report/route.js";
-import { describe, selected } from "report/selection.js";
-import { SourcePane } from "report/source-pane.js";
-import { StagePane } from "report/stage-pane.js";
+import { describe, selected } from "report/lineage/following.js";
+import { LayerTree } from "report/lineage/layer-tree.js";
+import { SourcePane } from "report/lineage/source-pane.js";
+import { StagePane } from "report/lineage/stage-pane.js";
+import { index, loadProvenance } from "report/page/data.js";
+import { fill, find, findAll } from "report/page/dom.js";
+import { change, route } from "report/page/route.js";
 
 function stepsIn({ steps = "" }) {
   const asked = steps.split(",");

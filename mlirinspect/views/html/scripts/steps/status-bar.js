@@ -1,8 +1,8 @@
 // Says where the line under the cursor came from, and where the marked value is used.
 
-import { index, loadProvenance } from "report/data.js";
-import { counted, element, number } from "report/dom.js";
-import { link, linkWith } from "report/route.js";
+import { index, loadProvenance } from "report/page/data.js";
+import { counted, element, number } from "report/page/dom.js";
+import { link, linkWith } from "report/page/route.js";
 
 const USES_LISTED = 5;
 

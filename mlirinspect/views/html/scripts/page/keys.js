@@ -1,6 +1,6 @@
 // Single-key shortcuts. Most press a control that is on the screen, marked with `data-key`.
 
-import { find, findAll } from "report/dom.js";
+import { find, findAll } from "report/page/dom.js";
 
 export function listenToKeys(keysOfView) {
   addEventListener("keydown", (event) => {

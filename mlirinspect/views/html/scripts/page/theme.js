@@ -1,6 +1,6 @@
 // Light or dark: as the system has it, until the reader chooses.
 
-import { find } from "report/dom.js";
+import { find } from "report/page/dom.js";
 
 const KEY = "mlirinspect-theme";
 const { dataset } = document.documentElement;

@@ -1,9 +1,9 @@
 // The model's Python, with the number of ops beside each line that made any.
 
-import { CodePane, plainRows } from "report/code-pane.js";
-import { element, fill, find, number } from "report/dom.js";
-import { change, linkWith } from "report/route.js";
-import { isWithin } from "report/selection.js";
+import { CodePane, plainRows } from "report/code/code-pane.js";
+import { isWithin } from "report/lineage/following.js";
+import { element, fill, find, number } from "report/page/dom.js";
+import { change, linkWith } from "report/page/route.js";
 
 /** By file, then by line: the origins that were made there or in what it calls. */
 function originsByLine(origins) {

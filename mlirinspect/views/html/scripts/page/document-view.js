@@ -1,8 +1,8 @@
 // The views that are rendered beforehand and read without JavaScript. This only adds comforts.
 
-import { fill, find, findAll } from "report/dom.js";
-import { highlighted } from "report/highlight.js";
-import { change } from "report/route.js";
+import { fill, find, findAll } from "report/page/dom.js";
+import { highlighted } from "report/page/highlight.js";
+import { change } from "report/page/route.js";
 
 export class DocumentView {
   #blockers;

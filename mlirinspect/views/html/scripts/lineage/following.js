@@ -1,7 +1,7 @@
 // What the lineage view follows: ops, a line of Python, a layer, or a line within a layer.
 
-import { counted, element } from "report/dom.js";
-import { linkWith } from "report/route.js";
+import { counted, element } from "report/page/dom.js";
+import { linkWith } from "report/page/route.js";
 
 export const isWithin = (layer, outer) => layer === outer || layer?.startsWith(`${outer}.`);
 

@@ -1,8 +1,8 @@
 // The model's layers as a tree, each with the number of ops in it.
 
-import { element, number, setAttribute } from "report/dom.js";
-import { linkWith } from "report/route.js";
-import { isWithin } from "report/selection.js";
+import { isWithin } from "report/lineage/following.js";
+import { element, number, setAttribute } from "report/page/dom.js";
+import { linkWith } from "report/page/route.js";
 
 function treeOf(origins) {
   const root = { children: new Map() };

@@ -1,8 +1,8 @@
 // Chooses the step, what it is compared with and how, and shows that choice in the IR view.
 
-import { index } from "report/data.js";
-import { element, fill, find, findAll, setAttribute } from "report/dom.js";
-import { change, link, route } from "report/route.js";
+import { index } from "report/page/data.js";
+import { element, fill, find, findAll, setAttribute } from "report/page/dom.js";
+import { change, link, route } from "report/page/route.js";
 
 const MODES = ["ir", "split", "unified"];
 const narrow = matchMedia("(max-width: 760px)");

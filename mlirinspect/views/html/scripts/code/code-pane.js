@@ -8,9 +8,9 @@ import {
   FOLD_HEIGHT,
   noteHeight,
   textHeight,
-} from "report/code-row.js";
-import { element } from "report/dom.js";
-import { VirtualList } from "report/virtual-list.js";
+} from "report/code/code-row.js";
+import { VirtualList } from "report/code/virtual-list.js";
+import { element } from "report/page/dom.js";
 
 const SHORTEST_FOLD = 3;
 const MOVES = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };

@@ -1,6 +1,6 @@
 """The steps of a run as listings and diffs, and the origins of each of their lines."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -8,12 +8,14 @@ from mlirinspect.compare.diff import Diff
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.ir.lines.scopes import NOWHERE
 from mlirinspect.ir.lines.syntax import Role, syntax_of
-from mlirinspect.ir.roles import is_container
+from mlirinspect.ir.roles import is_container, unwraps_result
+from mlirinspect.ir.weights import elide_weights
 from mlirinspect.run import Run, Step
 
 
 def read_step(step: Step) -> Listing:
-    return Listing(step.ir, syntax_of(step.snapshot))
+    # The snapshots of an earlier release may hold small weights that a pass has folded.
+    return Listing(elide_weights(step.ir), syntax_of(step.snapshot))
 
 
 class History:
@@ -42,6 +44,23 @@ class History:
         for each in self.run.steps[len(self._origins) : step.index + 1]:
             self._origins.append(self._recover(each))
         return self._origins[step.index]
+
+    @cached_property
+    def unpacked(self) -> dict[int, int]:
+        """For the origin of each op that only unpacks a result, that of the op that made it.
+
+        The slices of a `split` get the location of its unpacking, which the user never wrote.
+        A blocker names the `split` as their origin, and so must every view.
+        """
+        source = self.listing(self.run.steps[0]) if self.run.steps else Listing("")
+        return {
+            unpacking: source.origins[producer][0]
+            for line, op in enumerate(source.ops)
+            if op and unwraps_result(op)
+            for producer in source.producers(line)[:1]
+            if source.origins[producer]
+            for unpacking in source.origins[line]
+        }
 
     def _recover(self, step: Step) -> list[Origins]:
         if not step.index:

@@ -67,6 +67,7 @@ def trace(run: Run, what: str, step: Step | None = None) -> Lineage:
 
 
 def _follow(history: History, ids: set[int]) -> Iterator[TracedStep]:
+    ids = ids | {unpacking for unpacking, maker in history.unpacked.items() if maker in ids}
     ops: tuple[TracedOp, ...] = ()
     for step in history.run.steps:
         if step.changed and ids:

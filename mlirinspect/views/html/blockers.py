@@ -1,31 +1,27 @@
-"""What the page shows of a blocker beyond its record: source lines, places and files."""
+"""What the page shows of a finding beyond its record: source lines, places and files."""
 
 import base64
 import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import Blocker, ReproFile
+from mlirinspect.records.failure import headline
 from mlirinspect.records.origin import Frame, Origin
+from mlirinspect.records.workaround import Fix, Place
 from mlirinspect.run import Run
 from mlirinspect.run.merging import digest_of
+from mlirinspect.views.facts import reason_lines
 from mlirinspect.views.html.privacy import Censor
+from mlirinspect.views.import_facts import cause_and_remedy
 
 _CONTEXT_LINES = 2
 _LARGEST_FILE = 200_000
 _LANGUAGES = {".mlir": "mlir", ".py": "python", ".ll": "llvm"}
-
-
-@dataclass(frozen=True)
-class Place:
-    """The origins of a blocker that are the same op on the same line."""
-
-    origin: Origin
-    ids: tuple[int, ...]
-    layers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class BlockerDetails:
         self._run = run
         self._censor = censor
 
-    def excerpt(self, frame: Frame | Origin) -> list[tuple[int, str]]:
+    def excerpt(self, frame: Frame | Origin | Place) -> list[tuple[int, str]]:
         """The numbered lines around a line of source, as far as they are known and wanted."""
         if not (self._run.shows_source and frame.file and frame.line):
             return []
@@ -65,6 +61,22 @@ class BlockerDetails:
         return list(enumerate(text.rstrip().split("\n"), first))
 
     @staticmethod
+    def reason(blocker: Blocker) -> str:
+        """The best that is known of why it fails."""
+        cause, _ = cause_and_remedy(blocker)
+        said = blocker.failure.error_before or blocker.failure.message
+        return cause or "; ".join(reason_lines(blocker)) or headline(said)
+
+    @staticmethod
+    def distinct_lines(places: Iterable[Origin | Place]) -> list[Origin | Place]:
+        """The first place on each line of source."""
+        lines: dict[tuple[str, int | None], Origin | Place] = {}
+        for place in places:
+            if place.file:
+                lines.setdefault((place.file, place.line), place)
+        return list(lines.values())
+
+    @staticmethod
     def callers(origin: Origin) -> list[Frame]:
         """Without the decorators that stand between most frames of a library's model."""
         seen = Counter(origin.callers)
@@ -73,21 +85,19 @@ class BlockerDetails:
         ]
 
     @staticmethod
-    def places(blocker: Blocker) -> list[Place]:
+    def places_by_line(blocker: Blocker) -> list[list[Origin]]:
+        """Those together that are the same op on the same line."""
         groups: dict[tuple[str, str], list[Origin]] = {}
-        for origin in blocker.origins:
+        for origin in blocker.places:
             groups.setdefault((origin.title, origin.position), []).append(origin)
-        return [
-            Place(
-                origins[0],
-                tuple(origin.id for origin in origins),
-                tuple(dict.fromkeys(origin.module for origin in origins if origin.module)),
-            )
-            for origins in groups.values()
-        ]
+        return list(groups.values())
 
     def files(self, blocker: Blocker) -> list[FileView]:
         return [FileView(file, self._text_of(file)) for file in blocker.files]
+
+    def script(self, fix: Fix) -> FileView:
+        file = ReproFile("script", fix.script or "", digest=fix.script_digest)
+        return FileView(file, self._text_of(file))
 
     def _text_of(self, file: ReproFile) -> str | None:
         if file.private or file.role in ("inputs", "expected"):
@@ -101,4 +111,5 @@ class BlockerDetails:
         is_safe = file.digest == digest_of(data) or (
             elide_weights(text) == text and '"0x' not in text
         )
-        return self._censor(text) if is_safe and len(data) <= _LARGEST_FILE else None
+        is_shown = is_safe and len(data) <= _LARGEST_FILE
+        return self._censor.keeping_constants(text) if is_shown else None

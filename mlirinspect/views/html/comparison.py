@@ -1,14 +1,17 @@
 """Renders the difference between two runs as one page."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from mlirinspect.compare import RunComparison, summarise
+from mlirinspect.compare import Diff, History, RunComparison, StepPair, summarise
+from mlirinspect.compare.runs import same_origins
 from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.run import Run, Step
 from mlirinspect.views.html.blobs import Blobs
-from mlirinspect.views.html.entries import Base, Entry, entry_of, notes_of
+from mlirinspect.views.html.entries import Base, Caption, Entry, entry_of, notes_of, remarks_of
 from mlirinspect.views.html.environment import environment, write_page
 from mlirinspect.views.html.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.views.html.privacy import Censor
@@ -16,18 +19,33 @@ from mlirinspect.views.html.stages import stages_of
 from mlirinspect.wording import counted
 
 
+@dataclass(frozen=True)
+class _RunStep:
+    run: str
+    """Either "first" or "second"."""
+    step: Step
+
+    @property
+    def label(self) -> str:
+        return f"step {self.step.index} of the {self.run} run"
+
+    def __str__(self) -> str:
+        return f"{self.run} run: step {self.step.index}, {counted(self.step.ops, 'op')}"
+
+
 def write_comparison(before: Run, after: Run, file: Path) -> Path:
-    """Write a page on where two runs part, with the diff at each step where they differ."""
+    """Write a page on two runs, with the diff at each step where they differ."""
     comparison = RunComparison(before, after)
     censor, blobs = Censor.of(before, after), Blobs()
-    entries = _entries(comparison, blobs, censor)
+    entries = list(_Packer(comparison, blobs, censor).entries())
     template = environment(censor).get_template("comparison.html.j2")
     write_page(
         file,
         template,
         comparison=comparison,
-        sides={"Before": (before, stages_of(before)), "After": (after, stages_of(after))},
+        sides={"First run": (before, stages_of(before)), "Second run": (after, stages_of(after))},
         views={"overview": "Overview"} | ({"ir": "Diffs"} if entries else {}),
+        outcomes=[_outcome(pair) for pair in comparison.pairs],
         linked={entry.id for entry in entries},
         index={
             "steps": msgspec.to_builtins(entries),
@@ -39,47 +57,86 @@ def write_comparison(before: Run, after: Run, file: Path) -> Path:
     return file
 
 
-def _entries(comparison: RunComparison, blobs: Blobs, censor: Censor) -> list[Entry]:
-    """One for each pair of steps that differs, with the pair's position as its id."""
-    snapshots: dict[str, Json] = {}
-    diffs: dict[tuple[str, str], str] = {}
-
-    def packed(step: Step, listing: Listing) -> Json:
-        if step.snapshot not in snapshots:
-            snapshots[step.snapshot] = pack_snapshot(blobs, listing)
-        return snapshots[step.snapshot]
-
-    entries = []
-    for position, pair in enumerate(comparison.pairs):
-        steps = None if pair.same else comparison.steps_at(pair)
-        if steps is None:
-            continue
-        old, new = steps
-        key = old.snapshot, new.snapshot
-        failed = any(step and step.failed for step in (pair.before, pair.after))
-        is_repeat = key in diffs and not failed
-        if not is_repeat:
-            diff = comparison.diff(old, new)
-            diffs[key] = pack_diff(blobs, diff, summarise(diff).rewrites)
-            packed(old, diff.before), packed(new, diff.after)
-        entry = entry_of(pair.step, snapshots[new.snapshot], censor)
-        entry.id, entry.quiet, entry.failed = position, is_repeat, failed
-        entry.growth, entry.opens_as_diff = new.ops - old.ops, True
-        entry.facts = f"{old.ops:,} → {counted(new.ops, 'op')}"
-        label = f"step {old.index} of the run before"
-        entry.bases = [Base(old.index, label, snapshots[old.snapshot], diffs[key])]
-        if pair.after and not is_repeat:
-            entry.notes = notes_of(new, diff.after, diff.after.origins, censor)
-        entry.remarks = _remarks(pair.before, pair.after)
-        entries.append(entry)
-    return entries
+def _outcome(pair: StepPair) -> str:
+    """A pass that one run lacks is never alike, even if it changed nothing."""
+    if pair.before and pair.after:
+        return "alike" if pair.same else "differs"
+    return "only in the first" if pair.before else "only in the second"
 
 
-def _remarks(before: Step | None, after: Step | None) -> list[str]:
-    remarks = []
-    for side, step in (("before", before), ("after", after)):
-        if step is None:
-            remarks.append(f"The run {side} did not run this pass; its side is its latest IR.")
-        elif step.failed:
-            remarks.append(f"This pass failed in the run {side}.")
-    return remarks
+class _Packer:
+    """Makes an entry for each pair of steps that differs, with the pair's position as its id."""
+
+    def __init__(self, comparison: RunComparison, blobs: Blobs, censor: Censor) -> None:
+        self._comparison, self._blobs, self._censor = comparison, blobs, censor
+        self._histories = {"first": History(comparison.before), "second": History(comparison.after)}
+        self._shares_origins = same_origins(comparison.before, comparison.after)
+        self._snapshots: dict[str, Json] = {}
+        self._diffs: dict[tuple[str, str], str] = {}
+
+    def entries(self) -> Iterator[Entry]:
+        for position, pair in enumerate(self._comparison.pairs):
+            if not pair.same and (latest := self._comparison.steps_at(pair)):
+                before, after = _RunStep("first", latest[0]), _RunStep("second", latest[1])
+                if pair.before and pair.after:
+                    entry = self._of_both(before, after)
+                else:
+                    entry = self._of_one(*((before, after) if pair.before else (after, before)))
+                entry.id, entry.changed, entry.opens_as_diff = position, True, True
+                entry.numbers = {
+                    "first": pair.before.index if pair.before else None,
+                    "second": pair.after.index if pair.after else None,
+                }
+                yield entry
+
+    def _of_both(self, before: _RunStep, after: _RunStep) -> Entry:
+        failed = [each.run for each in (before, after) if each.step.failed]
+        entry = self._entry(after)
+        entry.failed = bool(failed)
+        entry.quiet = not failed and (before.step.snapshot, after.step.snapshot) in self._diffs
+        entry.facts = f"{before} · {after}"
+        entry.remarks = [f"This pass failed in the {run} run." for run in failed]
+        entry.bases = [self._base(0, before, after, before.label)]
+        return entry
+
+    def _of_one(self, own: _RunStep, other: _RunStep) -> Entry:
+        """It shows what the pass did in its own run, and can be set against the other run."""
+        step, alone = own.step, f"Only the {own.run} run has this step."
+        entry = self._entry(own)
+        entry.facts = str(own)
+        entry.remarks = [alone, *remarks_of(step)]
+        if step.changed and step.index:
+            previous = _RunStep(own.run, self._histories[own.run].run.steps[step.index - 1])
+            entry.facts = f"{own.label} · {previous.step.ops:,} → {counted(step.ops, 'op')}"
+            entry.bases.append(self._base(0, previous, own, "the step before"))
+        remark = f"{alone} On the left is the latest IR of the {other.run} run."
+        caption = Caption(entry.title, f"{other} · {own}", [remark])
+        entry.bases.append(replace(self._base(1, other, own, other.label), caption=caption))
+        return entry
+
+    def _entry(self, shown: _RunStep) -> Entry:
+        entry = entry_of(shown.step, self._snapshot(shown), self._censor)
+        if shown.step.diagnostics:
+            listing = self._listing(shown)
+            entry.notes = notes_of(shown.step, listing, listing.origins, self._censor)
+        return entry
+
+    def _base(self, id_: int, left: _RunStep, right: _RunStep, label: str) -> Base:
+        key = left.step.snapshot, right.step.snapshot
+        if key not in self._diffs:
+            by_origin = self._shares_origins or left.run == right.run
+            diff = Diff(self._listing(left), self._listing(right), by_origin=by_origin)
+            self._diffs[key] = pack_diff(self._blobs, diff, summarise(diff).rewrites)
+        return Base(id_, label, self._snapshot(left), self._diffs[key])
+
+    def _snapshot(self, shown: _RunStep) -> Json:
+        name = shown.step.snapshot
+        if name not in self._snapshots:
+            listing = self._listing(shown)
+            # The scripts set lines side by side by their origins, which must mean the same ops.
+            origins = listing.origins if self._shares_origins else ()
+            self._snapshots[name] = pack_snapshot(self._blobs, listing, origins)
+        return self._snapshots[name]
+
+    def _listing(self, shown: _RunStep) -> Listing:
+        return self._histories[shown.run].listing(shown.step)

@@ -14,8 +14,16 @@ from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import is_quiet
 from mlirinspect.wording import counted
 
-_LONGEST_DETAIL = 4000
 _OP_IN_MESSAGE = re.compile(r"""['"](\w+\.[\w.]+)['"]""")
+
+
+@dataclass(frozen=True)
+class Caption:
+    """What stands above a diff that is not simply its step's."""
+
+    title: str
+    facts: str
+    remarks: list[str]
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Base:
     label: str
     snapshot: Json
     diff: str
+    caption: Caption | None = None
 
 
 @dataclass(frozen=True)
@@ -39,16 +48,19 @@ class Note:
 @dataclass
 class Entry:
     id: int
-    number: int
+    numbers: dict[str, int | None]
+    """Its step in each run, by the heading of that run's column in the list."""
     stage: str
     title: str
     pass_text: str
     facts: str
     file: str
     snapshot: Json
+    changed: bool
     failed: bool
     quiet: bool
     growth: int = 0
+    ends_stage: bool = False
     opens_as_diff: bool = False
     bases: list[Base] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -61,16 +73,29 @@ def entry_of(step: Step, snapshot: Json, censor: Censor) -> Entry:
         facts.append(duration(step.seconds))
     return Entry(
         id=step.index,
-        number=step.index,
+        numbers={"step": step.index},
         stage=step.stage,
         title=censor(step.title),
         pass_text=censor(step.pass_text or "") if step.pass_text != step.title else "",
         facts=" · ".join(facts),
         file=f"{step.index}-{censor(step.title)}{step.suffix}",
         snapshot=snapshot,
+        changed=step.changed,
         failed=step.failed,
         quiet=is_quiet(step),
     )
+
+
+def remarks_of(step: Step) -> list[str]:
+    remarks = []
+    if step.diagnostics_dropped:
+        remarks.append(f"The run did not keep {counted(step.diagnostics_dropped, 'more message')}.")
+    if step.failed and step.index:
+        what = "the broken IR that it left" if step.changed else "the IR that went in"
+        remarks.append(f"The pass failed. This is {what}.")
+    elif not step.changed:
+        remarks.append("The pass changed nothing.")
+    return remarks
 
 
 def notes_of(
@@ -81,7 +106,7 @@ def notes_of(
         brief = headline(each.message)
         detail = "\n".join([each.message] * (each.message != brief) + list(each.notes))
         line = _line_of(each, listing, origins)
-        notes.append(Note(each.severity, censor(brief), censor(detail)[:_LONGEST_DETAIL], line))
+        notes.append(Note(each.severity, censor(brief), censor(detail), line))
     return notes
 
 

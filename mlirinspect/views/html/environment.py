@@ -17,7 +17,7 @@ _SCRIPTS, _STYLES = _HERE / "scripts", _HERE / "styles"
 
 
 def environment(censor: Censor | None = None) -> jinja2.Environment:
-    """All that a template prints is escaped, and goes past the censor."""
+    """All that a template prints is escaped. Unless it is so already, it goes past the censor."""
     censor = censor or Censor()
 
     def finalize(value: object) -> object:
@@ -30,6 +30,7 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=finalize,
+        bytecode_cache=_compiled_templates(),
     )
     jinja.globals.update(styles=_styles, import_map=_import_map, link=formats.link)
     jinja.filters.update(
@@ -40,6 +41,14 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         headline=headline,
     )
     return jinja
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Compiling them takes a quarter of a second. None without a temporary folder to trust."""
+    try:
+        return jinja2.FileSystemBytecodeCache(pattern="mlirinspect-%s.cache")
+    except (OSError, RuntimeError):
+        return None
 
 
 def write_page(file: Path, template: jinja2.Template, /, **values: object) -> None:

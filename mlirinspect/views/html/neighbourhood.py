@@ -2,19 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
-from itertools import takewhile
+from functools import lru_cache
 from statistics import mean
 
-import networkx as nx
-
-from mlirinspect.compare import History
 from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.ir.lines.syntax import Role
 from mlirinspect.ir.roles import is_container
-from mlirinspect.records.blocker import Blocker
-from mlirinspect.run import Run, Step
+from mlirinspect.run import Step
 from mlirinspect.views.html.formats import link
+from mlirinspect.views.html.locating import Sighting
 
 _LEVELS_ABOVE, _LEVELS_BELOW = 2, 1
 _BOXES_IN_A_ROW = 3
@@ -44,8 +40,6 @@ class Box:
 @dataclass(frozen=True)
 class Drawing:
     step: int
-    line: int
-    culprit: Box
     boxes: list[Box]
     edges: list[str]
     """SVG paths."""
@@ -53,50 +47,27 @@ class Drawing:
     height: float
 
 
-def draw_blockers(run: Run) -> list[Drawing | None]:
+@lru_cache(1)
+def _users_in(listing: Listing) -> dict[int, list[int]]:
+    """For each line that defines a value, the lines that use it."""
+    users: dict[int, list[int]] = {}
+    for line in range(len(listing)):
+        for producer in listing.producers(line):
+            users.setdefault(producer, []).append(line)
+    return users
+
+
+def draw(sighting: Sighting) -> Drawing | None:
     """None for a blocker whose op no snapshot has."""
-    history = History(run)
-    graph_of = cache(_def_use_graph)
-    drawings: list[Drawing | None] = []
-    for blocker in run.blockers:
-        step = _step_with(run, blocker)
-        line = _line_of(blocker, history.listing(step)) if step else None
-        if step is None or line is None:
-            drawings.append(None)
-        else:
-            listing = history.listing(step)
-            drawings.append(_draw(step, listing, graph_of(listing), line))
-    return drawings
-
-
-def _step_with(run: Run, blocker: Blocker) -> Step | None:
-    """The snapshot that enters the failing pass, or else the last one that has the op."""
-    before = list(takewhile(lambda step: not (step.failed and step.index), run.steps))
-    return next((step for step in reversed(before) if blocker.op in step.op_counts), None)
-
-
-def _line_of(blocker: Blocker, listing: Listing) -> int | None:
-    lines = [line for line, op in enumerate(listing.ops) if op == blocker.op]
-    for origin in blocker.origins:
-        for line in lines:
-            if origin.id in listing.origins[line]:
-                return line
-    return lines[0] if len(lines) == 1 else None
-
-
-def _def_use_graph(listing: Listing) -> "nx.DiGraph[int]":
-    """An edge leads from the line that defines a value to each line that uses it."""
-    lines = range(len(listing))
-    return nx.DiGraph((producer, line) for line in lines for producer in listing.producers(line))
-
-
-def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) -> Drawing:
-    graph.add_node(culprit)
+    step, listing, culprit = sighting.step, sighting.listing, sighting.line
+    if culprit is None:
+        return None
+    users = _users_in(listing)
     boxes = {culprit: _box(step, listing, culprit, "culprit")}
     rows = {0: [boxes[culprit]]}
     level_of = {culprit: 0}
     for direction, levels in ((-1, _LEVELS_ABOVE), (1, _LEVELS_BELOW)):
-        neighbours = graph.predecessors if direction < 0 else graph.successors
+        neighbours = listing.producers if direction < 0 else lambda line: users.get(line, [])
         frontier = [culprit]
         for distance in range(1, levels + 1):
             found = dict.fromkeys(n for line in frontier for n in neighbours(line))
@@ -113,17 +84,17 @@ def _draw(step: Step, listing: Listing, graph: "nx.DiGraph[int]", culprit: int) 
             level_of |= dict.fromkeys(frontier, direction * distance)
             row = rows[direction * distance] = [boxes[line] for line in frontier]
             if rest := lines[_BOXES_IN_A_ROW:]:
-                names = ", ".join(listing.ops[line] or "argument" for line in rest[:10])
-                row.append(Box(f"+{len(rest)}", title=names))
+                row.append(_box_of_more(step, listing, rest, culprit if direction > 0 else None))
 
     width, height = _place([rows[level] for level in sorted(rows)])
     edges = [
         _edge(boxes[producer], boxes[user])
-        for producer, user in graph.subgraph(boxes).edges
-        if level_of[user] == level_of[producer] + 1
+        for user in boxes
+        for producer in dict.fromkeys(listing.producers(user))
+        if level_of.get(producer) == level_of[user] - 1
     ]
     placed = [box for row in rows.values() for box in row]
-    return Drawing(step.index, culprit, boxes[culprit], placed, edges, width, height)
+    return Drawing(step.index, placed, edges, width, height)
 
 
 def _box(step: Step, listing: Listing, line: int, role: str) -> Box:
@@ -137,6 +108,17 @@ def _box(step: Step, listing: Listing, line: int, role: str) -> Box:
         detail = re.sub(r"^!torch\.(?:vtensor<(.*)>)?", r"\1", result[1]) if result else ""
     href = link("ir", step=step.index, mode="ir", line=line + 1)
     return Box(_shortened(name), _shortened(detail), role, text[:300], href)
+
+
+def _box_of_more(step: Step, listing: Listing, lines: list[int], producer: int | None) -> Box:
+    """It leads to the list of all uses of their producer, or else to the first of them."""
+    names = ", ".join(dict.fromkeys(listing.ops[line] or "argument" for line in lines))
+    href = link("ir", step=step.index, mode="ir", line=lines[0] + 1)
+    if producer is not None and (
+        value := listing.syntax.local_name.search(listing.lines[producer])
+    ):
+        href = link("ir", step=step.index, mode="ir", line=producer + 1, value=value[0], uses="all")
+    return Box(f"+{len(lines)}", title=names, href=href)
 
 
 def _shortened(label: str) -> str:

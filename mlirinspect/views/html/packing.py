@@ -1,27 +1,39 @@
 """Snapshots, diffs and origins, in the compact shapes that the scripts read."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 from mlirinspect.compare import Change, Diff, Rewrite, Row
 from mlirinspect.ir.lines.listing import Listing, Origins
+from mlirinspect.ir.roles import is_glue
 from mlirinspect.records.origin import Origin, Provenance
 from mlirinspect.views.html.blobs import Blobs
-from mlirinspect.views.html.privacy import without_local_paths
+from mlirinspect.views.html.privacy import Censor, without_local_paths
 
 Json = dict[str, object]
 Item = TypeVar("Item", bound=Hashable)
 
 # Finding the words costs more than the diff itself, and nobody reads further than this.
 _ROWS_WITH_WORDS = 1000
-_MOST_REWRITES = 100
 
 
-def pack_snapshot(blobs: Blobs, listing: Listing, origins: Sequence[Origins] = ()) -> Json:
+def pack_snapshot(
+    blobs: Blobs,
+    listing: Listing,
+    origins: Sequence[Origins] = (),
+    renamed: Mapping[int, int] | None = None,
+) -> Json:
+    """`renamed` gives the origins that stand for others."""
+    renamed = renamed or {}
     table = None
     if any(origins):
-        entries, lines = _interned(zip(listing.ops, origins, strict=True))
+        distinct, lines = _interned(zip(listing.ops, origins, strict=True))
+        entries = [
+            (op, list(dict.fromkeys(renamed.get(each, each) for each in ids)), _is_work(op))
+            for op, ids in distinct
+        ]
         table = blobs.add({"entries": entries, "lines": lines})
     text = blobs.add(without_local_paths("\n".join(listing.lines)))
     return {"text": text, "origins": table, "language": listing.syntax.name}
@@ -40,7 +52,7 @@ def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
             "after": list(each.after),
             "row": each.row[1:],
         }
-        for each in rewrites[:_MOST_REWRITES]
+        for each in rewrites
     ]
     return blobs.add(
         {
@@ -49,7 +61,6 @@ def pack_diff(blobs: Blobs, diff: Diff, rewrites: Sequence[Rewrite]) -> str:
             "words_stop_after": _ROWS_WITH_WORDS if next(changed, None) else None,
             "tally": diff.counts,
             "rewrites": listed,
-            "more_rewrites": len(rewrites) - len(listed),
         }
     )
 
@@ -63,7 +74,7 @@ def pack_provenance(blobs: Blobs, provenance: Provenance, *, source: bool) -> st
 
     stacks, stack_of = _interned(map(frames_of, provenance.origins))
     frames = {frame: at for at, frame in enumerate(dict.fromkeys(f for s in stacks for f in s))}
-    files = provenance.files if source else {}
+    files, censor = provenance.files if source else {}, Censor()
     return blobs.add(
         {
             "origins": [
@@ -71,13 +82,15 @@ def pack_provenance(blobs: Blobs, provenance: Provenance, *, source: bool) -> st
                 for origin, stack in zip(provenance.origins, stack_of, strict=True)
             ],
             "stacks": [[frames[frame] for frame in stack] for stack in stacks],
-            "frames": [
-                (file, line, without_local_paths(text) if source else "")
-                for file, line, text in frames
-            ],
-            "files": [(name, without_local_paths(text)) for name, text in files.items()],
+            "frames": [(file, line, censor(text) if source else "") for file, line, text in frames],
+            "files": [(name, censor(text)) for name, text in files.items()],
         }
     )
+
+
+@cache
+def _is_work(op: str | None) -> bool:
+    return op is not None and not (is_glue(op) or op.endswith(("global", ".addressof", ".alloc")))
 
 
 def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:

@@ -2,11 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
-from mlirinspect.records.origin import public_path
+from mlirinspect.ir.weights import elide_weights
+from mlirinspect.records.origin import Frame, Origin, public_path
+from mlirinspect.records.workaround import Place
 from mlirinspect.run import Run
 
 LEFT_OUT = "[source left out]"
@@ -39,7 +42,7 @@ def _posix_path() -> re.Pattern[str]:
 
 
 class Censor:
-    """Takes absolute paths out of a text, and the given lines of Python."""
+    """Takes absolute paths and weights out of a text, and the given lines of Python."""
 
     def __init__(self, lines: Iterable[str] = ()) -> None:
         telling = {line for line in lines if len(line) >= _SHORTEST_TELLING_LINE}
@@ -50,14 +53,28 @@ class Censor:
         """Messages and drafts of issues quote the source, so it is not enough to skip the files."""
         if all(run.shows_source for run in runs):
             return cls()
-        frames = [frame for run in runs if run.failure for frame in run.failure.frames]
-        origins = [origin for run in runs for origin in run.origins]
-        frames += {frame for origin in origins for frame in origin.callers}
-        quoted = [(frame.file, frame.source) for frame in frames]
-        quoted += [(origin.file or "", origin.source) for origin in origins]
-        return cls(line for file, line in quoted if not file.endswith((".mlir", ".mlirbc")))
+        quoted = (each for run in runs for each in _quoted_lines(run))
+        return cls(
+            each.source for each in quoted if not (each.file or "").endswith((".mlir", ".mlirbc"))
+        )
 
     def __call__(self, text: str) -> str:
+        # The store elides weights too, but an earlier release's let small ones through.
+        return self.keeping_constants(elide_weights(text))
+
+    def keeping_constants(self, text: str) -> str:
+        """For a repro, whose constants are stand-ins that it needs in order to fail."""
         for line in self._lines:
             text = text.replace(line, LEFT_OUT)
         return without_local_paths(text)
+
+
+def _quoted_lines(run: Run) -> Iterator[Frame | Origin | Place]:
+    for failure in filter(None, (run.failure, *(each.failure for each in run.blockers))):
+        yield from failure.frames
+    for origin in chain(run.origins, *(each.origins for each in run.blockers)):
+        yield origin
+        yield from origin.callers
+    if run.fix:
+        yield from (place for each in run.fix.workarounds for place in each.places)
+        yield from (place for each in run.fix.unfixed for place in each.places)

@@ -9,7 +9,7 @@ from mlirinspect.compare import Diff, History, summarise
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.run import Run, Step
 from mlirinspect.views.html.blobs import Blobs
-from mlirinspect.views.html.entries import Base, Entry, entry_of, notes_of
+from mlirinspect.views.html.entries import Base, Caption, Entry, entry_of, notes_of, remarks_of
 from mlirinspect.views.html.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.wording import counted
@@ -26,6 +26,8 @@ class PackedSteps:
     gists: dict[int, str]
     """By step, its commonest rewrite."""
     provenance: str | None
+    unpacked: dict[int, int]
+    """The origins for which the snapshots name others."""
     blobs: dict[str, Markup]
 
 
@@ -73,7 +75,8 @@ class _Packer:
             self._add(step, lambda step: self._history.listing(step).origins)
         if self._last:
             self._end_stage(self._last)
-        return PackedSteps(self._entries, self._gists, self._provenance, self._blobs.finish())
+        unpacked, blobs = self._history.unpacked, self._blobs.finish()
+        return PackedSteps(self._entries, self._gists, self._provenance, unpacked, blobs)
 
     def _leave_out(self, step: Step) -> None:
         text = "// The run is too large for one page, so this step is left out.\n"
@@ -89,10 +92,12 @@ class _Packer:
         listing, origins = self._history.listing(step), origins_of(step)
         if step.snapshot not in self._snapshots:
             self._characters += sum(map(len, listing.lines))
-            self._snapshots[step.snapshot] = pack_snapshot(self._blobs, listing, origins)
+            self._snapshots[step.snapshot] = pack_snapshot(
+                self._blobs, listing, origins, self._history.unpacked
+            )
         entry = entry_of(step, self._snapshots[step.snapshot], self._censor)
         entry.notes = notes_of(step, listing, origins, self._censor)
-        entry.remarks = _remarks(step)
+        entry.remarks = remarks_of(step)
         self._entries.append(entry)
 
         if previous and step.changed:
@@ -104,32 +109,33 @@ class _Packer:
             entry.opens_as_diff = is_alike and bool(diff)
 
     def _end_stage(self, step: Step) -> None:
-        listing = self._history.listing(step)
-        offered = {base.id for base in self._entries[-1].bases}
+        listing, entry = self._history.listing(step), self._entries[-1]
+        # Even if its pass changed nothing, it is where the stage is compared with the others.
+        entry.quiet, entry.ends_stage = False, True
+        offered = {base.id for base in entry.bases}
         for earlier, its_listing in reversed(self._stage_ends):
             if earlier.index not in offered:
                 label = f"{earlier.stage} (step {earlier.index})"
-                self._offer(earlier, label, Diff(its_listing, listing))
+                caption = _caption_of_stages(earlier, step)
+                self._offer(earlier, label, Diff(its_listing, listing), caption)
         self._stage_ends.append((step, listing))
 
-    def _offer(self, earlier: Step, label: str, diff: Diff) -> str:
+    def _offer(self, earlier: Step, label: str, diff: Diff, caption: Caption | None = None) -> str:
         """Add a diff to the latest entry, and return its gist."""
         rewrites = summarise(diff).rewrites
         packed = pack_diff(self._blobs, diff, rewrites)
-        base = Base(earlier.index, label, self._snapshots[earlier.snapshot], packed)
+        base = Base(earlier.index, label, self._snapshots[earlier.snapshot], packed, caption)
         self._entries[-1].bases.append(base)
         if not rewrites:
             return "" if diff else "only names, locations or the order of constants"
         return rewrites[0].title.replace(" x ", "\N{MULTIPLICATION SIGN} ", 1).replace("->", "→")
 
 
-def _remarks(step: Step) -> list[str]:
-    remarks = []
-    if step.diagnostics_dropped:
-        remarks.append(f"The run did not keep {counted(step.diagnostics_dropped, 'more message')}.")
-    if step.failed and step.index:
-        what = "the broken IR that it left" if step.changed else "the IR that went in"
-        remarks.append(f"The pass failed. This is {what}.")
-    elif not step.changed:
-        remarks.append("The pass changed nothing.")
-    return remarks
+def _caption_of_stages(earlier: Step, step: Step) -> Caption:
+    passes = counted(step.index - earlier.index, "pass")
+    ops = f"{earlier.ops:,} → {counted(step.ops, 'op')}"
+    return Caption(
+        title=f"{earlier.stage} → {step.stage}",
+        facts=f"step {earlier.index} → step {step.index} · {passes} · {ops}",
+        remarks=[f"The stage is unfinished: {step.title} failed."] if step.failed else [],
+    )

@@ -5,8 +5,6 @@ import gzip
 import html
 import re
 
-from playwright.sync_api import expect
-
 from mlirinspect.ir.text import strip_locations
 
 CHROMIUM_FLAGS = [
@@ -17,12 +15,42 @@ CHROMIUM_FLAGS = [
     "--no-first-run",
     "--disable-gpu",
 ]
+FIREFOX_PREFERENCES = {"dom.events.testing.asyncClipboard": True}
+
+_SETTLED = """async () => {
+  do for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+  while (document.body.getAttribute("aria-busy") !== "false");
+}"""
+
+_SCREEN = """() => {
+  const view = document.querySelector(".view:not([hidden])");
+  const all = (selector, root = view) =>
+    [...root.querySelectorAll(selector)].filter((it) => it.checkVisibility());
+  const rowsIn = (pane) => {
+    const { top, bottom } = pane.getBoundingClientRect();
+    return all(".rows > *", pane).flatMap((row) => {
+      const box = row.getBoundingClientRect();
+      const marks = all(".cursor, .linked, .t-use, .t-match", row).map((it) => it.className);
+      return box.bottom > top && box.top < bottom
+        ? `${Math.round(box.top - top)} ${row.textContent} ${marks}`
+        : [];
+    });
+  };
+  return {
+    view: view.id,
+    scrolls: [view, ...all("#layers")].map((it) => Math.round(it.scrollTop)),
+    words: all("h2, output, #status, #uses, #following, [aria-current]").map((it) => it.innerText),
+    controls: all("select, input").map((it) => [it.value, it.checked]),
+    open: all("details, .twisty").map((it) => it.open ?? it.ariaExpanded),
+    panes: all(".code").map(rowsIn),
+    selected: `${getSelection()}`,
+  };
+}"""
 
 
 def settle(page):
-    """Wait until the page shows what its URL names."""
-    page.evaluate("new Promise(requestAnimationFrame)")
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+    """Wait until the page shows its state, and the URL names it."""
+    page.evaluate(_SETTLED)
     return page
 
 
@@ -35,6 +63,40 @@ def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
         settle(page)
+
+
+def click(locator, **options):
+    locator.click(**options)
+    settle(locator.page)
+
+
+def scroll(page, selector, pixels):
+    page.locator(selector).evaluate("(it, pixels) => it.scrollBy(0, pixels)", pixels)
+    settle(page)
+
+
+def back(page):
+    """Playwright's own waits for a load, which in Firefox a move within a page never reports."""
+    page.evaluate("new Promise((done) => { onpopstate = () => done(); history.back() })")
+    return settle(page)
+
+
+def reload(page):
+    page.reload()
+    return settle(page)
+
+
+def screen(page):
+    """What the reader sees, down to where each line of code stands."""
+    return page.evaluate(_SCREEN)
+
+
+def cell(page, line, side="right"):
+    return page.locator(f"#code .cell[data-side={side}][data-line='{line - 1}']")
+
+
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
 
 
 def lines_of(step):

@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import os
 import shutil
 import uuid
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 import mlirinspect
 from mlirinspect.run import Run
 from tests.support import need_program
-from tests.views.html.browsing import CHROMIUM_FLAGS, settle
+from tests.views.html.browsing import CHROMIUM_FLAGS, FIREFOX_PREFERENCES, settle
 
 expect.set_options(timeout=20_000)
 
@@ -37,20 +38,48 @@ def build():
     return Model(), (torch.randn(3, 4), torch.arange(4))
 """
 
+DYNAMIC_SPLITS = """\
+import torch
+from torch import nn
+
+
+class Gate(nn.Module):
+    def forward(self, x):
+        value, gate = torch.cat([x, x], 1).split(4, 1)
+        return value * torch.sigmoid(gate)
+
+
+def build():
+    model = nn.Sequential(Gate(), Gate(), Gate())
+    shapes = ({0: torch.export.Dim("rows")},)
+    return model, (torch.randn(3, 4),), shapes
+"""
+
 
 @pytest.fixture(scope="session")
 def browser():
-    program = need_program("chromium")
+    """Chromium, unless TEST_BROWSER names another program, such as firefox-esr."""
+    name = os.environ.get("TEST_BROWSER", "chromium")
+    program = need_program(name)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
-        yield chromium
-        chromium.close()
+        if "firefox" in name:
+            # This channel drives a stock Firefox, over WebDriver BiDi.
+            launched = playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=program,
+                firefox_user_prefs=FIREFOX_PREFERENCES,
+            )
+        else:
+            launched = playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture(scope="session")
 def tab(browser):
     """Shared, as a new one takes a second."""
-    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+    is_chromium = browser.browser_type.name == "chromium"
+    return browser.new_page(permissions=["clipboard-read", "clipboard-write"] * is_chromium)
 
 
 @pytest.fixture
@@ -83,7 +112,7 @@ def visit(browser, tab):
             watching.callback(page.remove_listener, event, listener)
         return page
 
-    def visit(file, place="", *, width=1400, height=900, theme="light", scripts=True):
+    def visit(file, place="", *, width=1280, height=800, theme="light", scripts=True):
         page = watched_page(scripts)
         page.set_viewport_size({"width": width, "height": height})
         page.emulate_media(color_scheme=theme)
@@ -103,6 +132,19 @@ def failed_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("failed")
     (folder / "shifty.py").write_text(TWO_BLOCKERS)
     return mlirinspect.lower(folder / "shifty.py", output=folder / "run")
+
+
+@pytest.fixture(scope="session")
+def dynamic_run(tmp_path_factory):
+    """Three layers split a tensor of dynamic length, and so fail in slices that nobody wrote."""
+    folder = tmp_path_factory.mktemp("dynamic")
+    (folder / "splitter.py").write_text(DYNAMIC_SPLITS)
+    return mlirinspect.lower(folder / "splitter.py", output=folder / "run")
+
+
+@pytest.fixture(scope="session")
+def mlp_through_linalg(mlp_run, tmp_path_factory):
+    return mlirinspect.lower(mlp_run, pipeline="linalg", output=tmp_path_factory.mktemp("linalg"))
 
 
 @pytest.fixture

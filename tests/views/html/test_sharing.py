@@ -4,12 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import zstandard
 from playwright.sync_api import expect
 
 import mlirinspect
 from mlirinspect.views.html import write_comparison
 from mlirinspect.views.html.privacy import without_local_paths
-from tests.support import cli
+from tests.support import CASES, cli
 from tests.views.html.browsing import everything_in, go
 
 TAG = "<img src=x onerror=alert(1)>"
@@ -83,6 +84,24 @@ def test_a_report_holds_no_weights_and_no_absolute_paths(mlp_run, failed_run):
             assert private not in text
 
 
+def test_the_small_weights_that_an_earlier_release_stored_stay_out(failed_run, copy_of):
+    run, weight = copy_of(failed_run), "dense<[0.31415, 0.27182]> : tensor<2xf32>"
+    for snapshot in (run.path / "snapshots").iterdir():
+        text = zstandard.decompress(snapshot.read_bytes()).decode()
+        folded = text.replace("    return", f"    %w = arith.constant {weight}\n    return")
+        snapshot.write_bytes(zstandard.compress(folded.encode()))
+    for name in ("run.json", "steps.jsonl", "findings.json"):
+        text = (run.path / name).read_text()
+        (run.path / name).write_text(text.replace("failed to legalize", f"{weight} is refused"))
+    run = mlirinspect.Run(run.path)
+    assert weight in run.steps[0].ir and weight in run.failure.message
+    other = mlirinspect.lower(CASES / "tosa_roll.mlir", to="torch")
+    both = write_comparison(other, run, Path("two.html"))
+    for text in map(everything_in, (mlirinspect.write_report(run), both)):
+        assert "0.31415" not in text
+        assert "%w = arith.constant dense_resource<elided_" in text
+
+
 @pytest.mark.parametrize(
     ("text", "public"),
     [
@@ -105,7 +124,7 @@ def test_no_source_leaves_out_the_python_but_keeps_its_places(visit, failed_run,
     assert cli("report", run.path, "--no-source").returncode == 0
     assert not any(line in everything_in(run.report) for line in python)
 
-    page = visit(run.report)
+    page = visit(run.report, "#overview?blocker=1")
     expect(page.locator("#culprit")).to_contain_text("shifty.py:7")
     page.locator("#culprit").get_by_role("link", name="Trace").click()
     expect(page.locator("#source-code .row:has(.linked) .number").first).to_have_text("7")

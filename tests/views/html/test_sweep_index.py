@@ -1,5 +1,8 @@
 from playwright.sync_api import expect
 
+import mlirinspect
+from tests.views.html.browsing import click
+
 
 def test_the_index_leads_to_the_reports(nightly, visit):
     sweep, _ = nightly
@@ -12,4 +15,17 @@ def test_the_index_leads_to_the_reports(nightly, visit):
     page.check("#only-problems")
     assert page.locator("#models th.model:visible").all_inner_texts() == ["a", "b", "d"]
     page.click("#models .outcome a")
-    expect(page.locator("#culprit h2")).to_contain_text("slice.Tensor")
+    expect(page.locator("#culprit h3")).to_contain_text("slice.Tensor")
+
+
+def test_a_link_opens_the_blocker_that_was_clicked_and_back_returns_to_it(visit, failed_run):
+    sweep = mlirinspect.sweep([failed_run.path], output="sweep")
+    visit(sweep.path / sweep.results[0].folder / "report.html")
+    page = visit(sweep.index)
+    negate = page.locator("#blockers details", has_text="tosa.negate")
+    click(negate.locator("summary"))
+    negate.locator(".model a").click()
+    expect(page.locator(".blocker[open] h3")).to_have_text("tosa.negate")
+    expect(page.locator(".blocker[open] h3")).to_be_in_viewport()
+    page.go_back()
+    expect(negate.locator(".model a")).to_be_visible()

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -9,32 +11,62 @@ from playwright.sync_api import expect
 import mlirinspect
 from mlirinspect import write_report
 from mlirinspect.api.checking import check
+from mlirinspect.records.failure import headline
 from mlirinspect.run import Run
+from mlirinspect.views.facts import next_command
 from mlirinspect.views.html import write_comparison
-from tests.support import CASES
-from tests.views.html.browsing import go, settle
+from tests.support import CASES, EXAMPLES
+from tests.views.html.browsing import clipboard, go, press, settle
 
 
 @pytest.mark.parametrize("scripts", [True, False])
-def test_the_culprit_comes_first_and_every_blocker_follows(visit, failed_run, scripts):
+def test_the_first_screen_has_each_blockers_line_and_then_the_next_command(
+    visit, failed_run, scripts
+):
     page = visit(failed_run.report, scripts=scripts)
     expect(page.locator("h1")).to_have_text("shifty fails in convert-torch-to-tosa")
     expect(page.locator(".stage.failed .name")).to_have_text("tosa")
     expect(page.locator(".stage.unreached .name")).to_have_text(["linalg", "llvm"])
-    culprit = page.locator("#culprit")
-    expect(culprit.locator("h2")).to_have_text("torch.aten.slice.Tensor")
+    blockers = page.locator(".blocker")
+    expect(blockers.locator("h3")).to_have_text([each.op for each in failed_run.blockers])
+    expect(blockers.locator(".where")).to_contain_text(
+        ["torch.roll(torch.tanh(x), 1, 1)", "-counts"]
+    )
+    expect(blockers.locator(".reason").last).to_contain_text("are cast incompatible")
+    for answer in page.locator("h1, .reason, .where, #next").all():
+        expect(answer).to_be_in_viewport(ratio=1)
+
+    culprit, negate = blockers.all()
+    culprit.locator("> summary").click()
     expect(culprit.locator(".message")).to_contain_text("failed to legalize")
     expect(culprit.locator("[aria-current]")).to_contain_text("torch.roll(torch.tanh(x), 1, 1)")
-    expect(culprit.locator("[aria-current]")).to_be_in_viewport()
-    expect(culprit.locator(".layer")).to_have_text("first")
-
-    blockers = page.locator(".blocker")
-    expect(blockers.locator("> summary > code")).to_have_text([b.op for b in failed_run.blockers])
-    negate = blockers.filter(has_text="tosa.negate")
+    expect(culprit.locator(".cause .layer")).to_have_text("first")
+    expect(page.locator("#next")).to_be_in_viewport(ratio=1)
     negate.locator("> summary").click()
     expect(negate.locator("dd").get_by_text("fails with si64")).to_be_visible()
     expect(negate.locator("dd").get_by_text("linalg lowers it")).to_be_visible()
-    expect(negate.locator("[aria-current]")).to_contain_text("-counts")
+
+
+def test_the_next_command_is_the_terminals_and_names_the_run_where_it_lies_now(
+    visit, failed_run, tmp_path
+):
+    moved = Run(shutil.copytree(failed_run.path, tmp_path / "Ada's 100% run"))
+    page = visit(moved.report)
+    page.locator("#next").get_by_role("button", name="Copy").click()
+    expect(page.locator("#next button")).to_have_text("Copied")
+    assert shlex.split(clipboard(page)) == ["mlirinspect", *next_command(moved)]
+    attached = shutil.copy(moved.report, tmp_path / "attached.html")
+    expect(visit(attached).locator("#next var")).to_have_text("RUN")
+
+
+def test_a_crash_shows_the_error_that_came_before_it(visit):
+    run = mlirinspect.lower(EXAMPLES / "int8_matmul.mlir", pipeline="linalg")
+    error = headline(run.failure.error_before)
+    assert run.failure.signal and error
+    page = visit(run.report)
+    expect(page.locator(".message")).to_contain_text([error, run.failure.signal])
+    expect(page.locator(".message").first).to_be_in_viewport()
+    expect(page.locator(".repro", has_text="issue.md").locator("pre")).to_contain_text(error)
 
 
 def test_a_repro_can_be_copied_and_downloaded(visit, failed_run):
@@ -44,14 +76,14 @@ def test_a_repro_can_be_copied_and_downloaded(visit, failed_run):
     repro = page.locator(".blocker[open] .repro").first
     repro.get_by_role("button", name="Copy").click()
     expect(repro.get_by_role("button")).to_have_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()") == stored
+    assert clipboard(page) == stored
     with page.expect_download() as started:
         repro.get_by_label("Download repro.mlir").click()
     assert started.value.path().read_text() == stored
 
 
 def test_the_drawing_shows_the_culprits_neighbours_and_leads_to_them(visit, failed_run):
-    page = visit(failed_run.report)
+    page = visit(failed_run.report, "#overview?blocker=1")
     drawing = page.locator("#culprit .neighbourhood")
     expect(drawing.locator(".culprit .name")).to_have_text("aten.slice.Tensor")
     drawing.locator("a", has_text="aten.tanh").click()
@@ -78,15 +110,23 @@ def test_a_crash_says_how_to_debug_it(visit):
     expect(page.locator("figure", has_text="Debug it with gdb").locator("pre")).to_contain_text(
         "gdb"
     )
-    page.get_by_role("link", name="IR", exact=True).click()
+    press(page, "3")
     expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.lt.Scalar")
 
 
-def test_an_import_failure_shows_the_line_of_python(visit):
+def test_an_import_failure_shows_its_cause_its_remedy_and_the_line_of_python(visit):
     run = mlirinspect.lower(CASES / "import_data_dependent_if.py")
     page = visit(run.report)
     expect(page.locator("h1")).to_contain_text("cannot be imported")
+    expect(page.locator(".reason")).to_contain_text("depends on a tensor's values")
+    for answer in (
+        page.locator("dd", has_text=run.failure.cause),
+        page.locator("dd", has_text=run.failure.remedy),
+        page.locator(".where", has_text=run.failure.frames[0].source),
+    ):
+        expect(answer).to_be_in_viewport(ratio=1)
     expect(page.locator(".excerpt [aria-current]")).to_contain_text(run.failure.frames[0].source)
+    expect(page.locator("#culprit")).not_to_contain_text("not confirmed")
     expect(page.locator(".tabs a")).to_have_text(["Overview"])
 
     write_report(run, no_source=True)
@@ -101,7 +141,9 @@ def test_a_run_that_was_cut_short_says_so(visit, mlp_run, copy_of, steps):
     records = (folder / "steps.jsonl").read_text().splitlines(keepends=True)
     (folder / "steps.jsonl").write_text("".join(records[:steps]))
     page = visit(write_report(Run(folder)))
-    where = f"after {mlp_run.steps[steps - 1].title}" if steps else "before its first step"
+    where = "before its first step"
+    if steps:
+        where = f"after step {steps - 1}, {mlp_run.steps[steps - 1].title}"
     expect(page.locator("h1")).to_have_text(f"mlp was cut short {where}")
     expect(page.locator(".stage.unreached").last).to_contain_text("llvm")
     for tab in page.locator(".tabs a").all():
@@ -109,10 +151,10 @@ def test_a_run_that_was_cut_short_says_so(visit, mlp_run, copy_of, steps):
         expect(settle(page).locator("#problem")).to_be_hidden()
 
 
-def test_two_runs_show_where_they_part_and_what_was_fixed(visit, failed_run, tmp_path):
+def test_two_runs_show_where_they_first_differ_and_what_was_fixed(visit, failed_run, tmp_path):
     other = mlirinspect.lower(failed_run.path, pipeline="linalg", to="linalg")
     page = visit(write_comparison(failed_run, other, tmp_path / "two.html"))
-    expect(page.locator("h1")).to_contain_text("The runs part at")
+    expect(page.locator("h1")).to_contain_text("The runs first differ at")
     expect(page.locator("#blockers tr", has_text="slice.Tensor").first).to_contain_text("fixed")
     page.locator(".passes").get_by_text("convert-torch-to-linalg").click()
     expect(page.locator("#rewrites")).to_contain_text(re.compile(r"aten\.tanh.*→.*math\.tanh"))

@@ -1,4 +1,7 @@
 // A pane of code or of a diff: folds, wrapped lines, a cursor, and notes under their lines.
+//
+// Its part of the state is `open` (see folds.js), `scroll` (viewport.js) and `select`
+// (selection.js). Where a view has several panes, each adds its own suffix to those names.
 
 import {
   drawCell,
@@ -9,109 +12,112 @@ import {
   noteHeight,
   textHeight,
 } from "report/code/code-row.js";
+import { placeOf } from "report/code/content.js";
+import { Folds } from "report/code/folds.js";
+import { Selector } from "report/code/selector.js";
+import { Viewport } from "report/code/viewport.js";
 import { VirtualList } from "report/code/virtual-list.js";
 import { element } from "report/page/dom.js";
-
-const SHORTEST_FOLD = 3;
-const MOVES = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
-
-export const plainRows = (lines) => lines.map((_, right) => ({ kind: "same", right }));
-export const placeOf = (row) =>
-  row.right == null ? { side: "left", line: row.left } : { side: "right", line: row.right };
+import { opensElsewhere } from "report/page/links.js";
+import { change, go, keep, route } from "report/page/route.js";
+import { link } from "report/page/url.js";
 
 export class CodePane {
-  /** Everything that can be shown: `{ rows, left, right, layout, notes }`. */
-  content = { rows: [] };
-  /** `{ side, line }` */
+  content = null;
+  /** A place, or null. */
   cursor = null;
-  /** Gives `{ marks, flags, badge }` for a side and a line. */
-  decorate = () => ({});
 
-  #isShown = new Uint8Array();
-  #items = [];
+  keys = {
+    j: () => this.#move(1),
+    k: () => this.#move(-1),
+    J: () => this.#extend(1),
+    K: () => this.#extend(-1),
+    ArrowDown: () => this.#move(1),
+    ArrowUp: () => this.#move(-1),
+    "Shift+ArrowDown": () => this.#extend(1),
+    "Shift+ArrowUp": () => this.#extend(-1),
+    "Ctrl+a": () => this.#selector.selectAll(),
+    e: () => this.#changeFolds(`${this.#folds}` === "all" ? "" : "all"),
+  };
+
+  #home;
+  #decorate;
+  #folds;
   #columns = Infinity;
   #list;
+  #viewport;
+  #selector;
   #options;
 
-  /** `pick(place, how)` hears of clicks and keys, and `linkTo(place)` gives a line's URL. */
-  constructor(scroller, options) {
-    this.#options = options;
-    this.#list = new VirtualList(scroller, (item) => this.#draw(this.#items[item]));
-    scroller.classList.toggle("wraps", Boolean(options.wrap));
+  /** `stateFor(place, value)` gives the state in which a line, and a value on it, is picked. */
+  constructor(scroller, { stateFor, wrap = false, suffix = "" }) {
+    this.#options = { stateFor, wrap, suffix };
+    this.#list = new VirtualList(
+      scroller,
+      (item) => this.#draw(item),
+      () => this.#selector.paint(),
+    );
+    this.#viewport = new Viewport(this.#list, () => keep(this.#named({ scroll: this.scroll })));
+    this.#selector = new Selector(this.#list, (select) => keep(this.#named({ select })));
+    scroller.classList.toggle("wraps", wrap);
     scroller.addEventListener("click", (event) => this.#onClick(event));
-    scroller.addEventListener("keydown", (event) => this.#onKey(event));
     new ResizeObserver(() => this.#onResize()).observe(scroller);
   }
 
-  show(content) {
-    this.content = { layout: "single", notes: new Map(), ...content };
-    const { scroller } = this.#list;
-    const longest = Math.max(content.left?.lines.length ?? 0, content.right.lines.length);
-    scroller.style.setProperty("--digits", Math.max(`${longest}`.length, 3));
-    scroller.dataset.layout = this.content.layout;
-    scroller.scrollTo(0, 0);
-    this.fold(content.keep, content.context);
+  /** `decorate(place)` gives `{ marks, flags, badge }`. Without a cursor, the pane shows `home`. */
+  show(content, state, { cursor, home, decorate }) {
+    const { open = "", scroll, select } = this.#ownPartOf(state);
+    const isNew = content !== this.content || open !== `${this.#folds}`;
+    this.content = content;
+    this.cursor = content.rowOf(cursor) === undefined ? null : cursor;
+    [this.#home, this.#decorate] = [this.cursor ?? home, decorate];
+    if (isNew) this.#folds = new Folds(content, open);
+    const wasFolded = this.#folds.reveal(content.rowOf(this.cursor));
+    if (isNew || wasFolded || this.#measureColumns() !== this.#columns) this.#layOut();
+    this.#selector.show(content, this.cursor, select);
+    this.#list.clear();
+    this.#viewport.restore(content, this.#home, scroll);
   }
 
-  /** Folds all but the rows to `keep`, those with notes, and `context` rows around them. */
-  fold(keep = null, context = 0) {
-    const { rows, notes } = this.content;
-    this.#isShown = new Uint8Array(rows.length).fill(keep ? 0 : 1);
-    rows.forEach((row, at) => {
-      if (keep && (keep(row) || notes.has(row.right))) this.#open(at - context, at + context + 1);
-    });
-    this.#layOut();
+  get scroll() {
+    return this.#viewport.describe(this.content, this.cursor);
   }
 
-  rowOf(place) {
-    return place ? this.content.rows.findIndex((row) => row[place.side] === place.line) : -1;
+  /** The row from which to look for the next or previous thing: between two, if no cursor shows. */
+  get here() {
+    const at = this.content.rowOf(this.cursor);
+    return this.#viewport.isInView(at) ? at : this.#list.items[this.#list.top].at - 0.5;
   }
 
-  /** Unfolds a line and scrolls to it: only if need be, or else to `share` of the way down. */
-  reveal(place, share) {
-    const at = this.rowOf(place);
-    if (at < 0) return;
-    if (!this.#isShown[at]) {
-      this.#open(at - 3, at + 4);
-      this.#layOut();
-    }
-    const item = this.#items.findIndex((each) => each.at === at);
-    if (share === undefined) this.#list.bringIntoView(item);
-    else this.#list.scrollTo(item, share);
+  /** The change to the state that takes this pane back to its home line. */
+  get reset() {
+    return this.#named({ open: null, scroll: null, select: null });
   }
 
-  redraw() {
-    this.#list.redraw();
+  #named(parameters) {
+    const { suffix } = this.#options;
+    return Object.fromEntries(Object.entries(parameters).map(([name, it]) => [name + suffix, it]));
   }
 
-  #open(start, end) {
-    this.#isShown.fill(1, Math.max(start, 0), end);
+  #ownPartOf(state) {
+    const { suffix } = this.#options;
+    const [open, scroll, select] = ["open", "scroll", "select"].map((name) => state[name + suffix]);
+    return { open, scroll, select };
   }
 
   #layOut() {
-    const { rows, notes } = this.content;
-    this.#items = [];
-    for (let at = 0; at < rows.length; at++) {
-      if (!this.#isShown[at]) {
-        const next = this.#isShown.indexOf(1, at);
-        const end = next < 0 ? rows.length : next;
-        if (end - at >= SHORTEST_FOLD) {
-          this.#items.push({ folded: [at, end] });
-          at = end - 1;
-          continue;
-        }
-        this.#open(at, end);
-      }
-      this.#items.push({ at, row: rows[at] });
-      for (const note of notes.get(rows[at].right) ?? []) this.#items.push({ note });
-    }
+    const { left, right, layout } = this.content;
+    const { scroller } = this.#list;
+    const longest = Math.max(left?.lines.length ?? 0, right.lines.length);
+    scroller.style.setProperty("--digits", Math.max(`${longest}`.length, 3));
+    scroller.dataset.layout = layout;
     this.#columns = this.#measureColumns();
-    this.#list.setHeights(this.#items.map((item) => this.#heightOf(item)));
+    this.#list.setItems(this.#folds.items(), (item) => this.#heightOf(item));
   }
 
   /** How many characters fit in a cell. The font is monospaced. */
   #measureColumns() {
-    if (!this.#options.wrap || !this.content.right) return Infinity;
+    if (!this.#options.wrap) return Infinity;
     const probe = this.#draw({ row: { kind: "same", right: 0 } });
     const [code, ruler] = [probe.querySelector("code"), element("span", {}, "0".repeat(10))];
     code.style.setProperty("--hang", "0ch");
@@ -123,8 +129,8 @@ export class CodePane {
     return Math.max(columns || 0, 10);
   }
 
-  #heightOf({ folded, note, row }) {
-    if (folded) return FOLD_HEIGHT;
+  #heightOf({ foldedUntil, note, row }) {
+    if (foldedUntil) return FOLD_HEIGHT;
     const sides = this.content.layout === "split" ? 2 : 1;
     if (note) return noteHeight(note, Math.min(this.#columns * sides, 1000));
     const heightOn = (side) => textHeight(this.content[side]?.lines[row[side]], this.#columns);
@@ -133,19 +139,15 @@ export class CodePane {
       : heightOn(placeOf(row).side);
   }
 
-  #draw({ folded, note, row }) {
+  #draw({ at, foldedUntil, note, row }) {
     if (note) return drawNote(note);
-    if (folded) {
-      return drawFold(folded[1] - folded[0], () => {
-        const { scroller } = this.#list;
-        this.#open(...folded);
-        scroller.focus({ preventScroll: true });
-        this.#layOut();
-      });
-    }
-    const number = (side) =>
-      drawLineNumber(side, row[side], this.#options.linkTo({ side, line: row[side] }));
-    const cell = (side) => this.#drawCell(row, side);
+    if (foldedUntil) return drawFold(foldedUntil - at, () => this.#unfold(at, foldedUntil));
+    const number = (side) => {
+      const line = row[side];
+      const href = line != null && link(this.#options.stateFor({ side, line }));
+      return drawLineNumber(side, line, href);
+    };
+    const cell = (side) => this.#drawCell(at, row, side);
     const parts = {
       single: () => [number("right"), cell("right")],
       split: () => [number("left"), cell("left"), number("right"), cell("right")],
@@ -154,41 +156,71 @@ export class CodePane {
     return element("div.row", {}, parts[this.content.layout]());
   }
 
-  #drawCell(row, side) {
+  #drawCell(at, row, side) {
     const line = row[side];
     if (line == null) return drawCell({});
-    const { lines, language } = this.content[side];
-    const { marks = [], flags = [], badge } = this.decorate(side, line);
-    if (this.cursor?.side === side && this.cursor.line === line) flags.push("cursor");
+    const { content, cursor } = this;
+    const { marks = [], flags = [], badge } = this.#decorate({ side, line });
+    const isInColumn = content.layout !== "split" || cursor?.side === side;
+    if (cursor && isInColumn && content.rowOf(cursor) === at) flags.push("cursor");
+    const { lines, language } = content[side];
     const [text, columns] = [lines[line] ?? "", this.#columns];
     return drawCell({ side, line, kind: row.kind, text, language, marks, flags, badge, columns });
   }
 
-  #onResize() {
-    if (!this.#list.scroller.clientWidth) return;
-    if (this.#measureColumns() === this.#columns) return this.redraw();
-    const top = this.#list.topRow;
+  /** What is above the fold stays where it is. A fold at the very top opens upwards. */
+  #unfold(start, end) {
+    const scroll = this.#viewport.describe(this.content, null);
+    this.#list.scroller.focus({ preventScroll: true });
+    this.#folds.open(start, end);
     this.#layOut();
-    this.#list.scrollTo(top);
+    change(this.#named({ open: `${this.#folds}`, scroll }), { replace: true });
   }
 
-  #onClick({ target }) {
-    const cell = target.closest(".cell[data-line]");
-    if (!cell || !getSelection().isCollapsed) return;
-    const place = { side: cell.dataset.side, line: Number(cell.dataset.line) };
-    this.#options.pick(place, { value: target.dataset.value });
+  #changeFolds(open) {
+    change(this.#named({ open, scroll: this.scroll }), { replace: true });
   }
 
-  #onKey(event) {
-    const move = MOVES[event.key];
-    if (!move || event.ctrlKey || event.metaKey || event.altKey) return;
+  #onResize() {
+    if (!this.content || !this.#list.scroller.clientWidth) return;
+    if (this.#measureColumns() !== this.#columns) this.#layOut();
+    this.#viewport.restore(this.content, this.#home, this.#ownPartOf(route()).scroll);
+  }
+
+  #onClick(event) {
+    const { target } = event;
+    const pressed = target.closest("[data-line]");
+    if (!pressed || (opensElsewhere(event) && !event.shiftKey)) return;
     event.preventDefault();
-    const at = this.rowOf(this.cursor);
-    let item = at < 0 ? -1 : this.#items.findIndex((each) => each.at === at);
-    item = item < 0 ? this.#list.topRow : item + move;
-    while (this.#items[item] && !this.#items[item].row) item += move;
-    if (!this.#items[item]) return;
-    this.cursor = placeOf(this.#items[item].row);
-    this.#options.pick(this.cursor, { replace: true });
+    if (!this.#selector.isEmpty) return;
+    const place = { side: pressed.dataset.side, line: Number(pressed.dataset.line) };
+    this.#pick(place, target.dataset.value, { replace: false });
+  }
+
+  /** The pane stays as it is, under the pointer. */
+  #pick(place, value, options) {
+    const target = this.#options.stateFor(place, value);
+    const scroll = this.#viewport.describe(this.content, place);
+    go({ ...target, ...this.#named({ open: `${this.#folds}`, scroll, select: null }) }, options);
+  }
+
+  /** From the cursor, or else from the top of the view. It keeps to its column where it can. */
+  #move(direction) {
+    const { items, top } = this.#list;
+    const at = this.content.rowOf(this.cursor);
+    let position = at === undefined ? top : this.#viewport.positionOf(at) + direction;
+    while (items[position] && !items[position].row) position += direction;
+    const item = items[position];
+    if (!item) return;
+    this.#viewport.bringIntoView(item.at);
+    const place = this.content.placeIn(item.at, this.cursor?.side) ?? placeOf(item.row);
+    this.#pick(place, null, { replace: true });
+  }
+
+  #extend(direction) {
+    const at = this.#selector.extend(direction);
+    if (at === undefined) return;
+    this.#viewport.bringIntoView(at);
+    keep(this.#named({ scroll: this.scroll }));
   }
 }

@@ -1,7 +1,4 @@
 // Draws one row of a code pane, and tells beforehand how tall it will be.
-//
-// A row is `{ kind, left, right }`: a line of each side, or of only one. Plain text has only a
-// right side. `kind` is "same", "added", "removed", "changed" or "moved".
 
 import { counted, element } from "report/page/dom.js";
 import { highlighted } from "report/page/highlight.js";
@@ -41,7 +38,13 @@ export function drawNote({ severity, headline }) {
 }
 
 export function drawLineNumber(side, line, href) {
-  const attributes = { href, tabindex: -1, "data-side": side, "data-line": line };
+  const attributes = {
+    href,
+    tabindex: -1,
+    draggable: "false",
+    "data-side": side,
+    "data-line": line,
+  };
   return line == null ? element("span.number") : element("a.number", attributes, `${line + 1}`);
 }
 

@@ -1,86 +1,84 @@
-// A scrolling list that draws only the rows in view.
+// A scrolling list that draws only the items in view.
 
 import { element } from "report/page/dom.js";
+import { firstWhere } from "report/page/sorted.js";
 
 const MARGIN = 300;
 
 export class VirtualList {
-  #tops = new Float64Array(1);
-  #drawn = new Map();
-  #drawRow;
+  items = [];
+  /** Where each item starts, and where the last one ends. */
+  tops = new Float64Array(1);
+
+  #nodes = new Map();
+  #drawItem;
+  #onDrawn;
   #window = element("div.rows");
 
-  constructor(scroller, drawRow) {
+  constructor(scroller, drawItem, onDrawn) {
     this.scroller = scroller;
-    this.#drawRow = drawRow;
+    [this.#drawItem, this.#onDrawn] = [drawItem, onDrawn];
     scroller.append(this.#window);
-    scroller.addEventListener("scroll", () => this.#draw(), { passive: true });
+    scroller.addEventListener("scroll", () => this.draw(), { passive: true });
   }
 
-  /** A height may be a little off: rows flow, so they never overlap. */
-  setHeights(heights) {
-    this.#tops = new Float64Array(heights.length + 1);
-    heights.forEach((height, row) => {
-      this.#tops[row + 1] = this.#tops[row] + height;
+  /** A height may be a little off: items flow, so they never overlap. */
+  setItems(items, heightOf) {
+    this.items = items;
+    this.tops = new Float64Array(items.length + 1);
+    items.forEach((item, at) => {
+      this.tops[at + 1] = this.tops[at] + heightOf(item);
     });
-    this.#window.style.minHeight = `${this.#tops.at(-1)}px`;
-    this.redraw();
+    this.#window.style.minHeight = `${this.tops.at(-1)}px`;
+    this.clear();
   }
 
-  redraw() {
-    this.#drawn.clear();
+  /** `[item, node]` for all that are drawn, in order. */
+  get drawn() {
+    return [...this.#nodes].sort(([a], [b]) => a - b).map(([at, node]) => [this.items[at], node]);
+  }
+
+  /** The position of the item at the top of the view. */
+  get top() {
+    return this.#positionAt(this.scroller.scrollTop);
+  }
+
+  /** `[item, node]` at a height of the window, or else the last that is drawn. */
+  itemUnder(clientY) {
+    const { drawn } = this;
+    const at = firstWhere(drawn, ([, node]) => node.getBoundingClientRect().bottom > clientY);
+    return drawn[at] ?? drawn.at(-1);
+  }
+
+  clear() {
+    this.#nodes.clear();
     this.#window.style.paddingTop = 0;
     this.#window.replaceChildren();
-    this.#draw();
   }
 
-  get topRow() {
-    return this.#rowAt(this.scroller.scrollTop);
-  }
-
-  /** Puts a row this share of the way down the view. */
-  scrollTo(row, share = 0) {
-    this.scroller.scrollTop = this.#tops[row] - share * this.scroller.clientHeight;
-    this.#draw();
-  }
-
-  /** Scrolls a little for a row that is just outside the view, and centres one that is far off. */
-  bringIntoView(row) {
+  /** Items that stay in view are left alone. */
+  draw() {
+    if (!this.items.length) return;
     const { scrollTop, clientHeight } = this.scroller;
-    const above = scrollTop - this.#tops[row];
-    const below = this.#tops[row + 1] - scrollTop - clientHeight;
-    if (Math.max(above, below) > 60) this.scrollTo(row, 0.3);
-    else if (above > 0) this.scroller.scrollTop -= above;
-    else if (below > 0) this.scroller.scrollTop += below;
-  }
-
-  #rowAt(y) {
-    let [low, high] = [0, this.#tops.length - 2];
-    while (low < high) {
-      const middle = Math.ceil((low + high) / 2);
-      if (this.#tops[middle] <= y) low = middle;
-      else high = middle - 1;
-    }
-    return low;
-  }
-
-  /** Rows that stay are left alone, so that focus and selected text survive scrolling. */
-  #draw() {
-    if (this.#tops.length === 1) return;
-    const { scrollTop, clientHeight } = this.scroller;
-    const first = this.#rowAt(scrollTop - MARGIN);
-    const last = this.#rowAt(scrollTop + clientHeight + MARGIN);
-    for (const [row, node] of this.#drawn) {
-      if (row < first || row > last) {
+    const first = this.#positionAt(scrollTop - MARGIN);
+    const last = this.#positionAt(scrollTop + clientHeight + MARGIN);
+    for (const [at, node] of this.#nodes) {
+      if (at < first || at > last) {
         node.remove();
-        this.#drawn.delete(row);
+        this.#nodes.delete(at);
       }
     }
-    for (let row = last, next = null; row >= first; next = this.#drawn.get(row--)) {
-      if (!this.#drawn.has(row)) {
-        this.#drawn.set(row, this.#window.insertBefore(this.#drawRow(row), next));
+    for (let at = last, next = null; at >= first; next = this.#nodes.get(at--)) {
+      if (!this.#nodes.has(at)) {
+        this.#nodes.set(at, this.#window.insertBefore(this.#drawItem(this.items[at]), next));
       }
     }
-    this.#window.style.paddingTop = `${this.#tops[first]}px`;
+    this.#window.style.paddingTop = `${this.tops[first]}px`;
+    this.#onDrawn();
+  }
+
+  #positionAt(y) {
+    const after = firstWhere(this.tops, (top) => top > y);
+    return Math.max(Math.min(after, this.items.length) - 1, 0);
   }
 }

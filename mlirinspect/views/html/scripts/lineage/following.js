@@ -1,12 +1,24 @@
 // What the lineage view follows: ops, a line of Python, a layer, or a line within a layer.
+//
+// In the state those are `op`, `file` with `line`, and `layer`. `steps` are the steps of the panes.
 
 import { counted, element } from "report/page/dom.js";
-import { linkWith } from "report/page/route.js";
+import { pointTo } from "report/page/links.js";
+import { route } from "report/page/route.js";
 
 export const isWithin = (layer, outer) => layer === outer || layer?.startsWith(`${outer}.`);
 
-/** The origins that the URL selects. A line selects all that it calls. */
-export function selected(origins, { op, file, line, layer }) {
+/** The part of a state that says what is followed. */
+export const subjectOf = ({ op, file, line, layer }) => ({ op, file, line, layer });
+
+/** The state that follows something else. Each pane goes to where that is. */
+export function follow(subject) {
+  const { steps, opened } = route();
+  return { view: "lineage", ...subject, steps, opened };
+}
+
+/** The origins that a state follows. A line stands for all that it calls. */
+export function followed(origins, { op, file, line, layer }) {
   if (op) return op.split(",").flatMap((id) => origins[Number(id)] ?? []);
   if (!line && !layer) return [];
   const isHere = (frame) => frame[0] === file && `${frame[1]}` === line;
@@ -15,18 +27,26 @@ export function selected(origins, { op, file, line, layer }) {
   );
 }
 
-export function describe(selection, { op, file, line, layer }) {
+export function describe(origins, state) {
+  const { op, file, line, layer } = state;
   const chip = (text, without) =>
-    element("a.chip.removable", { href: linkWith(without), title: "Stop following this" }, text);
+    pointTo(element("a.chip.removable", { title: "Stop following this" }, text), () =>
+      follow({ ...subjectOf(state), ...without }),
+    );
   if (!op && !line && !layer) {
     return [element("span.muted", {}, "Click a layer, a line of source or an op to follow it.")];
   }
-  const names = [...new Set(selection.map((origin) => origin.op))];
+  if (op && !origins.length) {
+    return [
+      element("span.muted", {}, "This line has no known origin, so there is none to follow."),
+    ];
+  }
+  const names = [...new Set(origins.map((origin) => origin.op))];
   return [
     element("span", {}, "Following"),
-    op && chip(names.slice(0, 3).join(", ") + (names.length > 3 ? ", …" : ""), { op: null }),
+    op && chip(names.join(", "), { op: null }),
     line && chip(`${file?.split("/").at(-1)}:${line}`, { line: null }),
     layer && chip(layer, { layer: null }),
-    element("span.muted", {}, `${counted(selection.length, "op")} of the source`),
+    element("span.muted", {}, counted(origins.length, "imported op")),
   ];
 }

@@ -1,9 +1,10 @@
 // The model's Python, with the number of ops beside each line that made any.
 
-import { CodePane, plainRows } from "report/code/code-pane.js";
-import { isWithin } from "report/lineage/following.js";
+import { CodePane } from "report/code/code-pane.js";
+import { Content } from "report/code/content.js";
+import { follow, isWithin, subjectOf } from "report/lineage/following.js";
 import { element, fill, find, number } from "report/page/dom.js";
-import { change, linkWith } from "report/page/route.js";
+import { go, route } from "report/page/route.js";
 
 /** By file, then by line: the origins that were made there or in what it calls. */
 function originsByLine(origins) {
@@ -21,16 +22,16 @@ function originsByLine(origins) {
 
 export class SourcePane {
   #file;
+  #content;
   #files;
   #texts;
   #select = find("#source-file");
-  #target = ({ line }) => ({ file: this.#file, line: line + 1, op: null, pane: null, at: null });
-  #pane = new CodePane(find("#source-code"), {
-    linkTo: (place) => linkWith(this.#target(place)),
-    pick: (place, { replace }) => change(this.#target(place), { replace }),
-  });
 
-  constructor({ origins, files }) {
+  constructor(panel, { origins, files }) {
+    this.panel = panel;
+    this.code = new CodePane(find(".code", panel), {
+      stateFor: ({ line }) => follow({ file: this.#file, line: line + 1, layer: route().layer }),
+    });
     this.#texts = files;
     this.#files = originsByLine(origins);
     // The model's own file has the most lines that make ops.
@@ -39,43 +40,45 @@ export class SourcePane {
       this.#select,
       names.map((value) => element("option", { value }, value)),
     );
-    this.#select.addEventListener("change", () => change({ file: this.#select.value, line: null }));
-    this.#select.closest(".panel").hidden = !names.length;
+    this.#select.addEventListener("change", () =>
+      go(follow({ ...subjectOf(route()), file: this.#select.value, line: null })),
+    );
+    panel.hidden = !names.length;
   }
 
-  show(selection, { file, line, layer }) {
+  show(origins, state) {
     if (!this.#files.size) return;
-    const usual = selection[0]?.frames[0]?.[0] ?? this.#select.options[0].value;
-    const isNew = this.#open(this.#files.has(file) ? file : usual);
+    const { file, line, layer } = state;
+    const usual = origins[0]?.frames[0]?.[0] ?? this.#select.options[0].value;
+    this.#open(this.#files.has(file) ? file : usual);
     const lines = this.#files.get(this.#file);
-    const ids = new Set(selection.map(({ id }) => id));
-    this.#pane.cursor = line ? { side: "right", line: line - 1 } : null;
-    this.#pane.decorate = (_, at) => {
-      const here = lines.get(at + 1)?.origins ?? [];
-      const count = here.filter((origin) => !layer || isWithin(origin.layer, layer)).length;
-      const isLinked = line ? `${at + 1}` === line : here.some(({ id }) => ids.has(id));
-      return { badge: count ? number(count) : "", flags: isLinked ? ["linked"] : [] };
-    };
-    this.#pane.redraw();
-    const inFile = selection.flatMap(({ frames }) => frames.find(([it]) => it === this.#file)?.[1]);
-    const first = Number(line ?? inFile.find(Boolean) ?? lines.keys().next().value);
-    this.#pane.reveal({ side: "right", line: first - 1 }, isNew || !line ? 0.35 : undefined);
+    const ids = new Set(origins.map(({ id }) => id));
+    const inFile = origins.flatMap(({ frames }) => frames.find(([it]) => it === this.#file)?.[1]);
+    this.code.show(this.#content, state, {
+      cursor: line ? { side: "right", line: line - 1 } : null,
+      home: { side: "right", line: (inFile.find(Boolean) ?? lines.keys().next().value) - 1 },
+      decorate: ({ line: at }) => {
+        const here = lines.get(at + 1)?.origins ?? [];
+        const count = here.filter((origin) => !layer || isWithin(origin.layer, layer)).length;
+        const isLinked = line ? `${at + 1}` === line : here.some(({ id }) => ids.has(id));
+        return { badge: count ? number(count) : "", flags: isLinked ? ["linked"] : [] };
+      },
+    });
   }
 
   #open(file) {
-    if (file === this.#file) return false;
-    this.#file = this.#select.value = file;
+    this.#select.value = file;
+    if (file === this.#file) return;
+    this.#file = file;
     const known = this.#files.get(file);
     const text = this.#texts.get(file);
     // Without its file, only the lines that made ops are known.
     const length = [...known.keys()].reduce((a, b) => Math.max(a, b), 0);
     const lines =
       text?.split("\n") ?? Array.from({ length }, (_, at) => known.get(at + 1)?.source ?? "");
-    this.#pane.show({
-      rows: plainRows(lines),
+    this.#content = new Content({
       right: { lines, language: file.endsWith(".py") ? "python" : "mlir" },
       keep: text ? null : (row) => known.has(row.right + 1),
     });
-    return true;
   }
 }

@@ -22,14 +22,31 @@ function textOf(name) {
 
 export const loadJson = (name) => unpack(name, JSON.parse);
 
-/** The lines of a snapshot, with the name of each one's op and the ids of its origins. */
+/**
+ * The lines of a snapshot, with the name of each one's op and the ids of its origins. An op "is
+ * work" unless it is glue: a constant, an empty tensor, or a cast between dialects.
+ */
 export async function loadSnapshot({ text, origins, language }) {
   const [lines, table] = await Promise.all([
     unpack(text, (whole) => whole.split("\n")),
     origins && loadJson(origins),
   ]);
-  const entry = (line) => table?.entries[table.lines[line]] ?? [null, []];
-  return { lines, language, opAt: (line) => entry(line)[0], originsAt: (line) => entry(line)[1] };
+  const entry = (line) => table?.entries[table.lines[line]] ?? [null, [], false];
+  return {
+    lines,
+    language,
+    opAt: (line) => entry(line)[0],
+    originsAt: (line) => entry(line)[1],
+    isWork: (line) => entry(line)[2],
+  };
+}
+
+/** The lines that come from any of the origins, and the one to show first. */
+export function linesFrom(snapshot, ids) {
+  const isLinked = (line) => snapshot.originsAt(line).some((id) => ids.has(id));
+  const lines = ids.size ? [...snapshot.lines.keys()].filter(isLinked) : [];
+  // Constants are hoisted to the top, far from the ops that a reader is after.
+  return { isLinked, lines, first: lines.find(snapshot.isWork) ?? lines[0] };
 }
 
 let provenance;

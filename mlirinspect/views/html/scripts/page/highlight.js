@@ -35,7 +35,8 @@ const GRAMMARS = {
   asm: grammar({
     comment: /(?:#\s|\/\/).*/,
     string: STRING,
-    symbol: /^[\w.$]+:|\.L[\w.$]+/,
+    value: /\.L[\w.$]+|\bL(?:BB|CPI|tmp)\w+/,
+    symbol: /^[\w.$]+:/,
     op: /(?<=^\s+)[a-z.][\w.]*/,
     type: /%\w+/,
     number: NUMBER,

@@ -1,24 +1,34 @@
-// Single-key shortcuts. Most press a control that is on the screen, marked with `data-key`.
+// Shortcuts. They work wherever the focus is. Many press a control that is marked with `data-key`.
 
 import { find, findAll } from "report/page/dom.js";
+import { isBusy, whenShown } from "report/page/route.js";
+
+const controlFor = (name) =>
+  findAll("[data-key]").find((each) => each.dataset.key === name && each.checkVisibility());
+
+/** As in "j", "J", "Shift+ArrowUp" or "Ctrl+a". Many keyboards need AltGr for a bracket. */
+function nameOf(event) {
+  const { key, ctrlKey, metaKey, altKey, shiftKey } = event;
+  if (event.getModifierState("AltGraph")) return key;
+  const held = [(ctrlKey || metaKey) && "Ctrl", altKey && "Alt", shiftKey && key[1] && "Shift"];
+  return [...held.filter(Boolean), key].join("+");
+}
 
 export function listenToKeys(keysOfView) {
   addEventListener("keydown", (event) => {
-    const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (target.matches("input[type=search], select")) {
-      if (key !== "Escape") return;
+    const name = nameOf(event);
+    const isTyping = event.target.matches("input[type=search]");
+    if (isTyping || (event.target.matches("select") && name.length > 1)) {
+      if (name !== "Escape") return;
       event.preventDefault();
       return find(".view:not([hidden]) .code")?.focus();
     }
-    const control = findAll("[data-key]").find(
-      (each) => each.dataset.key === key && each.checkVisibility(),
-    );
-    const action = keysOfView()?.[key];
-    if (!control && !action) return;
+    const control = controlFor(name);
+    if (!control && !keysOfView()?.[name]) return;
     event.preventDefault();
-    if (action) action();
-    else if (control.matches("input")) control.select();
-    else control.click();
+    // At once, as the next keys are meant for the box.
+    if (control?.matches("input")) return control.select();
+    if (event.repeat && isBusy()) return;
+    whenShown(keysOfView()?.[name] ?? (() => controlFor(name)?.click()));
   });
 }

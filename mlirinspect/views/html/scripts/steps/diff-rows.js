@@ -1,5 +1,7 @@
 // Lays out a diff that mlirinspect has computed. What differs is not decided here.
 
+import { align } from "report/steps/alignment.js";
+
 /** Each streak is `[kind, left, right, length]`: rows whose line numbers go up together. */
 function rowsOf({ streaks }) {
   return streaks.flatMap(([kind, left, right, length]) =>
@@ -11,27 +13,43 @@ function rowsOf({ streaks }) {
   );
 }
 
-/** The rows of a diff, with removed lines next to the added lines that have the same origin. */
+export const differs = (row) => row.kind !== "same";
+
+/**
+ * The `rows` of a diff, with each removed op next to what it became, and the `stops`: the position
+ * of the first row of each change. Lines that differ are one change while they have one origin.
+ */
 export function diffRows(diff, sides, layout) {
   const join = layout === "split" ? beside : (olds, news) => [...olds, ...news];
-  const rows = [];
+  const [rows, stops] = [[], []];
+  const add = (olds, news) => {
+    for (const row of join(olds, news)) rows.push(row);
+  };
   let stretch = { removed: [], added: [] };
-  const flush = () => {
-    for (const part of byOrigin(stretch, sides)) for (const row of join(...part)) rows.push(row);
+  const endStretch = () => {
+    for (const part of align(stretch.removed, stretch.added, sides)) {
+      stops.push(rows.length);
+      for (const [olds, news] of part) add(olds, news);
+    }
     stretch = { removed: [], added: [] };
   };
+  const originOf = ({ left, right }) =>
+    (right == null ? sides.left.originsAt(left) : sides.right.originsAt(right))[0];
+
+  let previous = { kind: "same" };
   for (const row of rowsOf(diff)) {
-    if (row.kind in stretch) {
-      stretch[row.kind].push(row);
-      continue;
+    if (row.kind in stretch) stretch[row.kind].push(row);
+    else {
+      if (previous.kind in stretch) endStretch();
+      const goesOn = () => previous.kind === row.kind && originOf(previous) === originOf(row);
+      if (differs(row) && !goesOn()) stops.push(rows.length);
+      if (row.kind === "changed") add([{ ...row, right: null }], [{ ...row, left: null }]);
+      else rows.push(row);
     }
-    if (stretch.removed.length || stretch.added.length) flush();
-    if (row.kind === "changed")
-      rows.push(...join([{ ...row, right: null }], [{ ...row, left: null }]));
-    else rows.push(row);
+    previous = row;
   }
-  flush();
-  return rows;
+  endStretch();
+  return { rows, stops };
 }
 
 function beside(olds, news) {
@@ -42,37 +60,17 @@ function beside(olds, news) {
   }));
 }
 
-/** Cuts both sides after each origin's last line: its first may be a constant that was hoisted. */
-function byOrigin({ removed, added }, { left, right }) {
-  const ends = (rows, originOf) => new Map(rows.map((row, at) => [originOf(row), at + 1]));
-  const oldEnds = ends(removed, (row) => left.originsAt(row.left)[0]);
-  const newEnds = ends(added, (row) => right.originsAt(row.right)[0]);
-  const shared = [...oldEnds.keys()].filter((id) => id !== undefined && newEnds.has(id));
-  const cuts = shared.map((id) => [oldEnds.get(id), newEnds.get(id)]).sort(([a], [b]) => a - b);
-  const kept = [[0, 0], ...longestRising(cuts), [removed.length, added.length]];
-  return kept
-    .slice(1)
-    .map(([i, j], at) => [removed.slice(kept[at][0], i), added.slice(kept[at][1], j)]);
-}
-
-/** The most cuts that do not cross each other. */
-function longestRising(cuts) {
-  const tails = [];
-  for (const cut of cuts) {
-    const length = tails.findLastIndex((tail) => tail.cut[1] < cut[1]) + 1;
-    tails[length] = { cut, previous: tails[length - 1] };
+/** For each old line, the new line that stands beside it or comes next. */
+export function successors(diff, sides) {
+  const found = [];
+  let next = sides.right.lines.length - 1;
+  for (const { left, right } of diffRows(diff, sides, "split").rows.reverse()) {
+    next = right ?? next;
+    if (left != null) found[left] = next;
   }
-  const chain = [];
-  for (let tail = tails.at(-1); tail; tail = tail.previous) chain.push(tail.cut);
-  return chain.reverse();
+  return found;
 }
 
-export const differs = (row) => row.kind !== "same";
-
-/** The first row of each stretch of changes. */
-export const hunkStarts = (rows) =>
-  rows.filter((row, at) => differs(row) && !(at && differs(rows[at - 1])));
-
-export function changedWords(diff, side, line) {
+export function changedWords(diff, { side, line }) {
   return (diff?.words[side][line] ?? []).map(([start, end]) => ({ start, end, kind: "word" }));
 }

@@ -21,16 +21,9 @@ export function placesOf(query, content) {
   });
 }
 
-/** The place after (1) or before (-1) the pane's cursor, going round at the ends. */
-export function neighbour(places, pane, direction) {
-  const rowOf = { left: new Map(), right: new Map() };
-  pane.content.rows.forEach((row, at) => {
-    rowOf.left.set(row.left, at);
-    rowOf.right.set(row.right, at);
-  });
-  const here = pane.rowOf(pane.cursor);
-  const offset = ({ side, line }) => rowOf[side].get(line) - here;
+/** The place after (1) or before (-1) a row, going round at the ends. */
+export function neighbour(places, content, here, direction) {
   return direction > 0
-    ? (places.find((place) => offset(place) > 0) ?? places[0])
-    : (places.findLast((place) => offset(place) < 0) ?? places.at(-1));
+    ? (places.find((place) => content.rowOf(place) > here) ?? places[0])
+    : (places.findLast((place) => content.rowOf(place) < here) ?? places.at(-1));
 }

@@ -2,22 +2,45 @@
 
 import { index, loadProvenance } from "report/page/data.js";
 import { counted, element, number } from "report/page/dom.js";
-import { link, linkWith } from "report/page/route.js";
+import { changeLink } from "report/page/links.js";
+import { link } from "report/page/url.js";
+import { atPlace } from "report/steps/step-state.js";
 
-const USES_LISTED = 5;
+const USES_IN_THE_BAR = 5;
 
-export function aboutValue({ name, definition, uses }) {
-  const lineLink = (line) => element("a", { href: linkWith({ line: line + 1 }) }, number(line + 1));
-  const lines = [...new Set(uses.map(({ line }) => line))];
+const linesOf = (uses) => [...new Set(uses.map(({ line }) => line))];
+
+/** The value stays marked. */
+function lineLink({ name, side }, line, ...more) {
+  const changes = { ...atPlace({ side, line }), value: name };
+  return changeLink("a", changes, { "data-use": line }, number(line + 1), more);
+}
+
+export function aboutValue(traced, isListed) {
+  const { name, definition, uses } = traced;
+  const lines = linesOf(uses);
+  const label = isListed ? "Close the list" : "List all";
   return element(
     "p.about-value",
     {},
     element("code", {}, name),
-    definition && element("span", {}, "defined on line ", lineLink(definition.line)),
+    definition && element("span", {}, "defined on line ", lineLink(traced, definition.line)),
     element("span", {}, counted(uses.length, "use"), uses.length > 0 && ":"),
-    lines.slice(0, USES_LISTED).map(lineLink),
-    lines.length > USES_LISTED && "…",
+    lines.slice(0, USES_IN_THE_BAR).map((line) => lineLink(traced, line)),
+    (isListed || lines.length > USES_IN_THE_BAR) &&
+      changeLink("a.button", { uses: isListed ? null : "all" }, {}, label),
   );
+}
+
+export function listOfUses(traced, snapshot) {
+  return linesOf(traced.uses).map((line) =>
+    lineLink(traced, line, element("code", {}, snapshot.opAt(line))),
+  );
+}
+
+export function hint() {
+  const ending = index.provenance ? ", or a line for its origin." : ".";
+  return element("p.muted", {}, "Click a value for its definition and uses", ending);
 }
 
 export async function aboutOrigins(ids) {

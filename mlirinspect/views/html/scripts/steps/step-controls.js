@@ -2,64 +2,73 @@
 
 import { index } from "report/page/data.js";
 import { element, fill, find, findAll, setAttribute } from "report/page/dom.js";
-import { change, link, route } from "report/page/route.js";
+import { pointTo } from "report/page/links.js";
+import { change, go, route } from "report/page/route.js";
+import { atPlace, atStep } from "report/steps/step-state.js";
 
-const MODES = ["ir", "split", "unified"];
-const narrow = matchMedia("(max-width: 760px)");
+export class StepControls {
+  #pane;
+  #step;
 
-export function chosen({ step: id = index.first_step, from, mode }) {
-  const byId = (wanted) => index.steps.find((each) => `${each.id}` === `${wanted}`);
-  const step = byId(id) ?? byId(index.first_step);
-  const base = step.bases.find((each) => `${each.id}` === from) ?? step.bases[0];
-  const usual = step.opens_as_diff || from ? (narrow.matches ? "unified" : "split") : "ir";
-  return { step, base, mode: !base ? "ir" : MODES.includes(mode) ? mode : usual };
-}
-
-/** Another step, shown in the way that the reader has asked for. */
-function linkToStep(step) {
-  const { mode, q } = route();
-  return step && link({ view: "ir", step: step.id, mode, q });
-}
-
-export function showControls({ step, base, mode }) {
-  fill(find("#step-title"), step.title);
-  fill(find("#step-facts"), step.facts);
-  fill(find("#pass-text"), step.pass_text);
-  find("#pass-text").title = step.pass_text ?? "";
-
-  const at = index.steps.indexOf(step);
-  const matters = (each) => !each.quiet;
-  const [earlier, later] = [index.steps.slice(0, at), index.steps.slice(at + 1)];
-  setAttribute(find("#previous-step"), "href", linkToStep(earlier.findLast(matters)));
-  setAttribute(find("#next-step"), "href", linkToStep(later.find(matters)));
-
-  for (const item of findAll("#step-list a")) {
-    const isCurrent = item.dataset.step === `${step.id}`;
-    item.href = linkToStep({ id: item.dataset.step });
-    setAttribute(item, "aria-current", isCurrent && "step");
-    if (isCurrent) item.scrollIntoView({ block: "nearest" });
-  }
-  find("#step-select").value = step.id;
-
-  const { from, side, line, value, q } = route();
-  const place = side ? {} : { line, value };
-  for (const button of findAll("#modes a")) {
-    const target = { view: "ir", step: step.id, from, mode: button.dataset.mode, ...place, q };
-    setAttribute(button, "href", (base || target.mode === "ir") && link(target));
-    setAttribute(button, "aria-current", target.mode === mode && "true");
+  constructor(pane) {
+    this.#pane = pane;
+    find("#step-select").addEventListener("change", ({ target }) => go(this.#atStep(target.value)));
+    find("#base select").addEventListener("change", ({ target }) =>
+      change({ from: target.value, ...this.#withoutLeftSide() }),
+    );
   }
 
-  const options = step.bases.map(({ id, label }) => element("option", { value: id }, label));
-  fill(find("#base select"), options).value = base?.id;
-  find("#base").hidden = mode === "ir";
-  find("#unfold").hidden = mode === "ir";
-}
+  show({ step, base, mode, caption }) {
+    fill(find("#step-title"), caption.title);
+    fill(find("#step-facts"), caption.facts).title = caption.facts;
+    fill(find("#pass-text"), caption.pass_text).title = caption.pass_text ?? "";
 
-export function listenToControls() {
-  find("#step-select").addEventListener("change", ({ target }) => {
-    location.hash = linkToStep({ id: target.value });
-  });
-  find("#base select").addEventListener("change", ({ target }) =>
-    change({ from: target.value, line: null, side: null, value: null }),
-  );
+    const at = index.steps.indexOf(step);
+    const matters = (each) => !each.quiet;
+    const neighbours = {
+      "#previous-step": index.steps.slice(0, at).findLast(matters),
+      "#next-step": index.steps.slice(at + 1).find(matters),
+    };
+    for (const [button, other] of Object.entries(neighbours)) {
+      pointTo(find(button), () => other && this.#atStep(other.id));
+    }
+    for (const item of findAll("#step-list [data-step]")) {
+      const isCurrent = item.dataset.step === `${step.id}`;
+      pointTo(item, () => this.#atStep(item.dataset.step));
+      setAttribute(item, "aria-current", isCurrent && "step");
+      if (isCurrent && step !== this.#step) item.scrollIntoView({ block: "nearest" });
+    }
+    this.#step = step;
+    find("#step-select").value = step.id;
+
+    for (const button of findAll("#modes a")) {
+      const other = button.dataset.mode;
+      pointTo(button, () => (base || other === "ir") && this.#inMode(other, mode));
+      setAttribute(button, "aria-current", other === mode && "true");
+    }
+    const options = step.bases.map(({ id, label }) => element("option", { value: id }, label));
+    fill(find("#base select"), options).value = base?.id;
+    find("#base").hidden = find("#unfold").hidden = mode === "ir";
+    find("#unfold").setAttribute("aria-pressed", route().open === "all");
+  }
+
+  #atStep(id) {
+    const { line, op } = route();
+    const { cursor, content } = this.#pane;
+    return atStep(id, line && cursor ? content[cursor.side]?.originsAt(cursor.line).join() : op);
+  }
+
+  /** A diff that is not scrolled may still start far down, after a fold. */
+  #inMode(mode, present) {
+    const state = route();
+    const isFolded = present !== "ir" && mode === "ir" && this.#pane.content;
+    return { ...state, mode, scroll: state.scroll ?? (isFolded ? this.#pane.scroll : null) };
+  }
+
+  /** Against another step, the lines of the right side stay what they are. */
+  #withoutLeftSide() {
+    const { side, scroll } = route();
+    if (side === "left") return { ...atPlace(null), open: null };
+    return { scroll: scroll?.startsWith("-") ? null : scroll, open: null, select: null };
+  }
 }

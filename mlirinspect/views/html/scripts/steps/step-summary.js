@@ -1,17 +1,49 @@
 // What stands above a step's code: its diagnostics, and what it rewrote.
 
-import { counted, element, number } from "report/page/dom.js";
-import { link, linkWith } from "report/page/route.js";
+import { placeOf } from "report/code/content.js";
+import { counted, element, fill, find, findAll, number } from "report/page/dom.js";
+import { changeLink } from "report/page/links.js";
+import { keep, route } from "report/page/route.js";
+import { atPlace } from "report/steps/step-state.js";
 
-const NOWHERE = { line: null, side: null, value: null };
+export function showSummary({ step, caption }, diff) {
+  fill(find("#diagnostics"), diagnostics(step, caption));
+  find("#rewrites").hidden = !diff;
+  if (!diff) return;
+  fill(find("#rewrite-count"), `${counted(diff.rewrites.length, "kind")} of rewrite`);
+  fill(find("#tally"), tally(diff));
+  fill(find("#rewrites tbody"), rewriteRows(diff));
+  find("#rewrites > div").scrollTop = 0;
+}
 
-export function diagnostics(step) {
-  const items = step.notes.map(({ severity, headline, detail, line }) => {
-    const href = line != null && link({ view: "ir", step: step.id, mode: "ir", line: line + 1 });
+/** The state's `summary` closes the list of rewrites, and its `notes` are those that are open. */
+export function showOpen({ summary, notes }) {
+  find("#rewrites").open = !summary;
+  findAll("#diagnostics details").forEach((note, at) => {
+    note.open = Boolean(notes?.split(",").includes(`${at}`));
+  });
+}
+
+export function listenToSummary() {
+  const onToggle = () => {
+    const summary = find("#rewrites").open ? "" : "closed";
+    const notes = `${findAll("#diagnostics details").flatMap(({ open }, at) => (open ? at : []))}`;
+    const state = route();
+    // `showOpen` causes these events too.
+    if (state.view !== "ir") return;
+    if (summary !== (state.summary ?? "") || notes !== (state.notes ?? ""))
+      keep({ summary, notes });
+  };
+  find("#ir").addEventListener("toggle", onToggle, { capture: true });
+}
+
+function diagnostics({ notes }, { remarks }) {
+  const items = notes.map(({ severity, headline, detail, line }) => {
     const summary = [
       element("b", {}, `${severity}: `),
       headline,
-      href && element("a", { href }, `line ${number(line + 1)}`),
+      line != null &&
+        changeLink("a", atPlace({ side: "right", line }), {}, `line ${number(line + 1)}`),
     ];
     return detail
       ? element(
@@ -22,40 +54,36 @@ export function diagnostics(step) {
         )
       : element("p.note", { "data-severity": severity }, summary);
   });
-  return [items, step.remarks.map((remark) => element("p.remark", {}, remark))].flat();
+  return [items, remarks.map((remark) => element("p.remark", {}, remark))].flat();
 }
 
-export function tally({ tally, words_stop_after: limit }) {
+function tally({ tally, words_stop_after: limit }) {
   const signs = { added: "+", removed: "−", changed: "~", moved: "↕" };
   const parts = Object.entries(tally)
     .filter(([, count]) => count)
     .map(([kind, count]) => element(`span.${kind}`, {}, `${signs[kind]}${number(count)} ${kind}`));
-  if (limit) parts.push(element("span", {}, `(words are marked in the first ${number(limit)})`));
+  if (parts.length) parts.unshift(element("span", {}, "ops:"));
+  if (limit)
+    parts.push(element("span", {}, `(words are marked in the first ${number(limit)} lines)`));
   return parts.length ? parts : [element("span", {}, "No op differs")];
 }
 
 function opList(ops) {
   return ops.map((op) => {
-    const href = linkWith({ q: op.replace(/^(?:func|builtin)\./, ""), ...NOWHERE });
-    return element("a.op", { href, title: `Find ${op}` }, op.replace(/^torch\.(?=aten|prim)/, ""));
+    const search = { ...atPlace(null), q: op.replace(/^(?:func|builtin)\./, "") };
+    const name = op.replace(/^torch\.(?=aten|prim)/, "");
+    return changeLink("a.op", search, { title: `Find ${op}` }, name);
   });
 }
 
-export function rewriteRows({ rewrites, more_rewrites: more }) {
-  const rows = rewrites.map(({ kind, count, before, after, row: [left, right] }) => {
-    const place = right == null ? { line: left + 1, side: "left" } : { line: right + 1 };
-    const href = linkWith({ ...NOWHERE, q: null, ...place });
+function rewriteRows({ rewrites }) {
+  return rewrites.map(({ kind, count, before, after, row: [left, right] }) => {
+    const first = { ...atPlace(placeOf({ left, right })), q: null };
     const what =
       kind === "replaced"
         ? [opList(before), element("span.arrow", {}, "→"), opList(after)]
         : [opList(before.length ? before : after), element("span.muted", {}, ` ${kind}`)];
-    return element(
-      "tr",
-      {},
-      element("td.times", {}, element("a", { href, title: "Show the first" }, `${number(count)}×`)),
-      element("td", {}, ...what),
-    );
+    const times = changeLink("a", first, { title: "Show the first" }, `${number(count)}×`);
+    return element("tr", {}, element("td.times", {}, times), element("td", {}, ...what));
   });
-  const rest = element("td.muted", { colspan: 2 }, `and ${counted(more, "rarer rewrite")}`);
-  return more ? [...rows, element("tr", {}, rest)] : rows;
 }

@@ -1,150 +1,147 @@
 // The IR view: one step as text, or as a diff against an earlier one.
 
-import { CodePane, placeOf, plainRows } from "report/code/code-pane.js";
-import { index, loadJson, loadSnapshot } from "report/page/data.js";
-import { counted, element, fill, find, number } from "report/page/dom.js";
-import { change, linkWith, route } from "report/page/route.js";
-import { changedWords, differs, diffRows, hunkStarts } from "report/steps/diff-rows.js";
+import { CodePane } from "report/code/code-pane.js";
+import { Content, placeOf } from "report/code/content.js";
+import { linesFrom, loadJson, loadSnapshot } from "report/page/data.js";
+import { counted, element, fill, find, findAll, number, setAttribute } from "report/page/dom.js";
+import { change, route, whenShown } from "report/page/route.js";
+import { changedWords, differs, diffRows, successors } from "report/steps/diff-rows.js";
 import { marksFor, neighbour, placesOf } from "report/steps/search.js";
-import { aboutOrigins, aboutValue } from "report/steps/status-bar.js";
-import { chosen, listenToControls, showControls } from "report/steps/step-controls.js";
-import { diagnostics, rewriteRows, tally } from "report/steps/step-summary.js";
+import { aboutOrigins, aboutValue, hint, listOfUses } from "report/steps/status-bar.js";
+import { StepControls } from "report/steps/step-controls.js";
+import { atPlace, chosen } from "report/steps/step-state.js";
+import { listenToSummary, showOpen, showSummary } from "report/steps/step-summary.js";
 import { traceValue, valuesIn } from "report/steps/values.js";
 
 const CONTEXT = 3;
-const toUrl = ({ side, line }) => ({ line: line + 1, side: side === "left" ? side : null });
+const onRight = (line) => (line == null ? null : { side: "right", line });
 
 export class StepView {
-  #shown;
-  #diff;
+  /** `{ key, content, diff, changes }` */
+  #loaded = {};
+  /** The places that `n` and `p` visit. */
   #stops = [];
+  #listedValue;
+  #searched;
   #pane = new CodePane(find("#code"), {
     wrap: true,
-    linkTo: (place) => linkWith({ ...toUrl(place), value: null }),
-    pick: (place, { value, replace }) => change({ ...toUrl(place), value }, { replace }),
+    stateFor: (place, value) => ({ ...route(), ...atPlace(place), value, uses: null }),
   });
+  #controls = new StepControls(this.#pane);
 
   keys = {
+    ...this.#pane.keys,
     n: () => this.#jump(1),
     p: () => this.#jump(-1),
-    e: () => this.#pane.fold(),
     v: () => this.#markNextValue(),
   };
 
   constructor() {
-    listenToControls();
     const search = find("#search");
-    search.addEventListener("input", () =>
-      change({ q: search.value, line: null, side: null, value: null }, { replace: true }),
-    );
+    search.addEventListener("input", () => whenShown(() => this.#search(search.value)));
     search.addEventListener("keydown", ({ key, shiftKey }) => {
-      if (key === "Enter") this.#jump(shiftKey ? -1 : 1);
+      if (key === "Enter") whenShown(() => this.#jump(shiftKey ? -1 : 1));
     });
+    listenToSummary();
     find("#next-stop").addEventListener("click", this.keys.n);
     find("#previous-stop").addEventListener("click", this.keys.p);
     find("#unfold").addEventListener("click", this.keys.e);
     find("#download").addEventListener("click", () => this.#download());
   }
 
-  async show(wanted) {
-    const { step, base, mode } = chosen(wanted);
-    const key = [step.id, base?.id, mode].join();
-    showControls({ step, base, mode });
-    const isNew = key !== this.#shown;
-    if (isNew) await this.#load(step, base, mode);
-    this.#shown = key;
-    await this.#point(wanted, isNew);
-  }
+  async show(state) {
+    const choice = chosen(state);
+    // The state keeps a line of the left side for when the reader goes back to the diff.
+    const namesLeft = state.side === "left" || state.scroll?.startsWith("-");
+    const needsDiff = Boolean(choice.base && (choice.mode !== "ir" || namesLeft));
+    const key = [choice.step.id, choice.base?.id, choice.mode, needsDiff].join();
+    if (key !== this.#loaded.key) {
+      this.#loaded = { key, ...(await load(choice, needsDiff)) };
+      showSummary(choice, this.#loaded.diff);
+    }
+    const { content, diff, changes } = this.#loaded;
+    const { q: query = "", value } = state;
+    this.#stops = query ? placesOf(query, content) : changes;
+    const cursor = this.#cursorIn(state);
+    const snapshot = cursor && content[cursor.side];
+    const traced = snapshot &&
+      value && { ...traceValue(snapshot, cursor.line, value), side: cursor.side };
+    const origins = snapshot && (await aboutOrigins(snapshot.originsAt(cursor.line)));
 
-  async #load(step, base, mode) {
-    const [right, left, diff] = await Promise.all([
-      loadSnapshot(step.snapshot),
-      mode !== "ir" && loadSnapshot(base.snapshot),
-      mode !== "ir" && loadJson(base.diff),
-    ]);
-    this.#diff = diff || null;
-    fill(find("#diagnostics"), diagnostics(step));
-    find("#rewrites").hidden = !diff;
-    const notes = Map.groupBy(
-      step.notes.filter(({ line }) => line != null),
-      ({ line }) => line,
-    );
-    if (!diff) return this.#pane.show({ rows: plainRows(right.lines), right, notes });
-    fill(find("#rewrite-count"), counted(diff.rewrites.length + diff.more_rewrites, "rewrite"));
-    fill(find("#tally"), tally(diff));
-    fill(find("#rewrites tbody"), rewriteRows(diff));
-    const rows = diffRows(diff, { left, right }, mode);
-    this.#pane.show({ rows, left, right, notes, layout: mode, keep: differs, context: CONTEXT });
-  }
-
-  /** Applies the parts of the URL that lie within a step: the line, the value and the search. */
-  async #point({ line, side: wantedSide, value, q: query = "" }, isNew) {
-    const pane = this.#pane;
-    const { content } = pane;
-    const side = wantedSide === "left" && content.left ? "left" : "right";
-    const asked = line - 1 in content[side].lines ? { side, line: line - 1 } : null;
-    const traced = asked && value ? traceValue(content[side], asked.line, value) : null;
-    const [firstNote] = content.notes.keys();
-    this.#stops = query ? placesOf(query, content) : hunkStarts(content.rows).map(placeOf);
-    pane.cursor =
-      asked ??
-      (query ? this.#stops[0] : firstNote == null ? null : { side: "right", line: firstNote });
-
-    const valueMarks = Map.groupBy(
-      [
-        ...(traced?.definition ? [{ ...traced.definition, kind: "definition" }] : []),
-        ...(traced?.uses ?? []).map((use) => ({ ...use, kind: "use" })),
-      ],
-      (mark) => mark.line,
-    );
-    pane.decorate = (at, row) => ({
+    // The pane comes last, when all that takes room from it is in place.
+    this.#controls.show(choice);
+    this.#showStops(query, cursor);
+    this.#showUses(traced && state.uses && traced, cursor);
+    showOpen(state);
+    fill(find("#status"), traced && aboutValue(traced, state.uses), origins || (!traced && hint()));
+    const valueMarks = marksOf(traced);
+    const decorate = (place) => ({
       marks: [
-        ...changedWords(this.#diff, at, row),
-        ...marksFor(query, pane.content[at].lines[row]),
-        ...((at === side && valueMarks.get(row)) || []),
+        ...changedWords(diff, place),
+        ...marksFor(query, content.textOf(place)),
+        ...((place.side === traced?.side && valueMarks.get(place.line)) || []),
       ],
     });
-    pane.redraw();
-    pane.reveal(pane.cursor, isNew ? 0.3 : undefined);
-    this.#showStops(query);
-    const { cursor } = pane;
-    fill(
-      find("#status"),
-      traced && aboutValue(traced),
-      cursor
-        ? await aboutOrigins(content[cursor.side].originsAt(cursor.line))
-        : element(
-            "p.muted",
-            {},
-            "Click a value for its definition and uses",
-            index.provenance ? ", or a line for its origin." : ".",
-          ),
-    );
+    this.#pane.show(content, state, { cursor, decorate });
   }
 
-  #showStops(query) {
-    const { cursor } = this.#pane;
-    const search = find("#search");
-    // While someone types, the box is ahead of the URL.
-    if (route().q === (query || undefined)) search.value = query;
-    const at = this.#stops.findIndex((it) => it.side === cursor?.side && it.line === cursor.line);
+  /** The line that was asked for, or else the op that is followed, the first match or a note's. */
+  #cursorIn({ line, side, op, q }) {
+    const { content } = this.#loaded;
+    const asked = { side: side === "left" ? side : "right", line: line - 1 };
+    if (content.rowOf(asked) !== undefined) return asked;
+    const { first } = linesFrom(content.right, new Set(op?.split(",").map(Number)));
+    return onRight(first) ?? (q ? this.#stops[0] : onRight(content.notes.keys().next().value));
+  }
+
+  #showStops(query, cursor) {
+    // While someone types, the box is ahead of the state.
+    if (query !== this.#searched) find("#search").value = query;
+    this.#searched = null;
+    const { content } = this.#loaded;
+    const at = this.#stops.findIndex((stop) => content.rowOf(stop) === content.rowOf(cursor));
     const total = counted(this.#stops.length, query ? "match" : "change");
     find("#stops").hidden = !query && !this.#stops.length;
     find("#stops output").value = at < 0 ? total : `${number(at + 1)} of ${total}`;
   }
 
+  /** The list stays as it is while the reader goes from use to use. */
+  #showUses(traced, cursor) {
+    const list = find("#uses");
+    const { key, content } = this.#loaded;
+    const listed = traced && [key, traced.side, traced.name, traced.uses[0]?.line].join();
+    if (listed !== this.#listedValue)
+      fill(list, traced && listOfUses(traced, content[traced.side]));
+    this.#listedValue = listed;
+    list.hidden = !traced;
+    for (const use of findAll("a", list)) {
+      const isCurrent = use.dataset.use === `${cursor.line}`;
+      setAttribute(use, "aria-current", isCurrent && "true");
+      if (isCurrent) use.scrollIntoView({ block: "nearest" });
+    }
+  }
+
+  /** From where the reader is. A search is one entry of the history, however long it gets. */
+  #search(query) {
+    const { content, here } = this.#pane;
+    const match = query && neighbour(placesOf(query, content), content, here - 0.25, 1);
+    this.#searched = query;
+    change({ q: query, ...(match && atPlace(match)) }, { replace: Boolean(route().q) });
+  }
+
   #jump(direction) {
-    const place = neighbour(this.#stops, this.#pane, direction);
-    if (place) change({ ...toUrl(place), value: null }, { replace: true });
+    const { content, here } = this.#pane;
+    const place = neighbour(this.#stops, content, here, direction);
+    if (place) change(atPlace(place), { replace: true });
   }
 
   #markNextValue() {
-    const { cursor, content } = this.#pane;
-    if (!cursor) return;
-    const { lines, language } = content[cursor.side];
-    const names = [...new Set(valuesIn(lines[cursor.line], language).map(({ text }) => text))];
+    const { cursor, content, scroll } = this.#pane;
+    if (!content[cursor?.side]) return;
+    const found = valuesIn(content.textOf(cursor), content[cursor.side].language);
+    const names = [...new Set(found.map(({ text }) => text))];
     const value = names[names.indexOf(route().value) + 1];
-    change({ ...toUrl(cursor), value }, { replace: true });
+    change({ ...atPlace(cursor), value, scroll }, { replace: true });
   }
 
   #download() {
@@ -152,4 +149,31 @@ export class StepView {
     element("a", { href, download: chosen(route()).step.file }).click();
     URL.revokeObjectURL(href);
   }
+}
+
+async function load({ step, base, mode }, needsDiff) {
+  const [right, left, diff] = await Promise.all([
+    loadSnapshot(step.snapshot),
+    needsDiff && loadSnapshot(base.snapshot),
+    needsDiff && loadJson(base.diff),
+  ]);
+  const notes = Map.groupBy(
+    step.notes.filter(({ line }) => line != null),
+    ({ line }) => line,
+  );
+  if (mode === "ir") {
+    const standIns = needsDiff ? successors(diff, { left, right }) : null;
+    return { content: new Content({ right, notes, standIns }), changes: [] };
+  }
+  const { rows, stops } = diffRows(diff, { left, right }, mode);
+  const folding = { keep: differs, context: CONTEXT };
+  const content = new Content({ left, right, rows, notes, layout: mode, ...folding });
+  return { content, diff, changes: stops.map((at) => placeOf(rows[at])) };
+}
+
+/** By line. */
+function marksOf(traced) {
+  const definition = traced?.definition ? [{ ...traced.definition, kind: "definition" }] : [];
+  const uses = (traced?.uses ?? []).map((use) => ({ ...use, kind: "use" }));
+  return Map.groupBy([...definition, ...uses], ({ line }) => line);
 }

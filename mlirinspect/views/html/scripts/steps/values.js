@@ -43,6 +43,13 @@ export function traceValue({ lines, language }, line, name) {
         : [],
     );
 
+  // Assembly has no regions, and its only names are labels.
+  if (language === "asm") {
+    const places = placesIn([0, lines.length]);
+    const definition = places.find(({ start }) => start === 0) ?? null;
+    return { name, definition, uses: places.filter((it) => it !== definition) };
+  }
+
   // Start inside the line's own region, if it opens one, and work outwards.
   let level = Math.min(depth(lines[line]), lines[line].length) + 1;
   let places = [];

@@ -1,0 +1,51 @@
+"""Finds a blocker's places in the IR."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from mlirinspect.compare import History
+from mlirinspect.ir.lines.listing import Listing
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.origin import Origin
+from mlirinspect.run import Run, Step
+from mlirinspect.views.html.formats import link
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A blocker in the last step before the failure that has its op, or else in the very last."""
+
+    step: Step
+    listing: Listing
+    lines: dict[int, int]
+    """By origin, the first line of the blocker's op."""
+    line: int | None
+    """That of its first place."""
+
+    def href(self, origin: Origin | None) -> str:
+        """Where a pass would only make the op later, it leads to what the origin is until then."""
+        line = self.lines.get(origin.id) if origin else self.line
+        place = {"op": origin and origin.id} if line is None else {"line": line + 1}
+        return link("ir", step=self.step.index, mode="ir", **place)
+
+
+class Locator:
+    def __init__(self, run: Run) -> None:
+        self._history = History(run)
+        self._steps = list(takewhile(lambda step: not (step.failed and step.index), run.steps))
+
+    def find(self, blocker: Blocker) -> Sighting | None:
+        """None if the run has no IR."""
+        if not self._steps:
+            return None
+        having = (step for step in reversed(self._steps) if blocker.op in step.op_counts)
+        step = next(having, self._steps[-1])
+        listing = self._history.listing(step)
+        found = [line for line, op in enumerate(listing.ops) if op == blocker.op]
+        lines: dict[int, int] = {}
+        for line in found:
+            for each in listing.origins[line]:
+                lines.setdefault(each, line)
+                lines.setdefault(self._history.unpacked.get(each, each), line)
+        own = (lines[origin.id] for origin in blocker.origins if origin.id in lines)
+        return Sighting(step, listing, lines, next(own, found[0] if len(found) == 1 else None))

@@ -5,6 +5,7 @@ from .api.comparing import diff as diff
 from .api.comparing import trace as trace
 from .api.doctor import doctor as doctor
 from .api.emitting import emit as emit
+from .api.fixing import fix as fix
 from .api.replaying import replay as replay
 from .api.reporting import write_report as write_report
 from .api.verbs import lower as lower

@@ -1,12 +1,39 @@
 """What `fix` did to a model, and what it could not do."""
 
+import math
 from dataclasses import dataclass
+
+from mlirinspect.errors import InputError, unknown
+from mlirinspect.records.options import flags_for
 
 ALLOWANCES = {
     "static": "give dynamic dimensions the example's sizes",
     "narrow": "compute a 64-bit op in 32 bits",
 }
 """The changes that `fix` makes only if the user allows them."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that `fix` has beyond the shared ones."""
+
+    allow: tuple[str, ...] = ()
+    run_model: bool = True
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for each in self.allow:
+            if each not in ALLOWANCES:
+                raise unknown("value of --allow", each, ALLOWANCES)
+        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
+            if value is not None and not 0 <= value < math.inf:
+                raise InputError(f"--{name} must be a number of 0 or more, not {value}")
+
+    @property
+    def flags(self) -> list[str]:
+        own = {"allow": self.allow, "no_run": not self.run_model or None}
+        return list(flags_for(own | {"rtol": self.rtol, "atol": self.atol}))
 
 
 @dataclass(frozen=True)

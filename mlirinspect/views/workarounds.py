@@ -1,8 +1,10 @@
 """What `fix` found, worded once."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mlirinspect.records.failure import Kind
+from mlirinspect.records.options import LoweringOptions, flags_for
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, Statement
@@ -58,6 +60,15 @@ def can_be_fixed(run: Run) -> bool:
     if not failure or run.fix or "torch" not in run.manifest.versions:
         return False
     return bool(run.steps) or failure.kind is not Kind.IMPORT
+
+
+def fix_command(run: Run) -> list[str] | None:
+    """The arguments of the `fix` that has the source and the options of this run."""
+    if not can_be_fixed(run):
+        return None
+    defaults, chosen = asdict(LoweringOptions()), asdict(run.manifest.options)
+    changed = {name: value for name, value in chosen.items() if value != defaults[name]}
+    return ["fix", run.manifest.source, *flags_for(run.manifest.given | changed)]
 
 
 def _places(count: int, places: Sequence[Place]) -> str:

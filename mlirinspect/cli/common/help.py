@@ -8,6 +8,7 @@ import click
 SUMMARIES = {
     "lower": "Capture every pass; on failure, pin and reduce; write the report.",
     "check": "Run the lowered model, compare it with PyTorch or ONNX, and pin wrong values.",
+    "fix": "Find workarounds that get a model through, and prove them.",
     "emit": "Write a step of a run with its weights, for the next tool.",
     "pin": "List every blocker, each with its line of Python.",
     "reduce": "Write each blocker's smallest repros: IR, a script, a lit test, a bug report.",

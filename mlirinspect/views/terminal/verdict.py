@@ -34,7 +34,12 @@ _MOST_CHARS = 240
 
 
 def verdict_lines(
-    run: Run, flags: Sequence[str], *, announced: Blocker | None = None, in_full: bool = False
+    run: Run,
+    flags: Sequence[str],
+    *,
+    announced: Blocker | None = None,
+    in_full: bool = False,
+    fix: Sequence[str] | None = None,
 ) -> Iterator[Text]:
     """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
     if run.fix:
@@ -72,6 +77,8 @@ def verdict_lines(
         yield text(("script: ", "bold"), run.path / run.fix.script)
     if following := next_command(run):
         yield text(("next:   ", "bold"), command(*following, *flags))
+    if fix:
+        yield text(("try:    ", "bold"), command(*fix), ("  # looks for workarounds", "dim"))
     yield text(("report: ", "bold"), run.report)
 
 

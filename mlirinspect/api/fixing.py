@@ -1,0 +1,162 @@
+"""`fix`: find workarounds that get a model through, and prove them."""
+
+import contextlib
+import shlex
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from mlirinspect.api.checking import SECONDS_TO_RUN, check_values
+from mlirinspect.api.command import command_for
+from mlirinspect.api.open_run import OpenRun, open_run
+from mlirinspect.api.own_program import plan_with
+from mlirinspect.api.planning import choose_pipeline, lowering_options
+from mlirinspect.diagnose.experiments import DEFAULT_BUDGET
+from mlirinspect.diagnose.lowering import Lowering
+from mlirinspect.diagnose.numerics.checker import Criterion, load_program
+from mlirinspect.diagnose.numerics.reference import Reference, as_npz
+from mlirinspect.errors import InputError
+from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.progress import Progress
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.options import Options, given
+from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.records.workaround import Fix, Request
+from mlirinspect.repro.finish import Depth
+from mlirinspect.run import Run, is_run
+from mlirinspect.sources import Source, resolve
+from mlirinspect.toolchain import open_toolchain
+from mlirinspect.toolchain.codegen.steps import mlir_passes
+from mlirinspect.toolchain.execution.executor import Executor
+from mlirinspect.views.workarounds import fix_command
+from mlirinspect.workarounds.source import FixedSource
+
+if TYPE_CHECKING:
+    from mlirinspect.workarounds.fixer import Fixed
+
+_NO_GRAPH = "A model that cannot be exported has no graph to rewrite."
+
+
+def fix(
+    source: object,
+    args: Any = None,
+    *,
+    allow: Sequence[str] | str = (),
+    run_model: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Find workarounds for a model's blockers and wrong values, and check the model with them."""
+    options = given(options)
+    request = Request((allow,) if isinstance(allow, str) else tuple(allow), run_model, rtol, atol)
+    original = resolve(source, args, options)
+    _refuse_to_replace(options)
+    with contextlib.closing(original):
+        fixed = search_for(original, request, options)
+        if not fixed:
+            with open_run("fix", original, None, options) as opened:
+                opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
+            return opened.result
+        legal_ops = (*lowering_options(original, options).backend_legal_ops, *fixed.legal_ops)
+        changed = FixedSource(original, _model_of(original), fixed.program)
+        with open_run("fix", changed, None, options | {"backend_legal_ops": legal_ops}) as opened:
+            command = command_for("fix", original, options, opened.toolchain)
+            opened.store.update(command=f"{command} {shlex.join(request.flags)}".strip())
+            _prove(opened, fixed, request)
+    return opened.result
+
+
+def search_for(source: Source, request: Request, options: Options) -> "Fixed | None":
+    """The search alone, which stores nothing. None if the model cannot be exported."""
+    progress, lowering = options.get("progress", Progress()), lowering_options(source, options)
+    limits = Limits.of(lowering)
+    with (
+        open_toolchain(options) as toolchain,
+        Executor(toolchain, limits) as executor,
+        scratch_folder() as scratch,
+        # A model's prints must not end up in our JSON.
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
+        plan = plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
+        progress.status(f"loading {source.description}")
+        model = _model_of(source)
+        from mlirinspect.workarounds.compiler import Compiler
+        from mlirinspect.workarounds.fixer import find_workarounds
+
+        compiler = Compiler(
+            toolchain,
+            executor,
+            tuple(mlir_passes(plan.passes)),
+            model.options,
+            limits,
+            scratch,
+            seconds_to_run=options.get("timeout") or SECONDS_TO_RUN,
+            budget=options.get("budget") or DEFAULT_BUDGET,
+        )
+        return find_workarounds(model, source.name, compiler, request, progress)
+
+
+def _model_of(source: Source) -> Model:
+    if source.model:
+        return source.model
+    hint = "Give it the model: hf:ID, a model folder, model.py, a .pt2, or a recorded call's run."
+    if source.earlier and (words := fix_command(source.earlier)):
+        hint = f"Give it the model: {shlex.join(['mlirinspect', *words])}"
+    name = source.earlier.path if source.earlier else source.description
+    raise InputError(f"fix rewrites a PyTorch graph, and {name} has none", hint)
+
+
+def _refuse_to_replace(options: Options) -> None:
+    """The store would, but only after the search."""
+    output = options.get("output")
+    if output and is_run(Path(output)) and not options.get("force"):
+        hint = "Add --force to replace it, or choose another folder with -o."
+        raise InputError(f"{output} already holds a run", hint)
+
+
+def _prove(opened: OpenRun, fixed: "Fixed", request: Request) -> None:
+    """Check the stored lowering, while a fresh process tries the script."""
+    from mlirinspect.workarounds.script.rehearsal import Rehearsal
+
+    store, found = opened.store, fixed.fix
+    store.save_fix(found)
+    limits = replace(Limits.of(store.manifest.options), seconds=SECONDS_TO_RUN)
+    with scratch_folder() as scratch, ThreadPoolExecutor(1) as beside:
+        rehearsal = Rehearsal(fixed, scratch) if fixed.script else None
+        rehearsed = beside.submit(rehearsal.run, limits) if rehearsal else None
+        if store.manifest.failure:
+            opened.diagnose(Depth.REDUCE)
+        elif fixed.reference:
+            _check(opened, fixed.reference, request)
+        opened.progress.status("running workarounds.py in a fresh process")
+        if problem := rehearsed and rehearsed.result():
+            found = replace(found, notes=(*found.notes, f"workarounds.py is unproved: {problem}."))
+    store.save_fix(_as_it_turned_out(found, opened.run), fixed.script)
+
+
+def _check(opened: OpenRun, reference: Reference, request: Request) -> None:
+    program = load_program(Lowering.of(opened.run), opened.toolchain, weights=False)
+    criterion = Criterion.choose(reference, program, request.rtol, request.atol)
+    opened.store.save_reference(as_npz(reference.inputs), as_npz(reference.outputs))
+    check_values(opened, criterion, diagnose=True)
+
+
+def _as_it_turned_out(found: Fix, run: Run) -> Fix:
+    """An op that fails alone may be harmless in its place, which the diagnosis of the run shows."""
+    if not run.failure:
+        return replace(found, unfixed=())
+    found = replace(found, checked_on=())
+    if not run.findings.has_every_blocker:
+        return found
+    blamed = {(each.file, each.line) for blocker in run.blockers for each in blocker.origins}
+    real = (
+        each
+        for each in found.unfixed
+        if not each.places or blamed & {(place.file, place.line) for place in each.places}
+    )
+    return replace(found, unfixed=tuple(real))

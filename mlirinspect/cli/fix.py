@@ -1,0 +1,42 @@
+"""`mlirinspect fix`."""
+
+from functools import partial
+
+import click
+
+import mlirinspect
+from mlirinspect.cli.common.arguments import json_flag, option, source_options
+from mlirinspect.cli.common.help import PanelCommand
+from mlirinspect.cli.common.outcome import carry_out
+from mlirinspect.records.options import Options
+from mlirinspect.records.workaround import ALLOWANCES
+
+_own = partial(option, panel="Workarounds")
+
+
+@click.command(cls=PanelCommand)
+@click.argument(
+    "source", help="hf:ID, a model folder, model.py:function, .pt2, or the run of a recorded call."
+)
+@_own(
+    "--allow",
+    multiple=True,
+    metavar="|".join(ALLOWANCES),
+    help="; ".join(f"{name}: {what}" for name, what in ALLOWANCES.items()) + ". Repeatable.",
+)
+@_own("--no-run", is_flag=True, help="Check each changed op alone, and not the whole model.")
+@_own("--rtol", type=float, metavar="X", help="For the whole model, as in check.")
+@_own("--atol", type=float, metavar="X", help="For the whole model, as in check.")
+@json_flag
+@source_options
+def fix(
+    options: Options,
+    source: str,
+    allow: tuple[str, ...],
+    no_run: bool,
+    rtol: float | None,
+    atol: float | None,
+    json: bool,
+) -> int:
+    verb = partial(mlirinspect.fix, source, allow=allow, run_model=not no_run, rtol=rtol, atol=atol)
+    return carry_out(verb, options, json=json)

@@ -1,0 +1,202 @@
+"""Parts of an FX graph as graphs of their own, and the values that flow into them."""
+
+import copy
+import operator
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, fx
+from torch.utils import _pytree as pytree
+
+from mlirinspect.workarounds.editing import Rules, apply_rules, describe, results_of, trace_rewrite
+from mlirinspect.workarounds.rewrites.common import tensors_in
+from mlirinspect.workarounds.rewrites.general import folded
+
+
+class Call(NamedTuple):
+    """What the nodes that one rule rewrites have in common."""
+
+    op: str
+    arguments: str
+
+    @classmethod
+    def of(cls, node: fx.Node) -> "Call":
+        return cls(str(node.target), describe(node)[1])
+
+
+def work_in(module: fx.GraphModule) -> list[fx.Node]:
+    """The calls of PyTorch ops."""
+    return [each for each in module.graph.nodes if isinstance(each.target, torch._ops.OpOverload)]
+
+
+def distinct_calls(module: fx.GraphModule) -> dict[Call, fx.Node]:
+    """Each with the first node that makes it."""
+    calls: dict[Call, fx.Node] = {}
+    for node in work_in(module):
+        calls.setdefault(Call.of(node), node)
+    return calls
+
+
+def largest_tensor(module: fx.GraphModule) -> int:
+    """In elements, with dynamic sizes as in the example."""
+    tensors = tensors_in([node.meta.get("val") for node in module.graph.nodes])
+    return max((torch.Size(example_shape(each)).numel() for each in tensors), default=0)
+
+
+def example_shape(tensor: Tensor) -> list[int]:
+    return [size if isinstance(size, int) else size.node.hint or 1 for size in tensor.shape]
+
+
+def producers(node: fx.Node, depth: int) -> set[fx.Node]:
+    """The nodes that lead to this one in so many steps."""
+    found: set[fx.Node] = set()
+    level = {node}
+    while level and (depth := depth - 1) >= 0:
+        level = {each for user in level for each in user.all_input_nodes} - found
+        found |= level
+    return found
+
+
+def is_empty(node: fx.Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, Tensor) and 0 in example_shape(value)
+
+
+def is_constant(node: fx.Node) -> bool:
+    inputs = (each for each in producers(node, len(node.graph.nodes)) if each.op == "placeholder")
+    return all(_literal(each) is not None for each in inputs)
+
+
+class Excerpt:
+    """Some nodes of a graph. What they take from the rest are its arguments."""
+
+    def __init__(self, nodes: Collection[fx.Node], results: Sequence[fx.Node] | None = None):
+        """By default it returns what the rest of the graph uses of the last node."""
+        kept = _with_scalars(nodes)
+        last = max(each for each in kept if each.target is not operator.getitem)
+        results = results_of(last) if results is None else results
+        kept = {
+            each for each in (*kept, *results) if each.op == "call_function" or _is_literal(each)
+        }
+        self.inputs = sorted({each for node in kept for each in node.all_input_nodes} - kept)
+        """The nodes of the whole graph that the arguments stand for."""
+        root, graph, copies = torch.nn.Module(), fx.Graph(), {}
+        for node in (*self.inputs, *sorted(kept)):
+            if node not in kept:
+                copies[node] = graph.placeholder(node.name)
+            elif node.op == "call_function":
+                copies[node] = graph.node_copy(node, copies.__getitem__)
+            else:
+                root.register_buffer(f"literal_{node.name}", _literal(node).detach())
+                copies[node] = graph.get_attr(f"literal_{node.name}")
+            copies[node].meta = {"val": node.meta.get("val")}
+        graph.output(tuple(copies[each] for each in results))
+        self.module = fx.GraphModule(root, graph)
+
+    @classmethod
+    def up_to(cls, node: fx.Node) -> "Excerpt":
+        """All that comes before the node, and the node. It returns what is still needed then."""
+        head = {each for each in node.graph.nodes if each <= node} | set(results_of(node))
+        calls = (each for each in sorted(head) if each.op == "call_function")
+        needed = [each for each in calls if set(each.users) - head and _is_tensor(each)]
+        return cls(head, needed)
+
+
+def rewritten(module: fx.GraphModule, rules: Rules) -> fx.GraphModule:
+    result = copy.deepcopy(module)
+    apply_rules(result, rules, trace_once)
+    return result
+
+
+@dataclass(frozen=True)
+class _Use:
+    """Equal for the nodes of which a rewrite makes the same graph."""
+
+    key: Hashable
+    rewrite: Callable[..., Any]
+    node: fx.Node = field(compare=False)
+
+
+def trace_once(node: fx.Node, rewrite: Callable[..., Any]) -> fx.GraphModule:
+    """As `trace_rewrite`. That is slow, and a search asks for the same again and again."""
+    inputs = node.all_input_nodes
+    values = pytree.tree_leaves([each.meta.get("val") for each in (node, *inputs)])
+    is_static = all(
+        each is None or (isinstance(each, Tensor) and not each._has_symbolic_sizes_strides)
+        for each in values
+    )
+    if not is_static or rewrite is folded:
+        return trace_rewrite(node, rewrite)
+    layouts = tuple((x.fake_mode, x.stride(), x.storage_offset()) for x in tensors_in(values))
+    wiring = str(fx.map_arg((node.args, node.kwargs), inputs.index))
+    order = tuple(each.args[1] for each in results_of(node) if each is not node)
+    return _traced(_Use((Call.of(node), layouts, wiring, order), rewrite, node))
+
+
+@lru_cache(maxsize=512)
+def _traced(use: _Use) -> fx.GraphModule:
+    return trace_rewrite(use.node, use.rewrite)
+
+
+forget_traces = _traced.cache_clear
+
+
+def evaluate(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Any]:
+    """The graph's results in eager PyTorch."""
+    with torch.no_grad():
+        return list(fx.Interpreter(module).run(*inputs, initial_env=_frozen(module)))
+
+
+def values_at(
+    module: fx.GraphModule, inputs: Sequence[Any], wanted: Iterable[fx.Node]
+) -> dict[fx.Node, Any]:
+    values = {node: node.meta.get("frozen") for node in wanted}
+
+    class Recorder(fx.Interpreter):  # type: ignore[misc]
+        def run_node(self, node: fx.Node) -> Any:
+            value = super().run_node(node)
+            if node in values:
+                values[node] = value
+            return value
+
+    with torch.no_grad():
+        Recorder(module).run(*inputs, initial_env=_frozen(module))
+    return values
+
+
+def _frozen(module: fx.GraphModule) -> dict[fx.Node, Tensor]:
+    """The graph of a program takes its weights as arguments."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    return {each: each.meta["frozen"] for each in inputs if each.meta.get("frozen") is not None}
+
+
+def _with_scalars(nodes: Collection[fx.Node]) -> set[fx.Node]:
+    """Only tensors can be arguments, so sizes and lists come with what computes them."""
+    kept, waiting = set(), list(nodes)
+    while waiting:
+        kept.add(node := waiting.pop())
+        waiting += [n for n in node.all_input_nodes if not _is_tensor(n) and n not in kept]
+    return kept
+
+
+def _is_tensor(node: fx.Node) -> bool:
+    return isinstance(node.meta.get("val"), Tensor) or _is_literal(node)
+
+
+def _is_literal(node: fx.Node) -> bool:
+    return _literal(node) is not None
+
+
+def _literal(node: fx.Node) -> Any:
+    """The value of a constant or a weight, unless it was never loaded."""
+    value = (
+        node.meta.get("frozen")
+        if node.op == "placeholder" and not node.meta.get("is_state")
+        else None
+    )
+    if node.op == "get_attr":
+        value = getattr(node.graph.owning_module, node.target)
+    return value if type(value) in (Tensor, torch.nn.Parameter) else None

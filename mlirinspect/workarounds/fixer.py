@@ -1,0 +1,132 @@
+"""From a model to its workarounds: what `fix` does before it makes a run."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from mlirinspect.diagnose.numerics.reference import Reference
+from mlirinspect.errors import InputError
+from mlirinspect.progress import Progress
+from mlirinspect.pytorch.decompositions import table_for
+from mlirinspect.pytorch.export import quietly, trace
+from mlirinspect.pytorch.model import Model
+from mlirinspect.records.workaround import ALLOWANCES, Fix, Request
+from mlirinspect.wording import joined
+from mlirinspect.workarounds import excerpts, steps
+from mlirinspect.workarounds.compiler import Compiler
+from mlirinspect.workarounds.plan import Plan, Programs
+from mlirinspect.workarounds.reference import ExpectedOfModel, expected_of
+from mlirinspect.workarounds.script.writing import write_script
+from mlirinspect.workarounds.search import Search
+from mlirinspect.workarounds.summary import unfixed_of, workarounds_of
+
+
+@dataclass(frozen=True)
+class Fixed:
+    fix: Fix
+    traced: ExportedProgram
+    program: ExportedProgram
+    """Decomposed, and with the workarounds."""
+    legal_ops: Sequence[str]
+    script: str | None
+    reference: Reference | None
+    """To check the program by: the inputs on which it is still wrong, or else the example."""
+    problem_before: str
+    """What went wrong without workarounds, if anything."""
+
+
+def find_workarounds(
+    model: Model, name: str, compiler: Compiler, request: Request, progress: Progress
+) -> Fixed | None:
+    """None if the model cannot be exported, so that there is no graph to work on."""
+    table = table_for(model.options.decomposition_table)
+    with quietly(), contextlib.ExitStack() as stack:
+        # They would keep the model's weights alive.
+        stack.callback(excerpts.forget_traces)
+        progress.status("exporting with torch.export")
+        try:
+            programs = Programs(trace(model), table)
+            original = programs.before_rewrites(Plan())
+        except Exception:
+            return None
+        example = _example(model, programs.traced)
+        wanted, cannot_run = _wanted(model, original, example, request)
+        search = Search(programs, compiler.renewed(), example, wanted, request.allow, progress)
+        search.run()
+        cannot_run = cannot_run or search.too_slow
+        if not (cannot_run or compiler.can_run):
+            cannot_run = "the pipeline stops before the LLVM dialect"
+        found, plan = workarounds_of(search), search.plan
+        checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
+        return Fixed(
+            Fix(found, unfixed_of(search), checked_on, _notes(search, cannot_run)),
+            programs.traced,
+            programs.imported(plan),
+            plan.legal_ops,
+            write_script(name, plan, programs, found) if found else None,
+            None if cannot_run else _last_reference(search, wanted),
+            search.problem_before,
+        )
+
+
+def _example(model: Model, traced: ExportedProgram) -> list[Any] | None:
+    """Flat. None if nothing can be computed from it."""
+    if not model.has_weights or traced.example_inputs is None:
+        return None
+    leaves = pytree.tree_leaves(traced.example_inputs)
+    return [each.detach() if isinstance(each, Tensor) else each for each in leaves]
+
+
+def _wanted(
+    model: Model, original: ExportedProgram, example: Sequence[Any] | None, request: Request
+) -> tuple[list[ExpectedOfModel], str]:
+    """What the model gives, or else why it is not run."""
+    if example is None:
+        return [], "it has no example inputs" if model.has_weights else "it has no weights"
+    if not request.run_model:
+        return [], "--no-run was given"
+    try:
+        return expected_of(model, original, example, request.rtol, request.atol), ""
+    except InputError as refusal:
+        return [], refusal.message.rstrip(".")
+
+
+def _last_reference(search: Search, wanted: Sequence[ExpectedOfModel]) -> Reference:
+    wrong = (each for each in wanted if each.case is search.verdict.wrong_on)
+    expected = next(wrong, wanted[0])
+    reference = expected.criterion.reference
+    if not search.plan.has(steps.without_frozen_arguments):
+        return reference
+    values = (x for x in expected.case.inputs if isinstance(x, Tensor | int | float | complex))
+    pairs = zip(reference.inputs.items(), values, strict=True)
+    return replace(reference, inputs=dict(named for named, x in pairs if isinstance(x, Tensor)))
+
+
+def _notes(search: Search, cannot_run: str) -> tuple[str, ...]:
+    verdict, notes = search.verdict, []
+    if cannot_run:
+        how = "compiled alone" if search.compiler.can_run else "in eager PyTorch"
+        rest = f" All that was checked is each changed op, {how}." if search.plan.changes else ""
+        notes.append(f"The compiled model was not run, since {cannot_run}.{rest}")
+    elif verdict.problem and not verdict.wrong_on and search.plan.changes:
+        notes.append("As the model still fails, each workaround was checked only on its op alone.")
+    if (cannot_run or verdict.problem) and (taken := search.plan.graph_steps):
+        names = joined([each.__name__ for each in taken])
+        notes.append(f"No values were compared for {names}, which only a whole run can show.")
+    if verdict.wrong_on:
+        notes.append(f"The whole model still goes wrong on {verdict.wrong_on.name}.")
+    notes += (f"On some inputs, it matches only if this holds: {e}" for e in verdict.assumptions)
+    if verdict.problem:
+        notes += (
+            f"Tried in vain: {step.__name__}, but {why}." for step, why in search.declined.items()
+        )
+    if search.is_out_of_time:
+        notes.append("The search for workarounds ran out of time; raise --budget.")
+    if verdict.problem and search.is_dynamic and "static" not in search.allowed:
+        notes.append(f"Not tried: --allow static, to {ALLOWANCES['static']}.")
+    return tuple(notes)

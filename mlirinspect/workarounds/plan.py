@@ -1,0 +1,110 @@
+"""The workarounds chosen so far, and the program that they make."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from torch.export import ExportedProgram
+
+from mlirinspect.pytorch.export import decompose
+from mlirinspect.workarounds import editing, steps
+from mlirinspect.workarounds.editing import apply_rules, edited
+from mlirinspect.workarounds.excerpts import trace_once
+from mlirinspect.workarounds.mending import Cure, Rules
+
+Step = Callable[[ExportedProgram], ExportedProgram]
+GRAPH_STEPS = (
+    steps.functional,
+    steps.without_effects,
+    steps.scalars_as_tensors,
+    steps.complex_as_pairs,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """One workaround. It has exactly one of `rules`, `legal_op`, `kept_whole` and `step`."""
+
+    cures: Sequence[Cure] = ()
+    """Its trials on each call alone. A step has none."""
+    rules: Rules = field(default_factory=dict)
+    legal_op: str = ""
+    """An op that the compiler is not to decompose."""
+    kept_whole: Any = None
+    """An op that is left out of the decomposition table."""
+    step: Step | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: tuple[Change, ...] = ()
+
+    def plus(self, changes: Iterable[Change]) -> "Plan":
+        return Plan((*self.changes, *changes))
+
+    def without(self, change: Change) -> "Plan":
+        return Plan(tuple(each for each in self.changes if each is not change))
+
+    def has(self, step: Step) -> bool:
+        return any(each.step is step for each in self.changes)
+
+    @property
+    def rules(self) -> Rules:
+        return {call: rewrite for each in self.changes for call, rewrite in each.rules.items()}
+
+    @property
+    def legal_ops(self) -> list[str]:
+        return [each.legal_op for each in self.changes if each.legal_op]
+
+    @property
+    def kept_whole(self) -> frozenset[Any]:
+        return frozenset(each.kept_whole for each in self.changes if each.kept_whole)
+
+    @property
+    def graph_steps(self) -> list[Step]:
+        """Those that come between the decompositions and the rewrites."""
+        return [each for each in GRAPH_STEPS if self.has(each)]
+
+
+class Programs:
+    """Makes the program of each plan. Decomposing is slow, so it is done once for each table."""
+
+    def __init__(self, traced: ExportedProgram, table: Mapping[Any, Any]) -> None:
+        self.traced = traced
+        self.table = table
+        self._applied: dict[Plan, ExportedProgram] = {}
+        self._made: dict[tuple[Any, ...], ExportedProgram] = {}
+
+    def before_rewrites(self, plan: Plan) -> ExportedProgram:
+        return self._after(plan.has(steps.with_static_sizes), plan.kept_whole, *plan.graph_steps)
+
+    def _after(self, is_static: bool, kept_whole: frozenset[Any], *taken: Step) -> ExportedProgram:
+        if (key := (is_static, kept_whole, *taken)) in self._made:
+            return self._made[key]
+        if taken:
+            program = taken[-1](self._after(is_static, kept_whole, *taken[:-1]))
+        else:
+            traced = steps.with_static_sizes(self.traced) if is_static else self.traced
+            table = {op: how for op, how in self.table.items() if op not in kept_whole}
+            program = decompose(traced, table)
+        return self._made.setdefault(key, program)
+
+    def applied(self, plan: Plan) -> ExportedProgram:
+        """What `apply` of `workarounds.py` returns."""
+        if plan not in self._applied:
+            rules: editing.Rules = {call: each.function for call, each in plan.rules.items()}
+            program = self.with_rules(plan, rules) if rules else self.before_rewrites(plan)
+            # Once more, so that the constants that the rewrites bring in have their values at hand.
+            self._applied[plan] = edited(program)
+        return self._applied[plan]
+
+    def with_rules(self, plan: Plan, rules: editing.Rules) -> ExportedProgram:
+        rewrite = partial(apply_rules, rules=rules, trace=trace_once)
+        return edited(self.before_rewrites(plan), rewrite)
+
+    def imported(self, plan: Plan) -> ExportedProgram:
+        """What goes to the importer."""
+        program = self.applied(plan)
+        drops = plan.has(steps.without_frozen_arguments)
+        return steps.without_frozen_arguments(program) if drops else program

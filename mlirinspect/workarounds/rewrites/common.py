@@ -1,0 +1,73 @@
+"""What the rewrites of several families share."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise NotImplementedError(f"it needs {what}")
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    return [each for each in pytree.tree_leaves(values) if isinstance(each, Tensor)]
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], values: Any) -> Any:
+    return pytree.tree_map_only(Tensor, function, values)
+
+
+def constant(compute: Callable[[], Any]) -> Any:
+    """Tensors that are computed now, and go into the graph as literals."""
+    with _disable_current_modes():
+        values = map_tensors(lambda x: x.detach().contiguous(), compute())
+    return map_tensors(torch.ops.aten.lift_fresh_copy, values)
+
+
+def floating(x: Tensor) -> Tensor:
+    """As PyTorch promotes the operand of a function such as `sin`."""
+    require(not x.is_complex(), "real numbers")
+    return x if x.is_floating_point() else x.float()
+
+
+def extreme(dtype: torch.dtype, *, highest: bool) -> float:
+    if dtype.is_floating_point:
+        return math.inf if highest else -math.inf
+    if dtype == torch.bool:
+        return highest
+    return int(torch.iinfo(dtype).max if highest else torch.iinfo(dtype).min)
+
+
+def fill_unless(keep: Tensor, x: Tensor, value: float) -> Tensor:
+    return torch.where(keep, x, torch.full((), value, dtype=x.dtype))
+
+
+def padded(x: Tensor, dim: int, before: int, after: int, value: float = 0) -> Tensor:
+    """With that many elements added on each side of one dimension. A negative number crops."""
+    start, stop = max(-before, 0), x.shape[dim] - max(-after, 0)
+    shape, parts = (
+        list(x.shape),
+        [x.narrow(dim, start, stop - start) if min(before, after) < 0 else x],
+    )
+    for place, count in ((0, before), (2, after)):
+        if count > 0:
+            shape[dim] = count
+            parts.insert(place, torch.full(shape, value, dtype=x.dtype))
+    return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
+
+
+def per_axis(values: Sequence[int] | int, axes: int) -> list[int]:
+    """A kernel size or stride, which may be given once for all axes."""
+    listed = [values] if isinstance(values, int) else list(values)
+    return listed * axes if len(listed) == 1 else listed
+
+
+def name_of(op: Any) -> str:
+    """As in "sort", for `aten.sort.stable`."""
+    return str(op.overloadpacket.__name__)

@@ -1,0 +1,141 @@
+"""Convolutions, each in terms of simpler ones, down to matrix products."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mlirinspect.workarounds.rewrites.common import name_of, padded, per_axis, require
+from mlirinspect.workarounds.rewrites.registry import rewrite
+
+
+class Convolution(NamedTuple):
+    """The arguments of `aten.convolution`."""
+
+    x: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    transposed: bool
+    output_padding: Sequence[int]
+    groups: int
+
+    @classmethod
+    def of(cls, args: Sequence[Any]) -> "Convolution":
+        axes = args[1].dim() - 2
+        return cls._make(per_axis(each, axes) if isinstance(each, list) else each for each in args)
+
+    def run(self, **changes: Any) -> Tensor:
+        return torch.convolution(*self._replace(**changes))
+
+    def with_bias(self, result: Tensor) -> Tensor:
+        spatial = [1] * (result.dim() - 2)
+        return result if self.bias is None else result + self.bias.reshape(-1, *spatial)
+
+    def taps(self, x: Tensor, axis: int) -> list[Tensor]:
+        """For each position of the kernel along one axis, the elements that it multiplies."""
+        size, gap = self.weight.shape[2 + axis], self.dilation[axis]
+        x = padded(x, 2 + axis, self.padding[axis], self.padding[axis])
+        span, step = x.shape[2 + axis] - gap * (size - 1), self.stride[axis]
+        starts = range(0, size * gap, gap)
+        return [torch.ops.aten.slice(x, 2 + axis, at, at + span, step) for at in starts]
+
+
+@rewrite("conv1d.padding conv2d.padding conv3d.padding")
+def convolution_of_padded(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: str = "valid",
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """A convolution of the padded input."""
+    axes = weight.dim() - 2
+    stride, dilation, none = (per_axis(each, axes) for each in (stride, dilation, 0))
+    for axis in range(-axes, 0) if padding == "same" else ():
+        total = dilation[axis] * (weight.shape[axis] - 1)
+        x = padded(x, axis, total // 2, total - total // 2)
+    batch = x.reshape(-1, *x.shape[-axes - 1 :])
+    result = torch.convolution(batch, weight, bias, stride, none, dilation, False, none, groups)
+    return result if x.dim() == weight.dim() else result.squeeze(0)
+
+
+@rewrite("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
+def as_general_convolution(op: Any, x: Tensor, weight: Tensor, *args: Any) -> Tensor:
+    """The general `convolution`, on a batch."""
+    transposed = "transpose" in name_of(op)
+    defaults = (None, 1, 0, 0, 1, 1) if transposed else (None, 1, 0, 1, 1)
+    given: list[Any] = [*args, *defaults[len(args) :]]
+    bias, stride, padding, *rest = given
+    require(not isinstance(padding, str), "padding in numbers")
+    extra, groups, dilation = rest if transposed else (0, rest[1], rest[0])
+    axes = weight.dim() - 2
+    *geometry, extra = (per_axis(each, axes) for each in (stride, padding, dilation, extra))
+    batch = x.reshape(-1, *x.shape[-axes - 1 :])
+    result = torch.convolution(batch, weight, bias, *geometry, transposed, extra, groups)
+    return result if x.dim() == weight.dim() else result.squeeze(0)
+
+
+@rewrite("convolution")
+def transposed_as_plain(*args: Any) -> Tensor:
+    """A plain convolution with the reversed kernel, on the input with zeros in between."""
+    conv = Convolution.of(args)
+    require(conv.transposed, "a transposed convolution")
+    x, axes = conv.x, range(2, conv.x.dim())
+    for axis, dim in enumerate(axes):
+        step = conv.stride[axis]
+        x = padded(x.unsqueeze(dim + 1), dim + 1, 0, step - 1).flatten(dim, dim + 1)
+        edge = conv.dilation[axis] * (conv.weight.shape[dim] - 1) - conv.padding[axis]
+        x = padded(x, dim, max(edge, 0), max(edge + conv.output_padding[axis] - step + 1, 0))
+        x = padded(x, dim, min(edge, 0), min(edge + conv.output_padding[axis] - step + 1, 0))
+    weight = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1)
+    ones, none = [1] * len(axes), [0] * len(axes)
+    plain = conv._replace(stride=ones, padding=none, transposed=False, output_padding=none)
+    return plain.run(x=x, weight=weight.flip(tuple(axes)))
+
+
+@rewrite("convolution")
+def convolution_by_group(*args: Any) -> Tensor:
+    """One convolution for each group."""
+    conv = Convolution.of(args)
+    require(1 < conv.groups <= 32, "2 to 32 groups")
+    pairs = zip(conv.x.chunk(conv.groups, 1), conv.weight.chunk(conv.groups), strict=True)
+    parts = [conv.run(x=x, weight=weight, bias=None, groups=1) for x, weight in pairs]
+    return conv.with_bias(torch.cat(parts, 1))
+
+
+@rewrite("convolution")
+def convolution_by_depth(*args: Any) -> Tensor:
+    """A sum of 2-D convolutions, one for each depth of the kernel."""
+    conv = Convolution.of(args)
+    require(conv.x.dim() == 5 and not conv.transposed, "a plain 3-D convolution")
+    planar = conv._replace(bias=None, stride=conv.stride[1:], padding=conv.padding[1:])
+    planar = planar._replace(dilation=conv.dilation[1:], output_padding=[0, 0])
+    parts = [
+        planar.run(x=tap.transpose(1, 2).flatten(0, 1), weight=conv.weight[:, :, depth])
+        for depth, tap in enumerate(conv.taps(conv.x, 0))
+    ]
+    total = sum(parts[1:], parts[0])
+    return conv.with_bias(total.unflatten(0, (len(conv.x), -1)).transpose(1, 2))
+
+
+@rewrite("convolution")
+def convolution_by_matmul(*args: Any) -> Tensor:
+    """A matrix product of the kernel with shifted slices of the input."""
+    conv = Convolution.of(args)
+    require(not conv.transposed, "a plain convolution")
+    require(conv.weight.shape[2:].numel() <= 512, "a kernel of at most 512 positions")
+    taps = [conv.x]
+    for axis in range(conv.x.dim() - 2):
+        taps = list(itertools.chain.from_iterable(conv.taps(each, axis) for each in taps))
+    batch, _, *spatial = taps[0].shape
+    columns = torch.stack([each.flatten(2) for each in taps], 2)
+    columns = columns.reshape(batch, conv.groups, -1, columns.shape[-1])
+    kernels = conv.weight.reshape(conv.groups, -1, columns.shape[2])
+    return conv.with_bias((kernels @ columns).reshape(batch, -1, *spatial))

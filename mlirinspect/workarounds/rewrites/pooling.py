@@ -1,0 +1,182 @@
+"""Pooling and resampling, one axis at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlirinspect.workarounds.rewrites.common import (
+    constant,
+    extreme,
+    fill_unless,
+    name_of,
+    padded,
+    per_axis,
+    require,
+)
+from mlirinspect.workarounds.rewrites.registry import rewrite
+
+# For each pooled axis, the positions that each of its windows covers, padding included.
+Windows = dict[int, list[range]]
+
+
+def spatial_axes(op: Any) -> range:
+    """The last one, two or three, as the "2d" in the op's name says."""
+    return range(-next(count for count in (1, 2, 3) if f"{count}d" in name_of(op)), 0)
+
+
+def sliding_windows(op: Any, x: Tensor, result: Tensor, *geometry: Any) -> Windows:
+    """`geometry` is the kernel size, stride, padding and dilation."""
+    axes = spatial_axes(op)
+    size, stride, pad, gap = (per_axis(each, len(axes)) for each in geometry)
+    starts = {a: [i * stride[a] - pad[a] for i in range(result.shape[a])] for a in axes}
+    ends = {a: x.shape[a] + pad[a] for a in axes}
+    return {
+        a: [range(at, min(at + size[a] * gap[a], ends[a]), gap[a]) for at in starts[a]]
+        for a in axes
+    }
+
+
+def adaptive_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Windows:
+    axes = spatial_axes(op)
+    return {
+        a: [range(i * x.shape[a] // count, -(-(i + 1) * x.shape[a] // count)) for i in range(count)]
+        for a, count in zip(axes, per_axis(output_size, len(axes)), strict=True)
+    }
+
+
+def in_windows(x: Tensor, axis: int, windows: list[range], fill: float) -> Tensor:
+    """One more dimension, after `axis`, for the elements of each window."""
+    size, width = x.shape[axis], max(map(len, windows))
+    inside = [[at for at in window if 0 <= at < size] for window in windows]
+    table = [at for window in inside for at in window + [size] * (width - len(window))]
+    if table != list(range(size)):
+        x = padded(x, axis, 0, 1, fill).index_select(axis, torch.tensor(table))
+    return x.unflatten(axis, (len(windows), width))
+
+
+def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+    """The maxima and their flat indices: of the first among equals, or else of the last NaN."""
+    plane = x.shape[-len(windows) :]
+    index = torch.arange(plane.numel(), dtype=torch.int32).reshape(plane).expand(x.shape)
+    for axis in reversed(windows):
+        values = in_windows(x, axis, windows[axis], extreme(x.dtype, highest=False))
+        places = in_windows(index, axis, windows[axis], plane.numel())
+        x = values.amax(axis)
+        first = fill_unless(values == x.unsqueeze(axis), places, plane.numel()).amin(axis)
+        index = torch.where(x == x, first, fill_unless(values != values, places, 0).amax(axis))
+    return x, index.long()
+
+
+def mean_of_windows(
+    x: Tensor, windows: Windows, count_padding: bool, divisor: int | None
+) -> Tensor:
+    require(x.is_floating_point(), "floats")
+    total, count = x, torch.ones((), dtype=x.dtype)
+    for axis, each in windows.items():
+        total = in_windows(total, axis, each, 0).sum(axis)
+        sizes = [sum(count_padding or 0 <= at < x.shape[axis] for at in window) for window in each]
+        count = count.unsqueeze(-1) * torch.tensor(sizes, dtype=x.dtype)
+    return total / (divisor or count)
+
+
+@rewrite("max_pool2d_with_indices max_pool2d")
+def max_pool_on_padded(
+    op: Any,
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> Any:
+    """A plain max pool of a padded batch."""
+    require(per_axis(dilation, 2) == [1, 1], "no dilation")
+    result = torch.max_pool2d(x, size, stride, padding, dilation, ceil_mode)
+    size, stride, padding = (per_axis(each, 2) for each in (size, stride or size, padding))
+    for axis in (-2, -1):
+        covered = (result.shape[axis] - 1) * stride[axis] + size[axis]
+        after = covered - padding[axis] - x.shape[axis]
+        x = padded(x, axis, padding[axis], after, extreme(x.dtype, highest=False))
+    pooled = torch.max_pool2d(x.reshape(-1, *x.shape[-3:]), size, stride).reshape(result.shape)
+    return pooled if name_of(op) == "max_pool2d" else (pooled,)
+
+
+@rewrite("max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices")
+def max_pool_by_windows(
+    op: Any,
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> Any:
+    """A gather of each window and its maximum, one axis at a time."""
+    result = op(x, size, stride, padding, dilation, ceil_mode)
+    has_indices = isinstance(result, tuple)
+    geometry = size, stride or size, padding, dilation
+    windows = sliding_windows(op, x, result[0] if has_indices else result, *geometry)
+    pooled = max_of_windows(x, windows)
+    return pooled if has_indices else pooled[0]
+
+
+@rewrite("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+def adaptive_max_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Any:
+    """A gather of each window and its maximum, one axis at a time."""
+    return max_of_windows(x, adaptive_windows(op, x, output_size))
+
+
+@rewrite("avg_pool1d avg_pool2d avg_pool3d")
+def avg_pool_by_windows(
+    op: Any,
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+) -> Tensor:
+    """A gather of each window and its sum, one axis at a time."""
+    result = op(x, size, stride, padding, ceil_mode)
+    windows = sliding_windows(op, x, result, size, stride or size, padding, 1)
+    return mean_of_windows(x, windows, count_include_pad, divisor)
+
+
+@rewrite(
+    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
+    "_adaptive_avg_pool2d _adaptive_avg_pool3d"
+)
+def adaptive_avg_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Tensor:
+    """A gather of each window and its sum, one axis at a time."""
+    return mean_of_windows(x, adaptive_windows(op, x, output_size), False, None)
+
+
+@rewrite(
+    "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa"
+)
+def resample_by_matmul(op: Any, x: Tensor, size: Any, align_corners: bool, *scales: Any) -> Tensor:
+    """A product with a constant matrix of weights for each axis."""
+    require(x.is_floating_point(), "floats")
+    result, axes = op(x, size, align_corners, *scales), spatial_axes(op)
+    given = (scales[0] if op._overloadname == "vec" else scales) or ()
+    factors = [*given, *[None] * (len(axes) - len(given))]
+
+    def weights(axis: int) -> Tensor:
+        # The op is linear, so what it makes of the identity is its matrix.
+        before, after = ([each.shape[a] if a == axis else 2 for a in axes] for each in (x, result))
+        identity = torch.eye(x.shape[axis], dtype=x.dtype)
+        basis = identity.reshape(-1, 1, *(x.shape[a] if a == axis else 1 for a in axes))
+        own = [factors[a] if a == axis else None for a in axes]
+        resized = op.overloadpacket.default(
+            basis.expand(-1, 1, *before), after, align_corners, *own
+        )
+        return resized.movedim(axis, 1).flatten(2)[..., 0]
+
+    matrices = {axis: constant(lambda axis=axis: weights(axis)) for axis in axes}  # type: ignore[misc]
+    for axis, matrix in matrices.items():
+        x = (x.movedim(axis, -1) @ matrix).movedim(-1, axis)
+    return x

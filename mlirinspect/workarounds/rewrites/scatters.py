@@ -1,0 +1,167 @@
+"""Scatters. Each position looks for the updates that are aimed at it, so nothing is written."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_of, padded, require
+from mlirinspect.workarounds.rewrites.registry import rewrite
+
+_COST = "positions times updates"
+
+
+def scatter_last(
+    base: Tensor, index: Tensor, updates: Tensor, how: str, include_self: bool = True
+) -> Tensor:
+    """A scatter along the last dimension. `index` broadcasts to `updates`."""
+    hits = index.unsqueeze(-2) == torch.arange(base.shape[-1]).unsqueeze(-1)
+    if how == "replace":
+        # Of several updates to one position, the last wins, as it does on the CPU.
+        order = torch.arange(index.shape[-1], dtype=torch.int32)
+        last = fill_unless(hits, order, -1).amax(-1).expand(base.shape)
+        return torch.where(last >= 0, updates.gather(-1, last.clamp(min=0).long()), base)
+    reduce, combine, neutral = {
+        "sum": (torch.sum, torch.add, 0),
+        "mean": (torch.sum, torch.add, 0),
+        "prod": (torch.prod, torch.mul, 1),
+        "amax": (torch.amax, torch.maximum, extreme(base.dtype, highest=False)),
+        "amin": (torch.amin, torch.minimum, extreme(base.dtype, highest=True)),
+    }[how]
+    reduced = reduce(fill_unless(hits, updates.unsqueeze(-2), neutral), -1).to(base.dtype)
+    result = combine(base, reduced) if include_self else torch.where(hits.any(-1), reduced, base)
+    if how != "mean":
+        return result
+    count = (hits.to(base.dtype).sum(-1) + int(include_self)).clamp(min=1)
+    return (result / count if base.is_floating_point() else result // count).to(base.dtype)
+
+
+@rewrite("scatter scatter_add scatter_reduce", quadratic=_COST)
+def scatter_by_comparison(
+    op: Any,
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Any,
+    reduce: str = "",
+    include_self: bool = True,
+) -> Tensor:
+    """A comparison of the indices with every position, and a masked reduction."""
+    how = reduce or ("sum" if name_of(op) == "scatter_add" else "replace")
+    how = {"add": "sum", "multiply": "prod"}.get(how, how)
+    if not isinstance(src, Tensor):
+        src = torch.full(index.shape, src, dtype=x.dtype)
+    base, index, src = torch.atleast_1d(x, index, src)
+    for axis in range(base.dim()):
+        src = src.narrow(axis, 0, index.shape[axis])
+        if axis != dim % base.dim():
+            missing = base.shape[axis] - index.shape[axis]
+            index, src = padded(index, axis, 0, missing, -1), padded(src, axis, 0, missing)
+    base, index, src = (each.movedim(dim, -1) for each in (base, index, src))
+    return scatter_last(base, index, src, how, include_self).movedim(-1, dim).reshape(x.shape)
+
+
+@rewrite("index_reduce", quadratic=_COST)
+def index_reduce_by_comparison(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True
+) -> Tensor:
+    """A comparison of the indices with every position, and a masked reduction."""
+    base, source = (torch.atleast_1d(each).movedim(dim, -1) for each in (x, source))
+    result = scatter_last(base, index.reshape(-1), source, reduce, include_self)
+    return result.movedim(-1, dim).reshape(x.shape)
+
+
+@rewrite("put", quadratic=_COST)
+def put_by_comparison(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """A comparison of the indices with every position, and a masked reduction."""
+    index = torch.where(index < 0, index + x.numel(), index).reshape(-1)
+    how = "sum" if accumulate else "replace"
+    return scatter_last(x.reshape(-1), index, source.reshape(-1), how).reshape(x.shape)
+
+
+@rewrite("index_put _unsafe_index_put")
+def masked_put_by_where(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A `where` on the mask."""
+    given = [(dim, each) for dim, each in enumerate(indices) if each is not None]
+    require(len(given) == 1 and given[0][1].dtype == torch.bool, "one boolean mask")
+    [(first, mask)] = given
+    before, after = x.shape[:first], x.shape[first + mask.dim() :]
+    values = values.reshape(*[1] * (first + 1 + len(after) - values.dim()), *values.shape)
+    if values.shape[first] != 1:
+        # The n-th position that is set takes the n-th value.
+        nth = mask.reshape(-1).int().cumsum(0) - 1
+        values = values.index_select(first, nth.clamp(min=0))
+    base = x.reshape(*before, -1, *after)
+    mask = mask.reshape(-1, *[1] * len(after))
+    return torch.where(mask, base + values if accumulate else values, base).reshape(x.shape)
+
+
+def flat_index(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[list[int], Tensor, int]:
+    """The indexed dimensions, one index into them all, and its place in `x[indices]`."""
+    given = {dim: each for dim, each in enumerate(indices) if each is not None}
+    require(all(each.dtype in (torch.int32, torch.int64) for each in given.values()), "no mask")
+    dims, flat = list(given), None
+    for dim, index in given.items():
+        wrapped = torch.where(index < 0, index + x.shape[dim], index).long()
+        flat = wrapped if flat is None else flat * x.shape[dim] + wrapped
+    return dims, flat, dims[0] if dims[-1] - dims[0] < len(dims) else 0
+
+
+def put_as_rows(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, put: Any) -> Tensor:
+    """Call `put(base, index, updates)` on matrices whose columns are the indexed positions."""
+    dims, index, place = flat_index(x, indices)
+    others = [dim for dim in range(x.dim()) if dim not in dims]
+    rest = [x.shape[dim] for dim in others]
+    shape = (*rest[:place], *index.shape, *rest[place:])
+    values = values.reshape(values.shape[max(values.dim() - len(shape), 0) :]).expand(shape)
+    updates = values.reshape(math.prod(rest[:place]), index.numel(), -1).transpose(1, 2)
+    moved, rows = x.permute(*others, *dims), math.prod(rest)
+    result = put(moved.reshape(rows, -1), index.reshape(-1), updates.reshape(rows, -1))
+    return result.reshape(moved.shape).movedim(tuple(range(x.dim())), (*others, *dims))
+
+
+@rewrite("index_put _unsafe_index_put", quadratic=_COST)
+def index_put_by_comparison(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A comparison of the indices with every position, and a masked reduction."""
+    how = "sum" if accumulate else "replace"
+    return put_as_rows(x, indices, values, partial(scatter_last, how=how))
+
+
+@rewrite("index_put _unsafe_index_put", quadratic=_COST)
+def index_put_by_matmul(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A product of the updates with a one-hot matrix of the indices."""
+    require(accumulate and x.is_floating_point(), "a sum of floats")
+
+    def add(base: Tensor, index: Tensor, updates: Tensor) -> Tensor:
+        return base + updates @ (index.unsqueeze(-1) == torch.arange(base.shape[-1])).to(x.dtype)
+
+    return put_as_rows(x, indices, values, add)
+
+
+@rewrite("masked_scatter")
+def masked_scatter_by_cumsum(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """A gather of the n-th value for the n-th position that is set."""
+    x, mask = torch.broadcast_tensors(x, mask)
+    nth = (mask.reshape(-1).int().cumsum(0) - 1).clamp(min=0)
+    return torch.where(mask, source.reshape(-1).index_select(0, nth).reshape(x.shape), x)
+
+
+@rewrite("histc", quadratic="bins times elements")
+def histc_by_comparison(x: Tensor, bins: int = 100, low: Any = 0, high: Any = 0) -> Tensor:
+    """A comparison of each element's bin with every bin."""
+    x = x.reshape(-1)
+    if low == high:
+        is_flat = (x.amin() == x.amax()).to(x.dtype)
+        low, high = x.amin() - is_flat, x.amax() + is_flat
+    place = ((x - low) * bins / (high - low)).floor().clamp(max=bins - 1)
+    hits = (place == torch.arange(bins, dtype=x.dtype).unsqueeze(-1)) & (x >= low) & (x <= high)
+    return hits.to(x.dtype).sum(-1)

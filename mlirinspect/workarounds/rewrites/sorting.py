@@ -1,0 +1,155 @@
+"""Sorting, selection and search."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_of, padded, require
+from mlirinspect.workarounds.rewrites.registry import rewrite
+
+_COST = "the square of the length"
+_TIES = "Of equal values it takes the first, where PyTorch may take another."
+_STABLE = "Equal values keep their order, which PyTorch promises only with stable=True."
+
+
+def is_below(x: Tensor, y: Tensor) -> Tensor:
+    """In the order of `sort`, where NaN is greatest."""
+    return (x < y) | ((x == x) & (y != y)) if x.is_floating_point() else x < y
+
+
+def rows_along(x: Tensor, dim: int) -> Tensor:
+    return torch.atleast_1d(x).movedim(dim, -1)
+
+
+def put_back(results: tuple[Tensor, ...], x: Tensor, dim: int, keepdim: bool = True) -> Any:
+    """Undo `rows_along`."""
+    moved = (each.movedim(-1, dim) for each in results)
+    return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in moved)
+
+
+@rewrite("sort", quadratic=_COST, assumes=_STABLE)
+def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    """A comparison of all pairs, which gives each element's rank."""
+    rows = rows_along(x, dim)
+    require(rows.shape[-1] <= 2048, "at most 2,048 elements in a row")
+    places = torch.arange(rows.shape[-1], dtype=torch.int32)
+    own, other = rows.unsqueeze(-1), rows.unsqueeze(-2)
+    less = is_below(own, other) if descending else is_below(other, own)
+    ahead = less | (~less.transpose(-1, -2) & (places < places.unsqueeze(-1)))
+    ranks = ahead.int().sum(-1).unsqueeze(-2)
+    index = fill_unless(ranks == places.unsqueeze(-1), places, 0).amax(-1).long()
+    return put_back((rows.gather(-1, index), index), x, dim)
+
+
+@rewrite("sort", assumes=_STABLE)
+def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    """A bitonic sorting network."""
+    rows = rows_along(x, dim)
+    size, levels = rows.shape[-1], (rows.shape[-1] - 1).bit_length()
+    is_nan_last = x.is_floating_point() and not descending
+    last = torch.nan if is_nan_last else extreme(x.dtype, highest=not descending)
+    values = padded(rows, -1, 0, 2**levels - size, last).reshape(-1, 2**levels)
+    index = torch.arange(2**levels, dtype=torch.int32).expand(values.shape)
+    for level, step in ((each, step) for each in range(levels) for step in range(each, -1, -1)):
+        (a, b), (i, j) = (
+            each.reshape(len(each), -1, 2, 2**step).chunk(2, 2) for each in (values, index)
+        )
+        rises, falls = is_below(a, b), is_below(b, a)
+        in_order = (falls if descending else rises) | (~rises & ~falls & (i < j))
+        # Every other run is sorted backwards, so that two make a bitonic one.
+        is_forwards = torch.tensor([n >> (level - step) & 1 == 0 for n in range(a.shape[1])])
+        stays = in_order == is_forwards.reshape(-1, 1, 1)
+        values = torch.cat([torch.where(stays, a, b), torch.where(stays, b, a)], 2)
+        index = torch.cat([torch.where(stays, i, j), torch.where(stays, j, i)], 2)
+    results = (each.reshape(*rows.shape[:-1], -1)[..., :size] for each in (values, index.long()))
+    return put_back(tuple(results), x, dim)
+
+
+@rewrite("topk", assumes=_TIES)
+def topk_by_maxima(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any) -> Any:
+    """The best element that is left, k times over."""
+    require(0 < k <= 64, "k from 1 to 64")
+    rows = rows_along(x, dim)
+    places = torch.arange(rows.shape[-1], dtype=torch.int32)
+    left, picks = torch.ones(rows.shape, dtype=torch.bool), []
+    for _step in range(k):
+        usable = left if largest else left & (rows == rows)
+        masked = fill_unless(usable, rows, extreme(x.dtype, highest=not largest))
+        best = masked.amax(-1, True) if largest else masked.amin(-1, True)
+        is_nan = rows != rows
+        hits = left & ((rows == best) | (is_nan if largest else ~usable.any(-1, True)))
+        picks.append(fill_unless(hits, places, rows.shape[-1]).amin(-1, True))
+        left = left & (places != picks[-1])
+    index = torch.cat(picks, -1).long()
+    return put_back((rows.gather(-1, index), index), x, dim)
+
+
+@rewrite("topk", assumes=_TIES)
+def topk_by_sort(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any) -> Any:
+    """The start of a sort."""
+    ordered = rows_along(x, dim).sort(descending=largest, stable=True)
+    return put_back(tuple(each[..., :k] for each in ordered), x, dim)
+
+
+@rewrite("kthvalue", assumes=_TIES)
+def kthvalue_by_sort(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    """One element of a sort."""
+    ordered = rows_along(x, dim).sort(stable=True)
+    return put_back(tuple(each[..., k - 1 : k] for each in ordered), x, dim, keepdim)
+
+
+@rewrite("median nanmedian")
+def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle of a sort."""
+    rows = x.reshape(-1) if dim is None else rows_along(x, dim)
+    numbers = (rows == rows).int().sum(-1, True)
+    middle = torch.div(numbers - 1, 2, rounding_mode="trunc")
+    if name_of(op) == "median":
+        # The first NaN, if there is one, has the rank that follows the numbers.
+        middle = torch.where(numbers < rows.shape[-1], numbers, middle)
+    found = tuple(each.gather(-1, middle) for each in rows.sort(stable=True))
+    return found[0].reshape(()) if dim is None else put_back(found, x, dim, keepdim)
+
+
+@rewrite("mode", quadratic=_COST, assumes=_TIES.replace("first", "last"))
+def mode_by_counting(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """A comparison of all pairs, which counts each value."""
+    rows = rows_along(x, dim)
+    counts = (rows.unsqueeze(-1) == rows.unsqueeze(-2)).int().sum(-1).int()
+    commonest = counts == counts.amax(-1, True)
+    value = fill_unless(commonest, rows, extreme(x.dtype, highest=True)).amin(-1, True)
+    places = torch.arange(rows.shape[-1], dtype=torch.int32)
+    index = fill_unless(rows == value, places, 0).amax(-1, True).long()
+    return put_back((value, index), x, dim, keepdim)
+
+
+@rewrite("searchsorted", quadratic="boundaries times values")
+def searchsorted_by_counting(
+    boundaries: Tensor,
+    x: Any,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """A count of the boundaries below each value."""
+    x = x.unsqueeze(-1) if isinstance(x, Tensor) else x
+    boundaries = boundaries.unsqueeze(-2) if boundaries.dim() > 1 else boundaries
+    beyond = boundaries > x if right or side == "right" else boundaries >= x
+    return (~beyond).int().sum(-1).to(torch.int32 if out_int32 else torch.int64)
+
+
+@rewrite("bucketize", quadratic="boundaries times values")
+def bucketize_by_counting(x: Any, boundaries: Tensor, **options: Any) -> Tensor:
+    """A count of the boundaries below each value."""
+    return searchsorted_by_counting(boundaries, x, **options)
+
+
+@rewrite("nonzero_static", quadratic="elements times size")
+def nonzero_by_cumsum(x: Tensor, size: int, fill_value: int = -1) -> Tensor:
+    """A count of the elements that come before the n-th that is set."""
+    seen = (x != 0).reshape(-1).int().cumsum(0)
+    flat = (seen <= torch.arange(size).unsqueeze(-1)).int().sum(-1, True)
+    strides = torch.tensor([x.shape[dim + 1 :].numel() for dim in range(x.dim())])
+    return fill_unless(flat < x.numel(), flat // strides % torch.tensor(x.shape), fill_value)

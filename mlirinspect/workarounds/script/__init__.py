@@ -1,0 +1,1 @@
+"""`workarounds.py`: how it is written, and how it is tried before it is offered."""

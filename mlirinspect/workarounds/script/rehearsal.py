@@ -1,0 +1,111 @@
+"""Runs `workarounds.py` in a fresh process that cannot import mlirinspect.
+
+It gets the model as it was exported, and must make the same graph of it as the search proved. So
+that this is quick for a model of any size, large weights are left behind.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from mlirinspect.process import Limits, run_program
+from mlirinspect.pytorch.export import quietly
+from mlirinspect.wording import first_line, last_line
+from mlirinspect.workarounds.editing import edited
+from mlirinspect.workarounds.fixer import Fixed
+from mlirinspect.workarounds.rewrites.common import map_tensors
+
+_MOST_ELEMENTS = 4096
+_USE = f"""
+import runpy, sys
+sys.modules["mlirinspect"] = None
+import torch
+from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
+from torch_mlir.extras import fx_importer
+
+class Listing(fx_importer.FxImporterHooks):
+    def resolve_literal(self, importer, literal, *_):
+        if isinstance(literal, torch.Tensor) and literal.numel() > {_MOST_ELEMENTS}:
+            kind = fx_importer.create_mlir_tensor_type(literal)
+            value = {{"value": ir.Attribute.parse(f"dense_resource<weight> : {{kind}}")}}
+            result = importer._cc.tensor_to_vtensor_type(literal)
+            return ir.Operation.create("torch.vtensor.literal", [result], attributes=value).result
+
+class Importer(fx_importer.FxImporter):
+    def import_frozen_program(self, program, **options):
+        print(*(node.target for node in program.graph.nodes if node.op == "call_function"))
+        return super().import_frozen_program(program, **options)
+
+script, saved = sys.argv[1:]
+context = ir.Context()
+torch_dialect.register_dialect(context)
+importer = Importer(context=context, hooks=Listing())
+runpy.run_path(script)["export_and_import"](torch.export.load(saved), fx_importer=importer)
+"""
+
+
+class Rehearsal:
+    def __init__(self, fixed: Fixed, folder: Path) -> None:
+        """Does all that needs torch in this process, so that `run` can have a thread of its own."""
+        self._folder = folder
+        calls = (node for node in fixed.program.graph.nodes if node.op == "call_function")
+        self._ops = _counted(str(node.target) for node in calls)
+        self._problem = ""
+        (folder / "script.py").write_text(fixed.script or "", "utf-8")
+        try:
+            with quietly():
+                torch.export.save(_portable(fixed.traced), folder / "model.pt2")
+        except Exception as error:
+            self._problem = f"torch.export.save refuses the model: {first_line(error)}"
+
+    def run(self, limits: Limits) -> str:
+        """What went wrong, if anything."""
+        if self._problem:
+            return self._problem
+        command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2"]
+        finished = run_program(command, limits, folder=self._folder)
+        if finished.ending.kind or finished.ending.status:
+            return last_line(finished.stderr) or f"it {finished.ending.description}"
+        ops = _counted(finished.stdout.decode().split())
+        differing = [*(ops - self._ops), *(self._ops - ops)]
+        return f"it gives another number of {differing[0]} ops" if differing else ""
+
+
+def _counted(ops: Any) -> Counter[str]:
+    """Saving and loading adds and drops assertions and picks of results."""
+    return Counter(op for op in ops if op.startswith(("aten.", "prims.")) and "assert" not in op)
+
+
+def _portable(program: ExportedProgram) -> ExportedProgram:
+    """With flat inputs and outputs, since the classes that hold them are the user's."""
+
+    def light(tensor: Any) -> Any:
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.numel() <= _MOST_ELEMENTS:
+            return tensor
+        ones = torch.ones((), dtype=tensor.dtype).expand(tensor.shape)
+        return torch.nn.Parameter(ones, False) if isinstance(tensor, torch.nn.Parameter) else ones
+
+    state, constants = pytree.tree_map_only(
+        torch.Tensor, light, (program.state_dict, program.constants)
+    )
+    copy = edited(program)
+    copy = copy._update(
+        copy.graph_module, copy.graph_signature, state_dict=state, constants=constants
+    )
+    inputs = tuple(map_tensors(light, pytree.tree_leaves(program.example_inputs or ())))
+    call, *_ = copy._module_call_graph
+    call.signature.in_spec = pytree.tree_structure(
+        (tuple(range(call.signature.in_spec.num_leaves)), {})
+    )
+    call.signature.out_spec = pytree.tree_structure(
+        tuple(range(call.signature.out_spec.num_leaves))
+    )
+    call.signature.forward_arg_names = None
+    copy._example_inputs = (inputs, {}) if program.example_inputs else None
+    return copy

@@ -1,0 +1,206 @@
+"""Searches for the workarounds that get a whole model through.
+
+Each round tries the model, finds the calls that fail as it does, and adds a workaround for each:
+a compiler option if one will do, or else a rewrite. It ends when the model lowers and is right, or
+when a round adds nothing. Then each workaround is left out in turn, and stays out if the model
+passes without it, since an op that fails alone may be folded away in its place.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.progress import Progress
+from mlirinspect.wording import first_line
+from mlirinspect.workarounds import excerpts, steps
+from mlirinspect.workarounds.compiler import Compiler, TooSlow
+from mlirinspect.workarounds.edge_cases import seeded_operands
+from mlirinspect.workarounds.excerpts import Call, Excerpt
+from mlirinspect.workarounds.mending import Culprit, Cure, Mender
+from mlirinspect.workarounds.plan import GRAPH_STEPS, Change, Plan, Programs
+from mlirinspect.workarounds.trials import Expected, Verdict, try_compiled, try_in_pytorch
+
+_UNDER_ALL_OTHERS = (steps.with_static_sizes, steps.functional)
+
+
+@dataclass
+class Search:
+    programs: Programs
+    compiler: Compiler
+    example: Sequence[Any] | None
+    """The model's flat inputs. None if it cannot be run."""
+    wanted: Sequence[Expected]
+    """What the original model gives. Empty if it cannot be run."""
+    allowed: Collection[str]
+    progress: Progress
+    plan: Plan = field(default_factory=Plan)
+    verdict: Verdict = field(default_factory=lambda: Verdict("the budget ended before a trial"))
+    """On the whole model, with the plan."""
+    problem_before: str = ""
+    uncured: dict[Call, Culprit] = field(default_factory=dict)
+    attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
+    declined: dict[Any, str] = field(default_factory=dict)
+    """The steps that the program does not suit, and why."""
+    is_out_of_time: bool = False
+    too_slow: str = ""
+    """Why the compiled model was given up on, if it was."""
+
+    def run(self) -> None:
+        try:
+            self._mend()
+            if self.verdict.problem and "static" in self.allowed and self.is_dynamic:
+                self.plan = Plan((Change(step=steps.with_static_sizes),))
+                self._mend()
+            if not self.verdict.problem:
+                self._drop_needless()
+        except OutOfTime:
+            self.is_out_of_time = True
+
+    @property
+    def is_dynamic(self) -> bool:
+        inputs = (
+            node.meta["val"] for node in self.programs.traced.graph.find_nodes(op="placeholder")
+        )
+        return any(
+            isinstance(n, torch.SymInt) for x in inputs if isinstance(x, Tensor) for n in x.shape
+        )
+
+    def _mend(self) -> None:
+        self.uncured.clear()
+        self.declined.clear()
+        mender = self._mender()
+        while True:
+            self.progress.status(f"trying the model with {len(self.plan.changes)} workarounds")
+            self.verdict = self._try(self.plan)
+            self.problem_before = self.problem_before or self.verdict.problem
+            if not self.verdict.problem:
+                self.uncured.clear()
+                return
+            found = self._steps() or self._for_calls(mender)
+            if not found:
+                return
+            self.plan = self.plan.plus(found)
+            if any(each.legal_op for each in found):
+                mender = self._mender()
+
+    def _mender(self) -> Mender:
+        compiler = self.compiler.with_legal_ops(self.plan.legal_ops)
+        return Mender(compiler, "narrow" in self.allowed, self.attempts)
+
+    def _try(self, plan: Plan) -> Verdict:
+        compiler = self.compiler.with_legal_ops(plan.legal_ops)
+        drops = plan.has(steps.without_frozen_arguments)
+        kinds = Tensor if drops else Tensor | int | float | complex
+        passed = [isinstance(x, kinds) for x in self.example or ()]
+        try:
+            verdict = try_compiled(compiler, self.programs.imported(plan), self.wanted, passed)
+        except TooSlow as error:
+            self.too_slow, self.wanted = str(error), []
+            return Verdict()
+        if verdict.problem or compiler.can_run:
+            return verdict
+        return try_in_pytorch(self.programs.applied(plan).graph_module, self.wanted)
+
+    def _steps(self) -> list[Change]:
+        nodes = self.programs.before_rewrites(self.plan).graph.nodes
+        changes = (
+            Change(step=step)
+            for step in (*GRAPH_STEPS, steps.without_frozen_arguments)
+            if not (self.plan.has(step) or step in self.declined)
+            and any(steps.calls_for(step, node) for node in nodes)
+        )
+        return [each for each in changes if self._can_apply(each)]
+
+    def _can_apply(self, change: Change) -> bool:
+        """A number that is used as a size, for one, cannot stay in a tensor."""
+        try:
+            self.programs.imported(self.plan.plus([change]))
+        except Exception as error:
+            self.declined[change.step] = first_line(error)
+        return change.step not in self.declined
+
+    def _for_calls(self, mender: Mender) -> list[Change]:
+        module = self.programs.applied(self.plan).graph_module
+        self.progress.status("compiling each op alone")
+        culprits = mender.culprits(module, self.verdict, self.example)
+        culprits = [each for each in culprits if each.call not in {*self.uncured, *self.plan.rules}]
+        if options := [*self._options(mender, culprits)]:
+            return options
+        cures = [cure for each in culprits if (cure := self._cure(mender, each))]
+        if not cures:
+            self.progress.status("looking for ops that fail together")
+            group = mender.culprits_together(module, self.verdict, self.example)
+            if group and group[0].call not in {*self.uncured, *self.plan.rules}:
+                tried = (mender.cure(each) for each in group if each.call not in self.plan.rules)
+                cures = [cure for cure in [next(filter(None, tried), None)] if cure]
+                self.uncured |= {} if cures else {group[0].call: group[0]}
+        by_rewrite: dict[tuple[str, str], list[Cure]] = {}
+        for cure in cures:
+            call = cure.culprit.call
+            by_rewrite.setdefault((call.op, cure.rules[call].name), []).append(cure)
+        return [
+            Change(group, {call: each for cure in group for call, each in cure.rules.items()})
+            for group in by_rewrite.values()
+        ]
+
+    def _cure(self, mender: Mender, culprit: Culprit) -> Cure | None:
+        self.progress.status(f"trying rewrites of {culprit.call.op}")
+        cure = mender.cure(culprit)
+        if not cure:
+            self.uncured[culprit.call] = culprit
+        return cure
+
+    def _options(self, mender: Mender, culprits: Sequence[Culprit]) -> Iterator[Change]:
+        """An option holds for every call of its op, so each of them must pass with it."""
+        traced = {node.name: node for node in excerpts.work_in(self.programs.traced.graph_module)}
+        asked = {*self.plan.kept_whole, *self.plan.legal_ops}
+        for culprit in culprits:
+            whole, op = (
+                traced.get(_traced_name(culprit.node)),
+                culprit.call.op.removesuffix(".default"),
+            )
+            if whole and whole.target not in asked and whole.target is not culprit.node.target:
+                asked.add(whole.target)
+                if whole.target in self.programs.table and (
+                    cures := _pass_as_they_are(mender, whole, culprit)
+                ):
+                    yield Change(cures, kept_whole=whole.target)
+                    continue
+            if op not in asked and mender.compiler.decomposes:
+                asked.add(op)
+                legal = Mender(mender.compiler.with_legal_ops([op]))
+                if cures := _pass_as_they_are(legal, culprit.node, culprit):
+                    yield Change(cures, legal_op=op)
+
+    def _drop_needless(self) -> None:
+        for change in reversed(self.plan.changes):
+            if len(self.plan.changes) > 1 and change.step not in _UNDER_ALL_OTHERS:
+                self.progress.status("leaving out each workaround in turn")
+                verdict = self._try(smaller := self.plan.without(change))
+                if not verdict.problem:
+                    self.plan, self.verdict = smaller, verdict
+
+
+def _pass_as_they_are(mender: Mender, first: fx.Node, culprit: Culprit) -> list[Cure]:
+    """The trials of all calls of the node's op, or none if one fails."""
+    cures = []
+    others = excerpts.distinct_calls(first.graph.owning_module).values()
+    for node in (each for each in others if each.target is first.target):
+        excerpt = Excerpt([node])
+        if mender.compiler.refusal(excerpt.module):
+            return []
+        alone = Culprit(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
+        verdict = try_compiled(mender.compiler, excerpt.module, mender.expected(alone))
+        if verdict.problem:
+            return []
+        cures.append(Cure(alone, {}, excerpt.module, verdict))
+    return cures
+
+
+def _traced_name(node: fx.Node) -> str:
+    """The name of the node that this one was decomposed from."""
+    return next((each.name for each in node.meta.get("from_node") or ()), "")

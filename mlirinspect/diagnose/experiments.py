@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Self, TypeVar
 
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.lowering import Lowering
+from mlirinspect.diagnose.toolchain_pool import ToolchainPool
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
@@ -63,11 +63,7 @@ class Experiments:
         """For questions that start no process, such as `native_opt`."""
         self.budget = budget or DEFAULT_BUDGET
         jobs = jobs or os.cpu_count() or 1
-        self._clones = [toolchain.clone() for _ in range(jobs - 1)]
-        # Last in, first out: a clone starts its worker only once the others are busy.
-        self._idle: queue.LifoQueue[Toolchain] = queue.LifoQueue()
-        for each in (*self._clones, toolchain):
-            self._idle.put(each)
+        self._pool = ToolchainPool(toolchain, jobs)
         self._local = threading.local()
         self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
         self._known: dict[tuple[str, tuple[Pass, ...]], Outcome | None] = {}
@@ -165,12 +161,9 @@ class Experiments:
 
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Toolchain]:
-        toolchain = self._idle.get()
-        try:
+        with self._pool.borrow() as toolchain:
             self.check_budget()
             yield toolchain
-        finally:
-            self._idle.put(toolchain)
 
     def check_budget(self) -> None:
         is_late = time.monotonic() > self._deadline and not hasattr(self._local, "off_budget")
@@ -205,7 +198,8 @@ class Experiments:
 
     def __exit__(self, interrupted: object, *_: object) -> None:
         self._closed = True
-        for each in (*self._clones, self.toolchain) if interrupted else self._clones:
+        clones = self._pool.clones
+        for each in (*clones, self.toolchain) if interrupted else clones:
             each.close()
         self._threads.shutdown(cancel_futures=True)
 

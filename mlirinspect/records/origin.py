@@ -1,7 +1,9 @@
 """Where an op came from, and the label in its location that leads back there."""
 
+import os
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 LABEL = re.compile(r'"origin:(\d+)"')
@@ -68,7 +70,12 @@ def public_path(path: str) -> str:
     path = _PACKAGE_ROOT.sub("", path.replace("\\", "/"))
     if not _ABSOLUTE.match(path):
         return path
-    here = Path.cwd()
+    return _seen_from(os.getcwd(), path)  # noqa: PTH109
+
+
+@lru_cache
+def _seen_from(folder: str, path: str) -> str:
+    here = Path(folder)
     if here != Path(here.anchor) and PurePosixPath(path).is_relative_to(here.as_posix()):
         return str(PurePosixPath(path).relative_to(here.as_posix()))
     return PurePosixPath(path).name

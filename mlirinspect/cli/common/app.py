@@ -1,6 +1,7 @@
 """The `mlirinspect` command, and how each way of ending becomes an exit status."""
 
 import contextlib
+import gc
 import os
 import pkgutil
 import signal
@@ -68,6 +69,8 @@ def _run() -> int:
     try:
         if sys.argv[2:] and sys.argv[1] in _COMPILING and not {"-h", "--help"} & set(sys.argv):
             _load_the_compiler_meanwhile()
+            # IR and torch are millions of lasting objects, which are not worth scanning often.
+            gc.set_threshold(100_000, 50, 100)
         return int(app.main(prog_name="mlirinspect", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

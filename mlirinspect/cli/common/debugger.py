@@ -7,7 +7,6 @@ from enum import StrEnum
 
 import click
 
-from mlirinspect.api.replaying import debugger_command
 from mlirinspect.cli.common.arguments import option
 from mlirinspect.errors import SetupError
 from mlirinspect.records.options import StrPath
@@ -31,6 +30,9 @@ def start_debugger(run: Run, debugger: Debugger, opt: StrPath | None) -> None:
         raise SetupError(
             f"{debugger} is not installed", "Install it, or choose the other debugger."
         )
+    # Every command that lowers has this option, and should not wait for what replaying imports.
+    from mlirinspect.api.replaying import debugger_command
+
     command = debugger_command(run, debugger, opt)
     # Ctrl-C is the debugger's now: it is how a hang is stopped.
     handler = signal.signal(signal.SIGINT, lambda *_: None)

@@ -58,6 +58,9 @@ class ToolchainHealth:
     works: bool = False
     trial: str = ""
     """How a tiny lowering went."""
+    gives_reasons: bool = False
+    """Whether it tells why its patterns decline an op."""
+    why_no_reasons: str = ""
 
 
 @dataclass(frozen=True)
@@ -97,9 +100,17 @@ def _examine(name: str, path: Path | None, toolchain: Toolchain) -> ToolchainHea
                 plans.append(planned)
             health = replace(health, stages=tuple(stages))
             works, trial = _try(plans[0], toolchain)
+            if works:
+                deaf = _why_no_reasons(toolchain)
+                health = replace(health, gives_reasons=not deaf, why_no_reasons=deaf)
     except MlirInspectError as error:
         return replace(health, trial=f"{error.message}. {error.hint}".strip())
     return replace(health, works=works, trial=trial)
+
+
+def _why_no_reasons(toolchain: Toolchain) -> str:
+    traces = toolchain.listen("module {}", [Pass("cse")], Limits())
+    return traces[0].deaf if traces else "it died while mlirinspect listened"
 
 
 def _plan(stage: Stage, toolchain: Toolchain) -> tuple[tuple[Pass, ...], str | None]:

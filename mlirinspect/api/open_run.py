@@ -22,7 +22,15 @@ from mlirinspect.toolchain import Toolchain, open_toolchain
 from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.page import render_report
 
-_LEAVE_A_RUN_AS_IT_IS = {"jobs", "budget", "progress", "no_source", "opt", "then_wheel"}
+_LEAVE_A_RUN_AS_IT_IS = {
+    "jobs",
+    "budget",
+    "progress",
+    "no_source",
+    "no_reasons",
+    "opt",
+    "then_wheel",
+}
 
 
 @dataclass
@@ -63,7 +71,8 @@ class OpenRun:
 
     def experiments(self) -> Experiments:
         jobs, budget = self.options.get("jobs"), self.options.get("budget")
-        return Experiments(Lowering.of(self.run), self.toolchain, jobs, budget)
+        listens = not self.options.get("no_reasons")
+        return Experiments(Lowering.of(self.run), self.toolchain, jobs, budget, listens=listens)
 
     def diagnose(self, depth: Depth) -> None:
         if self.a_pass_failed:

@@ -55,3 +55,7 @@ def _lines(health: api.Health) -> Iterator[Text]:
             lacks = next((f"({each.problem})" for each in stages if each.problem), "")
             yield Text.assemble(f"  {pipeline:<12}", *marks, text((lacks, "dim")))
         yield text(f"  {'trial':<12}", _YES if toolchain.works else _NO, toolchain.trial)
+        if toolchain.gives_reasons:
+            yield text(f"  {'reasons':<12}", _YES, "its patterns tell why they decline an op")
+        elif toolchain.why_no_reasons:
+            yield text(f"  {'reasons':<12}", _NO, toolchain.why_no_reasons)

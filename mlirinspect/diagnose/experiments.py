@@ -22,6 +22,7 @@ from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.codegen.steps import is_codegen
+from mlirinspect.toolchain.listening.trace import PassTrace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,6 +37,7 @@ _CHARACTERS_PER_OP = 100
 _MARGIN = 3
 """Any experiment gets this many times what a pass was seen to need, were it only to fail."""
 _PATIENCE_WHEN_FRESH = 2
+_PATIENCE_WHEN_LISTENING = 10
 _PATIENCE_WITH_A_NEW_HANG = 10
 
 
@@ -52,7 +54,11 @@ class Experiments:
         toolchain: Toolchain,
         jobs: int | None = None,
         budget: float | None = None,
+        *,
+        listens: bool = True,
     ) -> None:
+        self.listens = listens
+        """Whether blockers get their reasons."""
         self.lowering = lowering
         self.limits = Limits.of(lowering.manifest.options)
         plan = lowering.manifest.plan or Pipeline("none", ())
@@ -147,6 +153,13 @@ class Experiments:
     def custom_syntax(self, module: Module) -> str | None:
         outcome = self._ask(print_generic(module), (), form=Form.PLAIN)
         return outcome.ir if outcome else None
+
+    def listen(self, module: Module, passes: Sequence[Pass]) -> list[PassTrace]:
+        """What the patterns of each pass do. No verdict may rest on it."""
+        text = print_generic(module)
+        with contextlib.suppress(InvalidIR), self.borrow() as toolchain:
+            return toolchain.listen(text, passes, self.limits_for(text, _PATIENCE_WHEN_LISTENING))
+        return []
 
     def limits_for(self, text: str, patience: float = 1) -> Limits:
         healthy = self._seconds_per_op * max(text.count("\n"), len(text) / _CHARACTERS_PER_OP)

@@ -48,14 +48,22 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self._child: Child | None = None
         self._inbox = _Inbox()
         self._tasks_served = 0
+        self._is_spoilt = False
 
     def call(
-        self, task: str, *arguments: object, limits: Limits, fresh: bool = False
+        self,
+        task: str,
+        *arguments: object,
+        limits: Limits,
+        fresh: bool = False,
+        spoils: bool = False,
     ) -> Generator[Any, None, None]:
         """Start a task now. The result yields what it yields, each within `limits`.
 
-        With `fresh`, it runs in a process that has done nothing else. Raises WorkerDied.
+        With `fresh`, it runs in a process that has done nothing else. After a task that `spoils`
+        its process, only others that do so run there. Raises WorkerDied.
         """
+        fresh, self._is_spoilt = fresh or (self._is_spoilt and not spoils), spoils
         if self._child and self._tasks_served >= (1 if fresh else _TASKS_PER_PROCESS):
             with contextlib.suppress(WorkerDied):
                 self._send(Restart())

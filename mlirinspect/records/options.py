@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     part: int | None
     opt: StrPath | None
     then_wheel: bool
+    no_reasons: bool
     timeout: float | None
     memory_limit: int | str | None
     jobs: int | None

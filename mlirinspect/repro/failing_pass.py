@@ -7,6 +7,7 @@ from dataclasses import replace
 from mlirinspect.diagnose.case import Case, same_failure
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.explain.other_pipelines import other_pipelines, passes_to_judge_by
+from mlirinspect.diagnose.explain.reasons import with_reasons
 from mlirinspect.diagnose.explain.variants import explain
 from mlirinspect.diagnose.pin.culprit import ops_of
 from mlirinspect.diagnose.pin.search import Pinned
@@ -39,6 +40,7 @@ class FailingPass(Problem):
         )
         self._source = source
         self._source_case = pinned.source_case
+        self._pinned = pinned
 
     def fails(self, example: Example) -> bool:
         return self._same_trigger(example.module)
@@ -63,6 +65,8 @@ class FailingPass(Problem):
         return Replayed(blocker, (file,), is_portable=natively or not program)
 
     def add_details(self, depth: Depth) -> None:
+        pinned = replace(self._pinned, blocker=self.blocker)
+        self.blocker = with_reasons(pinned, self._source, self.experiments)
         as_imported = self._source_case and _AsImported(
             Pinned(self.blocker, self._source_case), None, self.experiments
         )

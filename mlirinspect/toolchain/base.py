@@ -14,6 +14,7 @@ from mlirinspect.process.worker import Worker
 from mlirinspect.records.failure import Diagnostic, Failure, Kind, kind_of_error
 from mlirinspect.records.origin import with_public_paths
 from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain.listening.trace import PassTrace
 
 MAX_DIAGNOSTICS = 200
 MAX_MESSAGE_CHARS = 4000
@@ -151,6 +152,13 @@ class Toolchain(ABC):
         """Run passes, and print the IR in `form` if they succeed. May raise InvalidIR."""
         *earlier, last = self.results(source, passes, limits, RunOptions(form=form, fresh=fresh))
         return Outcome(len(earlier) - 1 if last.failure else len(passes), last.failure, last.ir)
+
+    @abstractmethod
+    def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
+        """What the patterns of each pass do, up to a failure. A pass that dies has no trace.
+
+        The source may have unregistered ops. Never take a verdict from this. May raise InvalidIR.
+        """
 
     @abstractmethod
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:

@@ -113,8 +113,10 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
 def reason_lines(blocker: Blocker) -> tuple[str, ...]:
     """Why the compiler refused: a line for each pattern that declined, or that there is none."""
     if blocker.reasons == ():
-        stage = blocker.failure.stage
-        return (f"no pattern for this op: the stage {stage} has no lowering for it",)
+        why = f"the stage {blocker.failure.stage} has no lowering for it"
+        if blocker.op == "torch.operator":
+            why = "torch-mlir does not know this operator"
+        return (f"no pattern for this op: {why}",)
     return tuple(map(str, blocker.reasons or ()))
 
 

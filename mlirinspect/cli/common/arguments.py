@@ -72,6 +72,7 @@ LIMITS = (
     _limit("memory_limit", str, "SIZE", "For the compiler, as in 4G. Default: half of the memory."),
     _limit("jobs", int, "N", "Experiments at a time. Default: one per core.", "-j"),
     _limit("budget", float, "SECONDS", "For each search: pinning, reducing. Default: 300."),
+    _limit("no_reasons", bool, None, "Do not listen for why the compiler's patterns decline."),
 )
 
 _model = functools.partial(_option, "Hugging Face models")

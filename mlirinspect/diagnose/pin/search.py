@@ -44,6 +44,8 @@ class Pinned:
     """The failing pass, and the IR that enters it."""
     source_case: Case | None = None
     """The ops of step 0 that lead to it."""
+    stage_input: Module | None = None
+    """The ops that fail, as they enter their stage."""
 
 
 @dataclass
@@ -198,9 +200,8 @@ class _Search:
         exact = self.result.pinned or same_failure(
             self._experiments.failure(site.module, passes), failure
         )
-        case = at_failing_pass(
-            site.module if exact else located.in_place, passes, self._experiments
-        )
+        stage_input = site.module if exact else located.in_place
+        case = at_failing_pass(stage_input, passes, self._experiments)
         if not case:
             return
         fed_by = self._stand_ins.feeding(graph, site.places[0])
@@ -208,7 +209,7 @@ class _Search:
         if self.result.pinned and self._is_of_our_making(site, case, source_case):
             return
         blocker = self._places.blocker(case, site.places, source_case)
-        self._add(Pinned(replace(blocker, fed_by=fed_by), case, source_case))
+        self._add(Pinned(replace(blocker, fed_by=fed_by), case, source_case, stage_input))
 
     def _is_of_our_making(self, site: Site, case: Case, source_case: Case | None) -> bool:
         """The model as imported does not have this blocker: removing an earlier one made it."""

@@ -59,7 +59,7 @@ def results(
         if options.snapshots:
             # Printing broken IR can crash, which must not hide how the pass failed.
             notify(result)
-            with _handling(lambda _: True):
+            with handling(lambda _: True):
                 snapshot = print_module(module, Form.SNAPSHOT, valid=not result.failure)
             result = replace(result, ir=snapshot)
         yield result
@@ -73,7 +73,7 @@ def results(
 
 def load(source: Path | str | bytes) -> ir.Module:
     try:
-        with _handling(lambda _: True, errors=False):
+        with handling(lambda _: True, errors=False):
             if isinstance(source, Path):
                 return ir.Module.parseFile(str(source), _CONTEXT)
             return ir.Module.parse(source, _CONTEXT)
@@ -97,8 +97,8 @@ def run_pass(module: ir.Module, applied: Pass) -> PassResult:
             dropped += 1
         return True
 
-    manager, start = _pass_manager(applied), time.perf_counter()
-    with _handling(keep):
+    manager, start = pass_manager(applied), time.perf_counter()
+    with handling(keep):
         try:
             manager.run(module.operation)
         except ir.MLIRError:
@@ -119,13 +119,13 @@ def _verifier_complaint(module: ir.Module) -> str | None:
 
 
 @cache
-def _pass_manager(applied: Pass) -> PassManager:
+def pass_manager(applied: Pass) -> PassManager:
     # Kept, because canonicalize spends longer collecting its patterns than running them.
     return PassManager.parse(pipeline_text([applied]), _CONTEXT)
 
 
 @contextlib.contextmanager
-def _handling(handler: Callable[[ir.Diagnostic], bool], *, errors: bool = True) -> Iterator[None]:
+def handling(handler: Callable[[ir.Diagnostic], bool], *, errors: bool = True) -> Iterator[None]:
     # Otherwise the bindings keep errors to themselves until the pass returns, if it ever does.
     _CONTEXT.emit_error_diagnostics = errors
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -20,12 +21,15 @@ from mlirinspect.toolchain.base import (
     fingerprint_of,
 )
 from mlirinspect.toolchain.expansion import Expander, Refused
+from mlirinspect.toolchain.listening import wheel
+from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 from mlirinspect.toolchain.opt.program import (
     bundled,
     bundled_opt,
     native_libraries,
     torch_mlir_version,
 )
+from mlirinspect.toolchain.opt.toolchain import OptProgram
 
 TASKS = "mlirinspect.toolchain.bindings.tasks"
 
@@ -74,6 +78,17 @@ class Bindings(Toolchain):
             if not running:
                 raise death_outside_passes(death.ending) from None
             yield result_of_death(running, death, time.perf_counter() - start)
+
+    def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
+        opt = bundled()
+        if opt and opt.has_debug_log and self.native_opt(passes):
+            return OptProgram(opt).listen(source, passes, limits)
+        try:
+            return wheel.listen(self.worker, source, passes, limits)
+        except Deaf as why:
+            known = [each for each in passes if each.name in _bundled_passes()]
+            traces = OptProgram(opt).listen(source, known, limits) if opt else []
+            return [replace(each, deaf=str(why)) for each in traces or map(PassTrace, passes)]
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         return bundled_opt() if {each.name for each in passes} <= _bundled_passes() else None

@@ -33,6 +33,11 @@ class PassOutput:
     is_last: bool = False
     ending: Ending | None = None
 
+    @property
+    def is_abridged(self) -> bool:
+        """Whether the middle of the output may have been dropped."""
+        return len(self.output) > _KEPT_BYTES
+
 
 def marked_pipeline(passes: Sequence[Pass]) -> str:
     marked = [MARKER]

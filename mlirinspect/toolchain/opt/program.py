@@ -51,6 +51,11 @@ class Opt:
     def flags(self) -> frozenset[str]:
         return frozenset(re.findall(r"^ {2}(--[\w-]+)", self._help, re.MULTILINE))
 
+    @property
+    def has_debug_log(self) -> bool:
+        """Only a build with assertions has."""
+        return "--debug-only" in self.flags
+
     @cached_property
     def _help(self) -> str:
         return self._ask("--help-hidden")

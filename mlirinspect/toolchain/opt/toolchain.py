@@ -28,6 +28,8 @@ from mlirinspect.toolchain.base import (
     fingerprint_of,
 )
 from mlirinspect.toolchain.expansion import Expander, Refused
+from mlirinspect.toolchain.listening import logs
+from mlirinspect.toolchain.listening.trace import Attempt, PassTrace
 from mlirinspect.toolchain.opt import printing
 from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, PassOutput, marked_pipeline
 from mlirinspect.toolchain.opt.labelling import label_text
@@ -96,6 +98,33 @@ class OptProgram(Toolchain):
         if options.snapshots and options.file:
             # The flags that keep weights out of snapshots would keep them out of the file too.
             list(self.results(source, passes, limits, replace(options, snapshots=False)))
+
+    def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
+        has_debug_log, ended = self.opt.has_debug_log, list[PassOutput]()
+        with scratch_folder() as folder:
+            (actions := folder / "actions").touch()
+            flags = [logs.DEBUG_FLAG if has_debug_log else f"--log-actions-to={actions}"]
+            flags += ["--allow-unregistered-dialect"]
+            outputs = self._outputs(source, passes, limits, RunOptions(), folder, *flags)
+            with contextlib.closing(outputs):
+                for printed in outputs:
+                    ended.append(printed)
+                    if printed.ending:
+                        break
+            action_log = actions.read_text(errors="replace")
+        if ended[0].ending:
+            raise _unreadable(ended[0])
+        whole = list(takewhile(_is_whole, ended[1:]))
+        attempts: Iterator[tuple[Attempt, ...]]
+        if has_debug_log:
+            attempts, deaf = (logs.read_debug_log(each.output) for each in whole), ""
+        else:
+            attempts = logs.read_action_log(action_log)
+            deaf = f"{self.opt.name} was built without assertions"
+        return [
+            PassTrace(each, next(attempts, ()), bool(printed.ending), deaf)
+            for each, printed in zip(passes, whole, strict=False)
+        ]
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         return self.opt.path if {each.name for each in passes} <= self.opt.passes else None
@@ -180,6 +209,10 @@ class OptProgram(Toolchain):
         if printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S):
             return printed[0]
         raise Refused(said)
+
+
+def _is_whole(printed: PassOutput) -> bool:
+    return not (printed.is_abridged or (printed.ending and printed.ending.kind))
 
 
 def _result_of(applied: Pass, printed: PassOutput) -> PassResult:

@@ -28,6 +28,7 @@ from mlirinspect.toolchain.base import (
 )
 from mlirinspect.toolchain.bindings.toolchain import Bindings
 from mlirinspect.toolchain.expansion import UnknownPass
+from mlirinspect.toolchain.listening.trace import PassTrace
 from mlirinspect.toolchain.opt.program import Opt
 from mlirinspect.toolchain.opt.toolchain import OptProgram
 
@@ -88,6 +89,16 @@ class OptWithWheel(Toolchain):
                 if result.failure:
                     return
                 source = handover
+
+    def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
+        traces: list[PassTrace] = []
+        for runner, segment in self._segments(passes):
+            heard = runner.listen(source, segment, limits)
+            traces += heard
+            if len(heard) < len(segment) or len(traces) == len(passes) or heard[-1].failed:
+                break
+            source = runner.run(source, segment, limits, form=Form.GENERIC).ir or ""
+        return traces
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         (runner, _), *others = self._segments(passes)

@@ -1,0 +1,1 @@
+"""Which rewrite patterns a compiler tries on which ops, and what they say when they decline."""

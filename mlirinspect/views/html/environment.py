@@ -1,10 +1,11 @@
 """The Jinja environment of every page. It inlines the styles and the scripts."""
 
 import base64
+import re
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from mlirinspect.files import write_atomically
 from mlirinspect.records.failure import headline
@@ -23,6 +24,10 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
     def finalize(value: object) -> object:
         return censor(value) if type(value) is str else value
 
+    def prose(text: str) -> Markup:
+        """What stands between backticks is set as code."""
+        return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(censor(text)))))
+
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
@@ -39,6 +44,7 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         number=formats.number,
         signed=formats.signed,
         headline=headline,
+        prose=prose,
     )
     return jinja
 

@@ -1,15 +1,15 @@
 """Renders a run as one page."""
 
-import shlex
 from collections.abc import Iterator
 
 import msgspec
 
 from mlirinspect.run import Run
-from mlirinspect.views import facts, workarounds
+from mlirinspect.views import facts, root_causes, workarounds
 from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
+from mlirinspect.views.html.commands import suggested_commands
 from mlirinspect.views.html.entries import Note
 from mlirinspect.views.html.environment import environment
 from mlirinspect.views.html.locating import Locator, Sighting
@@ -47,9 +47,10 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
     pieces = template.generate(
         wording=facts,
         fixing=workarounds,
+        root_causes=root_causes,
         run=run,
         source=run.shows_source,
-        next_command=_next_command(run),
+        commands=suggested_commands(run),
         views={view: name for view, name in views.items() if name},
         stages=stages,
         seconds=sum(stage.seconds for stage in stages),
@@ -64,13 +65,6 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         blobs=steps.blobs,
     )
     return (each.encode(errors="replace") for each in pieces)
-
-
-def _next_command(run: Run) -> list[str | None]:
-    """Its words, with None for the run's folder: a page holds no path, but knows where it lies."""
-    arguments = facts.next_command(run)
-    words = ("mlirinspect", *arguments) if arguments else ()
-    return [None if word == str(run.path) else shlex.quote(word) for word in words]
 
 
 def _panes(run: Run, stages: list[StageView], steps: PackedSteps) -> list[int]:

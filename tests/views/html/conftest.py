@@ -58,7 +58,7 @@ def build():
 
 @pytest.fixture(scope="session")
 def browser():
-    """Chromium, unless TEST_BROWSER names another program, such as firefox-esr."""
+    """Chromium, unless TEST_BROWSER names a Firefox. docs/report.md says what that needs."""
     name = os.environ.get("TEST_BROWSER", "chromium")
     program = need_program(name)
     with sync_playwright() as playwright:

@@ -110,8 +110,8 @@ def test_select_all_takes_the_step_and_nothing_of_the_page(visit, mlp_run, step)
     assert copied(page) == "\n".join(lines_of(step)).rstrip("\n")
 
 
-@pytest.mark.parametrize(("side", "other"), [("left", "right"), ("right", "left")])
-def test_side_by_side_a_drag_keeps_to_its_column(visit, mlp_run, step, side, other):
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_side_by_side_a_drag_keeps_to_its_column(visit, mlp_run, step, side):
     lines = lines_of(step if side == "right" else mlp_run.steps[step.index - 1])
     page = visit(mlp_run.report, f"#ir?step={step.index}&mode=split&side={side}&line=30")
     point_at(page, 30, 4, side)
@@ -120,7 +120,8 @@ def test_side_by_side_a_drag_keeps_to_its_column(visit, mlp_run, step, side, oth
     point_at(page, 50, 10, side)
     page.mouse.up()
     assert copied(page) == between(lines, (30, 4), (50, 10))
-    expect(page.locator(f".cell[data-side={other}] code").first).to_have_css("user-select", "none")
+    highlighted = page.evaluate("`${getSelection()}`")
+    assert ("tosa." in highlighted) == (side == "right")
 
 
 def test_a_unified_copy_has_signs_and_the_folded_lines_but_no_labels(visit, mlp_run):

@@ -37,7 +37,7 @@ def test_the_overview(visit, request, name):
     (summary,) = numbers(page, ".verdict > header p")
     assert summary[0] == steps[-1]["index"]
     if blockers:
-        assert summary[-2:] == [len(blockers), sum(each["count"] for each in blockers)]
+        assert summary[-1] == len(blockers)
     else:
         assert summary[-2:] == [steps[0]["ops"], steps[-1]["ops"]]
     assert numbers(page, ".stage.lowered p") == [

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -15,8 +16,23 @@ from mlirinspect.records.failure import headline
 from mlirinspect.run import Run
 from mlirinspect.views.facts import next_command
 from mlirinspect.views.html import write_comparison
-from tests.support import CASES, EXAMPLES
-from tests.views.html.browsing import clipboard, go, press, settle
+from mlirinspect.views.workarounds import fix_command
+from tests.support import CASES, EXAMPLES, need_program
+from tests.views.html.browsing import click, clipboard, everything_in, go, press, settle
+
+HALF_FIXABLE = """\
+import torch
+
+
+class Special(torch.nn.Module):
+    def forward(self, x):
+        angle = torch.asin(x)
+        return torch.special.airy_ai(angle)
+
+
+def build():
+    return Special(), (torch.rand(4),)
+"""
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -32,8 +48,11 @@ def test_the_first_screen_has_each_blockers_line_and_then_the_next_command(
     expect(blockers.locator(".where")).to_contain_text(
         ["torch.roll(torch.tanh(x), 1, 1)", "-counts"]
     )
+    roll = failed_run.blockers[0]
+    expect(blockers.locator(".reason").first).to_contain_text(str(roll.reasons[0]))
+    expect(blockers.locator(".briefly").first).to_contain_text(roll.made_by[-1])
     expect(blockers.locator(".reason").last).to_contain_text("are cast incompatible")
-    for answer in page.locator("h1, .reason, .where, #next").all():
+    for answer in page.locator("h1, .reason, .where, .briefly, #next").all():
         expect(answer).to_be_in_viewport(ratio=1)
 
     culprit, negate = blockers.all()
@@ -52,11 +71,46 @@ def test_the_next_command_is_the_terminals_and_names_the_run_where_it_lies_now(
 ):
     moved = Run(shutil.copytree(failed_run.path, tmp_path / "Ada's 100% run"))
     page = visit(moved.report)
-    page.locator("#next").get_by_role("button", name="Copy").click()
-    expect(page.locator("#next button")).to_have_text("Copied")
-    assert shlex.split(clipboard(page)) == ["mlirinspect", *next_command(moved)]
+    buttons = page.locator("#next button").all()
+    for button, arguments in zip(buttons, (next_command(moved), fix_command(moved)), strict=True):
+        button.click()
+        expect(button).to_have_text("Copied")
+        assert shlex.split(clipboard(page)) == ["mlirinspect", *arguments]
     attached = shutil.copy(moved.report, tmp_path / "attached.html")
     expect(visit(attached).locator("#next var")).to_have_text("RUN")
+
+
+def test_the_next_command_keeps_to_the_users_own_compiler(visit):
+    run = mlirinspect.lower(CASES / "tosa_roll.mlir", opt=need_program("torch-mlir-opt"), to="tosa")
+    expect(visit(run.report).locator("#next pre")).to_contain_text(["--opt torch-mlir-opt"])
+
+
+def test_a_fix_shows_each_workaround_what_was_tried_in_vain_and_the_script(visit):
+    Path("special.py").write_text(HALF_FIXABLE)
+    run = mlirinspect.fix("special.py")
+    (workaround,), (unfixed,), page = run.fix.workarounds, run.fix.unfixed, visit(run.report)
+    done, left = page.locator("#workarounds summary").first, page.locator("#unfixed summary").first
+    expect(done.locator(".where")).to_contain_text("special.py:6 angle = torch.asin(x)")
+    expect(done.locator(".briefly")).to_contain_text(
+        [f"{workaround.after.ops} ops for 1", f"off by up to {workaround.max_abs_error:.2g}"]
+    )
+    expect(left.locator(".where")).to_contain_text("special.py:7")
+    expect(left.locator(".briefly")).to_contain_text(unfixed.tried[0].proposal.replace("`", ""))
+    answers = [page.locator(".blocker summary").first, done, left]
+    for answer in answers:
+        expect(answer).to_be_in_viewport(ratio=1)
+    tops = [answer.bounding_box()["y"] for answer in answers]
+    assert tops == sorted(tops)
+
+    click(done)
+    click(page.locator("#workarounds").get_by_text("Trace this line"))
+    expect(page.locator(".stage-pane output").first).to_contain_text("torch.aten.atan")
+    press(page, "1")
+    script = page.locator(".repro", has_text="applies the workarounds")
+    script.get_by_role("button", name="Copy").click()
+    expect(script.get_by_role("button")).to_have_text("Copied")
+    assert clipboard(page) == (run.path / run.fix.script).read_text()
+    assert "angle = torch.asin" not in everything_in(write_report(run, no_source=True))
 
 
 def test_a_crash_shows_the_error_that_came_before_it(visit):
@@ -120,7 +174,7 @@ def test_an_import_failure_shows_its_cause_its_remedy_and_the_line_of_python(vis
     expect(page.locator("h1")).to_contain_text("cannot be imported")
     expect(page.locator(".reason")).to_contain_text("depends on a tensor's values")
     for answer in (
-        page.locator("dd", has_text=run.failure.cause),
+        page.locator("dd", has_text="this if depends on"),
         page.locator("dd", has_text=run.failure.remedy),
         page.locator(".where", has_text=run.failure.frames[0].source),
     ):

@@ -15,6 +15,9 @@ from .compare import summarise as summarise
 from .errors import InputError as InputError
 from .errors import MlirInspectError as MlirInspectError
 from .errors import SetupError as SetupError
+from .integrations.block import recording as recording
+from .integrations.recording import Recording as Recording
+from .integrations.script import record as record
 from .progress import Progress as Progress
 from .records.blocker import Blocker as Blocker
 from .records.failure import Failure as Failure

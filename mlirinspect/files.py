@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,3 +37,11 @@ def checksum(file: Path) -> int:
     with file.open("rb") as stream:
         chunks = iter(lambda: stream.read(1 << 20), b"")
         return functools.reduce(lambda crc, chunk: zlib.crc32(chunk, crc), chunks, 0)
+
+
+def link_or_copy(file: Path, twin: Path) -> None:
+    """For weights, which can be gigabytes and are never changed in place."""
+    try:
+        twin.hardlink_to(file)
+    except OSError:
+        shutil.copyfile(file, twin)

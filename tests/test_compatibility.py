@@ -22,6 +22,7 @@ RESULTS = (
     "compare",
     "api.bisecting",
     "api.replaying",
+    "integrations.recording",
 )
 SWEEP_RESULTS = ("Sweep", "Result", "RankedBlocker", "Cause", "Change")
 # Their keys are data: names of ops, stages, packages and so on.

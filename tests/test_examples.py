@@ -18,6 +18,7 @@ FIRST_ORIGINS = {
     "slice_negative.mlir": ["torch.aten.slice.Tensor"],
     "int8_matmul.mlir": ["torch.aten.mm"],
     "pixels.py": ["torch.aten.div.Scalar"],
+    "graph_network.py": ["torch.aten.index_put", "torch.aten.asinh"],
     "two_blockers.py": ["torch.aten.roll", "torch.aten.neg"],
 }
 
@@ -25,9 +26,12 @@ FIRST_ORIGINS = {
 @pytest.mark.parametrize("name", FIRST_ORIGINS)
 def test_example(name):
     shutil.copytree(EXAMPLES, "examples")
-    command = re.search(r"mlirinspect ((?:lower|check) .*)", (EXAMPLES / name).read_text())[1]
-    done = cli(*shlex.split(command), "--json")
-    result = json.loads(done.stdout)
+    command = re.search(r"mlirinspect ((?:record|lower|check) .*)", (EXAMPLES / name).read_text())[
+        1
+    ]
+    verb, *words = shlex.split(command)
+    printed = json.loads((done := cli(verb, "--json", *words)).stdout)
+    [result] = printed.get("runs", [printed])
     assert [each["origins"][0]["op"] for each in result["blockers"]] == FIRST_ORIGINS[name]
     assert done.returncode == (1 if FIRST_ORIGINS[name] else 0)
     assert result["untried"] == []

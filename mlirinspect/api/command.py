@@ -38,7 +38,7 @@ def given_for(source: Source, options: Options) -> dict[str, Any]:
     if source.earlier:
         replaced = _OF_THE_PIPELINE if given.keys() & _OF_THE_PIPELINE else ()
         earlier = source.earlier.manifest.given
-        given |= {name: value for name, value in earlier.items() if name not in replaced}
+        given = {name: value for name, value in earlier.items() if name not in replaced} | given
     return {name: given[name] for name in kept if name in given}
 
 
@@ -52,5 +52,11 @@ def command_for(verb: str, source: Source, options: Options, toolchain: Toolchai
         "then_wheel": options.get("then_wheel"),
         **{name: value for name, value in lowering.items() if value != defaults[name]},
     }
+    if source.recorded_by and not source.earlier:
+        return source.recorded_by
+    if source.recorded_by:
+        return (
+            f"{source.recorded_by}; {shlex.join(['mlirinspect', verb, 'RUN', *flags_for(chosen)])}"
+        )
     typed = "-" if source.description == "stdin" else source.description
     return shlex.join(["mlirinspect", verb, typed, *flags_for(chosen)])

@@ -124,6 +124,7 @@ def _prepare(
         compiler=toolchain.fingerprint(),
         pipeline=pipeline,
         options=lowering,
+        recorded_by=source.recorded_by,
     )
 
 

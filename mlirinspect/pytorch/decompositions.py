@@ -18,6 +18,7 @@ from mlirinspect.errors import InputError
 Table = dict[Any, Callable[..., Any]]
 
 _OWN_FUNCTION = "=custom"
+_FEW_TERMS = 20
 _HOW = "Write default, core or none, and ops to add or take out: default,-aten.gelu,aten.roll"
 
 
@@ -68,7 +69,10 @@ def table_text(choice: str | Mapping[Any, Any]) -> str:
         )
         return [name, *sorted(f"-{op}" for op in base if op not in table), *sorted(added)]
 
-    terms = min(map(terms_from, _NAMED), key=len)
+    terms = min(map(terms_from, ("default", "none")), key=len)
+    if len(terms) > _FEW_TERMS:
+        # PyTorch's table is slow to make.
+        terms = min(terms, terms_from("core"), key=len)
     return ",".join(terms[1:] if terms[0] == "none" and terms[1:] else terms)
 
 

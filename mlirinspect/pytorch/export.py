@@ -45,6 +45,9 @@ def with_own_graph(program: Any) -> Any:
     """A copy that shares the weights, and that an import of either leaves as it is."""
     twin = copy.copy(program)
     graph = copy.deepcopy(program.graph)
+    for node, original in zip(graph.nodes, program.graph.nodes, strict=True):
+        # A copy avoids names such as `input`, by which the signature knows its nodes.
+        node.name = original.name
     twin._graph_module = torch.fx.GraphModule(program.graph_module, graph)
     twin._graph_module.meta.update(program.graph_module.meta)
     twin._state_dict = dict(program.state_dict)
@@ -54,10 +57,16 @@ def with_own_graph(program: Any) -> Any:
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """torch warns of its own deprecations, and prints the whole graph when an export fails."""
+    stderr = contextlib.redirect_stderr(io.StringIO())
+    with without_logging(), warnings.catch_warnings(action="ignore"), stderr:
+        yield
+
+
+@contextlib.contextmanager
+def without_logging() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            yield
+        yield
     finally:
         logging.disable(level)

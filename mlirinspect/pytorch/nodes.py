@@ -35,6 +35,11 @@ def frames_in(stack_trace: str | None) -> tuple[tuple[str, int], ...]:
     return tuple(users_first((file, int(line)) for file, line in frames))
 
 
+def whole_stack_of(node: Any) -> str | None:
+    stack: str | None = node.meta.get("stack_trace")
+    return stack.whole if isinstance(stack, _StockStack) else stack
+
+
 def module_path_of(node: Any) -> str | None:
     stack = node.meta.get("nn_module_stack")
     return _DYNAMOS_ROOT.sub("", str(list(stack.values())[-1][0])) if stack else None
@@ -56,7 +61,7 @@ def decompositions_of(node: Any) -> tuple[str, ...]:
 
 def place_of(node: Any) -> Place:
     located = located_node(node)
-    frames = frames_in(located.meta.get("stack_trace"))
+    frames = frames_in(whole_stack_of(located))
     return Place(frames, module_path_of(located), decompositions_of(node))
 
 
@@ -119,6 +124,37 @@ def whole_stacks() -> contextlib.AbstractContextManager[None]:
         "_filter_traceback_frames",
         lambda self, stack: models_frames(stack) or stock(self, stack),
     )
+
+
+class _StockStack(str):
+    """A node's stack as torch keeps it, which carries the whole one along."""
+
+    whole: str
+
+
+@contextlib.contextmanager
+def whole_stacks_unseen() -> Iterator[None]:
+    """As `whole_stacks`, but only `whole_stack_of` can tell, so stock's locations stay the same."""
+    tracer, node_class = torch.fx.proxy.TracerBase, torch.fx.Node
+    stock, stack_trace = tracer._filter_traceback_frames, node_class.stack_trace
+    pending: list[str] = []
+
+    def filtering(self: Any, stack: traceback.StackSummary) -> Any:
+        kept, whole = stock(self, stack), models_frames(stack)
+        pending[:] = ["".join(whole.format()).strip()] if kept and whole else []
+        return kept
+
+    def setting(node: Any, text: str | None) -> None:
+        if pending and text:
+            text = _StockStack(text)
+            text.whole = pending.pop()
+        stack_trace.fset(node, text)
+
+    with (
+        replaced(tracer, "_filter_traceback_frames", filtering),
+        replaced(node_class, "stack_trace", stack_trace.setter(setting)),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -19,6 +19,8 @@ MANIFEST = "run.json"
 STEPS = "steps.jsonl"
 SNAPSHOTS = "snapshots"
 SOURCE = "source.mlirbc"
+PROGRAM = "program.private.pt2"
+"""Of a recorded call: the exported program, with the model's weights and example inputs."""
 ORIGINS = "origins.json.zst"
 FINDINGS = "findings.json"
 REPROS = "repros"
@@ -58,6 +60,10 @@ class Manifest:
     compiler: str = ""
     """The fingerprint of the toolchain that ran the passes."""
     source_checksum: int | None = None
+    recorded_by: str = ""
+    """The `record` command, if the run goes back to a recorded call."""
+    reached: str = ""
+    """For a recorded call that succeeded and has no steps: the stage that it returned."""
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,10 @@ class Run:
     def source_file(self) -> Path:
         return self.path / format.SOURCE
 
+    @property
+    def program_file(self) -> Path:
+        return self.path / format.PROGRAM
+
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         if not self._has(format.STEPS):
@@ -222,6 +226,12 @@ class Run:
 
     def _damaged(self, name: str, why: object) -> InputError:
         return InputError(f"{self.path / name} is damaged: {why}", "Lower the source again.")
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """How a notebook displays it."""
+        from mlirinspect.views.notebook import mime_bundle
+
+        return mime_bundle(self)
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -89,6 +89,17 @@ class RunStore:
             (run / format.LOCK).unlink(missing_ok=True)
             _replace(run, folder)
 
+    @staticmethod
+    def remove(folder: Path) -> None:
+        """Take a run away, but for the files that the user put there or edited."""
+        with _locked(folder):
+            (folder / _PREPARING).mkdir()
+            swap_in(folder / _PREPARING, folder, (), obsolete=_own_files(Run(folder)))
+            (folder / format.LOCK).unlink(missing_ok=True)
+        for each in (folder / format.SNAPSHOTS, folder):
+            with contextlib.suppress(OSError):
+                each.rmdir()
+
     @property
     def run(self) -> Run:
         """As it is stored now."""
@@ -179,7 +190,7 @@ class RunStore:
         files = {format.MANIFEST: _public(as_json(self.manifest))}
         files |= {format.SOURCE: bytecode.read_bytes()} if bytecode else {}
         unfinished = (each.name for each in self.path.glob("*.partial"))
-        self._swap(files, [format.SOURCE], obsolete=[format.SOURCE, *unfinished])
+        self._swap(files, [format.SOURCE], obsolete=[format.SOURCE, format.PROGRAM, *unfinished])
 
     def _findings(self, section: str, **fields: Any) -> dict[str, bytes]:
         stored = self.run.findings
@@ -227,8 +238,8 @@ def _recover(folder: Path) -> None:
 
 
 def _discard(folder: Path, *, keep_folder: bool) -> None:
-    written = (*_ALWAYS_OWN, format.SOURCE, format.INPUTS, format.EXPECTED, format.LOCK)
-    for name in written:
+    written = (*_ALWAYS_OWN, format.SOURCE, format.PROGRAM, format.INPUTS, format.EXPECTED)
+    for name in (*written, format.LOCK):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / format.SNAPSHOTS, ignore_errors=True)
     if not keep_folder:
@@ -242,7 +253,7 @@ def _public(record: bytes) -> bytes:
 
 
 def _own_files(run: Run) -> set[str]:
-    own = {*_ALWAYS_OWN, format.SOURCE}
+    own = {*_ALWAYS_OWN, format.SOURCE, format.PROGRAM}
     if (run.path / format.EXPECTED).exists():
         own |= {format.INPUTS, format.EXPECTED}
     snapshots = (each.name for each in (run.path / format.SNAPSHOTS).glob("*"))

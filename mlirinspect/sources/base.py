@@ -56,6 +56,11 @@ class Source(ABC):
         return None
 
     @property
+    def recorded_by(self) -> str:
+        """The `record` command, if the source goes back to a recorded call."""
+        return self.earlier.manifest.recorded_by if self.earlier else ""
+
+    @property
     def parts(self) -> Sequence["Part"]:
         """The tests of a lit file, of which a run lowers one."""
         return ()

@@ -1,8 +1,8 @@
 """A run as a source: its import is reused, so nothing is exported again."""
 
-import shutil
 from pathlib import Path
 
+from mlirinspect.files import link_or_copy
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
@@ -22,11 +22,7 @@ class EarlierRun(Source):
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
         self._run.verify_source()
-        try:
-            # The weights can be gigabytes, and neither run ever changes them.
-            bytecode.hardlink_to(self._run.source_file)
-        except OSError:
-            shutil.copyfile(self._run.source_file, bytecode)
+        link_or_copy(self._run.source_file, bytecode)
         manifest = self._run.manifest
         of_the_import = (*IMPORTERS, "model commit")
         versions = {name: v for name, v in manifest.versions.items() if name in of_the_import}

@@ -15,12 +15,12 @@ from mlirinspect.run.format import BYTECODE_MAGIC
 from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log.reader import Log, dump_files, find_header, is_plain_log
 from mlirinspect.sources.dump_log.source import DumpLog
-from mlirinspect.sources.earlier_run import EarlierRun
 from mlirinspect.sources.huggingface import HuggingFaceModel
 from mlirinspect.sources.ir_file import IRFile
 from mlirinspect.sources.onnx_file.source import OnnxFile
 from mlirinspect.sources.pasted_error import ir_or_error
 from mlirinspect.sources.python_model import ExportedFile, LiveModel, PythonFile
+from mlirinspect.sources.recorded_run import source_of
 
 _KINDS = (
     "A source is hf:ID, a model folder, model.py[:function], .pt2, .onnx, .mlir, .mlirbc, -, "
@@ -56,7 +56,7 @@ def _from_name(name: str, options: Options) -> Source:
     if not name or not path.exists():
         raise InputError(f"{name!r} does not exist", _hint_for_missing(path))
     if is_run(path):
-        return EarlierRun(Run(path))
+        return source_of(Run(path))
     if path.is_dir():
         if (path / "config.json").is_file():
             return HuggingFaceModel(name, ModelOptions.pick(options))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind, headline
-from mlirinspect.records.pipeline import LOG_STAGE
+from mlirinspect.records.pipeline import LOG_STAGE, SOURCE_STAGE
 from mlirinspect.run import Run
 from mlirinspect.views.import_facts import cause_and_remedy
 from mlirinspect.wording import counted
@@ -55,6 +55,10 @@ def outcome(run: Run) -> Statement:
         return Statement("matched", run.name, f"matches {run.check.reference}")
     if last and not last.index and last.stage != LOG_STAGE:
         return Statement("lowered", run.name, "is at", f"the stage {last.stage}, and no pass ran")
+    if (reached := run.manifest.reached) == SOURCE_STAGE:
+        return Statement("lowered", run.name, "is imported", "and no pass ran")
+    if reached:
+        return Statement("lowered", run.name, "lowers", f"to {reached}")
     if not last or last.stage == LOG_STAGE:
         return Statement(
             "lowered", run.name, "shows no error", f"in {counted(len(run.steps), 'step')}"

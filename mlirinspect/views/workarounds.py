@@ -59,6 +59,8 @@ def can_be_fixed(run: Run) -> bool:
     failure = run.failure
     if not failure or run.fix or "torch" not in run.manifest.versions:
         return False
+    if run.manifest.recorded_by:
+        return run.program_file.exists()
     return bool(run.steps) or failure.kind is not Kind.IMPORT
 
 
@@ -66,6 +68,8 @@ def fix_command(run: Run) -> list[str] | None:
     """The arguments of the `fix` that has the source and the options of this run."""
     if not can_be_fixed(run):
         return None
+    if run.manifest.recorded_by:
+        return ["fix", str(run.path)]
     defaults, chosen = asdict(LoweringOptions()), asdict(run.manifest.options)
     changed = {name: value for name, value in chosen.items() if value != defaults[name]}
     return ["fix", run.manifest.source, *flags_for(run.manifest.given | changed)]

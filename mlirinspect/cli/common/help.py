@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 SUMMARIES = {
+    "record": "Run your script unchanged, and make a run of each call of torch-mlir in it.",
     "lower": "Capture every pass; on failure, pin and reduce; write the report.",
     "check": "Run the lowered model, compare it with PyTorch or ONNX, and pin wrong values.",
     "fix": "Find workarounds that get a model through, and prove them.",

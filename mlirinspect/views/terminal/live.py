@@ -1,5 +1,6 @@
 """Progress on stderr: one line that is redrawn on a terminal, and a few plain lines in a log."""
 
+import os
 import time
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,11 @@ from mlirinspect.views.terminal.verdict import culprit_lines
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
+def _can_redraw() -> bool:
+    """`!mlirinspect` in a notebook is told that it has a terminal, but a cell has no cursor."""
+    return err.is_terminal and "JPY_PARENT_PID" not in os.environ
+
+
 class LiveProgress(Progress):
     def __init__(self, *, announce_culprit: bool = False) -> None:
         self._announce_culprit = announce_culprit
@@ -25,7 +31,7 @@ class LiveProgress(Progress):
             console=err,
             transient=True,
             redirect_stdout=False,
-            disable=not err.is_terminal,
+            disable=not _can_redraw(),
         )
         self._task = self._bar.add_task("starting", total=None)
         self._logged_at = time.monotonic()
@@ -34,7 +40,7 @@ class LiveProgress(Progress):
     def status(self, message: str, done: int = 0, total: int = 0) -> None:
         line = printable(f"[{done + 1}/{total}] {message}" if total else message)
         self._bar.update(self._task, description=line)
-        if not err.is_terminal and time.monotonic() > self._logged_at + _SECONDS_BETWEEN_LOG_LINES:
+        if not _can_redraw() and time.monotonic() > self._logged_at + _SECONDS_BETWEEN_LOG_LINES:
             self._logged_at = time.monotonic()
             err.print(line)
 
@@ -64,9 +70,9 @@ class LiveProgress(Progress):
             err.print(text(("Interrupted.", "bold yellow"), kept))
 
     def _resume(self) -> None:
-        if err.is_terminal:
+        if _can_redraw():
             self._bar.start()
 
     def _pause(self) -> None:
-        if err.is_terminal:
+        if _can_redraw():
             self._bar.stop()

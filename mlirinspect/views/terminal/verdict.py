@@ -79,7 +79,8 @@ def verdict_lines(
         yield text(("next:   ", "bold"), command(*following, *flags))
     if fix:
         yield text(("try:    ", "bold"), command(*fix), ("  # looks for workarounds", "dim"))
-    yield text(("report: ", "bold"), run.report)
+    if not run.manifest.reached or run.report.exists():
+        yield text(("report: ", "bold"), run.report)
 
 
 def root_cause_lines(findings: Findings) -> Iterator[Text]:

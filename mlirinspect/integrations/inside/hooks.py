@@ -1,0 +1,73 @@
+"""Turns recording on. Until the program imports torch-mlir itself, this loads next to nothing."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from mlirinspect.integrations.inside.interception import intercepted, when_imported
+
+if TYPE_CHECKING:
+    from mlirinspect.integrations.inside.recorder import Recorder
+
+SPOOL_VARIABLE, ALL_VARIABLE = "MLIRINSPECT_SPOOL", "MLIRINSPECT_RECORD_ALL"
+FIRST_PROGRAMS = 5
+"""So many calls keep their exported program even if they succeed, or kill the process."""
+
+_FUNCTIONS = {
+    "torch_mlir.fx": ("export_and_import", "stateless_fx_import"),
+    "torch_mlir.compiler_utils": ("lower_mlir_module", "run_pipeline_with_repro_report"),
+}
+
+
+class Hooks:
+    """Records while it is entered. Of several, the innermost gets the calls."""
+
+    _entered: ClassVar[list["Hooks"]] = []
+    _installed: ClassVar = contextlib.ExitStack()
+
+    def __init__(self, spool: Path, *, keep_all: bool, programs: int = FIRST_PROGRAMS) -> None:
+        self._settings = spool, keep_all, programs
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from mlirinspect.integrations.inside.recorder import Recorder
+
+        return Recorder(*self._settings)
+
+    def settle(self, *, draft: bool = True) -> None:
+        """Finish what would have disturbed the program while it ran."""
+        if "_recorder" in vars(self):
+            self._recorder.settle(draft=draft)
+
+    def __enter__(self) -> Self:
+        if not self._entered:
+            for module in _FUNCTIONS:
+                self._installed.enter_context(when_imported(module, self._intercept))
+        self._entered.append(self)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None = None, *_: object) -> None:
+        self._entered.remove(self)
+        if not self._entered:
+            self._installed.close()
+        self.settle(draft=kind is not KeyboardInterrupt)
+
+    @classmethod
+    def _intercept(cls, module: ModuleType) -> None:
+        for name in _FUNCTIONS[module.__name__]:
+            handler = partial(cls._handle, name)
+            cls._installed.enter_context(intercepted(getattr(module, name), handler))
+
+    @classmethod
+    def _handle(
+        cls, name: str, stock: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        return cls._entered[-1]._recorder.handle(name, stock, args, kwargs)
+
+
+def record_until_exit(spool: str) -> None:
+    Hooks(Path(spool), keep_all=bool(os.environ.get(ALL_VARIABLE))).__enter__()

@@ -1,0 +1,180 @@
+"""Lets each call of torch-mlir go ahead as it is, and spools what a run of it needs."""
+
+import atexit
+import contextlib
+import inspect
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mlirinspect.importing.result import Imported, import_failure
+from mlirinspect.integrations.inside.arguments import options_of
+from mlirinspect.integrations.inside.interception import PACKAGE
+from mlirinspect.integrations.spool import Call, State, new_folder_in
+from mlirinspect.pytorch.watching import ImportWatch, save_bytecode
+from mlirinspect.records.failure import Kind
+from mlirinspect.records.origin import Frame, public_path, with_public_paths
+from mlirinspect.wording import first_line
+
+_IMPORTS = ("export_and_import", "stateless_fx_import")
+_signature_of = cache(inspect.signature)
+_importing = threading.RLock()
+"""An import is watched through patches of torch's globals, as torch.export's own are."""
+
+
+class Recorder:
+    def __init__(self, spool: Path, keep_all: bool, programs: int) -> None:
+        self._spool, self._keep_all, self._programs = spool, keep_all, programs
+        self._thread = threading.local()
+        self._drafts: list[tuple[Call, Callable[[], Imported]]] = []
+        # Registered after torch's own handlers, it runs before they take its ops away.
+        atexit.register(self.settle, draft=True)
+
+    def handle(
+        self,
+        function: str,
+        stock: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """One of these functions calling another is part of the same call."""
+        outer: _Watched | None = getattr(self._thread, "call", None)
+        if outer or not (call := self._begin(function, stock, args, kwargs)):
+            if outer and function == "run_pipeline_with_repro_report":
+                outer.enter_compiler(args[0] if args else kwargs.get("module"))
+            return stock(*args, **kwargs)
+        self._thread.call = call
+        try:
+            with call.watching():
+                result = stock(*args, **kwargs)
+        except Exception as error:
+            if draft := call.raised(error):
+                self._drafts.append((call.record, draft))
+            raise
+        finally:
+            self._thread.call = None
+        call.returned(result)
+        return result
+
+    def _begin(
+        self,
+        function: str,
+        stock: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> "_Watched | None":
+        """None if the arguments are so wrong that torch-mlir is about to say so."""
+        with contextlib.suppress(TypeError, AttributeError, OSError):
+            bound = _signature_of(stock).bind(*args, **kwargs)
+            bound.apply_defaults()
+            keeps_program = self._keep_all or self._programs > 0
+            self._programs -= function == "export_and_import"
+            folder = new_folder_in(self._spool)
+            return _Watched(folder, function, bound.arguments, self._keep_all, keeps_program)
+        return None
+
+    def settle(self, *, draft: bool) -> None:
+        """A draft export runs the model again, which the program must not notice."""
+        drafts, self._drafts = self._drafts, []
+        for record, export in drafts if draft else ():
+            with contextlib.suppress(Exception):
+                record.put("failed import", export())
+
+
+class _Watched:
+    """A call that is under way. Nothing that goes wrong in here may reach the script."""
+
+    def __init__(
+        self,
+        folder: Path,
+        function: str,
+        given: dict[str, Any],
+        keep_all: bool,
+        keeps_program: bool,
+    ) -> None:
+        self._keep_all, self._keeps_program = keep_all, keeps_program
+        self._import = ImportWatch(given) if function in _IMPORTS else None
+        self._module = given.get("module")
+        options, notes = options_of(function, given)
+        if self._import and self._import.table:
+            options["decomposition_table"] = self._import.table
+        name = self._import.name if self._import else function
+        self.record = Call(folder, function, name, _caller(), options, notes=notes)
+        self.record.save(State.IMPORTING)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        if not self._import:
+            self.enter_compiler(self._module)
+            yield
+            return
+        with _importing, self._import.watching():
+            yield
+
+    def enter_compiler(self, module: Any) -> None:
+        """From here on, the process may be gone at any moment."""
+        if self.record.state is not State.IMPORTING:
+            return
+        with self._noting("keep the IR"):
+            self._save_ir(module)
+        if self._keeps_program:
+            self._save_program()
+        self._save(State.COMPILING)
+
+    def returned(self, module: Any) -> None:
+        self.enter_compiler(module)
+        if not self._keep_all:
+            with self._noting("remove the IR"):
+                self.record.ir_file.unlink(missing_ok=True)
+        self._save(State.RETURNED)
+
+    def raised(self, error: Exception) -> Callable[[], Imported] | None:
+        draft, failure = None, import_failure(error, [self.record.caller])
+        if self._import and self.record.state is State.IMPORTING:
+            with self._noting("locate the error"):
+                imported, draft = self._import.failed(error)
+                self.record.put("failed import", imported)
+        else:
+            failure = replace(failure, kind=Kind.ERROR)
+        self.record.error = failure
+        self._save_program()
+        self._save(State.RAISED)
+        return draft
+
+    def _save_ir(self, module: Any) -> None:
+        if self._import:
+            places = self._import.places_in(module)
+            self.record.put("places", places)
+            self.record.notes += self._import.notes
+            if invalid := self._import.if_invalid(module, places, self.record.ir_file):
+                self.record.put("failed import", invalid)
+                return
+        save_bytecode(module, self.record.ir_file)
+
+    def _save_program(self) -> None:
+        if self._import and not self.record.program_file.exists():
+            with self._noting("save the exported program, which check and fix need"):
+                self._import.save_program(self.record.program_file)
+
+    def _save(self, state: State) -> None:
+        with contextlib.suppress(OSError):
+            self.record.save(state)
+
+    @contextlib.contextmanager
+    def _noting(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            note = with_public_paths(f"could not {doing}: {first_line(error)}")
+            self.record.notes += [note] * (note not in self.record.notes)
+
+
+def _caller() -> Frame:
+    frames = traceback.walk_stack(inspect.currentframe())
+    own = (each for each in frames if not each[0].f_code.co_filename.startswith(PACKAGE))
+    [summary] = traceback.StackSummary.extract(own, limit=1)
+    return Frame(public_path(summary.filename), summary.lineno or 0, summary.line or "")

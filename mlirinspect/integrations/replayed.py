@@ -1,0 +1,93 @@
+"""The full run of a recorded call: its own IR through its own passes again, one at a time."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mlirinspect.api.open_run import open_run
+from mlirinspect.errors import InputError
+from mlirinspect.files import link_or_copy
+from mlirinspect.importing.provenance import Texts, provenance_of
+from mlirinspect.importing.result import Imported
+from mlirinspect.integrations.recording import Request
+from mlirinspect.integrations.spool import Call, State
+from mlirinspect.process import Limits
+from mlirinspect.progress import Progress
+from mlirinspect.records.failure import Failure
+from mlirinspect.repro.finish import Depth
+from mlirinspect.run import Run, format
+from mlirinspect.run.store import RunStore
+from mlirinspect.sources import Source
+from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.versions import version_of
+
+_DID_NOT_REPEAT = "the failure did not repeat when the same passes ran in a fresh process"
+_FAILS_ONLY_HERE = "the script's own call succeeded: torch-mlir does not notice this failure"
+_WAS_STOPPED = "the script was stopped during this call, so this verdict is from running it again"
+
+
+def replayed_run(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
+    """`failure` is the one that the script met. The run never contradicts it in silence."""
+    options = call.options | request.options | {"output": folder, "force": False}
+    source = _RecordedCall(call, request.command)
+    with _with_the_wheel(), open_run("record", source, None, options) as opened:
+        store = opened.store
+        # The call stopped at its output type, but `check` and `fix` must go on to LLVM.
+        store.update(options=replace(store.manifest.options, to=None))
+        _reconcile(store, call, failure, opened.progress)
+        if request.diagnose:
+            opened.diagnose(Depth.REDUCE)
+    return opened.result
+
+
+def _reconcile(store: RunStore, call: Call, failure: Failure | None, progress: Progress) -> None:
+    fails = store.manifest.failure is not None
+    if failure and not fails:
+        store.update(failure=failure)
+        store.save_blockers([], [_DID_NOT_REPEAT], flaky=True)
+    elif not failure and (fails or call.state is not State.RETURNED):
+        note = _FAILS_ONLY_HERE if call.state is State.RETURNED else _WAS_STOPPED
+        store.update(toolchain_notes=(*store.manifest.toolchain_notes, note))
+        progress.note(note)
+
+
+@contextlib.contextmanager
+def _with_the_wheel() -> Iterator[None]:
+    """The script used the installed torch-mlir, whatever other commands are told to use."""
+    program = os.environ.pop("MLIRINSPECT_OPT", None)
+    try:
+        yield
+    finally:
+        if program is not None:
+            os.environ["MLIRINSPECT_OPT"] = program
+
+
+class _RecordedCall(Source):
+    def __init__(self, call: Call, command: str) -> None:
+        self._call, self._command = call, command
+        self.name, self.description = call.name, f"{call.caller.file}:{call.caller.line}"
+
+    @property
+    def recorded_by(self) -> str:
+        return self._command
+
+    def load(
+        self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
+    ) -> Imported:
+        call = self._call
+        progress.status(f"reading the call at {self.description}")
+        imported: Imported = call.get("failed import") or self._ingest(bytecode, toolchain, limits)
+        self.draft = imported.draft
+        if call.program_file.exists():
+            link_or_copy(call.program_file, bytecode.with_name(format.PROGRAM))
+        versions = {"torch": version_of("torch") or "unknown"}
+        return replace(imported, versions=versions, notes=tuple(call.notes))
+
+    def _ingest(self, bytecode: Path, toolchain: Toolchain, limits: Limits) -> Imported:
+        try:
+            ops = toolchain.ingest(self._call.ir_file, bytecode, limits)
+        except InvalidIR as invalid:
+            raise InputError(f"its IR cannot be read: {invalid.error.message}") from None
+        return Imported(provenance_of(ops, Texts(), self._call.get("places") or ()))

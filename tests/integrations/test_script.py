@@ -1,0 +1,130 @@
+"""`mlirinspect record`, on scripts in processes of their own."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mlirinspect
+from tests.support import CASES, MLIRINSPECT, cli
+
+CALLS = """
+import atexit, sys
+from torch_mlir.fx import export_and_import
+from models import *
+
+atexit.register(lambda: print("at exit", export_and_import(*model(lowers)) is not None))
+print(__name__, sys.argv[1:], sys.stdin.read(), sys.path, sys._getframe().f_back)
+torch.manual_seed(0)
+module = export_and_import(*model(lowers), output_type="tosa")
+print(module.operation.get_asm(enable_debug_info=True))
+try:
+    export_and_import(*model(branches))
+except Exception as error:
+    print(type(error), torch.rand(1))
+export_and_import(*model(lacks_tosa), output_type="tosa")
+"""
+CRASH = """
+from torch_mlir import fx
+from models import *
+
+fx.export_and_import(*model(crashes_linalg), output_type="linalg-on-tensors")
+"""
+HANG = f"""
+from torch_mlir import compiler_utils, ir
+from torch_mlir.dialects import torch
+
+torch.register_dialect(context := ir.Context())
+module = ir.Module.parseFile({str(CASES / "hang_linalg_boolean_mask.mlir")!r}, context)
+for name in "torchdynamo-export-to-torch", "torch-backend-to-linalg-on-tensors":
+    pipeline = f"builtin.module({{name}}-backend-pipeline)"
+    compiler_utils.run_pipeline_with_repro_report(module, pipeline, "")
+"""
+
+
+def start(*command, **settings):
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **settings)
+
+
+def test_the_script_sees_what_it_would_have_seen_and_each_call_is_a_run(with_models):
+    Path("script.py").write_text(CALLS)
+    words = ("script.py", "--json", "-o", "two words")
+    plain = start(sys.executable, *words, input="piped")
+    recorded = start(*MLIRINSPECT, "record", "-o", "out", *words, input="piped")
+    assert recorded.stdout.startswith(plain.stdout) and "at exit True" in plain.stdout
+    errors = [re.sub(r"(?m)^W\d+ [\d:. ]+", "", each.stderr) for each in (plain, recorded)]
+    assert errors[1].startswith(errors[0]) and "TorchMlirCompilerError" in plain.stderr
+    assert recorded.returncode == 1 and "4 calls: 2 lowered, 2 did not" in recorded.stdout
+
+    runs = [mlirinspect.Run(each) for each in sorted(Path("out").glob("*/"))]
+    assert [run.status for run in runs] == ["lowered", "failed", "failed", "lowered"]
+    assert not runs[0].steps and "`if`" in runs[1].blockers[0].failure.cause
+    assert "draft" in runs[1].notes[-1]
+    [blocker] = runs[2].blockers
+    origin = blocker.origins[0]
+    assert blocker.confirmed and (origin.module, origin.source) == (
+        "1",
+        "return torch.cumprod(x, 0)",
+    )
+    assert "two words" not in runs[2].manifest.command
+
+
+def test_a_call_that_kills_the_script_is_diagnosed(with_models):
+    Path("crash.py").write_text(CRASH)
+    printed = json.loads(cli("record", "--json", "-m", "crash").stdout)
+    [run] = printed["runs"]
+    assert printed["script_status"] < 0 and run["run"] == "reports/crash"
+    assert (run["blockers"][0]["kind"], run["blockers"][0]["confirmed"]) == ("crash", True)
+    assert mlirinspect.Run(run["run"]).program_file.exists()
+
+
+def test_a_call_that_hangs_is_stopped_at_the_limit():
+    Path("hang.py").write_text(HANG)
+    recording = mlirinspect.record("hang.py", timeout=2, diagnose=False)
+    assert [run.status for run in recording.runs] == ["lowered", "failed"]
+    assert recording.failed[0].failure.kind.is_runaway and recording.failed[0].failure.pass_name
+
+
+def test_a_script_without_calls_is_no_success_and_keeps_its_own_sitecustomize():
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("mine = 7")
+    Path("quiet.py").write_text(
+        "import sitecustomize as s, sys; print(s.mine, 'torch' in sys.modules)"
+    )
+    done = cli("record", "quiet.py", env={"PYTHONPATH": "site"})
+    assert done.returncode == 1 and done.stdout.startswith("7 False\nnothing recorded")
+    assert not Path("reports").exists()
+
+
+def test_the_script_decides_what_a_signal_means():
+    Path("waits.py").write_text(
+        "import signal, sys, time\n"
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\n"
+        "print('ready', file=sys.stderr, flush=True)\n"
+        "time.sleep(600)"
+    )
+    command = [*MLIRINSPECT, "record", "--json", "waits.py"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        os.kill(process.pid, signal.SIGTERM)
+        assert json.loads(process.communicate()[0]) == {"runs": [], "script_status": 7}
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        (["scrip.py"], "Did you mean 'script.py'"),
+        (["-o", ".", "script.py"], "is not a run"),
+        (["-o", "script.py/out", "script.py"], "is not a run"),
+        (["--timeout", "0", "script.py"], "above 0"),
+    ],
+)
+def test_bad_input_is_refused_before_the_script_runs(words, error):
+    Path("script.py").write_text("print('ran')")
+    done = cli("record", *words)
+    assert (done.returncode, done.stdout) == (2, "") and error in done.stderr

@@ -1,19 +1,23 @@
 """How often the diagnosis is right, on cases that PyTorch's own test suite chose.
 
-python benchmarks/accuracy.py [KIND...] [--every N] [--cases DIR]
+python benchmarks/accuracy.py [KIND...] [--every N] [--cases DIR] [--torch-mlir CHECKOUT]
 """
 
 import argparse
+import random
 import re
 import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
+
+from reason_checks import print_sample, summarise_reasons
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
@@ -22,6 +26,7 @@ from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.text import count_ops
 from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.repro.finish import Depth
 from mlirinspect.sources import resolve
@@ -47,6 +52,8 @@ class Verdict:
     repro_lines: int | None
     seconds: float
     blamed: str
+    same_without_reasons: bool | None
+    first: Blocker | None = field(repr=False)
 
 
 @cache
@@ -55,42 +62,69 @@ def toolchain():
 
 
 def judge(task):
-    """None if the case lowers. This is `lower --to linalg`, without the report and the startup."""
-    file, pipeline = task
+    """A Verdict if the case fails on its way to linalg, and otherwise what `foreign_ops` gives."""
+    file, pipeline, compared = task
     passes = load_pipeline(pipeline).between(SOURCE_STAGE, "linalg").passes
     if not run_checked(toolchain(), file, passes, LIMITS).failure:
-        return None
+        return foreign_ops(file, pipeline)
+    case, is_same = name_of(file, pipeline), None
+    with diagnosed(file, pipeline) as (run, seconds):
+        if random.Random(case).random() < compared:
+            with diagnosed(file, pipeline, no_reasons=True) as (unheard, _):
+                is_same = without_reasons(run) == without_reasons(unheard)
+        return run.failure and verdict_on(case, run, seconds, is_same)
+
+
+def name_of(file, pipeline):
+    return f"{file.parent.name}/{file.stem} ({pipeline})"
+
+
+@contextmanager
+def diagnosed(file, pipeline, **options):
+    """This is `lower --to linalg`, without the report and the startup."""
     with tempfile.TemporaryDirectory() as scratch:
-        options = {"pipeline": pipeline, "to": "linalg", "output": scratch, "jobs": 1, "timeout": 5}
+        options |= {
+            "pipeline": pipeline,
+            "to": "linalg",
+            "output": scratch,
+            "jobs": 1,
+            "timeout": 5,
+        }
         with make_run("lower", resolve(file, None, options), options, toolchain()) as store:
             start = time.perf_counter()
             OpenRun(store, toolchain(), options).diagnose(Depth.REDUCE)
             seconds, run = time.perf_counter() - start, store.run
-        if run.failure:
-            return verdict_on(f"{file.stem} ({pipeline})", run, seconds)
-    return None
+        yield run, seconds
 
 
-def foreign_ops(task):
+def without_reasons(run):
+    """All else that was found, down to the digest of each repro. The issue quotes the reasons."""
+    blockers = [
+        replace(each, reasons=None, made_by=(), files=[f for f in each.files if f.role != "issue"])
+        for each in run.blockers
+    ]
+    return run.status, run.failure and run.failure.signature, run.findings.untried, blockers
+
+
+def foreign_ops(file, pipeline):
     """Of a case that is called lowered to LLVM, by a walk that shares no code with that verdict."""
-    file, pipeline = task
     passes = load_pipeline(pipeline).between(SOURCE_STAGE, None).passes
-    failure = run_checked(toolchain(), file, passes, LIMITS).failure
-    if failure:
-        return "leftover" if failure.kind == "leftover" else None
-    generic = toolchain().run(file, passes, LIMITS, form=Form.GENERIC).ir
-    return {op.name for op in parse_generic(generic).walk() if not op.name.startswith("llvm.")}
+    outcome = run_checked(toolchain(), file, passes, LIMITS, form=Form.GENERIC)
+    if outcome.failure:
+        return "leftover" if outcome.failure.kind == "leftover" else "failed"
+    return {op.name for op in parse_generic(outcome.ir).walk() if not op.name.startswith("llvm.")}
 
 
 def summarise_green(results):
     lowered = [each for each in results if isinstance(each, set)]
     foreign = [each for each in lowered if each]
     print(f"called lowered to LLVM: {len(lowered)}; of those with a foreign op: {len(foreign)}")
-    print(f"refused because an op was left over: {results.count('leftover')}")
+    leftover, failed = results.count("leftover"), results.count("failed")
+    print(f"refused after linalg: {leftover} for an op that was left over, {failed} by a pass")
     return not foreign
 
 
-def verdict_on(case, run, seconds):
+def verdict_on(case, run, seconds, same_without_reasons):
     guilty = {each.op for each in run.origins if is_subject(each) and not roles.is_glue(each.op)}
     named = set(re.findall(r"\w+\.[\w.]+", run.failure.message))
     first = run.blockers[0] if run.blockers else None
@@ -108,6 +142,8 @@ def verdict_on(case, run, seconds):
         blamed=f"{first.op}: {first.failure.signature.cause}"
         if first
         else str(run.findings.untried),
+        same_without_reasons=same_without_reasons,
+        first=first,
     )
 
 
@@ -119,14 +155,14 @@ def is_work(op):
     return not (roles.is_glue(op) or op.startswith(("func.", "builtin.")) or op.endswith("yield"))
 
 
-def print_if_missed(verdict):
-    if (
-        not (verdict.pinned and verdict.confirmed)
-        or verdict.blames_innocents
-        or verdict.repro_ops > 1
-    ):
-        print(f"miss: {verdict}", flush=True)
-    return verdict
+def print_if_missed(task, result):
+    if isinstance(result, Verdict):
+        is_right = result.pinned and result.confirmed and result.same_without_reasons is not False
+        if not is_right or result.blames_innocents or result.repro_ops > 1:
+            print(f"miss: {result}", flush=True)
+    elif result:
+        print(f"after linalg: {name_of(*task[:2])}: {result}", flush=True)
+    return result
 
 
 def summarise(verdicts):
@@ -142,12 +178,14 @@ def summarise(verdicts):
     share("confirmed", lambda each: each.confirmed)
     share("a blocker of innocent ops alone", lambda each: each.blames_innocents)
     both = share("pinned and confirmed", lambda each: each.pinned and each.confirmed)
+    same = [each.same_without_reasons for each in verdicts if each.same_without_reasons is not None]
+    print(f"the same with reasons off and on: {sum(same)} of {len(same)}")
     for name in ("repro_ops", "repro_lines", "seconds"):
         values = sorted(v for each in verdicts if (v := getattr(each, name)) is not None)
         median, high = statistics.median(values), values[len(values) * 95 // 100]
         print(f"{name}: median {median:.3g}, 95th percentile {high:.3g}, most {values[-1]:.3g}")
     sizes = [each.repro_ops for each in verdicts if each.repro_ops is not None]
-    return both >= TARGET and statistics.median(sizes) <= 1
+    return both >= TARGET and all(same) and statistics.median(sizes) <= 1
 
 
 def cases_of(kind, folder, every):
@@ -165,18 +203,25 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="take only every Nth op")
     parser.add_argument("--cases", type=Path, help="keep the cases here, or reuse those that are")
     parser.add_argument("--jobs", type=int, help="cases at a time")
-    options, met = parser.parse_args(), []
+    parser.add_argument(
+        "--compared", type=float, default=1, help="the share to repeat with reasons off"
+    )
+    parser.add_argument("--torch-mlir", type=Path, help='its source, to check each "no pattern"')
+    options, met, every_verdict = parser.parse_args(), [], []
     if not set(options.kinds) <= set(KINDS):
         parser.error(f"the kinds are {', '.join(KINDS)}")
     for kind in options.kinds:
         with tempfile.TemporaryDirectory() as scratch:
             files = cases_of(kind, Path(options.cases or scratch, kind), options.every)
-            tasks = [(file, pipeline) for file in files for pipeline in PIPELINES]
+            tasks = [(file, pipeline, options.compared) for file in files for pipeline in PIPELINES]
             with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-                verdicts = [print_if_missed(each) for each in pool.map(judge, tasks) if each]
-                green = list(pool.map(foreign_ops, tasks))
+                results = list(map(print_if_missed, tasks, pool.map(judge, tasks)))
+        verdicts = [each for each in results if isinstance(each, Verdict)]
         print(f"{kind}: {len(files)} ops import; of {len(tasks)} lowerings, {len(verdicts)} fail")
-        met += summarise(verdicts), summarise_green(green)
+        met += summarise(verdicts), summarise_green(results)
+        met.append(summarise_reasons(verdicts, options.torch_mlir))
+        every_verdict += verdicts
+    print_sample(every_verdict)
     sys.exit(0 if all(met) else 1)
 
 

@@ -8,15 +8,27 @@ import threading
 from pathlib import Path
 
 import pytest
+import torch
 import transformers as hf
 
 import mlirinspect
+from mlirinspect.sources import resolve
 from mlirinspect.sources.base import NO_WEIGHTS
 from tests.importing import capture_with
 from tests.support import cli
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+TEXT = SIZES | {"vocab_size": 11, "max_position_embeddings": 16}
+VISION = SIZES | {"image_size": 8, "patch_size": 4}
 MODELS = {
+    "clip": lambda: hf.CLIPModel(hf.CLIPConfig(text_config=TEXT, vision_config=VISION)),
+    "llava": lambda: hf.LlavaForConditionalGeneration(
+        hf.LlavaConfig(
+            vision_config=hf.CLIPVisionConfig(**VISION),
+            text_config=hf.LlamaConfig(**TEXT),
+            image_token_index=10,
+        )
+    ),
     "llama": lambda: hf.LlamaForCausalLM(
         hf.LlamaConfig(**SIZES, vocab_size=11, max_position_embeddings=16, tie_word_embeddings=True)
     ),
@@ -92,6 +104,71 @@ def test_the_config_gives_the_class_and_inputs(name, options, arguments, result,
     assert any(o.file.startswith("transformers/models/") for o in run.origins if o.file)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "arguments", "towers"),
+    [
+        ("clip", {"no_weights": True}, ["[1,16]", "[1,3,8,8]"], ("text_model", "vision_model")),
+        # The image has four patches, each of which takes the place of a token.
+        ("llava", {"seq_len": 6}, ["[1,10]", "[1,3,8,8]"], ("vision_tower", "language_model")),
+    ],
+)
+def test_every_tower_is_traced(name, options, arguments, towers, saved, imported):
+    run = imported(saved(name), **options)
+    assert run.failure is None and signature_of(run)[0] == arguments
+    traced = {part for origin in run.origins for part in (origin.module or "").split(".")}
+    assert traced >= set(towers)
+    assert not any("do not reach" in note for note in run.notes)
+
+
+def test_an_unknown_architecture_is_said_to_lose_its_head(saved, imported):
+    config = Path(saved("llama"), "config.json")
+    config.write_text(config.read_text().replace("LlamaForCausalLM", "LlamaForGuessing"))
+    run = imported("llama", seq_len=6)
+    assert signature_of(run)[1] == "[1,6,8]"
+    assert "no architecture 'LlamaForGuessing'" in run.notes[0] and "without a head" in run.notes[0]
+
+
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_a_decode_step_gives_the_logits_of_the_whole_sequence(name, saved):
+    whole = resolve(saved(name), None, {"seq_len": 6}).model
+    step = resolve(name, None, {"seq_len": 6, "decode": True}).model
+    tokens = whole.kwargs["input_ids"]
+    inputs = {"input_ids": tokens}
+    if name == "t5":
+        inputs = {"input_ids": whole.kwargs["decoder_input_ids"], "decoder_input_ids": tokens}
+    with torch.no_grad():
+        expected, found = whole.module(**inputs).logits, step.module(**step.kwargs)
+    torch.testing.assert_close(found["logits"][:, 0], expected[:, 3])
+    filled = [keys[0].any(dim=(0, 1, 3)).sum() for keys in (step.kwargs["keys"], found["keys"])]
+    assert filled == [3, 4]
+
+
+def test_a_decode_step_takes_its_cache_as_arguments_in_the_chosen_dtype(saved, imported):
+    run = imported(saved("llama"), seq_len=6, decode=True, dtype="bf16")
+    assert signature_of(run) == (["[1,1]", "[]", "[1,2,6,4]", "[1,2,6,4]"], "[1,1,11]")
+    assert "[1,2,6,4],bf16>" in run.steps[0].ir
+
+
+def test_the_config_is_changed_in_every_tower(saved):
+    options = {"config": ("num_hidden_layers=2", "vision_config.image_size=12")}
+    model = resolve(saved("clip"), None, options | {"random_weights": True}).model
+    towers = model.module.text_model, model.module.vision_model
+    assert [len(tower.encoder.layers) for tower in towers] == [2, 2]
+    assert model.kwargs["pixel_values"].shape == (1, 3, 12, 12)
+
+
+def test_a_revision_is_loaded_and_its_commit_stays_with_the_run(imported, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "cache" / "models--someone--tiny", "a1" * 20
+    MODELS["llama"]().save_pretrained(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "v2").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    run = imported("hf:someone/tiny", revision="v2", seq_len=2)
+    assert imported(run).manifest.versions["model commit"] == commit
+    assert "--revision v2" in run.manifest.command
+
+
 def test_without_weights_the_ops_are_the_same(saved, imported):
     name, options = "llama", {"seq_len": 6}
     real = imported(saved(name), to="tosa", **options)
@@ -99,7 +176,7 @@ def test_without_weights_the_ops_are_the_same(saved, imported):
     bare = imported(name, to="tosa", no_weights=True, **options)
     assert (bare.status, bare.origins) == ("lowered", real.origins)
     again = imported(bare, to=None, timeout=9)
-    assert bare.notes == again.notes == (NO_WEIGHTS,)
+    assert bare.notes == again.notes and NO_WEIGHTS in bare.notes
     assert again.manifest.command == f"{bare.manifest.command} --timeout 9"
     assert again.manifest.command.endswith("--no-weights --to tosa --timeout 9")
     with pytest.raises(mlirinspect.InputError, match="--no-weights"):
@@ -113,6 +190,13 @@ def test_without_weights_the_ops_are_the_same(saved, imported):
         ("llama", {"task": "text-generaton"}, "Did you mean 'text-generation'"),
         ("llama", {"task": "image-classification"}, "Choose another --task"),
         ("llama", {"dynamic": "sequence"}, "Did you mean 'seq'|Choose from: seq"),
+        ("llama", {"config": "hiden_size=4"}, "Did you mean 'hidden_size'"),
+        ("llama", {"config": "hidden_size"}, "Write KEY=VALUE"),
+        ("llama", {"config": "hidden_size=4"}, "Add --random-weights"),
+        ("llama", {"dtype": "int8"}, "unknown dtype"),
+        ("llama", {"revision": "v2"}, "no effect on the folder"),
+        ("llama", {"decode": True, "dynamic": "seq"}, "has one token"),
+        ("vit", {"decode": True}, "does not generate"),
         ("vit", {"dynamic": "seq"}, "have no sequence"),
         ("vit", {"attention_mask": True}, "takes no attention mask"),
     ],

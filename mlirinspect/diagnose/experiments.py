@@ -1,7 +1,6 @@
 """Runs experiments: on warm toolchains, on all cores, under a time budget."""
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +17,7 @@ from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits
+from mlirinspect.process.machine import usable_cores
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
@@ -68,7 +68,7 @@ class Experiments:
         self.toolchain = toolchain
         """For questions that start no process, such as `native_opt`."""
         self.budget = budget or DEFAULT_BUDGET
-        jobs = jobs or os.cpu_count() or 1
+        jobs = jobs or usable_cores()
         self._pool = ToolchainPool(toolchain, jobs)
         self._local = threading.local()
         self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)

@@ -16,6 +16,7 @@ import psutil
 from mlirinspect.errors import SetupError
 from mlirinspect.process import reaper
 from mlirinspect.process.ending import Ending
+from mlirinspect.process.machine import usable_memory
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.options import LoweringOptions
 
@@ -33,7 +34,7 @@ _KEPT_OUTPUT_BYTES = 256 << 10
 class Limits:
     seconds: float = LoweringOptions.timeout
     memory: int | None = None
-    """Resident bytes; None stands for half of the machine's memory.
+    """Resident bytes; None stands for half of the memory that we may use.
 
     A cap on address space would not do: it kills a healthy JIT, and hides why a runaway ended.
     """
@@ -44,7 +45,7 @@ class Limits:
 
     @property
     def memory_bytes(self) -> int:
-        return self.memory or psutil.virtual_memory().total // 2
+        return self.memory or usable_memory() // 2
 
 
 class LimitReached(Exception):

@@ -28,7 +28,11 @@ def main(preload: str | None = None) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if preload:
-        importlib.import_module(preload)
+        try:
+            importlib.import_module(preload)
+        except MlirInspectError as error:
+            send(_replies, Done(error))
+            return
         send(_replies, Done())
     if not preload or sys.platform != "linux" or os.environ.get("MLIRINSPECT_NO_FORK"):
         os._exit(_serve(requests))

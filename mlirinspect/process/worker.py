@@ -107,12 +107,14 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         stream = self._child.process.stdout
         threading.Thread(target=_read_messages, args=(stream, self._inbox), daemon=True).start()
         try:
-            if self._preload:
-                self._receive(_STARTUP)
+            loaded = self._receive(_STARTUP) if self._preload else Done()
         except WorkerDied as death:
             cause = last_line(death.last_words) or death.ending.description
             hint = f"Check that `python -c 'import {self._preload}'` works in this environment."
             raise SetupError(f"cannot load the compiler: {cause}", hint) from None
+        if isinstance(loaded, Done) and loaded.error:
+            self.close()
+            raise loaded.error
 
     def _send(self, request: Request | Restart) -> None:
         assert self._child and self._child.process.stdin

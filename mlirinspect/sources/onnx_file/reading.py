@@ -64,6 +64,11 @@ def converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
             f"ONNX cannot convert the model from opset {opset_of(model)} to {opset}: {why}",
             f"Try another opset, or export the model again with opset {opset}.",
         ) from None
+    # The converter of onnx 1.18 and older forgets where a tensor's external data is.
+    originals = constants_in(whole.graph)
+    for name, tensor in constants_in(result.graph).items():
+        if name in originals and uses_external_data(originals[name]):
+            tensor.CopyFrom(originals[name])
     _name_nodes(result.graph)
     return result
 

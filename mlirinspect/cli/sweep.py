@@ -8,6 +8,7 @@ import click
 import mlirinspect
 from mlirinspect.api.lowering import plain_disk_errors
 from mlirinspect.cli.common.arguments import (
+    IMPORT,
     LIMITS,
     MODEL,
     NO_SOURCE,
@@ -20,14 +21,14 @@ from mlirinspect.cli.common.arguments import (
 from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import Options
-from mlirinspect.sweeps.driver import DEFAULT_RUN_TIMEOUT
+from mlirinspect.sweeps.driver import DEFAULT_RUN_TIMEOUT, DEFAULT_WORKER_TIMEOUT
 from mlirinspect.sweeps.views.terminal import result_line, sweep_json, sweep_lines
 from mlirinspect.views.terminal.console import err, print_json, print_lines, text
 from mlirinspect.views.terminal.live import LiveProgress
 
 _SHARED = tuple(
     each
-    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *LIMITS, NO_SOURCE)
+    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *IMPORT, *LIMITS, NO_SOURCE)
     if each.name not in ("pipeline", "part", "jobs")
 )
 
@@ -46,6 +47,7 @@ _SHARED = tuple(
     metavar="SWEEP",
     help="List changes since; only regressions set status 1.",
 )
+@option("--fix", is_flag=True, help="Try `fix` on each PyTorch model that fails.")
 @option("--jobs", "-j", type=int, metavar="N", help="Models at a time. Default: one per core.")
 @option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @option("--output", "-o", type=Path, metavar="DIR", help="Its folder. Default: reports/NAME.")
@@ -69,15 +71,26 @@ _SHARED = tuple(
     panel="Limits",
     help="For each run, export included.",
 )
+@option(
+    "--worker-timeout",
+    default=DEFAULT_WORKER_TIMEOUT,
+    type=float,
+    show_default=True,
+    metavar="SECONDS",
+    panel="Limits",
+    help="For a Dask cluster that has no worker.",
+)
 @with_options(_SHARED)
 def sweep(
     options: Options,
     sources: tuple[str, ...],
     pipeline: tuple[str, ...],
     baseline: Path | None,
+    fix: bool,
     jobs: int | None,
     scheduler: str | None,
     run_timeout: float,
+    worker_timeout: float,
     output: Path | None,
     force: bool,
     keep_weights: bool,
@@ -94,9 +107,11 @@ def sweep(
                 sources,
                 pipelines=pipeline,
                 baseline=baseline,
+                fix=fix,
                 keep_weights=keep_weights,
                 run_timeout=run_timeout,
                 scheduler=scheduler,
+                worker_timeout=worker_timeout,
                 on_result=lambda result: err.print(result_line(result)),
                 **options,
             )

@@ -3,7 +3,7 @@
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.driver import sweep
 from mlirinspect.sweeps.ranking import RankedBlocker
-from mlirinspect.sweeps.results import Cause, Result
+from mlirinspect.sweeps.results import Cause, FixResult, Result
 from mlirinspect.sweeps.stored import Sweep
 
-__all__ = ["Cause", "Change", "RankedBlocker", "Result", "Sweep", "sweep"]
+__all__ = ["Cause", "Change", "FixResult", "RankedBlocker", "Result", "Sweep", "sweep"]

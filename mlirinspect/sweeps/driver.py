@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from mlirinspect.api.lowering import plain_disk_errors
 from mlirinspect.errors import InputError
+from mlirinspect.process.machine import usable_cores
 from mlirinspect.progress import Progress
 from mlirinspect.records.options import Options, StrPath, given
 from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
@@ -27,6 +28,7 @@ from mlirinspect.sweeps.stored import RECORD, Sweep
 from mlirinspect.toolchain import chosen_opt, find_opt
 
 DEFAULT_RUN_TIMEOUT = 3600.0
+DEFAULT_WORKER_TIMEOUT = 600.0
 _OF_THE_SWEEP = ("pipeline", "output", "force", "jobs", "progress")
 
 
@@ -35,17 +37,20 @@ def sweep(
     *,
     pipelines: Sequence[StrPath] | str = (),
     baseline: Sweep | StrPath | None = None,
+    fix: bool = False,
     keep_weights: bool = False,
     run_timeout: float = DEFAULT_RUN_TIMEOUT,
     scheduler: str | None = None,
+    worker_timeout: float = DEFAULT_WORKER_TIMEOUT,
     executor: Executor | None = None,
     on_result: Callable[[Result], None] = lambda result: None,
     **options: Unpack[Options],
 ) -> Sweep:
     """Lower sources, and the models of `.toml` manifests. Runs that are there already are kept."""
     options = given(options)
-    if not run_timeout > 0:
-        raise InputError(f"--run-timeout must be more than 0, not {run_timeout}")
+    for flag, seconds in (("--run-timeout", run_timeout), ("--worker-timeout", worker_timeout)):
+        if not seconds > 0:
+            raise InputError(f"{flag} must be more than 0, not {seconds}")
     if scheduler and executor:
         raise InputError("scheduler and executor exclude each other", "Give only one.")
     listed = _listed(sources)
@@ -58,7 +63,8 @@ def sweep(
 
     with plain_disk_errors():
         jobs = [
-            Job(each, _pending(each, keep_weights), keep_weights, run_timeout) for each in models
+            Job(each, _pending(each, keep_weights), keep_weights, run_timeout, fix)
+            for each in models
         ]
         earlier = _baseline(baseline, output, jobs) if baseline is not None else None
         with open_folder(output) as folder:
@@ -67,7 +73,12 @@ def sweep(
                 kept = f"{output} has {dispatcher.done} of {len(dispatcher.results)} runs already"
                 progress.note(f"{kept}; --force makes them again")
             if left := len(dispatcher.todo):
-                with _pool(scheduler, executor, options.get("jobs"), left, progress) as pool:
+                at_a_time = options.get("jobs")
+                with (
+                    dask_pool(scheduler, at_a_time, worker_timeout, progress)
+                    if scheduler
+                    else _pool(executor, at_a_time, left)
+                ) as pool:
                     dispatcher.carry_out(pool, progress, on_result)
             return dispatcher.publish()
 
@@ -146,14 +157,8 @@ def _baseline(baseline: Sweep | StrPath, output: Path, jobs: Sequence[Job]) -> S
 
 
 def _pool(
-    scheduler: str | None,
-    executor: Executor | None,
-    jobs: int | None,
-    models: int,
-    progress: Progress,
+    executor: Executor | None, jobs: int | None, models: int
 ) -> contextlib.AbstractContextManager[Pool]:
-    if scheduler:
-        return dask_pool(scheduler, jobs, progress)
     if executor:
-        return contextlib.nullcontext(remote_pool(executor, lambda: jobs or os.cpu_count() or 1))
+        return contextlib.nullcontext(remote_pool(executor, lambda: jobs or usable_cores()))
     return local_pool(jobs, models)

@@ -11,7 +11,7 @@ from mlirinspect.files import write_atomically
 from mlirinspect.run import is_run
 from mlirinspect.run.files import as_json, claim_folder, folder_name
 from mlirinspect.run.store import RunStore
-from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.results import Result, fixed_beside
 from mlirinspect.sweeps.stored import RECORD, Record, Sweep, is_sweep
 from mlirinspect.sweeps.views.index import write_index
 from mlirinspect.sweeps.views.junit import junit_xml
@@ -26,7 +26,7 @@ class SweepFolder:
         self.work = path / _WORK
         """Runs are made here, and moved into place once they are whole."""
 
-    def finished(self) -> dict[str, Result]:
+    def finished(self, *, fix: bool) -> dict[str, Result]:
         """By fingerprint, the results that need no second try."""
         journal = self.path / _JOURNAL
         latest = {}
@@ -36,7 +36,7 @@ class SweepFolder:
                 result = msgspec.json.decode(line, type=Result)
                 latest[result.key] = result
         kept = (each for each in latest.values() if each.folder and is_run(self.path / each.folder))
-        return {each.fingerprint: each for each in kept}
+        return {each.fingerprint: each for each in kept if not (fix and each.awaits_fix)}
 
     def forget(self) -> None:
         (self.path / _JOURNAL).write_bytes(b"")
@@ -44,9 +44,13 @@ class SweepFolder:
     def add(self, result: Result, run: Path) -> Result:
         """Take over the run, if there is one, in the place of an earlier one."""
         if is_run(run):
-            place = f"runs/{result.model}/{folder_name(result.pipeline)}"
+            place = Path("runs", result.model, folder_name(result.pipeline))
             RunStore.move(run, self.path / place)
-            result = msgspec.structs.replace(result, folder=place)
+            result = msgspec.structs.replace(result, folder=place.as_posix())
+            if result.fix and is_run(fixed_beside(run)):
+                RunStore.move(fixed_beside(run), self.path / fixed_beside(place))
+                fix = msgspec.structs.replace(result.fix, folder=fixed_beside(place).as_posix())
+                result = msgspec.structs.replace(result, fix=fix)
         with (self.path / _JOURNAL).open("ab") as journal:
             # The newline comes first, to end a line that was cut off.
             journal.write(b"\n" + msgspec.json.encode(result))

@@ -14,6 +14,8 @@ from mlirinspect.sweeps.models import Model
 _WHOLE = Expected(int, "a whole number")
 _SHARED_KEYS = {
     **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim"), STRINGS),
+    "backend_legal_ops": STRINGS,
+    "decomposition_table": STRING,
     **dict.fromkeys(("pass_pipeline", "from", "to", "task", "dtype", "revision"), STRING),
     **dict.fromkeys(("timeout", "budget"), Expected(float, "a number")),
     **dict.fromkeys(
@@ -24,6 +26,9 @@ _SHARED_KEYS = {
             "no_weights",
             "random_weights",
             "decode",
+            "strict",
+            "import_symbolic_shape_expressions",
+            "experimental_support_mutation",
         ),
         Expected(bool, "true or false"),
     ),

@@ -8,13 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.records.options import SOURCE_OPTIONS, ModelOptions, OnnxOptions, Options, given
+from mlirinspect.records.options import (
+    SOURCE_OPTIONS,
+    ImportOptions,
+    ModelOptions,
+    OnnxOptions,
+    Options,
+    given,
+)
 from mlirinspect.records.origin import public_path
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run.files import folder_name
 from mlirinspect.sources import resolve
 
 _PYTHON_SOURCE = re.compile(r"(.*\.py):(\w+)")
+_OF_A_SOURCE = (*SOURCE_OPTIONS, ImportOptions)
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,9 @@ class Model:
         """Over its own. Those for one kind of source pass the other kinds by."""
         chosen: Any = without_source_options(shared)
         if not self.path or (self.path / "config.json").is_file():
-            chosen |= ModelOptions.chosen_in(given(shared))
+            chosen |= ModelOptions.chosen_in(given(shared)) | ImportOptions.chosen_in(given(shared))
+        elif self.path.suffix.lower() in (".py", ".pt2"):
+            chosen |= ImportOptions.chosen_in(given(shared))
         elif self.path.suffix.lower() == ".onnx":
             chosen |= OnnxOptions.chosen_in(given(shared))
         return replace(self, options=self.options | chosen)
@@ -63,7 +73,7 @@ class Model:
         if self.source == "-":
             raise InputError("a sweep cannot read standard input", "Save the IR as a file.")
         # To resolve a file is to read it, which is left to its run.
-        has_source_options = any(group.chosen_in(self.options) for group in SOURCE_OPTIONS)
+        has_source_options = any(group.chosen_in(self.options) for group in _OF_A_SOURCE)
         if has_source_options or not (self.path and self.path.is_file()):
             resolve(self.source, None, self.options)
         for file in self.files:
@@ -78,7 +88,7 @@ class Model:
 
 
 def without_source_options(options: Options) -> Options:
-    dropped = {name for group in SOURCE_OPTIONS for name in group.chosen_in(options)}
+    dropped = {name for group in _OF_A_SOURCE for name in group.chosen_in(options)}
     kept: Any = {name: value for name, value in options.items() if name not in dropped}
     return given(kept)
 

@@ -1,6 +1,6 @@
 """Merges the blockers of all models, to say which op to implement next."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,15 @@ class RankedBlocker:
         """The models for which a whole search found nothing else in the way, in some pipeline."""
         alone = (r for r, _ in self.occurrences if r.has_every_blocker and len(r.blockers) == 1)
         return tuple(dict.fromkeys(result.model for result in alone))
+
+    @cached_property
+    def reasons(self) -> tuple[str, ...]:
+        """Why the compiler refused it, the most common first. One op may have several."""
+        known = [cause.reasons for _, cause in self.occurrences if cause.reasons is not None]
+        counts = Counter(str(reason) for reasons in known for reason in reasons)
+        if known and not counts:
+            return ("no pattern for this op",)
+        return tuple(reason for reason, _ in counts.most_common())
 
     @property
     def pipelines(self) -> tuple[str, ...]:

@@ -4,13 +4,15 @@ These records are stored, and printed by `--json`. Add fields with defaults; ren
 """
 
 from collections.abc import Hashable
+from pathlib import Path
 
 import msgspec
 
-from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.run import Run
 from mlirinspect.views.html.stages import stages_of
+from mlirinspect.wording import counted, first_line
 
 _MOST_CHARS = 500
 
@@ -31,6 +33,8 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     """The file and line of its first place."""
     repro: str | None = None
     """Relative to the run."""
+    reasons: tuple[Reason, ...] | None = None
+    """As a blocker's: empty if there is no pattern for the op, and None if that is not known."""
 
     @classmethod
     def of_failure(cls, failure: Failure) -> "Cause":
@@ -54,6 +58,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
             confirmed=blocker.confirmed,
             position=next((each.position for each in blocker.origins if each.file), None),
             repro=blocker.repro,
+            reasons=blocker.reasons,
         )
 
     @property
@@ -65,6 +70,45 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return self.op or self.message
+
+
+class FixResult(msgspec.Struct, frozen=True, kw_only=True):
+    """What `fix` made of a model that failed."""
+
+    status: str
+    """`fixed`, `unfixed`, `error` if `fix` did not finish, or `skipped` if there is no graph."""
+    workarounds: tuple[str, ...] = ()
+    """The ops that were replaced."""
+    unfixed: tuple[str, ...] = ()
+    """The ops that still fail."""
+    matches: bool = False
+    """The whole model was compiled and run, and gave PyTorch's values."""
+    error: str | None = None
+    folder: str | None = None
+    """Its run, relative to the sweep."""
+    script: str | None = None
+    """`workarounds.py`, relative to its run."""
+
+    @classmethod
+    def of(cls, run: Run) -> "FixResult":
+        assert run.fix
+        left = [each.op for each in run.fix.unfixed] or [each.title for each in run.blockers]
+        return cls(
+            status="fixed" if run.status == "lowered" else "unfixed",
+            workarounds=tuple(dict.fromkeys(each.op for each in run.fix.workarounds)),
+            unfixed=tuple(dict.fromkeys(left)),
+            matches=bool(run.check and not run.failure),
+            script=run.fix.script,
+        )
+
+    @property
+    def summary(self) -> str:
+        if self.status == "fixed":
+            values = "matches PyTorch" if self.matches else "lowers, but was not run"
+            return f"with {counted(len(self.workarounds), 'workaround')}, it {values}"
+        if self.status == "unfixed":
+            return f"fix leaves {', '.join(self.unfixed) or 'it failing'}"
+        return f"fix did not finish: {first_line(self.error)}" if self.error else ""
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,6 +125,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     blockers: tuple[Cause, ...] = ()
     untried: tuple[str, ...] = ()
     flaky: bool = False
+    fix: FixResult | None = None
+    """If it failed and the sweep was asked to fix. `status` stays that of the model as it is."""
     error: str | None = None
     seconds: float = 0.0
     folder: str | None = None
@@ -100,6 +146,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_every_blocker(self) -> bool:
         return bool(self.blockers) and not self.untried
+
+    @property
+    def awaits_fix(self) -> bool:
+        return bool(self.failure) and (not self.fix or self.fix.status == "error")
 
     @property
     def reached(self) -> list[str]:
@@ -131,6 +181,11 @@ def result_of(run: Run, pending: Result) -> Result:
         flaky=run.findings.flaky,
         versions=run.manifest.versions,
     )
+
+
+def fixed_beside(run: Path) -> Path:
+    """Where the run of `fix` goes, for a run that failed."""
+    return run.with_name(f"{run.name}-fixed")
 
 
 def errored(pending: Result, why: str) -> Result:

@@ -57,6 +57,11 @@ class Sweep:
     def fixes(self) -> tuple[Change, ...]:
         return tuple(each for each in self.changes if each.verdict == "fix")
 
+    @property
+    def worked_around(self) -> tuple[Result, ...]:
+        """The runs that failed, and whose models get through with `fix`."""
+        return tuple(each for each in self.results if each.fix and each.fix.status == "fixed")
+
     @cached_property
     def counts(self) -> dict[str, int]:
         found = Counter(each.status for each in self.results)

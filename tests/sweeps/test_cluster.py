@@ -5,12 +5,13 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import distributed
 import pytest
 
-from mlirinspect import InputError, Run
+from mlirinspect import InputError, Run, SetupError, Sweep
 from mlirinspect.sweeps import sweep
 from mlirinspect.sweeps.inputs import source_files
 from mlirinspect.sweeps.models import Model
@@ -22,7 +23,7 @@ PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """A client, and the workers' processes by name."""
+    """A client of a scheduler without workers, and a function that starts one by name."""
     with contextlib.ExitStack() as stack:
 
         def start(kind, *arguments):
@@ -38,14 +39,47 @@ def cluster(tmp_path_factory):
         wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         address = json.loads(file.read_text())["address"]
         plain = "--no-nanny", "--nthreads", "1", "--local-directory", "."
-        workers = {name: start("worker", address, *plain, "--name", name) for name in "ab"}
         client = stack.enter_context(distributed.Client(address, set_as_default=False))
-        client.wait_for_workers(2, timeout=300)
-        yield client, workers
+        yield client, lambda name: start("worker", address, *plain, "--name", name)
+
+
+ASIN = """import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.asin()
+
+def build():
+    return Model(), (torch.linspace(-0.9, 0.9, 5),)
+"""
+
+
+def test_a_sweep_gives_up_without_workers_and_then_goes_on_and_fixes(cluster):
+    client, start_worker = cluster
+    Path("asin.py").write_text(ASIN)
+    sources = ["asin.py", CASES / "tosa_roll.mlir", fine("a.mlir")]
+    sweep(sources[2:], output="out")
+    on_the_cluster = partial(sweep, sources, output="out", scheduler=client.scheduler.address)
+    with pytest.raises(SetupError, match=r"no worker for 0\.1 s\n.*--worker-timeout"):
+        on_the_cluster(worker_timeout=0.1)
+    assert [each.status for each in Sweep("out").results] == ["pending", "pending", "lowered"]
+
+    start_worker("late")
+    made = []
+    done = on_the_cluster(fix=True, on_result=made.append)
+    assert len(made) == 2 and not done.passed
+    assert [each.fix and each.fix.status for each in done.results] == ["fixed", "skipped", None]
+    [fix] = (each.fix for each in done.worked_around)
+    assert fix.matches and "asin" in fix.workarounds[0]
+    assert "def apply" in (done.path / fix.folder / fix.script).read_text()
+    assert on_the_cluster(fix=True, on_result=made.append).results == done.results
+    assert len(made) == 2
 
 
 def test_a_sweep_survives_the_death_of_a_worker(cluster):
-    client, workers = cluster
+    client, start_worker = cluster
+    workers = {name: start_worker(name) for name in "ab"}
+    client.wait_for_workers(2, timeout=300)
     Path("mine.toml").write_text('[[stage]]\ninclude = "first.toml"')
     Path("first.toml").write_text('[[stage]]\nname = "tidy"\npasses = ["canonicalize"]')
     sources = [fine("a.mlir"), fine("b.mlir"), CASES / "tosa_roll.mlir"]

@@ -35,6 +35,13 @@ def test_a_model_overrides_the_top_however_the_file_was_saved(encoding):
     assert (remote.pipelines, remote.options) == (("tosa",), {"seq_len": 8})
 
 
+def test_options_of_the_import_go_only_to_pytorch_models():
+    fine("a.mlir")
+    Path("b.py").touch()
+    Path("zoo.toml").write_text(f"strict = true\n{ONE}[[model]]\nsource = 'b.py'")
+    assert [each.options for each in read_manifest(Path("zoo.toml"))] == [{}, {"strict": True}]
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

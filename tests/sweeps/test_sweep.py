@@ -13,7 +13,7 @@ import pytest
 import mlirinspect
 from mlirinspect import InputError, Run
 from mlirinspect.sweeps import Sweep, sweep
-from tests.support import CASES, MLIRINSPECT, cli
+from tests.support import CASES, EXAMPLES, MLIRINSPECT, cli
 from tests.sweeps.support import FINE, fine, wait_for
 
 MODELS = """import ctypes, os, torch
@@ -45,6 +45,14 @@ def test_one_blocker_of_two_models_is_listed_once(nightly):
     assert Run(printed["results"][2]["run"]).status == "lowered"
 
 
+def test_operators_are_ranked_apart_and_with_their_reasons():
+    done = cli("sweep", CASES / "verdicts/three_operators.mlir", EXAMPLES / "slice_negative.mlir")
+    ranked = {each.cause.op: each for each in Sweep("reports/sweep").blockers}
+    assert sum(op.startswith('torch.operator "') for op in ranked) == 3
+    [reason] = ranked["torch.aten.slice.Tensor"].reasons
+    assert "zero-sized dimension" in reason and reason[:100] in " ".join(done.stdout.split())
+
+
 def test_junit_has_a_case_for_each_run(nightly):
     root = ElementTree.parse(nightly[0].junit).getroot()
     assert [root.get(name) for name in ("tests", "failures", "errors")] == ["4", "2", "1"]
@@ -62,9 +70,10 @@ def test_only_regressions_fail_against_a_baseline(nightly):
     arguments = "--to", "tosa", "--baseline", nightly[0].path, "--junit", "ci/junit.xml"
     worse = cli("sweep", "a.mlir", "c.mlir", "d.mlir", *arguments)
     assert worse.returncode == 1
-    assert "regression: c (tosa) stops in convert-torch-to-tosa" in worse.stdout
+    assert "regression: c (tosa) fails in convert-torch-to-tosa" in worse.stdout
     root = ElementTree.parse("ci/junit.xml").getroot()
-    assert [root.get(name) for name in ("failures", "errors", "skipped")] == ["1", "0", "1"]
+    assert [root[0].get(name) for name in ("failures", "errors", "skipped")] == ["1", "0", "1"]
+    assert root.attrib.keys() == {"name", "tests", "time", "failures", "errors"}
 
 
 def test_a_baseline_that_could_show_nothing_is_refused(nightly):

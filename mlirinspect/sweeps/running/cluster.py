@@ -14,13 +14,17 @@ from mlirinspect.sweeps.running.pools import Delivery, Pool, remote_pool
 _JOBS_PER_THREAD = 2
 """So that a worker's next job is there when it is done."""
 _SECONDS_BETWEEN_COUNTS = 5
+_GO_ON = "Run the same command again to go on from here."
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1TB",  # A job holds its model's files.
 }
 
 
 @contextlib.contextmanager
-def dask_pool(address: str, jobs: int | None, progress: Progress) -> Iterator[Pool]:
+def dask_pool(
+    address: str, jobs: int | None, patience: float, progress: Progress
+) -> Iterator[Pool]:
+    """`patience` is how many seconds on end the scheduler may be without a worker."""
     if not importlib.util.find_spec("distributed"):
         raise SetupError("--scheduler needs Dask", "Install it: pip install 'mlirinspect[dask]'")
     import dask.config
@@ -39,15 +43,26 @@ def dask_pool(address: str, jobs: int | None, progress: Progress) -> Iterator[Po
             hint = "Check the address, and that `dask scheduler` runs there."
             raise SetupError(f"cannot reach a Dask scheduler at {address}", hint) from None
         threads, counted_at = 0, -float("inf")
+        deadline: float | None = None
 
         def capacity() -> int:
-            nonlocal threads, counted_at
+            nonlocal threads, counted_at, deadline
             if client.status != "running":
                 raise lost_workers()
-            if time.monotonic() > counted_at + _SECONDS_BETWEEN_COUNTS:
-                threads, counted_at = sum(client.nthreads().values()), time.monotonic()
-                if not threads:
-                    progress.status(f"waiting for a worker to join {address}")
+            now = time.monotonic()
+            if deadline or now > counted_at + _SECONDS_BETWEEN_COUNTS:
+                threads, counted_at = sum(client.nthreads().values()), now
+                if threads:
+                    deadline = None
+                elif not deadline:
+                    deadline = now + patience
+                    progress.note(f"{address} has no worker: waiting up to {patience:g} s for one")
+                elif now > deadline:
+                    raise SetupError(
+                        f"the Dask scheduler at {address} has had no worker for {patience:g} s",
+                        f"Start one with `dask worker {address}`, or raise --worker-timeout. "
+                        + _GO_ON,
+                    )
             return jobs or _JOBS_PER_THREAD * max(threads, 1)
 
         with client:
@@ -66,8 +81,7 @@ def _without_tracebacks() -> Iterator[None]:
 
 
 def lost_workers() -> SetupError:
-    hint = "Run the same command again to go on from here."
-    return SetupError("the connection to the sweep's workers is lost", hint)
+    return SetupError("the connection to the sweep's workers is lost", _GO_ON)
 
 
 def lower_model(parcel: Parcel) -> Delivery:

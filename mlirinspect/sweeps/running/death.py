@@ -17,8 +17,12 @@ _LAST_CHARS = 4000
 _FAULT_FRAME = re.compile(r'^  File "([^"<]+)", line (\d+) in ', re.MULTILINE)
 
 
+def how_it_ended(ending: Ending) -> str:
+    return ending.description + (" (--run-timeout)" if ending.kind is Kind.TIMEOUT else "")
+
+
 def record_death(output: Path, ending: Ending, last_words: str, folder: Path) -> None:
-    what = ending.description + (" (--run-timeout)" if ending.kind is Kind.TIMEOUT else "")
+    what = how_it_ended(ending)
     detail = with_public_paths(last_words.partition("\nExtension modules:")[0][-_LAST_CHARS:])
     if not is_run(output):
         raise MlirInspectError(f"its process {what} before the run began", detail.strip())

@@ -39,7 +39,7 @@ class Dispatcher:
         self._folder = folder
         self._baseline = baseline
         self._force = force
-        finished = {} if force else folder.finished()
+        finished = {} if force else folder.finished(fix=any(job.fix for job in jobs))
         self.results = {
             each.fingerprint: finished.get(each.fingerprint, each)
             for job in jobs

@@ -3,47 +3,60 @@
 import faulthandler
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+from mlirinspect.api.fixing import fix
 from mlirinspect.api.verbs import lower
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
+from mlirinspect.process.machine import usable_memory
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.options import Options
 from mlirinspect.run import Run
-from mlirinspect.sweeps.running.death import record_death
+from mlirinspect.sweeps.running.death import how_it_ended, record_death
 
+_Verb = Callable[..., Run]
 _SHARE_OF_MEMORY = 0.9
 """The limit for an export. The compiler has its own, `--memory-limit`."""
 
 
-def lower_in_own_process(
-    source: str,
-    options: Options,
-    output: Path,
-    *,
-    seconds: float,
-    folder: Path | None,
-    stopped: Callable[[], bool],
-) -> Run:
-    """As `lower` does, from within `folder`. Raises CancelledError once `stopped` says so."""
-    limits = Limits(seconds, int(psutil.virtual_memory().total * _SHARE_OF_MEMORY))
-    try:
-        with Worker(folder=folder, stopped=stopped) as worker:
-            list(worker.call(f"{__name__}:_lower", source, options, output, limits=limits))
-    except WorkerDied as death:
-        record_death(output, death.ending, death.last_words, folder or Path.cwd())
-    return Run(output)
+@dataclass(frozen=True)
+class OwnProcess:
+    """Runs a verb from within `folder`. Raises CancelledError once `stopped` says so."""
+
+    seconds: float
+    folder: Path | None
+    stopped: Callable[[], bool]
+
+    def lower(self, source: str, options: Options, output: Path) -> Run:
+        """If the process dies, the run says so."""
+        try:
+            self._call(lower, source, options, output)
+        except WorkerDied as death:
+            record_death(output, death.ending, death.last_words, self.folder or Path.cwd())
+        return Run(output)
+
+    def fix(self, source: str, options: Options, output: Path) -> Run:
+        """If the process dies, that is an error: its run may be lowered, but is not checked."""
+        try:
+            self._call(fix, source, options, output)
+        except WorkerDied as death:
+            raise MlirInspectError(f"its process {how_it_ended(death.ending)}") from None
+        return Run(output)
+
+    def _call(self, verb: _Verb, source: str, options: Options, output: Path) -> None:
+        limits = Limits(self.seconds, int(usable_memory() * _SHARE_OF_MEMORY))
+        with Worker(folder=self.folder, stopped=self.stopped) as worker:
+            list(worker.call(f"{__name__}:_run", verb, source, options, output, limits=limits))
 
 
-def _lower(source: str, options: Options, output: Path) -> Iterator[None]:
+def _run(verb: _Verb, source: str, options: Options, output: Path) -> Iterator[None]:
     faulthandler.enable()
     # What the model prints is no part of a crash's last words.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     try:
-        lower(source, **(options | {"output": output}))
+        verb(source, **(options | {"output": output}))
     except (MlirInspectError, OSError) as error:
         raise MlirInspectError(str(error)) from None
     yield from ()

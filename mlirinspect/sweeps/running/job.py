@@ -20,10 +20,11 @@ from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import resolve
 from mlirinspect.sweeps.models import Model, without_source_options
-from mlirinspect.sweeps.results import Result, errored, result_of
-from mlirinspect.sweeps.running.isolation import lower_in_own_process
+from mlirinspect.sweeps.results import FixResult, Result, errored, fixed_beside, result_of
+from mlirinspect.sweeps.running.isolation import OwnProcess
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
 from mlirinspect.views.html.page import render_report
+from mlirinspect.views.workarounds import can_be_fixed
 
 _MOST_BYTES_KEPT = 1 << 20
 _WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers, but cannot be run"
@@ -36,6 +37,7 @@ class Job:
     """One for each of the model's pipelines."""
     keep_weights: bool
     run_timeout: float
+    fix: bool
 
 
 def run_job(
@@ -43,7 +45,7 @@ def run_job(
 ) -> list[Result]:
     """Leaves its runs in `runs/0`, `runs/1` and so on. The model's code runs in `folder`."""
     runs.mkdir(parents=True)
-    results = []
+    process, results = OwnProcess(job.run_timeout, folder, stopped), []
     made: list[Run] = []
     for number, pipeline in enumerate(job.model.pipelines):
         began, output = time.monotonic(), runs / str(number)
@@ -52,15 +54,11 @@ def run_job(
             if first and first.failure and first.failure.kind is Kind.IMPORT and pipeline:
                 run = _same_failure(first, pipeline, output, job)
             else:
-                run = lower_in_own_process(
-                    *_request(job.model, pipeline, first),
-                    output,
-                    seconds=job.run_timeout,
-                    folder=folder,
-                    stopped=stopped,
-                )
+                run = process.lower(*_request(job.model, pipeline, first), output)
             made.append(run)
             result = result_of(run, job.pending[number])
+            if job.fix and run.failure:
+                result = msgspec.structs.replace(result, fix=_fix(job, pipeline, run, process))
         except MlirInspectError as error:
             shutil.rmtree(output, ignore_errors=True)
             result = errored(job.pending[number], with_public_paths(str(error)))
@@ -68,6 +66,20 @@ def run_job(
     if not job.keep_weights:
         _drop_weights(made, job.model.options)
     return results
+
+
+def _fix(job: Job, pipeline: str | None, failed: Run, process: OwnProcess) -> FixResult:
+    if not can_be_fixed(failed):
+        return FixResult(status="skipped")
+    output = fixed_beside(failed.path)
+    try:
+        run = process.fix(job.model.source, job.model.options | {"pipeline": pipeline}, output)
+    except MlirInspectError as error:
+        shutil.rmtree(output, ignore_errors=True)
+        return FixResult(status="error", error=with_public_paths(str(error)))
+    if not job.keep_weights:
+        _drop_weights([run], job.model.options)
+    return FixResult.of(run)
 
 
 def _is_read_anew(model: Model) -> bool:

@@ -1,15 +1,13 @@
 """Where jobs run. Each pool is a `concurrent.futures.Executor`, and a way to hand it a job."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
-
+from mlirinspect.process.machine import usable_cores, usable_memory
 from mlirinspect.records.options import Options
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.running.job import Job, run_job
@@ -35,8 +33,8 @@ def local_pool(jobs: int | None, models: int) -> Iterator[Pool]:
     A ProcessPoolExecutor would lose all its jobs when one dies, and it needs either fork or a
     guard in the caller's `__main__`.
     """
-    cores = os.cpu_count() or 1
-    roomy = max(min(cores, psutil.virtual_memory().total // _BYTES_PER_JOB), 1)
+    cores = usable_cores()
+    roomy = max(min(cores, usable_memory() // _BYTES_PER_JOB), 1)
     workers = max(min(jobs or roomy, models), 1)
     experiments = max((jobs or cores) // workers, 1)
     stop = threading.Event()

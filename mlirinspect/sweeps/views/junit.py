@@ -41,6 +41,8 @@ def junit_xml(sweep: Sweep) -> bytes:
         group.set("time", f"{sum(float(case.attrib['time']) for case in cases):.3f}")
         for attribute, tag in _COUNTED.items():
             group.set(attribute, str(len(group.findall(f".//{tag}"))))
+    # Jenkins's schema allows it on a suite, but not on the root.
+    del root.attrib["skipped"]
     ElementTree.indent(root)
     text = _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", ElementTree.tostring(root, "unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode()
@@ -51,7 +53,9 @@ def _add_problem(case: ElementTree.Element, result: Result, message: str) -> Non
         ElementTree.SubElement(case, "error", message=message).text = result.error
         return
     lines = [
-        ": ".join(filter(None, (cause.position, cause.op, cause.message)))
+        ": ".join(
+            filter(None, (cause.position, cause.op, cause.message, *map(str, cause.reasons or ())))
+        )
         for cause in result.causes
     ]
     element = ElementTree.SubElement(

@@ -7,11 +7,12 @@ import msgspec
 from rich.text import Text
 
 from mlirinspect.run import format
-from mlirinspect.sweeps import Change, RankedBlocker, Result, Sweep
+from mlirinspect.sweeps import Change, FixResult, RankedBlocker, Result, Sweep
 from mlirinspect.views.terminal.console import text
 from mlirinspect.wording import counted
 
 _MOST_ROWS = 10
+_MOST_REASONS = 2
 _MOST_CHARS = 140
 _MARKS = {"lowered": ("✓", "green"), "failed": ("✗", "bold red"), "error": ("!", "bold yellow")}
 _STYLES = {"regression": "bold red", "fix": "bold green"}
@@ -19,13 +20,19 @@ _STYLES = {"regression": "bold red", "fix": "bold green"}
 
 def result_line(result: Result) -> Text:
     name = f" {result.model} ({result.pipeline}) "
-    return text("  ", _MARKS[result.status], name, (_clipped(result.summary), "dim"))
+    said = "; ".join(
+        filter(None, (_clipped(result.summary), result.fix.summary if result.fix else ""))
+    )
+    return text("  ", _MARKS[result.status], name, (said, "dim"))
 
 
 def sweep_lines(sweep: Sweep) -> Iterator[Text]:
     if sweep.blockers:
         yield text(("blocks unblocks  blocker", "bold"))
-        yield from map(_blocker_line, sweep.blockers[:_MOST_ROWS])
+        for blocker in sweep.blockers[:_MOST_ROWS]:
+            yield _blocker_line(blocker)
+            for reason in blocker.reasons[:_MOST_REASONS]:
+                yield text((f"{'':19}{_clipped(reason)}", "dim"))
         yield from _rest(sweep.blockers)
         yield text()
     if errors := [each for each in sweep.results if each.error]:
@@ -34,6 +41,10 @@ def sweep_lines(sweep: Sweep) -> Iterator[Text]:
                 ("not tried: ", "bold yellow"), f"{each.model} ({each.pipeline}): {each.summary}"
             )
         yield from _rest(errors)
+        yield text()
+    if tried := [each for each in sweep.results if each.fix and each.fix.summary]:
+        yield from (_fix_line(sweep, each) for each in tried[:_MOST_ROWS])
+        yield from _rest(tried)
         yield text()
     if sweep.changes:
         others = sweep.changes[len(sweep.regressions) :]
@@ -52,6 +63,19 @@ def _blocker_line(blocker: RankedBlocker) -> Text:
     return text(counts, (_clipped(cause.title), "bold"), (how + conditions, "dim"))
 
 
+def _fix_line(sweep: Sweep, result: Result) -> Text:
+    fix = result.fix
+    assert fix
+    is_fixed, script = fix.status == "fixed", _script_of(sweep, fix)
+    label = ("worked around: ", "bold green") if is_fixed else ("not fixed: ", "bold yellow")
+    where = f"  {script}" if is_fixed and script else ""
+    return text(label, f"{result.model} ({result.pipeline}): {fix.summary}", (where, "dim"))
+
+
+def _script_of(sweep: Sweep, fix: FixResult) -> str | None:
+    return str(sweep.path / fix.folder / fix.script) if fix.folder and fix.script else None
+
+
 def _change_line(change: Change) -> Text:
     verdict = (f"{change.verdict}: ", _STYLES.get(change.verdict, "bold"))
     return text(verdict, f"{change.model} ({change.pipeline}) {change.summary}")
@@ -59,6 +83,8 @@ def _change_line(change: Change) -> Text:
 
 def _status_line(sweep: Sweep) -> Text:
     summary = f"{sweep.counts['lowered']:,} of {counted(len(sweep.results), 'run')} lowered"
+    if any(each.fix for each in sweep.results):
+        summary += f", and {len(sweep.worked_around):,} more with workarounds"
     if sweep.record.baseline is not None:
         summary += f"; {counted(len(sweep.regressions), 'regression')}, {len(sweep.fixes)} fixed"
     return text(("passed: ", "bold green") if sweep.passed else ("failed: ", "bold red"), summary)

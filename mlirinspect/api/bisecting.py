@@ -68,7 +68,7 @@ def _bisect_failure(opened: OpenRun) -> Bisection:
     if not opened.a_pass_failed:
         return Bisection(opened.run)
     if not opened.is_diagnosed:
-        opened.diagnose(Depth.PIN)
+        opened.diagnose(Depth.PIN, root_causes=False)
     run, progress = opened.run, opened.progress
     made_by = bisect_steps.first_with_culprit(run, run.blockers[0]) if run.blockers else None
     found = Bisection(run, made_by)

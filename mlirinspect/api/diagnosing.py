@@ -2,26 +2,47 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.pin.search import pin
+from mlirinspect.diagnose.root_causes.search import root_causes
 from mlirinspect.progress import Progress
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import NewBlocker, NewFile
+from mlirinspect.records.options import Options
+from mlirinspect.records.root_cause import RootCause
 from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import Depth, Problem, draft, finish
 from mlirinspect.run.store import RunStore
+from mlirinspect.sources import Source
 from mlirinspect.views.issue import issue_text
 
 INTERRUPTED = "the diagnosis was interrupted; the same command takes it up again"
 
 
 def diagnose_failure(
-    store: RunStore, experiments: Experiments, depth: Depth, progress: Progress
+    store: RunStore,
+    experiments: Experiments,
+    depth: Depth,
+    options: Options,
+    source: Source | None,
 ) -> None:
+    """Root causes are looked for only with a `source`."""
+    progress = options.get("progress", Progress())
+    earlier = {each.cause: each.root_causes for each in store.run.blockers}
     pinning = pin(experiments, progress)
     problems = [FailingPass(each, pinning.source, experiments) for each in pinning.pinned]
     diagnosis = Diagnosis(store, experiments, progress, list(pinning.untried), flaky=pinning.flaky)
+
+    def find_root_causes(blockers: Sequence[Blocker]) -> list[tuple[RootCause, ...]]:
+        # The model itself may have shown these, and it is no longer at hand.
+        known = [earlier.get(each.cause, ()) for each in blockers]
+        if any(known) or not (source and pinning.source):
+            return known
+        return root_causes(blockers, pinning.source, source, options, experiments)
+
+    diagnosis.find_root_causes = find_root_causes
     diagnosis.finish(problems, depth)
 
 
@@ -35,6 +56,7 @@ class Diagnosis:
     in_parallel: bool = True
     known: Sequence[NewBlocker] = ()
     """Blockers that come before its own, and need no more work."""
+    find_root_causes: Callable[[Sequence[Blocker]], Sequence[tuple[RootCause, ...]]] | None = None
     _cut_short: set[Problem] = field(default_factory=set)
 
     def finish(self, problems: Sequence[Problem], depth: Depth) -> None:
@@ -49,6 +71,7 @@ class Diagnosis:
             self._phase("reducing", problems, lambda problem: finish(problem, depth))
             self._save([_so_far(each) for each in problems], INTERRUPTED)
             self._phase("explaining", problems, explain)
+            self._add_root_causes(problems)
         except KeyboardInterrupt:
             self._save([_so_far(each, interrupted=True) for each in problems], INTERRUPTED)
             raise
@@ -71,6 +94,13 @@ class Diagnosis:
             self._cut_short.update(late)
             ops = ", ".join(dict.fromkeys(each.blocker.op for each in late))
             self.untried.append(f"{self.experiments.out_of_budget} while {doing} {ops}")
+
+    def _add_root_causes(self, problems: Sequence[Problem]) -> None:
+        if problems and self.find_root_causes:
+            self.experiments.renew_budget()
+            found = self.find_root_causes([each.blocker for each in problems])
+            for problem, causes in zip(problems, found, strict=True):
+                problem.blocker = replace(problem.blocker, root_causes=causes)
 
     def _finished(self, problem: Problem, depth: Depth) -> NewBlocker:
         files = problem.files

@@ -17,7 +17,7 @@ from mlirinspect.records.options import Options, given
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
-from mlirinspect.sources import resolve
+from mlirinspect.sources import Source, resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
 from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.page import render_report
@@ -38,8 +38,7 @@ class OpenRun:
     store: RunStore
     toolchain: Toolchain
     options: Options
-    draft: bytes | None = None
-    """What could be imported of a model whose export failed."""
+    source: Source
     result: Run = field(init=False)
     """Once the verb is done: the run as it left it, whatever another command does next."""
 
@@ -74,12 +73,13 @@ class OpenRun:
         listens = not self.options.get("no_reasons")
         return Experiments(Lowering.of(self.run), self.toolchain, jobs, budget, listens=listens)
 
-    def diagnose(self, depth: Depth) -> None:
+    def diagnose(self, depth: Depth, *, root_causes: bool = True) -> None:
         if self.a_pass_failed:
             with self.experiments() as experiments:
-                diagnose_failure(self.store, experiments, depth, self.progress)
-        elif self.draft:
-            diagnose_draft(self.draft, self.store, self.toolchain, self.options, depth)
+                source = self.source if root_causes else None
+                diagnose_failure(self.store, experiments, depth, self.options, source)
+        elif self.source.draft:
+            diagnose_draft(self.source.draft, self.store, self.toolchain, self.options, depth)
 
 
 @contextlib.contextmanager
@@ -115,7 +115,7 @@ def open_run(
         else:
             making = make_run(verb, resolved, options, toolchain, vet, before_capture=packer.begin)
             store = stack.enter_context(making)
-        opened = OpenRun(store, toolchain, options, resolved.draft)
+        opened = OpenRun(store, toolchain, options, resolved)
         yield opened
         progress.status("writing the report")
         opened.result = store.run.loaded()

@@ -1,11 +1,20 @@
 """The root causes of a run, worded once."""
 
+import re
 from collections.abc import Sequence
 
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import Findings
 from mlirinspect.records.root_cause import RootCause
 from mlirinspect.wording import counted, joined
+
+_UNUSUAL_TYPE = re.compile(r"\?|[,x](b?f16|f64|[su]?i8|s?i16|complex)\b")
+
+
+def may_have_root_cause(blocker: Blocker) -> bool:
+    """A guess that is at hand as soon as the blocker is. It decides only when that is printed."""
+    is_signature = blocker.op == "func.func"
+    return is_signature or bool(blocker.conditions or _UNUSUAL_TYPE.search(blocker.types))
 
 
 def description(cause: RootCause, blockers: Sequence[Blocker]) -> str:

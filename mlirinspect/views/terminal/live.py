@@ -9,6 +9,8 @@ import rich.progress
 
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
+from mlirinspect.views.facts import blocker_title
+from mlirinspect.views.root_causes import may_have_root_cause
 from mlirinspect.views.terminal.console import command, err, note_line, print_lines, printable, text
 from mlirinspect.views.terminal.verdict import culprit_lines
 
@@ -51,7 +53,10 @@ class LiveProgress(Progress):
         err.print(note_line(message))
 
     def culprit(self, blocker: Blocker) -> None:
-        if self._announce_culprit:
+        if self._announce_culprit and may_have_root_cause(blocker):
+            # The verdict opens with root causes, so the blocker's own lines must wait.
+            self.note(f"{blocker_title(blocker)}; looking for more blockers and for their cause")
+        elif self._announce_culprit:
             self._pause()
             print_lines(culprit_lines(blocker))
             self.announced = blocker

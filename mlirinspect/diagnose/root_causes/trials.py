@@ -1,0 +1,103 @@
+"""Lowers a changed source, and tells which of the original's blockers are gone."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlirinspect.diagnose.case import same_failure
+from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.pin.search import pin
+from mlirinspect.ir.model import Module
+from mlirinspect.ir.printer import print_generic
+from mlirinspect.postconditions import run_checked
+from mlirinspect.progress import Progress
+from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.origin import Origin
+
+# The later stages were never timed, and a new import has weights to fold.
+_PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Changed:
+    """The source without one of its properties."""
+
+    module: Module
+    origins: tuple[Origin, ...]
+    file: Path | None = None
+    """If it was imported anew: the same with its weights."""
+    control: Module | None = None
+    """If its types were inferred anew: the unchanged source after the same treatment."""
+    how: str = ""
+    """What was changed, where the types of its inputs do not tell."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    gone: frozenset[int] = frozenset()
+    """Indices of the original's blockers."""
+    lowers: bool = False
+
+
+class Trials:
+    def __init__(
+        self, experiments: Experiments, blockers: Sequence[Blocker], scratch: Path
+    ) -> None:
+        self._experiments = experiments
+        self._blockers = blockers
+        self._files = (scratch / f"trial-{number}" for number in itertools.count())
+        self._controls: dict[Module, Effect] = {}
+
+    def new_file(self) -> Path:
+        return next(self._files)
+
+    def effect_of(self, changed: Changed) -> Effect:
+        effect = self._lower(changed)
+        if not (effect.gone and (control := changed.control)):
+            return effect
+        if control not in self._controls:
+            self._controls[control] = self._lower(Changed(control, changed.origins))
+        return replace(effect, gone=effect.gone - self._controls[control].gone)
+
+    def _lower(self, changed: Changed) -> Effect:
+        experiments, blockers = self._experiments, self._blockers
+        text, file = print_generic(changed.module, locations=True), changed.file or self.new_file()
+        if not changed.file:
+            file.write_text(text, "utf-8")
+        hung = any(each.kind.is_runaway for each in blockers)
+        limits = experiments.limits_for(text, 1 if hung else _PATIENCE)
+        with experiments.borrow() as toolchain:
+            failure = run_checked(toolchain, file, experiments.plan.passes, limits).failure
+        if not failure:
+            return Effect(frozenset(range(len(blockers))), lowers=True)
+        if len(blockers) == 1 and same_failure(failure, blockers[0].failure):
+            return Effect()
+        if not (left := self._blockers_of(file, changed.origins, failure)):
+            return Effect()
+        survives = (any(_is_same(old, new) for new in left) for old in blockers)
+        return Effect(frozenset(index for index, stays in enumerate(survives) if not stays))
+
+    def _blockers_of(
+        self, file: Path, origins: tuple[Origin, ...], failure: Failure
+    ) -> list[Blocker]:
+        """Empty unless the list is whole: a blocker that was not reached may still be there."""
+        experiments, original = self._experiments, self._experiments.lowering
+        manifest = replace(original.manifest, failure=failure)
+        lowering = replace(original, manifest=manifest, source_file=file, origins=origins)
+        with (
+            experiments.borrow() as toolchain,
+            Experiments(lowering, toolchain, 1, experiments.budget) as own,
+        ):
+            pinning = pin(own, Progress())
+        return [] if pinning.untried else [each.blocker for each in pinning.pinned]
+
+
+def _is_same(old: Blocker, new: Blocker) -> bool:
+    """Also if an op of the user's now fails in another way. A new export numbers its ops anew."""
+    places = (
+        {(each.title, each.file, each.line, each.module) for each in blocker.places}
+        for blocker in (old, new)
+    )
+    return old.cause == new.cause or bool(set.intersection(*places))

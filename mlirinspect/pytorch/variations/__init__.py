@@ -1,0 +1,1 @@
+"""A model that is changed in one respect, for an experiment."""

@@ -39,4 +39,4 @@ def fix(
     json: bool,
 ) -> int:
     verb = partial(mlirinspect.fix, source, allow=allow, run_model=not no_run, rtol=rtol, atol=atol)
-    return carry_out(verb, options, json=json)
+    return carry_out(verb, options, json=json, announce=False)

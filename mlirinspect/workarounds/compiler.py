@@ -12,6 +12,7 @@ import torch
 from torch_mlir.extras.fx_importer import FxImporter
 
 from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.errors import InputError
 from mlirinspect.importing.verified import new_context
 from mlirinspect.ir.arrays import Array
 from mlirinspect.postconditions import run_checked
@@ -31,8 +32,8 @@ DECOMPOSING_PASS, LEGAL_OPS = "torch-decompose-complex-ops", "legal-ops"
 _SECONDS_FOR_AN_OP = 10.0
 
 
-class TooSlow(Exception):
-    """A whole model lowers, but compiling or running it takes too long or too much memory."""
+class CannotRun(Exception):
+    """A whole model lowers, but it takes too long or too much memory, or cannot be called."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,14 @@ class Compiler:
         if is_whole and (problem := self._lower(graph)):
             return problem
         seconds = self.seconds_to_run if is_whole else 3 * self._limits(graph).seconds
-        executions = self.executor.run_each(self._file, self.passes, input_sets, seconds)
+        try:
+            executions = self.executor.run_each(self._file, self.passes, input_sets, seconds)
+        except InputError as refusal:
+            if is_whole:
+                raise CannotRun(refusal.message) from None
+            return refusal.message
         if is_whole and (last := executions[-1].failure) and last.kind.is_runaway:
-            raise TooSlow(last.brief)
+            raise CannotRun(last.brief)
         if (failure := executions[0].failure) and failure.stage != EXECUTION_STAGE:
             return _words(failure)
         return [_words(each.failure) or each.outputs or () for each in executions]

@@ -7,6 +7,8 @@ negative values. Operands with a structure of their own, such as offsets, stay a
 A case that PyTorch refuses is no case.
 """
 
+import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from mlirinspect.workarounds.excerpts import example_shape, work_in
+from mlirinspect.workarounds.excerpts import evaluate, example_shape, work_in
 from mlirinspect.workarounds.rewrites.common import name_of
 
 _INDICES = {"index", "indices", "target"}
@@ -23,7 +25,8 @@ _SORTED = {"sorted_sequence", "boundaries"}
 _STRUCTURED = {"offsets", "offs", "lengths", "repeats", "sorter", "pivots", "LU_pivots", "scales"}
 _COUNT_FROM_THE_END = {"index", "_unsafe_index", "index_put", "_unsafe_index_put", "put", "take"}
 _SOLVERS = ("linalg_", "cholesky", "inverse", "triangular_solve")
-_TIES_ARE_UNSPECIFIED = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
+_TIES_ARE_UNSPECIFIED = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+_OPEN_TIES = "The model sorts or selects, and PyTorch leaves the order of equal values open."
 
 
 @dataclass(frozen=True)
@@ -65,32 +68,40 @@ _KINDS = (
     _Kind("domain ends", _among(-1, -0.999, -0.0, 0.999, 1, 1.001), _up_to(1), has_ties=True),
     _Kind("tiny values", _normal(1e-6), _among(1, 2, 3)),
     _Kind("large values", _normal(20), _up_to(255)),
-    _Kind(
-        "extreme values",
-        _among(-math.inf, math.inf, math.nan, -1.5, 0.25, 2, 3),
-        _up_to(2**40),
-        has_ties=True,
-    ),
+)
+_SPECIAL_VALUES = _among(-math.inf, math.inf, math.nan, -1.5, 0.25, 2, 3)
+_BEYOND_FOR_FLOATS = (
+    _Kind("huge values", _normal(1e25), _up_to(9), unless="Its operands are far from overflow."),
+    _Kind("infinities and NaN", _SPECIAL_VALUES, _up_to(9), True, "Its operands are finite."),
+)
+# Compilers take integers through int16, float32 and int32. The first of these to fail sets a limit.
+_BEYOND_FOR_INTEGERS = tuple(
+    _Kind("large integers", _normal(1), _up_to(more), unless=f"Its integers are within ±{most:,}.")
+    for most, more in itertools.pairwise((255, 2**15 - 1, 2**24, 2**31 - 1, 2**62))
 )
 
 
 def edge_cases(node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any]) -> Iterator[Case]:
     """For an op whose operands are, or are computed from, these inputs."""
-    op = name_of(node.target)
-    for seed, kind in enumerate(_KINDS):
+    op, roles = name_of(node.target), [_role(node, each)[0] for each in inputs]
+    numbers = [
+        x
+        for x, role in zip(example, roles, strict=True)
+        if _is_dense(x) and x.dtype != torch.bool and role not in _INDICES | _STRUCTURED
+    ]
+    has_floats = any(x.is_floating_point() for x in numbers) and not _is_solver(op)
+    has_integers = any(not x.is_floating_point() and x.itemsize > 1 for x in numbers)
+    can_be_negative = op in _COUNT_FROM_THE_END and _INDICES.intersection(roles)
+    kinds = (*_KINDS, *_BEYOND_FOR_FLOATS * has_floats, *_BEYOND_FOR_INTEGERS * has_integers)
+    for seed, kind in enumerate(kinds):
         with torch.random.fork_rng(devices=()):
             torch.manual_seed(seed)
             drawn = [_redraw(node, each, x, kind) for each, x in zip(inputs, example, strict=True)]
-        is_extreme = kind.name == "extreme values"
-        if is_extreme and _is_solver(op):
-            continue
-        has_floats = any(isinstance(x, Tensor) and x.is_floating_point() for x in example)
-        unless = (
-            "Its operands are finite." if has_floats else "Its integers stay far from overflow."
+        name = "fractions" if kind.name == "negative indices" and not can_be_negative else kind.name
+        has_ties = op in _TIES_ARE_UNSPECIFIED and (
+            kind.has_ties or any(x.unique().numel() < x.numel() for x in drawn)
         )
-        is_open = op in _TIES_ARE_UNSPECIFIED and not node.kwargs.get("stable")
-        has_ties = is_open and any(x.unique().numel() < x.numel() or kind.has_ties for x in drawn)
-        yield Case(kind.name, drawn, unless * is_extreme, values_only=has_ties)
+        yield Case(name, drawn, kind.unless, values_only=has_ties)
 
 
 def seeded_operands(node: fx.Node, inputs: Sequence[fx.Node]) -> list[Tensor]:
@@ -105,9 +116,10 @@ def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[Case
     yield Case("the example", example)
     ops = {name_of(node.target) for node in work_in(module)}
     special, arguments = _with_structure(module), module.graph.find_nodes(op="placeholder")
+    arguments = arguments[len(arguments) - len(example) :]
     are_free = [
-        isinstance(x, Tensor) and x.numel() > 1 and node not in special
-        for node, x in zip(arguments[len(arguments) - len(example) :], example, strict=True)
+        _is_dense(x) and x.numel() > 1 and node not in special
+        for node, x in zip(arguments, example, strict=True)
     ]
     generator = torch.Generator().manual_seed(0)
     orders: dict[str, Callable[[int], Tensor]] = {
@@ -115,12 +127,36 @@ def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[Case
         "inputs with repeats": lambda count: torch.randint(count, (count,), generator=generator),
     }
     for name, order in orders.items() if any(are_free) else ():
-        has_open_ties = "repeats" in name and bool(ops & _TIES_ARE_UNSPECIFIED)
+        has_open_ties = "repeats" in name and bool(ops & {"sort", *_TIES_ARE_UNSPECIFIED})
         drawn = [
             _like(x, x.reshape(-1)[order(x.numel())].reshape(x.shape)) if is_free else x
             for x, is_free in zip(example, are_free, strict=True)
         ]
-        yield Case(name, drawn, unless="Equal values may come in another order." * has_open_ties)
+        yield Case(name, drawn, unless=_OPEN_TIES * has_open_ties)
+    if not special.intersection(arguments):
+        yield from _at_other_sizes(module, arguments, example)
+
+
+def _at_other_sizes(
+    module: fx.GraphModule, arguments: Sequence[fx.Node], example: Sequence[Any]
+) -> Iterator[Case]:
+    """Each dynamic dimension one shorter or else one longer, if the export allows that."""
+    for change in (-1, 1):
+        drawn = list(example)
+        for place, node in enumerate(arguments):
+            for dim, size in enumerate(getattr(node.meta["val"], "shape", ())):
+                if isinstance(size, torch.SymInt) and (symbols := size.node.expr.free_symbols):
+                    env = size.node.shape_env
+                    moved = {each: env.backed_var_to_val[each] + change for each in symbols}
+                    if all(value in env.var_to_range[each] for each, value in moved.items()):
+                        rows = torch.arange(int(size.node.expr.subs(moved))) % size.node.hint
+                        drawn[place] = drawn[place].index_select(dim, rows)
+        if any(new is not old for new, old in zip(drawn, example, strict=True)):
+            # The graph asserts what else it has assumed about its sizes.
+            with contextlib.suppress(Exception):
+                evaluate(module, drawn)
+                return iter([Case("other sizes", drawn)])
+    return iter(())
 
 
 def _with_structure(module: fx.GraphModule) -> set[fx.Node]:
@@ -143,7 +179,7 @@ def _is_solver(op: str) -> bool:
 
 def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _Kind) -> Any:
     role, position = _role(node, operand)
-    if not isinstance(x, Tensor) or role in _STRUCTURED or not x.numel():
+    if not _is_dense(x) or role in _STRUCTURED or not x.numel():
         return x
     if x.dtype == torch.bool:
         return _like(x, torch.rand(x.shape) < 0.5)
@@ -194,6 +230,10 @@ def _indices(node: fx.Node, position: int, x: Tensor, kind: _Kind) -> Tensor:
         return _among(0, size - 1)(x.shape)
     is_negative = kind.name == "negative indices" and op in _COUNT_FROM_THE_END
     return torch.randint(-size if is_negative else 0, max(size, 1), x.shape)
+
+
+def _is_dense(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.layout is torch.strided and not x.is_quantized
 
 
 def _is_square(x: Tensor) -> bool:

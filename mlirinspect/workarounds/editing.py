@@ -129,6 +129,9 @@ def replace_node(
 def edited(program: ExportedProgram, *edits: Callable[[fx.GraphModule], None]) -> ExportedProgram:
     """A copy of the program with its graph edited. The weights are shared."""
     module, signature = copy.deepcopy((program.graph_module, program.graph_signature))
+    # The copy renames a node that is called like a builtin, as `input` is.
+    for node, original in zip(module.graph.nodes, program.graph.nodes, strict=True):
+        node.name = original.name
     frozen = {**program.state_dict, **program.constants}
     for node, spec in zip(module.graph.nodes, signature.input_specs, strict=False):
         node.meta["frozen"] = frozen.get(spec.target)

@@ -65,6 +65,12 @@ def is_empty(node: fx.Node) -> bool:
     return isinstance(value, Tensor) and 0 in example_shape(value)
 
 
+def empty_sources(node: fx.Node) -> set[fx.Node]:
+    """The calls that make the operands without elements, and those that lead to them."""
+    made = {each for each in node.all_input_nodes if each.op == "call_function" and is_empty(each)}
+    return made.union(*map(empty_sources, made))
+
+
 def is_constant(node: fx.Node) -> bool:
     inputs = (each for each in producers(node, len(node.graph.nodes)) if each.op == "placeholder")
     return all(_literal(each) is not None for each in inputs)

@@ -30,6 +30,7 @@ from mlirinspect.workarounds.summary import unfixed_of, workarounds_of
 class Fixed:
     fix: Fix
     traced: ExportedProgram
+    decomposed: ExportedProgram
     program: ExportedProgram
     """Decomposed, and with the workarounds."""
     legal_ops: Sequence[str]
@@ -58,7 +59,7 @@ def find_workarounds(
         wanted, cannot_run = _wanted(model, original, example, request)
         search = Search(programs, compiler.renewed(), example, wanted, request.allow, progress)
         search.run()
-        cannot_run = cannot_run or search.too_slow
+        cannot_run = cannot_run or search.cannot_run
         if not (cannot_run or compiler.can_run):
             cannot_run = "the pipeline stops before the LLVM dialect"
         found, plan = workarounds_of(search), search.plan
@@ -66,6 +67,7 @@ def find_workarounds(
         return Fixed(
             Fix(found, unfixed_of(search), checked_on, _notes(search, cannot_run)),
             programs.traced,
+            programs.before_rewrites(Plan(tuple(c for c in plan.changes if c.kept_whole))),
             programs.imported(plan),
             plan.legal_ops,
             write_script(name, plan, programs, found) if found else None,
@@ -120,13 +122,13 @@ def _notes(search: Search, cannot_run: str) -> tuple[str, ...]:
         notes.append(f"No values were compared for {names}, which only a whole run can show.")
     if verdict.wrong_on:
         notes.append(f"The whole model still goes wrong on {verdict.wrong_on.name}.")
-    notes += (f"On some inputs, it matches only if this holds: {e}" for e in verdict.assumptions)
+    notes += (f"Its values differ on inputs with repeats. {why}" for why in verdict.assumptions)
     if verdict.problem:
         notes += (
             f"Tried in vain: {step.__name__}, but {why}." for step, why in search.declined.items()
         )
-    if search.is_out_of_time:
-        notes.append("The search for workarounds ran out of time; raise --budget.")
+    if search.cut_short:
+        notes.append(f"The search for workarounds was cut short: {search.cut_short.rstrip('.')}.")
     if verdict.problem and search.is_dynamic and "static" not in search.allowed:
         notes.append(f"Not tried: --allow static, to {ALLOWANCES['static']}.")
     return tuple(notes)

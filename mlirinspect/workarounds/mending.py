@@ -73,7 +73,7 @@ class Mender:
     may_narrow: bool = False
     attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
     """For each culprit, the proposals that failed, and how."""
-    _cures: dict[tuple[Call, int], Cure | None] = field(default_factory=dict)
+    _cures: dict[tuple[Call, int, Rank], Cure | None] = field(default_factory=dict)
     _refusals: dict[Call, str] = field(default_factory=dict)
     _dtypes: dict[Call, str] = field(default_factory=dict)
 
@@ -122,18 +122,18 @@ class Mender:
                     return [Culprit(each, excerpt, operands, problem) for each in suspects]
         return []
 
-    def cure(self, culprit: Culprit, nesting: int = 0) -> Cure | None:
+    def cure(self, culprit: Culprit, nesting: int = 0, last: Rank = Rank.NARROWING) -> Cure | None:
         """The first proposal that passes.
 
-        One that needs an assumption, or a decomposition that needs rewrites in turn, gives way to
-        a rewrite for the op that needs neither.
+        One that needs an assumption, or a decomposition that needs rewrites in turn or much
+        larger tensors, gives way to a rewrite for the op that does not.
         """
-        key = culprit.call, len(culprit.excerpt.module.graph.nodes)
+        key = culprit.call, len(culprit.excerpt.module.graph.nodes), last
         self._dtypes[culprit.call] = describe(culprit.node)[0]
         if key not in self._cures:
             # Meanwhile it has no cure, which ends any cycle of rewrites.
             self._cures[key] = None
-            self._cures[key] = self._best_cure(culprit, nesting)
+            self._cures[key] = self._best_cure(culprit, nesting, last)
             if nesting and not self._cures[key]:
                 del self._cures[key]
         return self._cures.get(key)
@@ -154,11 +154,10 @@ class Mender:
         """An empty tensor may pass as an argument, and yet be refused where it is made."""
         if refusal := self.compiler.refusal(alone.module):
             return refusal
-        made = (each for each in node.all_input_nodes if each.op == "call_function")
-        empty = (each for each in made if excerpts.is_empty(each) and not excerpts.is_empty(node))
-        return next((self.compiler.refusal(Excerpt([each, node]).module) for each in empty), "")
+        empty = excerpts.empty_sources(node)
+        return self.compiler.refusal(Excerpt({*empty, node}).module) if empty else ""
 
-    def _best_cure(self, culprit: Culprit, nesting: int) -> Cure | None:
+    def _best_cure(self, culprit: Culprit, nesting: int, last: Rank) -> Cure | None:
         wanted, fallback = self.expected(culprit), None
         failed = self.attempts[culprit.call] = []
         if excerpts.is_empty(culprit.node):
@@ -168,19 +167,19 @@ class Mender:
             failed.append(("any rewrite", "PyTorch gives no repeatable values to judge it by"))
             return None
         for rewrite in rewrites_for(culprit.call.op):
-            if fallback and rewrite.rank > Rank.FOR_THE_OP:
+            if rewrite.rank > (min(last, Rank.FOR_THE_OP) if fallback else last):
                 break
             if rewrite.rank is Rank.NARROWING and nesting and not self.may_narrow:
                 break
             outcome = self._propose(culprit, rewrite, wanted, nesting)
             if isinstance(outcome, Cure):
                 ranks = {each.rank for each in outcome.rules.values()}
-                is_detour = rewrite.rank is Rank.DECOMPOSITION and len(ranks) > 1
+                sizes = map(excerpts.largest_tensor, (outcome.module, culprit.excerpt.module))
+                is_costly = len(ranks) > 1 or next(sizes) > 2 * next(sizes)
+                is_detour = rewrite.rank is Rank.DECOMPOSITION and is_costly
                 if not (outcome.verdict.assumptions or is_detour):
                     return outcome
-                if not fallback or len(outcome.verdict.assumptions) < len(
-                    fallback.verdict.assumptions
-                ):
+                if not fallback or _drawbacks(outcome) < _drawbacks(fallback):
                     fallback = outcome
             elif outcome:
                 failed.append((rewrite.description, outcome))
@@ -201,10 +200,15 @@ class Mender:
                 excerpts.distinct_calls(original)[culprit.call], rewrite.function
             )
         except Exception as error:
-            return first_line(error) if rewrite.ops else ""
+            why = (
+                "it needs static sizes" if "guards are frozen" in str(error) else first_line(error)
+            )
+            return why if rewrite.ops else ""
         calls, namesake = excerpts.distinct_calls(traced), f"prims.{name_of(culprit.node.target)}."
         if culprit.call in calls or any(each.op.startswith(namesake) for each in calls):
             return ""
+        if any(each.users and excerpts.is_empty(each) for each in traced.graph.nodes):
+            return "it needs a tensor without elements" if rewrite.ops else ""
         largest = excerpts.largest_tensor(traced)
         if largest > max(MOST_ELEMENTS, 2 * excerpts.largest_tensor(original)):
             return f"it would make a tensor of {largest:,} elements"
@@ -239,9 +243,15 @@ class Mender:
         for culprit in (
             self.culprits(module, verdict, outer.example) if nesting <= _MOST_NESTING else ()
         ):
-            # General rewrites only recast the op. Stacking them would try every order of them.
+            # General rewrites only recast the op. Stacking them would try every order of them,
+            # so in another dtype the op gets only its own rewrites.
             is_recast = not rewrite.ops and culprit.call.op == outer.call.op
-            if cure := None if is_recast else self.cure(culprit, nesting):
+            same_dtypes = describe(culprit.node)[0] == describe(outer.node)[0]
+            if is_recast and (same_dtypes or rewrite.rank is Rank.LAST_RESORT):
+                return {}
+            if cure := self.cure(
+                culprit, nesting, Rank.FOR_THE_OP if is_recast else Rank.NARROWING
+            ):
                 rules |= cure.rules
             elif not verdict.wrong_on:
                 return {}
@@ -251,6 +261,10 @@ class Mender:
         case, precision = Case("the example", operands), coarsest_precision(excerpt.module)
         expected = not _is_uninitialised(node) and ExpectedOfOp.of(excerpt.module, case, precision)
         return try_compiled(self.compiler, excerpt.module, [expected]).problem if expected else ""
+
+
+def _drawbacks(cure: Cure) -> tuple[int, int]:
+    return len(cure.verdict.assumptions), excerpts.largest_tensor(cure.module)
 
 
 def _rewritten(module: fx.GraphModule, rules: Rules) -> fx.GraphModule:

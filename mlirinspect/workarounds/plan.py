@@ -17,6 +17,7 @@ Step = Callable[[ExportedProgram], ExportedProgram]
 GRAPH_STEPS = (
     steps.functional,
     steps.without_effects,
+    steps.both_branches,
     steps.scalars_as_tensors,
     steps.complex_as_pairs,
 )

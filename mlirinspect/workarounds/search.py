@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, fx
 
 from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts, steps
-from mlirinspect.workarounds.compiler import Compiler, TooSlow
+from mlirinspect.workarounds.compiler import CannotRun, Compiler
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import Call, Excerpt
 from mlirinspect.workarounds.mending import Culprit, Cure, Mender
@@ -38,15 +39,16 @@ class Search:
     allowed: Collection[str]
     progress: Progress
     plan: Plan = field(default_factory=Plan)
-    verdict: Verdict = field(default_factory=lambda: Verdict("the budget ended before a trial"))
+    verdict: Verdict = field(default_factory=lambda: Verdict("it was not tried"))
     """On the whole model, with the plan."""
     problem_before: str = ""
     uncured: dict[Call, Culprit] = field(default_factory=dict)
     attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
     """The steps that the program does not suit, and why."""
-    is_out_of_time: bool = False
-    too_slow: str = ""
+    cut_short: str = ""
+    """Why the search did not come to its end, if it did not."""
+    cannot_run: str = ""
     """Why the compiled model was given up on, if it was."""
 
     def run(self) -> None:
@@ -58,7 +60,12 @@ class Search:
             if not self.verdict.problem:
                 self._drop_needless()
         except OutOfTime:
-            self.is_out_of_time = True
+            self.cut_short = "it ran out of time; raise --budget"
+        except MlirInspectError:
+            raise
+        except Exception as error:
+            # PyTorch can refuse to copy, trace or run a graph in many ways. What was proved stands.
+            self.cut_short = f"{type(error).__name__}: {first_line(error)}"
 
     @property
     def is_dynamic(self) -> bool:
@@ -83,7 +90,9 @@ class Search:
             found = self._steps() or self._for_calls(mender)
             if not found:
                 return
-            self.plan = self.plan.plus(found)
+            # Made first, so that the plan never holds a change that cannot be applied.
+            self.programs.imported(larger := self.plan.plus(found))
+            self.plan = larger
             if any(each.legal_op for each in found):
                 mender = self._mender()
 
@@ -98,8 +107,8 @@ class Search:
         passed = [isinstance(x, kinds) for x in self.example or ()]
         try:
             verdict = try_compiled(compiler, self.programs.imported(plan), self.wanted, passed)
-        except TooSlow as error:
-            self.too_slow, self.wanted = str(error), []
+        except CannotRun as error:
+            self.cannot_run, self.wanted = str(error), []
             return Verdict()
         if verdict.problem or compiler.can_run:
             return verdict

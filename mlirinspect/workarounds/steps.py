@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import ConstantArgument
 
-from mlirinspect.workarounds.editing import edited, replace_node, trace_rewrite
+from mlirinspect.workarounds.editing import edited, replace_node, results_of, trace_rewrite
 from mlirinspect.workarounds.rewrites.common import require, tensors_in
 from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs, stft_by_frames
 from mlirinspect.workarounds.rewrites.general import decomposed_by_pytorch, without_assertion
@@ -22,6 +22,8 @@ def calls_for(step: Any, node: fx.Node) -> bool:
             isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
         )
         return is_mutable or op.startswith("wrap_with_")
+    if step is both_branches:
+        return node.target is torch.ops.higher_order.cond
     if step is complex_as_pairs:
         is_complex = isinstance(value, Tensor) and value.is_complex()
         return is_complex or (op.startswith(("aten.fft_", "aten.stft")) and "shift" not in op)
@@ -58,6 +60,41 @@ def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+def both_branches(program: ExportedProgram) -> ExportedProgram:
+    """Both branches, and a `where` that chooses between their results."""
+    return edited(program, _inline_branches)
+
+
+def _inline_branches(module: fx.GraphModule) -> None:
+    graph = module.graph
+    while conds := graph.find_nodes(op="call_function", target=torch.ops.higher_order.cond):
+        node, results = conds[0], []
+        condition, *branches, operands = node.args
+        require(isinstance(condition.meta["val"], Tensor), "a tensor as the condition")
+        with graph.inserting_before(node):
+            for branch in branches:
+                body = module.get_submodule(branch.target).graph
+                copies = dict(zip(body.find_nodes(op="placeholder"), operands, strict=True))
+                results.append(graph.graph_copy(body, copies))
+                for inner in body.find_nodes(op="get_attr"):
+                    copies[inner].target = f"{branch.target}.{inner.target}"
+            for user in results_of(node):
+                sides = [each[user.args[1]] for each in results]
+                require(len({str(each.meta["val"].shape) for each in sides}) == 1, "equal shapes")
+                choice = graph.call_function(torch.ops.aten.where.self, (condition, *sides))
+                choice.meta = {**node.meta, "val": user.meta["val"]}
+                user.replace_all_uses_with(choice)
+                replace_node(module, choice, trace_rewrite(choice, _chosen))
+        for old in (*node.users, node):
+            graph.erase_node(old)
+    graph.eliminate_dead_code()
+    module.delete_all_unused_submodules()
+
+
+def _chosen(condition: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return torch.where(condition.reshape(()).bool(), first, second)
+
+
 def complex_as_pairs(program: ExportedProgram) -> ExportedProgram:
     """Real and imaginary parts, and a matrix product for each Fourier transform."""
     return edited(program, _split_complex_numbers)
@@ -65,6 +102,9 @@ def complex_as_pairs(program: ExportedProgram) -> ExportedProgram:
 
 def _split_complex_numbers(module: fx.GraphModule) -> None:
     aten, waiting = torch.ops.aten, list(module.graph.nodes)
+    inputs = (n for n in waiting if n.op == "placeholder" and n.meta["frozen"] is None)
+    ends = [each.meta["val"] for each in (*inputs, *module.graph.output_node().all_input_nodes)]
+    require(not any(each.is_complex() for each in tensors_in(ends)), "real inputs and results")
     while waiting:
         node = waiting.pop(0)
         values = tensors_in([each.meta.get("val") for each in (node, *node.all_input_nodes)])
@@ -81,8 +121,6 @@ def _split_complex_numbers(module: fx.GraphModule) -> None:
                     and new.args[0].target is aten.view_as_complex.default
                 ):
                     new.replace_all_uses_with(new.args[0].args[0])
-    results = tensors_in([each.meta["val"] for each in module.graph.output_node().all_input_nodes])
-    require(not any(each.is_complex() for each in results), "real results")
     module.graph.eliminate_dead_code()
 
 

@@ -26,14 +26,18 @@ def workarounds_of(search: Search) -> tuple[Workaround, ...]:
 
 
 def unfixed_of(search: Search) -> tuple[Unfixed, ...]:
+    """Calls of one op that fail in the same words are told together, by the first of them."""
+    groups: dict[tuple[str, str], list[Culprit]] = {}
+    for call, culprit in search.uncured.items():
+        groups.setdefault((call.op, culprit.problem), []).append(culprit)
     return tuple(
         Unfixed(
-            *call,
-            culprit.problem,
-            _places(_nodes_like([culprit])),
-            tuple(Attempt(*each) for each in search.attempts.get(call, ())),
+            *culprits[0].call,
+            problem,
+            _places(_nodes_like(culprits)),
+            tuple(Attempt(*each) for each in search.attempts.get(culprits[0].call, ())),
         )
-        for call, culprit in search.uncured.items()
+        for (_, problem), culprits in groups.items()
     )
 
 
@@ -80,6 +84,7 @@ def _of_step(change: Change, search: Search) -> Workaround:
     wording: dict[Step, tuple[str, str, str]] = {
         steps.with_static_sizes: ("interface", "dynamic sizes", "Inputs have the example's sizes."),
         steps.functional: ("rewrite", "in-place ops and grad-mode blocks", ""),
+        steps.both_branches: ("rewrite", "torch.cond", "Each branch can run on any input."),
         steps.without_effects: ("rewrite", "calls with side effects", ""),
         steps.scalars_as_tensors: ("rewrite", "a number read from a tensor", ""),
         steps.complex_as_pairs: ("rewrite", "complex numbers", ""),

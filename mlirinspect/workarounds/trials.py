@@ -81,15 +81,20 @@ class Verdict:
     @classmethod
     def of(cls, results: Sequence[Sequence[Array] | str], wanted: Sequence[Expected]) -> "Verdict":
         """A result is the outputs, or else why there are none."""
-        verdict = cls()
+        verdict, failed = cls(), set[str]()
+        # A crash ends the results, and then the cases after it have not passed either.
+        results = [*results, *["it was not reached"] * (len(wanted) - len(results))]
         for result, expected in zip(results, wanted, strict=False):
             case = expected.case
+            if case.name in failed:
+                continue
             problem, error = (result, 0.0) if isinstance(result, str) else expected.error_of(result)
             if not problem:
-                verdict.cases.append(case.name)
+                verdict.cases += [case.name] * (case.name not in verdict.cases)
                 verdict.error = max(verdict.error, error * (not case.unless))
             elif case.unless:
                 verdict.assumptions.append(case.unless)
+                failed.add(case.name)
             else:
                 return cls(problem, case)
         return verdict

@@ -20,10 +20,11 @@ def carry_out(
     *,
     json: bool,
     in_full: bool = False,
+    announce: bool = True,
     debugger: Debugger | None = None,
 ) -> int:
     """`verb` has the source as its first argument."""
-    with LiveProgress(announce_culprit=not json) as progress:
+    with LiveProgress(announce_culprit=announce and not json) as progress:
         run = verb(progress=progress, **options)
     if json:
         print_json(run_json(run))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import fill_unless, floating, name_of
+from mlirinspect.workarounds.rewrites.common import fill_unless, floating, name_of, require
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 
@@ -106,10 +106,11 @@ def angle_of_real(x: Tensor) -> Tensor:
 
 @rewrite("sinh")
 def sinh_by_exp(x: Tensor) -> Tensor:
-    """`2 * sinh(x/2) * cosh(x/2)`, by `exp` and `tanh`."""
-    half = floating(x) / 2
-    cosh = (half.exp() + (-half).exp()) / 2
-    return 2 * half.tanh() * cosh * cosh
+    """`(exp(x) - exp(-x)) / 2`, or its series near zero."""
+    x = floating(x)
+    series = x * polynomial(x * x, [1 / math.factorial(n) for n in range(1, 11, 2)])
+    root = (x / 2).exp()
+    return torch.where(x.abs() < 0.25, series, root / 2 * root - 0.5 / root / root)
 
 
 @rewrite("cosh")
@@ -251,6 +252,26 @@ def digamma_by_series(x: Tensor) -> Tensor:
     turn = (x - x.floor()) * math.pi
     reflected = fill_unless(turn != 0, result - math.pi * turn.cos() / turn.sin(), math.nan)
     return torch.where(x < 0, reflected, result).to(given.dtype)
+
+
+@rewrite("fake_quantize_per_channel_affine_cachemask")
+def fake_quantize_by_arithmetic(
+    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    """A rounding and a clamp."""
+    require(x.dtype == torch.float32 and not zeros.is_floating_point(), "whole zero points")
+    level = (x.movedim(axis, -1) * (1 / scales)).round() + zeros.float()
+    result = (level.clamp(low, high) - zeros.float()) * scales
+    return result.movedim(-1, axis), ((low <= level) & (level <= high)).movedim(-1, axis)
+
+
+@rewrite("quantize_per_channel")
+def quantize_by_arithmetic(
+    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int, dtype: Any
+) -> Tensor:
+    """A rounding and a clamp."""
+    level = (x.movedim(axis, -1).float() * (1 / scales).float()).round() + zeros.float()
+    return level.clamp(low, high).movedim(-1, axis).to(torch.int32).to(dtype)
 
 
 @rewrite("dequantize_per_channel")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._decomp import decomposition_table
+from torch._library.custom_ops import OPDEFS
 
 from mlirinspect.workarounds.rewrites.common import (
     constant,
@@ -23,6 +24,15 @@ def decomposed_by_pytorch(op: Any, *args: Any, **kwargs: Any) -> Any:
     result = decomposition_table.get(op, op.decompose)(*args, **kwargs)
     require(result is not NotImplemented, "an op that PyTorch can decompose")
     return result
+
+
+@rewrite(rank=Rank.DECOMPOSITION)
+def custom_op_inlined(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """The ops that its own Python function calls."""
+    require(
+        op.name() in OPDEFS and op.namespace != "prims", "an op made with torch.library.custom_op"
+    )
+    return OPDEFS[op.name()]._init_fn(*args, **kwargs)
 
 
 @rewrite()

@@ -13,7 +13,7 @@ from mlirinspect.workarounds.rewrites.common import (
     require,
     tensors_in,
 )
-from mlirinspect.workarounds.rewrites.registry import rewrite
+from mlirinspect.workarounds.rewrites.registry import Rank, rewrite
 
 
 def is_integer(x: Any) -> bool:
@@ -41,12 +41,19 @@ def abs_by_where(x: Tensor) -> Tensor:
     return torch.where(x < 0, torch.zeros_like(x) - x, x) if x.is_signed() else x
 
 
-@rewrite()
+@rewrite(rank=Rank.WIDENING)
 def unsigned_in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op on int32, with the bytes masked so that they cannot be read as signed."""
     require(any(each.dtype == torch.uint8 for each in tensors_in(args)), "a uint8 operand")
     dtypes = iter([each.dtype for each in tensors_in(op(*args, **kwargs))])
     return map_tensors(lambda x: x.to(next(dtypes)), op(*map_tensors(as_signed, args), **kwargs))
+
+
+@rewrite()
+def unsigned_made_in_int32(op: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """The same values, made as int32 and then cast."""
+    require(kwargs.get("dtype") == torch.uint8 and not tensors_in(args), "a new uint8 tensor")
+    return op(*args, **kwargs | {"dtype": torch.int32}).to(torch.uint8)
 
 
 @rewrite("_to_copy convert_element_type")

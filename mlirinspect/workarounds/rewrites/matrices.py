@@ -136,7 +136,7 @@ def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> An
     return (factor, no_errors(a)) if name_of(op).endswith("_ex") else factor
 
 
-@rewrite("_grouped_mm", quadratic="rows times groups")
+@rewrite("_grouped_mm grouped_mm_fallback", quadratic="rows times groups")
 def grouped_matmul_by_masks(x: Tensor, weights: Tensor, offs: Tensor | None = None) -> Tensor:
     """A product with every group's matrix, of which each row keeps its own."""
     require(x.dim() == 2 and weights.dim() == 3 and offs is not None, "rows that offsets divide")

@@ -12,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Rank(IntEnum):
     """The least invasive first."""
 
+    WIDENING = 0
+    """Keeps the op, and only holds its operands in a type that the compiler reads rightly."""
     DECOMPOSITION = 1
     FOR_THE_OP = 2
     FOR_ANY_OP = 3

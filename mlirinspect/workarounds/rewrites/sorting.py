@@ -9,8 +9,7 @@ from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_o
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 _COST = "the square of the length"
-_TIES = "Of equal values it takes the first, where PyTorch may take another."
-_STABLE = "Equal values keep their order, which PyTorch promises only with stable=True."
+_TIES = "Among equal values it may give another index than PyTorch, which leaves that open."
 
 
 def is_below(x: Tensor, y: Tensor) -> Tensor:
@@ -28,7 +27,7 @@ def put_back(results: tuple[Tensor, ...], x: Tensor, dim: int, keepdim: bool = T
     return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in moved)
 
 
-@rewrite("sort", quadratic=_COST, assumes=_STABLE)
+@rewrite("sort", quadratic=_COST)
 def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A comparison of all pairs, which gives each element's rank."""
     rows = rows_along(x, dim)
@@ -42,7 +41,7 @@ def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable:
     return put_back((rows.gather(-1, index), index), x, dim)
 
 
-@rewrite("sort", assumes=_STABLE)
+@rewrite("sort")
 def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A bitonic sorting network."""
     rows = rows_along(x, dim)
@@ -99,7 +98,7 @@ def kthvalue_by_sort(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) ->
     return put_back(tuple(each[..., k - 1 : k] for each in ordered), x, dim, keepdim)
 
 
-@rewrite("median nanmedian")
+@rewrite("median nanmedian", assumes=_TIES)
 def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle of a sort."""
     rows = x.reshape(-1) if dim is None else rows_along(x, dim)
@@ -112,7 +111,7 @@ def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = F
     return found[0].reshape(()) if dim is None else put_back(found, x, dim, keepdim)
 
 
-@rewrite("mode", quadratic=_COST, assumes=_TIES.replace("first", "last"))
+@rewrite("mode", quadratic=_COST, assumes=_TIES)
 def mode_by_counting(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """A comparison of all pairs, which counts each value."""
     rows = rows_along(x, dim)

@@ -1,7 +1,8 @@
 """Runs `workarounds.py` in a fresh process that cannot import mlirinspect.
 
 It gets the model as it was exported, and must make the same graph of it as the search proved. So
-that this is quick for a model of any size, large weights are left behind.
+that this is quick for a model of any size, large weights are left behind. Custom ops are only
+declared there, so a model that has some comes already decomposed.
 """
 
 import sys
@@ -17,10 +18,12 @@ from mlirinspect.process import Limits, run_program
 from mlirinspect.pytorch.export import quietly
 from mlirinspect.wording import first_line, last_line
 from mlirinspect.workarounds.editing import edited
+from mlirinspect.workarounds.excerpts import work_in
 from mlirinspect.workarounds.fixer import Fixed
 from mlirinspect.workarounds.rewrites.common import map_tensors
 
 _MOST_ELEMENTS = 4096
+_BUILT_IN = ("aten", "prims")
 _USE = f"""
 import runpy, sys
 sys.modules["mlirinspect"] = None
@@ -42,11 +45,14 @@ class Importer(fx_importer.FxImporter):
         print(*(node.target for node in program.graph.nodes if node.op == "call_function"))
         return super().import_frozen_program(program, **options)
 
-script, saved = sys.argv[1:]
+script, saved, *schemas = sys.argv[1:]
+for name, bracket, rest in (each.partition("(") for each in schemas):
+    torch.library.define(name, bracket + rest)
 context = ir.Context()
 torch_dialect.register_dialect(context)
 importer = Importer(context=context, hooks=Listing())
-runpy.run_path(script)["export_and_import"](torch.export.load(saved), fx_importer=importer)
+options = {{"fx_importer": importer, "decomposition_table": {{}} if schemas else None}}
+runpy.run_path(script)["export_and_import"](torch.export.load(saved), **options)
 """
 
 
@@ -57,10 +63,13 @@ class Rehearsal:
         calls = (node for node in fixed.program.graph.nodes if node.op == "call_function")
         self._ops = _counted(str(node.target) for node in calls)
         self._problem = ""
+        custom = (n.target for n in work_in(fixed.decomposed.graph_module))
+        self._schemas = {str(op._schema) for op in custom if op.namespace not in _BUILT_IN}
         (folder / "script.py").write_text(fixed.script or "", "utf-8")
+        program = fixed.decomposed if self._schemas else fixed.traced
         try:
             with quietly():
-                torch.export.save(_portable(fixed.traced), folder / "model.pt2")
+                torch.export.save(_portable(program), folder / "model.pt2")
         except Exception as error:
             self._problem = f"torch.export.save refuses the model: {first_line(error)}"
 
@@ -68,12 +77,14 @@ class Rehearsal:
         """What went wrong, if anything."""
         if self._problem:
             return self._problem
-        command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2"]
+        command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2", *self._schemas]
         finished = run_program(command, limits, folder=self._folder)
         if finished.ending.kind or finished.ending.status:
             return last_line(finished.stderr) or f"it {finished.ending.description}"
         ops = _counted(finished.stdout.decode().split())
         differing = [*(ops - self._ops), *(self._ops - ops)]
+        if differing and self._schemas:
+            return "it needs the code of the model's custom ops, which a fresh process lacks"
         return f"it gives another number of {differing[0]} ops" if differing else ""
 
 

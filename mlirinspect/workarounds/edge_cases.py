@@ -25,7 +25,7 @@ _SORTED = {"sorted_sequence", "boundaries"}
 _STRUCTURED = {"offsets", "offs", "lengths", "repeats", "sorter", "pivots", "LU_pivots", "scales"}
 _COUNT_FROM_THE_END = {"index", "_unsafe_index", "index_put", "_unsafe_index_put", "put", "take"}
 _SOLVERS = ("linalg_", "cholesky", "inverse", "triangular_solve")
-_TIES_ARE_UNSPECIFIED = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+_TIES_ARE_UNSPECIFIED = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 _OPEN_TIES = "The model sorts or selects, and PyTorch leaves the order of equal values open."
 
 
@@ -98,10 +98,17 @@ def edge_cases(node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any])
             torch.manual_seed(seed)
             drawn = [_redraw(node, each, x, kind) for each, x in zip(inputs, example, strict=True)]
         name = "fractions" if kind.name == "negative indices" and not can_be_negative else kind.name
-        has_ties = op in _TIES_ARE_UNSPECIFIED and (
-            kind.has_ties or any(x.unique().numel() < x.numel() for x in drawn)
-        )
-        yield Case(name, drawn, kind.unless, values_only=has_ties)
+        yield Case(name, drawn, kind.unless, _has_open_ties(node, drawn))
+
+
+def example_case(node: fx.Node, operands: Sequence[Any]) -> Case:
+    return Case("the example", operands, values_only=_has_open_ties(node, operands))
+
+
+def _has_open_ties(node: fx.Node, operands: Sequence[Any]) -> bool:
+    if name_of(node.target) not in _TIES_ARE_UNSPECIFIED or node.kwargs.get("stable"):
+        return False
+    return any(x.isnan().any() or x.unique().numel() < x.numel() for x in operands)
 
 
 def seeded_operands(node: fx.Node, inputs: Sequence[fx.Node]) -> list[Tensor]:
@@ -127,7 +134,7 @@ def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[Case
         "inputs with repeats": lambda count: torch.randint(count, (count,), generator=generator),
     }
     for name, order in orders.items() if any(are_free) else ():
-        has_open_ties = "repeats" in name and bool(ops & {"sort", *_TIES_ARE_UNSPECIFIED})
+        has_open_ties = "repeats" in name and bool(ops & _TIES_ARE_UNSPECIFIED)
         drawn = [
             _like(x, x.reshape(-1)[order(x.numel())].reshape(x.shape)) if is_free else x
             for x, is_free in zip(example, are_free, strict=True)

@@ -18,7 +18,7 @@ from torch import fx
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts
 from mlirinspect.workarounds.compiler import Compiler
-from mlirinspect.workarounds.edge_cases import Case, edge_cases, seeded_operands
+from mlirinspect.workarounds.edge_cases import edge_cases, example_case, seeded_operands
 from mlirinspect.workarounds.editing import describe, results_of
 from mlirinspect.workarounds.excerpts import Call, Excerpt
 from mlirinspect.workarounds.rewrites import Rank, Rewrite, rewrites_for
@@ -143,7 +143,7 @@ class Mender:
         if _is_uninitialised(node) or not results_of(node):
             return []
         cases = [
-            Case("the example", culprit.example),
+            example_case(node, culprit.example),
             *edge_cases(node, excerpt.inputs, culprit.example),
         ]
         precision = max(precision, coarsest_precision(excerpt.module))
@@ -258,7 +258,7 @@ class Mender:
         return rules
 
     def _wrong(self, node: fx.Node, excerpt: Excerpt, operands: Sequence[Any]) -> str:
-        case, precision = Case("the example", operands), coarsest_precision(excerpt.module)
+        case, precision = example_case(node, operands), coarsest_precision(excerpt.module)
         expected = not _is_uninitialised(node) and ExpectedOfOp.of(excerpt.module, case, precision)
         return try_compiled(self.compiler, excerpt.module, [expected]).problem if expected else ""
 

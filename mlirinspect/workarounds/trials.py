@@ -1,5 +1,6 @@
 """Tries a graph: does it lower, and does it give the values that it should?"""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ class ExpectedOfOp(Expected):
         if outputs is None:
             return None
         widened = map_tensors(lambda x: x.double() if x.is_floating_point() else x, case.inputs)
-        pairs = zip(outputs, _eager(module, widened) or outputs, strict=True)
+        pairs = zip(outputs, _eager(_in_float64(module), widened) or outputs, strict=True)
         return cls(case, outputs, [_with_noise(each, best, precision) for each, best in pairs])
 
     def compare(self, actual: Sequence[Array]) -> Sequence[Comparison]:
@@ -138,6 +139,10 @@ def _as_returned(tolerance: Tolerance, expected: Array, actual: Array) -> Tolera
     return Tolerance(max(tolerance.rtol, narrowed.rtol), max(tolerance.atol, narrowed.atol))
 
 
+def _in_float64(module: fx.GraphModule) -> fx.GraphModule:
+    return copy.deepcopy(module).double() if any(True for _ in module.buffers()) else module
+
+
 def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:
     try:
         return [to_numpy(each) for each in evaluate(module, inputs) if each is not None]
@@ -157,6 +162,9 @@ def _with_noise(expected: Array, exact: Array, precision: float) -> Tolerance:
     if not is_inexact(expected.dtype):
         return Tolerance(0.0, 0.0)
     wide, default = expected.astype(complex), Tolerance.default(expected, precision)
+    if (sizes := np.abs(wide[np.isfinite(wide)])).size:
+        # The default stops growing with the values, which here are huge on purpose.
+        default = Tolerance(default.rtol, max(default.atol, default.rtol * float(np.median(sizes))))
     if exact.shape != expected.shape:
         return default
     with np.errstate(all="ignore"):

@@ -20,6 +20,7 @@ from mlirinspect.workarounds.rewrites import (  # noqa: F401
     reductions,
     scatters,
     sorting,
+    special,
 )
 from mlirinspect.workarounds.rewrites.registry import Rank, Rewrite, rewrites_for
 

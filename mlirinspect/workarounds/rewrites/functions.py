@@ -1,4 +1,4 @@
-"""Elementwise functions of floats: inverse, hyperbolic and special ones.
+"""Elementwise functions of floats: inverse and hyperbolic ones, and quantisation.
 
 Each formula keeps its relative accuracy near zero, and does not overflow before its result does.
 """
@@ -77,7 +77,7 @@ def atan_by_series(x: Tensor) -> Tensor:
 def asin_by_atan(x: Tensor) -> Tensor:
     """`atan(x / sqrt(1 - x*x))`."""
     x = floating(x)
-    return torch.atan(x / ((1 - x) * (1 + x)).sqrt())
+    return torch.atan(x / ((1 - x).sqrt() * (1 + x).sqrt()))
 
 
 @rewrite("acos")
@@ -177,81 +177,6 @@ def power_of_tensor(base: float, exponent: Tensor) -> Tensor:
     """A power whose base is a tensor."""
     dtype = torch.result_type(base, exponent)
     return torch.full(exponent.shape, base, dtype=dtype).pow(exponent.to(dtype))
-
-
-def scaled_erfc(x: Tensor) -> Tensor:
-    """`exp(x*x) * erfc(x)`, by a continued fraction from 1 up."""
-    fraction = x
-    for n in range(40, 0, -1):
-        fraction = x + (n / 2) / fraction
-    near = (x * x).exp() * (1 - x.erf())
-    return torch.where(x < 1, near, 1 / math.sqrt(math.pi) / fraction)
-
-
-@rewrite("erfc")
-def erfc_by_erf(x: Tensor) -> Tensor:
-    """`1 - erf(x)`, or a continued fraction where that would cancel."""
-    x = floating(x)
-    return torch.where(x < 1, 1 - x.erf(), (-x * x).exp() * scaled_erfc(x))
-
-
-@rewrite("special_erfcx")
-def erfcx_by_fraction(x: Tensor) -> Tensor:
-    """A continued fraction, or `exp(x*x) * (1 - erf(x))` below 1."""
-    return scaled_erfc(floating(x))
-
-
-@rewrite("special_log_ndtr")
-def log_ndtr_by_erfcx(x: Tensor) -> Tensor:
-    """The logarithm of a scaled `erfc`."""
-    t = floating(x) / math.sqrt(2)
-    tail = scaled_erfc(t.abs()) / 2
-    return torch.where(t < 0, tail.log() - t * t, torch.log1p(-tail * (-t * t).exp()))
-
-
-@rewrite("erfinv")
-def erfinv_by_newton(x: Tensor) -> Tensor:
-    """A first guess, and Newton's steps on `erf`."""
-    size = floating(x).abs()
-    # erf(y)**2 is about 1 - exp(-4 * y*y / pi).
-    root = (torch.log1p(-size) + torch.log1p(size)).abs().sqrt() * (math.sqrt(math.pi) / 2)
-    for _ in range(4):
-        scaled = scaled_erfc(root)
-        # In the tail, the steps are on log(erfc), which is nearly a parabola.
-        far = (scaled.log() - root * root - (1 - size).log()) * scaled
-        near = (size - root.erf()) * (root * root).exp()
-        root = root + torch.where(size < 0.5, near, far) * (math.sqrt(math.pi) / 2)
-    root = torch.where(size < 1e-4, size * (math.sqrt(math.pi) / 2), root)
-    return with_sign_of(x, fill_unless(size != 1, root, math.inf))
-
-
-@rewrite("lgamma")
-def lgamma_by_stirling(x: Tensor) -> Tensor:
-    """Stirling's series, eight steps further up, and the reflection formula."""
-    given = floating(x)
-    x = given.double()
-    z = torch.where(x < 0, 1 - x, x)
-    far = z + 8
-    series = polynomial(1 / far / far, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188]) / far
-    steps = sum((z + n).log() for n in range(8))
-    result = (far - 0.5) * far.log() - far + math.log(2 * math.pi) / 2 + series - steps
-    reflected = math.log(math.pi) - ((x - x.floor()) * math.pi).sin().log() - result
-    result = torch.where(x < 0, reflected, result)
-    return fill_unless(x.abs() != math.inf, result, math.inf).to(given.dtype)
-
-
-@rewrite("digamma")
-def digamma_by_series(x: Tensor) -> Tensor:
-    """Its asymptotic series, eight steps further up, and the reflection formula."""
-    given = floating(x)
-    x = given.double()
-    z = torch.where(x < 0, 1 - x, x)
-    far = z + 8
-    series = polynomial(1 / far / far, [0, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132])
-    result = far.log() - 0.5 / far - series - sum(1 / (z + n) for n in range(1, 8)) - 1 / z
-    turn = (x - x.floor()) * math.pi
-    reflected = fill_unless(turn != 0, result - math.pi * turn.cos() / turn.sin(), math.nan)
-    return torch.where(x < 0, reflected, result).to(given.dtype)
 
 
 @rewrite("fake_quantize_per_channel_affine_cachemask")

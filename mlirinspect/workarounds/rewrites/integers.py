@@ -49,13 +49,6 @@ def unsigned_in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     return map_tensors(lambda x: x.to(next(dtypes)), op(*map_tensors(as_signed, args), **kwargs))
 
 
-@rewrite()
-def unsigned_made_in_int32(op: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """The same values, made as int32 and then cast."""
-    require(kwargs.get("dtype") == torch.uint8 and not tensors_in(args), "a new uint8 tensor")
-    return op(*args, **kwargs | {"dtype": torch.int32}).to(torch.uint8)
-
-
 @rewrite("_to_copy convert_element_type")
 def cast_to_bool_by_comparison(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """`x != 0`."""

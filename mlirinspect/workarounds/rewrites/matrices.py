@@ -136,6 +136,27 @@ def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> An
     return (factor, no_errors(a)) if name_of(op).endswith("_ex") else factor
 
 
+@rewrite("linalg_qr")
+def qr_by_reflections(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
+    """Householder's reflections, unrolled."""
+    height, rank = a.shape[-2], min(a.shape[-2:])
+    require(a.is_floating_point() and 0 < rank <= 32, "a real matrix of at most 32 columns")
+    places, q = torch.arange(height).unsqueeze(-1), identity_like(a[..., :1] * a[..., :1].mT)
+    for step in range(min(rank, height - 1)):
+        first = a[..., step : step + 1, step : step + 1]
+        below = fill_unless(places > step, a[..., step : step + 1], 0)
+        rest = (below * below).sum(-2, True)
+        length = (first * first + rest).sqrt()
+        # As in LAPACK, the diagonal changes its sign, unless there is nothing to clear below it.
+        head = first + torch.where(first < 0, -length, length)
+        normal = torch.where(places == step, head, below)
+        scaled = fill_unless(rest != 0, 2 * normal / (head * head + rest), 0)
+        a = a - scaled * (normal * a).sum(-2, True)
+        q = q - (q * normal.mT).sum(-1, True) * scaled.mT
+    kept = height if mode == "complete" else rank
+    return q[..., :kept], fill_unless(places <= torch.arange(a.shape[-1]), a, 0)[..., :kept, :]
+
+
 @rewrite("_grouped_mm grouped_mm_fallback", quadratic="rows times groups")
 def grouped_matmul_by_masks(x: Tensor, weights: Tensor, offs: Tensor | None = None) -> Tensor:
     """A product with every group's matrix, of which each row keeps its own."""

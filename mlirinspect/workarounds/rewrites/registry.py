@@ -55,7 +55,8 @@ def rewrite(
     """Register a rewrite for the ops named, as in "sort topk var.correction", or for any op."""
 
     def register(function: Function) -> Function:
-        chosen = rank or (Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP)
+        usual = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
+        chosen = usual if rank is None else rank
         _REWRITES.append(Rewrite(function, tuple(ops.split()), chosen, quadratic, assumes))
         return function
 

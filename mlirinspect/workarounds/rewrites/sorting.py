@@ -10,6 +10,7 @@ from mlirinspect.workarounds.rewrites.registry import rewrite
 
 _COST = "the square of the length"
 _TIES = "Among equal values it may give another index than PyTorch, which leaves that open."
+_STABLE = "Equal values keep their order, which PyTorch promises only with stable=True."
 
 
 def is_below(x: Tensor, y: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def put_back(results: tuple[Tensor, ...], x: Tensor, dim: int, keepdim: bool = T
     return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in moved)
 
 
-@rewrite("sort", quadratic=_COST)
+@rewrite("sort", quadratic=_COST, assumes=_STABLE)
 def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A comparison of all pairs, which gives each element's rank."""
     rows = rows_along(x, dim)
@@ -41,28 +42,30 @@ def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable:
     return put_back((rows.gather(-1, index), index), x, dim)
 
 
-@rewrite("sort")
+@rewrite("sort", assumes=_STABLE)
 def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A bitonic sorting network."""
     rows = rows_along(x, dim)
     size, levels = rows.shape[-1], (rows.shape[-1] - 1).bit_length()
-    is_nan_last = x.is_floating_point() and not descending
-    last = torch.nan if is_nan_last else extreme(x.dtype, highest=not descending)
-    values = padded(rows, -1, 0, 2**levels - size, last).reshape(-1, 2**levels)
-    index = torch.arange(2**levels, dtype=torch.int32).expand(values.shape)
+    width, keys = 2**levels, rows.reshape(-1, size)
+    # The index breaks ties. NaN counts as infinity, with an index that puts it beyond the real one.
+    index = torch.arange(size, dtype=torch.int32).expand(keys.shape)
+    if x.is_floating_point():
+        index = torch.where(keys == keys, index, index + (-width if descending else width))
+        keys = fill_unless(keys == keys, keys, torch.inf)
+    keys = padded(keys, 1, 0, width - size, extreme(x.dtype, highest=not descending))
+    index = padded(index, 1, 0, width - size, 2 * width)
     for level, step in ((each, step) for each in range(levels) for step in range(each, -1, -1)):
-        (a, b), (i, j) = (
-            each.reshape(len(each), -1, 2, 2**step).chunk(2, 2) for each in (values, index)
-        )
-        rises, falls = is_below(a, b), is_below(b, a)
-        in_order = (falls if descending else rises) | (~rises & ~falls & (i < j))
+        keys, index = (each.reshape(len(each), -1, 2, 2**step) for each in (keys, index))
+        other, its_index = keys.flip(2), index.flip(2)
+        is_first = keys > other if descending else keys < other
+        is_first = is_first | (keys == other) & (index < its_index)
         # Every other run is sorted backwards, so that two make a bitonic one.
-        is_forwards = torch.tensor([n >> (level - step) & 1 == 0 for n in range(a.shape[1])])
-        stays = in_order == is_forwards.reshape(-1, 1, 1)
-        values = torch.cat([torch.where(stays, a, b), torch.where(stays, b, a)], 2)
-        index = torch.cat([torch.where(stays, i, j), torch.where(stays, j, i)], 2)
-    results = (each.reshape(*rows.shape[:-1], -1)[..., :size] for each in (values, index.long()))
-    return put_back(tuple(results), x, dim)
+        backwards = (n >> (level - step) & 1 for n in range(keys.shape[1]))
+        stays = is_first ^ torch.tensor([[[each == 1], [each == 0]] for each in backwards])
+        keys, index = torch.where(stays, keys, other), torch.where(stays, index, its_index)
+    index = (index.reshape(*rows.shape[:-1], width)[..., :size] & (width - 1)).long()
+    return put_back((rows.gather(-1, index), index), x, dim)
 
 
 @rewrite("topk", assumes=_TIES)

@@ -1,0 +1,136 @@
+"""Special functions: error, gamma and Bessel functions, in the operand's own dtype."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlirinspect.workarounds.rewrites.common import (
+    constant,
+    fill_unless,
+    floating,
+    name_of,
+    require,
+)
+from mlirinspect.workarounds.rewrites.functions import polynomial, with_sign_of
+from mlirinspect.workarounds.rewrites.registry import rewrite
+
+
+def scaled_erfc(x: Tensor) -> Tensor:
+    """`exp(x*x) * erfc(x)`, by a continued fraction from 1 up."""
+    fraction = x
+    for n in range(40, 0, -1):
+        fraction = x + (n / 2) / fraction
+    near = (x * x).exp() * (1 - x.erf())
+    return torch.where(x < 1, near, 1 / math.sqrt(math.pi) / fraction)
+
+
+@rewrite("erfc")
+def erfc_by_erf(x: Tensor) -> Tensor:
+    """`1 - erf(x)`, or a continued fraction where that would cancel."""
+    x = floating(x)
+    return torch.where(x < 1, 1 - x.erf(), (-x * x).exp() * scaled_erfc(x))
+
+
+@rewrite("special_erfcx")
+def erfcx_by_fraction(x: Tensor) -> Tensor:
+    """A continued fraction, or `exp(x*x) * (1 - erf(x))` below 1."""
+    return scaled_erfc(floating(x))
+
+
+@rewrite("special_log_ndtr")
+def log_ndtr_by_erfcx(x: Tensor) -> Tensor:
+    """The logarithm of a scaled `erfc`."""
+    t = floating(x) / math.sqrt(2)
+    tail = scaled_erfc(t.abs()) / 2
+    return torch.where(t < 0, tail.log() - t * t, torch.log1p(-tail * (-t * t).exp()))
+
+
+@rewrite("erfinv")
+def erfinv_by_newton(x: Tensor) -> Tensor:
+    """A first guess, and Newton's steps on `erf`."""
+    size = floating(x).abs()
+    # erf(y)**2 is about 1 - exp(-4 * y*y / pi).
+    root = (torch.log1p(-size) + torch.log1p(size)).abs().sqrt() * (math.sqrt(math.pi) / 2)
+    for _ in range(4):
+        scaled = scaled_erfc(root)
+        # In the tail, the steps are on log(erfc), which is nearly a parabola.
+        far = (scaled.log() - root * root - (1 - size).log()) * scaled
+        near = (size - root.erf()) * (root * root).exp()
+        root = root + torch.where(size < 0.5, near, far) * (math.sqrt(math.pi) / 2)
+    root = torch.where(size < 1e-4, size * (math.sqrt(math.pi) / 2), root)
+    return with_sign_of(x, fill_unless(size != 1, root, math.inf))
+
+
+@rewrite("special_ndtri")
+def ndtri_by_newton(p: Tensor) -> Tensor:
+    """A first guess, and Newton's steps on the logarithm of the tail."""
+    p = floating(p)
+    tail = 2 * torch.minimum(p, 1 - p)
+    root = (tail * (2 - tail)).log().abs().sqrt() * (math.sqrt(math.pi) / 2)
+    for _ in range(4):
+        scaled = scaled_erfc(root)
+        far = (scaled.log() - root * root - tail.log()) * scaled
+        near = (1 - tail - root.erf()) * (root * root).exp()
+        root = root + torch.where(tail > 0.5, near, far) * (math.sqrt(math.pi) / 2)
+    return with_sign_of(p - 0.5, fill_unless(tail != 0, root * math.sqrt(2), math.inf))
+
+
+@rewrite("lgamma")
+def lgamma_by_series(x: Tensor) -> Tensor:
+    """Its series around 2, Stirling's series from 8 up, and the reflection formula."""
+    x = floating(x)
+    z = torch.where(x < 0, 1 - x, x)
+    whole = (z + 0.5).floor()
+    t = z - whole
+    zetas = constant(lambda: torch.special.zeta(torch.arange(2, 16).double(), 2).tolist())
+    terms = [(-1) ** k * zeta / k for k, zeta in enumerate(zetas, 2)]
+    rising = math.prod(fill_unless(whole > k, t + k, 1) for k in range(2, 8))
+    near = t * polynomial(t, [1 - 0.5772156649015329, *terms]) + torch.log(rising)
+    near = near - fill_unless(whole < 2, torch.log1p(t), 0) - fill_unless(whole < 1, t, 1).log()
+    series = polynomial(1 / z / z, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / z
+    far = (z - 0.5) * z.log() - z + math.log(2 * math.pi) / 2 + series
+    result = torch.where(z < 8, near, far)
+    sine = ((x - (x + 0.5).floor()).abs() * math.pi).sin()
+    result = torch.where(x < 0, math.log(math.pi) - sine.log() - result, result)
+    return fill_unless(x.abs() != math.inf, result, math.inf)
+
+
+@rewrite("digamma")
+def digamma_by_series(x: Tensor) -> Tensor:
+    """Its asymptotic series, eight steps further up, and the reflection formula."""
+    x = floating(x)
+    z = torch.where(x < 0, 1 - x, x)
+    far = z + 8
+    series = polynomial(1 / far / far, [0, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132])
+    result = far.log() - 0.5 / far - series - sum(1 / (z + n) for n in range(1, 8)) - 1 / z
+    turn = (x - (x + 0.5).floor()) * math.pi
+    reflected = fill_unless(turn != 0, result - math.pi * turn.cos() / turn.sin(), math.nan)
+    return torch.where(x < 0, reflected, result)
+
+
+@rewrite("polygamma")
+def polygamma_as_digamma(order: int, x: Tensor) -> Tensor:
+    """`digamma`."""
+    require(order == 0, "the order 0")
+    return torch.digamma(x)
+
+
+@rewrite(
+    "i0 special_i0e special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1"
+)
+def bessel_i_by_series(op: Any, x: Tensor) -> Tensor:
+    """Its power series, or its asymptotic series from 12 up."""
+    order, size = int("i1" in name_of(op)), floating(x).abs()
+    powers = [1 / math.factorial(k) / math.factorial(k + order) * 36**k for k in range(24)]
+    near = polynomial((size / 12) * (size / 12), powers) * (size / 2 if order else 1)
+    terms = [1.0]
+    for k in range(1, 12):
+        terms.append(terms[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))
+    far = polynomial(1 / size, terms) / (2 * math.pi * size).sqrt()
+    if name_of(op).endswith("e"):
+        result = torch.where(size < 12, near * (-size).exp(), far)
+    else:
+        result = torch.where(size < 12, near, far * size.exp())
+    return with_sign_of(x, result) if order else result

@@ -33,7 +33,10 @@ def merge_blockers(
             ReproFile(f.role, f"{folder}/{f.name}", f.command, f.private, digest_of(f.content))
             for f in sorted(new.files, key=lambda each: ROLES.index(each.role))
         )
-        merged.append(replace(new.blocker, files=tuple(files)))
+        blocker = replace(new.blocker, files=tuple(files))
+        if old and old.reasons is not None and blocker.reasons is None:
+            blocker = replace(blocker, reasons=old.reasons, made_by=old.made_by)
+        merged.append(blocker)
     if not found_all:
         merged += (old for old in unmatched if not any(f.path in contents for f in old.files))
     return tuple(merged), contents

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -141,6 +142,13 @@ def test_reasons_can_be_turned_off(roll):
     [blocker], [heard] = run.blockers, without_explanation(roll)
     assert (blocker.reasons, blocker.notes) == (None, ())
     assert without_explanation(run) == [replace(heard, made_by=())]
+
+
+def test_a_run_keeps_its_reasons_when_they_are_turned_off(roll):
+    shutil.copytree(roll.path, "run")
+    [blocker] = mlirinspect.reduce("run", no_reasons=True, jobs=1).blockers
+    assert "python" in {each.role for each in blocker.files}
+    assert (blocker.reasons, blocker.made_by) == ((NOT_STATIC,), ("DecomposeAtenRollOp",))
 
 
 def test_a_release_program_names_the_maker_and_says_how_to_get_reasons():

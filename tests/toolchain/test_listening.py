@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlirinspect.process import Limits
+from mlirinspect.process import Limits, worker
 from mlirinspect.records.pipeline import parse_passes
 from mlirinspect.toolchain import InvalidIR, OptWithWheel, find_opt
 from mlirinspect.toolchain.listening.logs import read_action_log, read_debug_log
@@ -73,6 +73,11 @@ def test_a_patched_process_runs_nothing_else(toolchain):
     assert toolchain.listen(unregistered, PASSES[:1], Limits())
     with pytest.raises(InvalidIR):
         toolchain.run(unregistered, (), Limits())
+
+
+def test_listening_goes_on_when_the_worker_is_renewed(toolchain, monkeypatch):
+    monkeypatch.setattr(worker, "_TASKS_PER_PROCESS", 1)
+    assert [each.deaf for each in toolchain.listen(SOURCE, PASSES, Limits())] == ["", ""]
 
 
 def test_symbols_agree_with_nm(tmp_path):

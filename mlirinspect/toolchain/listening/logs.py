@@ -15,6 +15,7 @@ Without them, `--log-actions-to` still names each pattern and its op.
 import re
 from collections.abc import Iterator
 
+from mlirinspect.records.origin import with_public_paths
 from mlirinspect.toolchain.listening.trace import Attempt, OpRef, pattern_name
 
 DEBUG_FLAG = "--debug-only=dialect-conversion,greedy-rewriter,pattern-application"
@@ -60,7 +61,7 @@ def read_debug_log(log: str) -> tuple[Attempt, ...]:
         elif line["pattern"]:
             scopes[-1].pattern = pattern_name(line["pattern"])
         elif said := line["said"] or line["error"]:
-            scopes[-1].said.append(said)
+            scopes[-1].said.append(with_public_paths(said))
     return tuple(attempts)
 
 

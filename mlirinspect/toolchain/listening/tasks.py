@@ -49,21 +49,20 @@ def find_targets() -> Iterator[Targets]:
     yield table, found
 
 
-def install(targets: Targets) -> Iterator[bool]:
-    """Patch this process, if that is not done yet, and say whether it passed the self-test."""
+def listen(targets: Targets, source: str, passes: Sequence[Pass]) -> Iterator[bool | PassTrace]:
+    """Whether this process, once patched, passes the self-test. If so, the traces follow."""
     global _hooks, _works
     if not _hooks:
         context().enable_multithreading(False)
         context().allow_unregistered_dialects = True
         _hooks = Hooks(context(), *targets)
-        _works = all(_passes_self_test(*each) for each in _SELF_TEST.items())
+        _works = all(_passes_self_test(_hooks, *each) for each in _SELF_TEST.items())
     yield _works
+    if _works:
+        yield from _traces(_hooks, source, passes)
 
 
-def listen(source: str, passes: Sequence[Pass]) -> Iterator[PassTrace]:
-    hooks = _hooks
-    assert hooks
-
+def _traces(hooks: Hooks, source: str, passes: Sequence[Pass]) -> Iterator[PassTrace]:
     def hear(reported: ir.Diagnostic) -> bool:
         if hooks.under_way and reported.severity != ir.DiagnosticSeverity.WARNING:
             hooks.under_way[-1].said.append(to_diagnostic(reported).message)
@@ -83,8 +82,9 @@ def listen(source: str, passes: Sequence[Pass]) -> Iterator[PassTrace]:
             return
 
 
-def _passes_self_test(tried: Pass, source: str) -> bool:
-    [trace] = listen(source, [tried])
+def _passes_self_test(hooks: Hooks, tried: Pass, source: str) -> bool:
+    """Only the conversion fails its pass."""
+    [trace] = _traces(hooks, source, [tried])
     heard = {
         (each.applied, bool(each.made), bool(each.said), each.in_conversion)
         for each in trace.attempts

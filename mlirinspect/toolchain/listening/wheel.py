@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
@@ -16,16 +17,14 @@ _targets: list[object] = []
 
 
 def listen(worker: Worker, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
-    """Raises Deaf."""
-    try:
+    """Raises Deaf, or InvalidIR."""
+    replies: list[Any] = []
+    # Whatever goes wrong in there, the run goes on without reasons.
+    with contextlib.suppress(WorkerDied, MlirInspectError):
         _targets[:] = _targets or list(worker.call(f"{TASKS}:find_targets", limits=Limits()))
-        [works] = worker.call(f"{TASKS}:install", *_targets, limits=Limits(30), spoils=True)
-    except (WorkerDied, MlirInspectError):
-        works = False
-    if not works:
+        task = f"{TASKS}:listen"
+        for reply in worker.call(task, *_targets, source, passes, limits=limits, spoils=True):
+            replies.append(reply)
+    if replies[:1] != [True]:
         raise Deaf("the listener failed its self-test with this build of torch-mlir")
-    traces: list[PassTrace] = []
-    with contextlib.suppress(WorkerDied):
-        for trace in worker.call(f"{TASKS}:listen", source, passes, limits=limits, spoils=True):
-            traces.append(trace)
-    return traces
+    return replies[1:]

@@ -20,6 +20,8 @@ class Obstacle:
     op: str
     failure: Failure
     place: Place
+    is_understood: bool = True
+    """Its error is of a known kind."""
 
 
 def stopped_by(obstacles: Sequence[Obstacle], known: Provenance | None = None) -> Imported:

@@ -11,6 +11,7 @@ from mlirinspect.importing.result import Imported
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, ids_in
 from mlirinspect.toolchain import Form
+from mlirinspect.toolchain.bindings.capabilities import require_recent_bindings
 from mlirinspect.toolchain.bindings.modules import (
     first_error,
     label_ops,
@@ -20,6 +21,7 @@ from mlirinspect.toolchain.bindings.modules import (
 
 
 def new_context() -> ir.Context:
+    require_recent_bindings()
     context = ir.Context()
     torch_dialect.register_dialect(context)
     return context

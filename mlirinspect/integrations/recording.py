@@ -14,7 +14,17 @@ from mlirinspect.run.files import DEFAULT_FOLDER, folder_name, new_folder
 from mlirinspect.run.store import RunStore
 
 _INDEX = "recording.json"
-_OPTIONS = ("timeout", "memory_limit", "jobs", "budget", "output", "force", "no_source", "progress")
+_OPTIONS = (
+    "no_reasons",
+    "timeout",
+    "memory_limit",
+    "jobs",
+    "budget",
+    "output",
+    "force",
+    "no_source",
+    "progress",
+)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from mlirinspect.files import link_or_copy
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.integrations.recording import Request
-from mlirinspect.integrations.spool import Call, State
+from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
@@ -78,7 +78,7 @@ class _RecordedCall(Source):
     ) -> Imported:
         call = self._call
         progress.status(f"reading the call at {self.description}")
-        imported: Imported = call.get("failed import") or self._ingest(bytecode, toolchain, limits)
+        imported: Imported = call.get(FAILED_IMPORT) or self._ingest(bytecode, toolchain, limits)
         self.draft = imported.draft
         if call.program_file.exists():
             link_or_copy(call.program_file, bytecode.with_name(format.PROGRAM))
@@ -90,4 +90,4 @@ class _RecordedCall(Source):
             ops = toolchain.ingest(self._call.ir_file, bytecode, limits)
         except InvalidIR as invalid:
             raise InputError(f"its IR cannot be read: {invalid.error.message}") from None
-        return Imported(provenance_of(ops, Texts(), self._call.get("places") or ()))
+        return Imported(provenance_of(ops, Texts(), self._call.get(PLACES) or ()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlirinspect.errors import InputError
 from mlirinspect.files import link_or_copy
 from mlirinspect.integrations.recording import Request
-from mlirinspect.integrations.spool import Call, State
+from mlirinspect.integrations.spool import FAILED_IMPORT, Call, State
 from mlirinspect.process.ending import Ending
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.options import ImportOptions, LoweringOptions
@@ -45,7 +45,7 @@ def _failure_of(call: Call, ending: Ending) -> Failure | None:
 
 def _run_of(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
     is_light = call.state is State.RETURNED and not call.ir_file.exists()
-    if not is_light and (call.ir_file.exists() or call.get("failed import")):
+    if not is_light and (call.ir_file.exists() or call.get(FAILED_IMPORT)):
         # A script that succeeds should not wait for all that this imports.
         from mlirinspect.integrations.replayed import replayed_run
 

@@ -19,6 +19,10 @@ from mlirinspect.files import write_atomically
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Frame
 
+PLACES = "places"
+"""For each op of the IR, what the exporter knew of it."""
+FAILED_IMPORT = "failed-import"
+"""The `Imported` of a call that made no valid IR."""
 _RECORD, _COMPILING = "call", "compiling"
 
 

@@ -16,7 +16,7 @@ from mlirinspect.importing.result import Imported
 from mlirinspect.importing.verified import store_if_valid
 from mlirinspect.pytorch.decompositions import has_own_functions, table_text
 from mlirinspect.pytorch.export import with_own_graph, without_logging
-from mlirinspect.pytorch.failures.locating import obstacle_of
+from mlirinspect.pytorch.failures.locating import is_of_the_model, obstacle_of
 from mlirinspect.pytorch.importer import failed_export, frozen, with_functions
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import (
@@ -30,7 +30,7 @@ from mlirinspect.pytorch.nodes import (
 from mlirinspect.records.options import ImportOptions
 from mlirinspect.toolchain.bindings.modules import save_bytecode
 
-__all__ = ["ImportWatch", "save_bytecode"]
+__all__ = ["ImportWatch", "fingerprint_of", "save_bytecode"]
 
 
 class ImportWatch:
@@ -114,10 +114,12 @@ class ImportWatch:
             return blaming_invalid_op(store_if_valid(copy, scratch, places))
         return None
 
-    def failed(self, error: Exception) -> tuple[Imported, Callable[[], Imported] | None]:
+    def failed(self, error: Exception) -> tuple[Imported | None, Callable[[], Imported] | None]:
         """What is known at once, and what tells more by running the model again."""
         if importer := self._given.get("fx_importer"):
             self._marks.take(importer.module)
+        if not is_of_the_model(error):
+            return None, None
         first, given = obstacle_of(error, self._model), self._given
         if self._is_exported:
             return stopped_by([first]), None
@@ -138,6 +140,13 @@ class ImportWatch:
                     node.meta["stack_trace"] = stack
             torch.export.save(program, partial := file.with_stem("partial"))
         partial.replace(file)
+
+
+def fingerprint_of(module: ir.Module) -> tuple[int, int]:
+    """Equal for the same object with the same IR. The weights are not read."""
+    return id(module), hash(
+        module.operation.get_asm(large_elements_limit=16, large_resource_limit=0)
+    )
 
 
 def _copy_of(program: Any) -> Any:

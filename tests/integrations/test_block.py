@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch_mlir import compiler_utils, fx
+from torch_mlir import compiler_utils, fx, ir
 from torch_mlir.compiler_utils import OutputType, TorchMlirCompilerError
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.fx import export_and_import
@@ -85,6 +85,34 @@ def test_a_failure_of_stocks_own_import_is_the_verdict_and_ours_gets_past_it():
     run = recorded(network, torch.ones(3), output_type="tosa")
     assert run.status == "failed" and "the buffer shift" in run.blockers[0].failure.cause
     assert mlirinspect.lower(run, to="tosa").status == "lowered"
+
+
+def test_a_later_call_goes_on_from_the_import_unless_the_module_has_changed():
+    both = "torchdynamo-export-to-torch-backend-pipeline,torch-backend-to-tosa-backend-pipeline"
+    with mlirinspect.recording(diagnose=False) as recording:
+        for output_type, is_edited in (("torch", False), ("raw", False), ("torch", True)):
+            module = export_and_import(*model(lacks_tosa), output_type=output_type)
+            if is_edited:
+                module.operation.attributes["my.edit"] = ir.UnitAttr.get(module.context)
+            with pytest.raises(TorchMlirCompilerError):
+                if output_type == "raw":
+                    compiler_utils.run_pipeline_with_repro_report(
+                        module, f"builtin.module({both})", ""
+                    )
+                compiler_utils.lower_mlir_module(False, OutputType.TOSA, module)
+    assert [run.failure.pass_name for run in recording.failed] == ["convert-torch-to-tosa"] * 3
+    assert [run.program_file.exists() for run in recording.failed] == [True, True, False]
+    layers = [
+        [each.module for each in run.origins if "cumprod" in each.op] for run in recording.failed
+    ]
+    assert layers == [["1"], ["1"], [None]]
+
+
+def test_a_wrong_argument_is_not_blamed_on_a_line_of_the_model():
+    run = recorded(*model(lowers), output_type="tosa2")
+    assert "output_type" in run.failure.message and not run.blockers
+    [blocker] = recorded(*model(lowers), dynamic_shapes=({}, {})).blockers
+    assert "as a whole" in blocker.failure.cause
 
 
 def test_invalid_ir_from_the_importer_is_blamed_on_its_op():

@@ -95,7 +95,11 @@ def test_a_note_says_where_stock_would_fail_and_its_advice_works(imported):
     assert "the buffer count" in note
     with pytest.raises(AssertionError, match=re.search("'(.*?)'", note)[1]):
         fx.export_and_import(model, x)
-    assert "torch.aten.add" in str(fx.export_and_import(Computes(model.compute), x))
+    for mended, options in (
+        (Computes(model.compute), {}),
+        (model, {"experimental_support_mutation": True}),
+    ):
+        assert "tosa.add" in str(fx.export_and_import(mended, x, output_type="tosa", **options))
 
 
 def test_a_note_names_a_buffer_that_is_frozen(imported):

@@ -13,8 +13,9 @@ from typing import Any
 
 from mlirinspect.importing.result import Imported, import_failure
 from mlirinspect.integrations.inside.arguments import options_of
+from mlirinspect.integrations.inside.handover import Handover
 from mlirinspect.integrations.inside.interception import PACKAGE
-from mlirinspect.integrations.spool import Call, State, new_folder_in
+from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State, new_folder_in
 from mlirinspect.pytorch.watching import ImportWatch, save_bytecode
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.origin import Frame, public_path, with_public_paths
@@ -30,22 +31,17 @@ class Recorder:
     def __init__(self, spool: Path, keep_all: bool, programs: int) -> None:
         self._spool, self._keep_all, self._programs = spool, keep_all, programs
         self._thread = threading.local()
+        self._handover: Handover | None = None
         self._drafts: list[tuple[Call, Callable[[], Imported]]] = []
         # Registered after torch's own handlers, it runs before they take its ops away.
         atexit.register(self.settle, draft=True)
 
-    def handle(
-        self,
-        function: str,
-        stock: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Any:
+    def handle(self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """One of these functions calling another is part of the same call."""
         outer: _Watched | None = getattr(self._thread, "call", None)
+        if outer and function == "run_pipeline_with_repro_report":
+            outer.enter_compiler(args[0] if args else kwargs.get("module"))
         if outer or not (call := self._begin(function, stock, args, kwargs)):
-            if outer and function == "run_pipeline_with_repro_report":
-                outer.enter_compiler(args[0] if args else kwargs.get("module"))
             return stock(*args, **kwargs)
         self._thread.call = call
         try:
@@ -57,24 +53,26 @@ class Recorder:
             raise
         finally:
             self._thread.call = None
-        call.returned(result)
+        if handover := call.returned(result):
+            if self._handover:
+                self._handover.drop()
+            self._handover = handover
         return result
 
     def _begin(
-        self,
-        function: str,
-        stock: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any
     ) -> "_Watched | None":
         """None if the arguments are so wrong that torch-mlir is about to say so."""
-        with contextlib.suppress(TypeError, AttributeError, OSError):
+        with contextlib.suppress(Exception):
             bound = _signature_of(stock).bind(*args, **kwargs)
             bound.apply_defaults()
             keeps_program = self._keep_all or self._programs > 0
             self._programs -= function == "export_and_import"
             folder = new_folder_in(self._spool)
-            return _Watched(folder, function, bound.arguments, self._keep_all, keeps_program)
+            call = _Watched(folder, function, bound.arguments, self._keep_all, keeps_program)
+            if self._handover:
+                call.continue_from(self._handover)
+            return call
         return None
 
     def settle(self, *, draft: bool) -> None:
@@ -82,7 +80,7 @@ class Recorder:
         drafts, self._drafts = self._drafts, []
         for record, export in drafts if draft else ():
             with contextlib.suppress(Exception):
-                record.put("failed import", export())
+                record.put(FAILED_IMPORT, export())
 
 
 class _Watched:
@@ -106,6 +104,10 @@ class _Watched:
         self.record = Call(folder, function, name, _caller(), options, notes=notes)
         self.record.save(State.IMPORTING)
 
+    def continue_from(self, handover: Handover) -> None:
+        with self._noting("join it to the import"):
+            handover.give_to(self.record, self._module)
+
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         if not self._import:
@@ -125,22 +127,23 @@ class _Watched:
             self._save_program()
         self._save(State.COMPILING)
 
-    def returned(self, module: Any) -> None:
+    def returned(self, module: Any) -> Handover | None:
         self.enter_compiler(module)
-        if not self._keep_all:
-            with self._noting("remove the IR"):
+        handover = None
+        with self._noting("tidy up"):
+            handover = Handover.of(self.record, module)
+            if not self._keep_all:
                 self.record.ir_file.unlink(missing_ok=True)
         self._save(State.RETURNED)
+        return handover
 
     def raised(self, error: Exception) -> Callable[[], Imported] | None:
-        draft, failure = None, import_failure(error, [self.record.caller])
+        draft = None
         if self._import and self.record.state is State.IMPORTING:
             with self._noting("locate the error"):
                 imported, draft = self._import.failed(error)
-                self.record.put("failed import", imported)
-        else:
-            failure = replace(failure, kind=Kind.ERROR)
-        self.record.error = failure
+                self.record.put(FAILED_IMPORT, imported)
+        self.record.error = replace(import_failure(error, [self.record.caller]), kind=Kind.ERROR)
         self._save_program()
         self._save(State.RAISED)
         return draft
@@ -148,12 +151,13 @@ class _Watched:
     def _save_ir(self, module: Any) -> None:
         if self._import:
             places = self._import.places_in(module)
-            self.record.put("places", places)
+            self.record.put(PLACES, places)
             self.record.notes += self._import.notes
             if invalid := self._import.if_invalid(module, places, self.record.ir_file):
-                self.record.put("failed import", invalid)
+                self.record.put(FAILED_IMPORT, invalid)
                 return
-        save_bytecode(module, self.record.ir_file)
+        if not self.record.ir_file.exists():
+            save_bytecode(module, self.record.ir_file)
 
     def _save_program(self) -> None:
         if self._import and not self.record.program_file.exists():

@@ -86,15 +86,28 @@ FAILS_EAGERLY = Cause(
     "mend the model or its example inputs first",
     "the model",
 )
-IN_IMPORTER = Cause(
-    "torch-mlir's importer cannot translate this op with these operands",
-    "write this line with other ops, or report it to torch-mlir",
-)
-IN_DECOMPOSITION = Cause(
-    "PyTorch exports this line, but fails as it decomposes the graph",
-    "write this line with other ops, or report it to PyTorch",
-)
-IN_EXPORT = Cause(
-    "torch.export cannot trace this line",
-    "write it with plain tensor ops, or move it out of the model",
-)
+_ON_A_LINE = {
+    "export": Cause(
+        "torch.export cannot trace this line",
+        "write it with plain tensor ops, or move it out of the model",
+    ),
+    "decomposition": Cause(
+        "PyTorch exports this line, but fails as it decomposes the graph",
+        "write this line with other ops, or report it to PyTorch",
+    ),
+    "import": Cause(
+        "torch-mlir's importer cannot translate this op with these operands",
+        "write this line with other ops, or report it to torch-mlir",
+    ),
+}
+
+
+def unknown(phase: str, *, has_line: bool) -> Cause:
+    """All that can be said of an error of no known kind."""
+    if has_line:
+        return _ON_A_LINE[phase]
+    return Cause(
+        f"the {phase} refuses the model as a whole, and no one line of it",
+        "see to what the message names: the example inputs, dynamic_shapes, or what forward "
+        "returns or changes",
+    )

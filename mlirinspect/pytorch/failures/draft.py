@@ -36,8 +36,6 @@ from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import replaced, whole_stacks
 from mlirinspect.records.failure import Failure, Kind
 
-_UNKNOWN = (causes.IN_EXPORT.cause, causes.IN_DECOMPOSITION.cause)
-
 
 @dataclass
 class Draft:
@@ -54,7 +52,7 @@ def draft_of(model: Model, first: Obstacle) -> Draft:
     draft = Draft([first])
     if not (model.has_weights and isinstance(model.module, torch.nn.Module)):
         return draft
-    if first.failure.cause in _UNKNOWN:
+    if not first.is_understood:
         if _fails_eagerly(model):
             return Draft([obstacle(causes.FAILS_EAGERLY, first.failure, first.place)])
         return draft
@@ -65,7 +63,7 @@ def draft_of(model: Model, first: Obstacle) -> Draft:
             )
     except Exception as error:
         # An error of no known kind may be the draft's own.
-        if (further := obstacle_of(error, model.module)).failure.cause not in _UNKNOWN:
+        if (further := obstacle_of(error, model.module)).is_understood:
             _add(draft, further)
         return draft
     if first.op == causes.restricted_dimension(None).op and draft.guards:

@@ -41,6 +41,12 @@ _NO_FAKE_KERNEL = re.compile(
     r"|UnsupportedOperatorException: (?!aten)(\w+)\.(\w+)"
     r"|(?!aten)\b(\w+)::(\w+)[\w.]*: attempted to run this operator with Meta tensors"
 )
+_PHASES = {
+    "import": {"import_stateless_graph", "import_program", "import_frozen_program"},
+    "decomposition": {"run_decompositions"},
+    "export": {"export"},
+}
+"""By the functions that they begin with."""
 _MOST_NAMES = 6
 
 
@@ -50,11 +56,18 @@ def obstacle_of(error: BaseException, model: Any = None) -> Obstacle:
     nodes = [each for each in _locals(stack, "node") if isinstance(each, torch.fx.Node)]
     node = next((each for each in reversed(nodes) if place_of(each).frames), None)
     place = place_of(node) if node else _place_of_error(error, model)
-    cause = _known_cause(error, stack, place) or _cause_by_phase(stack)
+    known = _known_cause(error, stack, place)
+    cause = known or causes.unknown(_phase_of(stack) or "export", has_line=bool(place.frames))
     targets = [node.target] if node else list(_locals(stack, "func"))
     ops = (str(each) for each in targets if isinstance(each, torch._ops.OpOverload))
     op = next((f"torch.{each.removesuffix('.default')}" for each in ops), "the model")
-    return obstacle(cause, import_failure(error), place if place.frames else _forward(model), op)
+    found = obstacle(cause, import_failure(error), place if place.frames else _forward(model), op)
+    return replace(found, is_understood=known is not None)
+
+
+def is_of_the_model(error: BaseException) -> bool:
+    """Whether the export or the import raised it, and not a check of torch-mlir's own arguments."""
+    return _phase_of(list(traceback.walk_tb(error.__traceback__))) is not None
 
 
 def obstacle(cause: Cause, failure: Failure, place: Place, op: str = "") -> Obstacle:
@@ -133,8 +146,6 @@ def _known_cause(error: BaseException, stack: Stack, place: Place) -> Cause | No
     return causes.UNKNOWN_OUTPUT if "in output, which is not a known type" in said else None
 
 
-def _cause_by_phase(stack: Stack) -> Cause:
+def _phase_of(stack: Stack) -> str | None:
     functions = functions_in(stack)
-    if functions & {"import_stateless_graph", "import_program", "import_frozen_program"}:
-        return causes.IN_IMPORTER
-    return causes.IN_DECOMPOSITION if "run_decompositions" in functions else causes.IN_EXPORT
+    return next((phase for phase, entries in _PHASES.items() if functions & entries), None)

@@ -7,9 +7,12 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs import _torchMlir
 from torch_mlir.passmanager import PassManager
 
+from mlirinspect.toolchain.bindings.capabilities import require_recent_bindings
+
 
 @cache
 def context() -> ir.Context:
+    require_recent_bindings()
     created = ir.Context()
     _torchMlir.register_dialect(created)
     # tm_tensor, torch_c and chlo have no binding: only a pass that depends on them loads them.

@@ -8,11 +8,14 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_MOST_STEPS = 2
 # Drawing a number for each weight would take longer than the model. A prime suits no shape.
 _PATTERN_LENGTH = 4099
 _FULL_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _FLOAT_TYPES = (torch.float16, torch.bfloat16, *_FULL_TYPES)
+_SHORTER_TYPES = {
+    **dict.fromkeys((torch.float32, torch.float64), torch.bfloat16),
+    **dict.fromkeys((torch.float16, torch.bfloat16), torch.float8_e5m2),
+}
 
 
 def rounding_differently(seed: int) -> contextlib.AbstractContextManager[None]:
@@ -20,6 +23,9 @@ def rounding_differently(seed: int) -> contextlib.AbstractContextManager[None]:
 
     So are the operands of an op that combines elements, which stands for another order of its
     sums. Half types are exempt from that, since PyTorch sums them in float32.
+
+    A number with few digits, such as 3 or 0.5, has most likely not been rounded, and stays. If it
+    moved, a `floor` after it would jump, as it does under no compiler.
     """
     return _Jitter(seed)
 
@@ -34,7 +40,7 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if not isinstance(op, torch._ops.OpOverload) or op.is_view or op._schema.is_mutable:
+        if not isinstance(op, torch._ops.OpOverload) or op.is_view or _may_write(op):
             return op(*args, **(kwargs or {}))
         if torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1:
             args = pytree.tree_map(self._nudging(_FULL_TYPES), args)
@@ -46,11 +52,17 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
         )
 
     def _nudged(self, tensor: Any) -> Any:
-        size = tensor.numel()
-        steps = torch.randint(
-            -_MOST_STEPS, _MOST_STEPS + 1, (min(size, _PATTERN_LENGTH),), generator=self._generator
-        )
+        size, most = tensor.numel(), 2 if tensor.dtype in _FULL_TYPES else 1
+        length = min(size, _PATTERN_LENGTH)
+        steps = torch.randint(-most, most + 1, (length,), generator=self._generator)
         pattern = 1 + steps.to(tensor.dtype) * torch.finfo(tensor.dtype).eps
         factors = pattern.repeat(size // _PATTERN_LENGTH + 1)[:size].view(tensor.shape)
+        if shorter := _SHORTER_TYPES.get(tensor.dtype):
+            factors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 1)
         # A later view may rely on the strides.
         return torch.mul(tensor, factors, out=torch.empty_like(tensor))
+
+
+def _may_write(op: Any) -> bool:
+    """Unlike the schema, this knows that batch norms write to their running statistics."""
+    return bool(torch._C._SchemaInfo(op._schema).is_mutable())

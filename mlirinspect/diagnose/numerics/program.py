@@ -11,7 +11,7 @@ from mlirinspect.diagnose.numerics.evaluators import onnx_ops, tosa_ops
 from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import Array, dtype_of
+from mlirinspect.ir.arrays import Array, dtype_of, is_inexact
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
 from mlirinspect.ir.graph import Graph
@@ -173,7 +173,9 @@ class Program:
             for result in op.results:
                 # A cast, up or down, has one exact answer: only arithmetic is coarse.
                 own = min(coarsest, default_for(dtype_of(result.type)))
-                precision[result.id] = max(inherited, own)
+                # An integer is right or wrong: an index hands no rounding on to what it selects.
+                is_exact = (dtype := dtype_of(result.type)) is not None and not is_inexact(dtype)
+                precision[result.id] = 0.0 if is_exact else max(inherited, own)
         return precision
 
 

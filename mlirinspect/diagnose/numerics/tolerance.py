@@ -21,7 +21,7 @@ NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
 """What a pipeline for a target without 64 bits may return. It is compared by value."""
 # Below its smallest normal number a type loses digits. bfloat16 has that of float32.
 _LEAST_SCALE = {_DEFAULTS["float16"]: 2.0**-14, _DEFAULTS["float64"]: 2.0**-1022}
-_MOST_ATOL_GROWTH = 100
+_MOST_GROWTH = 100
 _SAMPLES = 8
 
 
@@ -43,7 +43,7 @@ class Tolerance:
             return cls(0.0, 0.0)
         rtol = max(default_for(expected.dtype), precision)
         least = _LEAST_SCALE.get(rtol, 2.0**-126)
-        scale = min(max(_typical(expected), least), _MOST_ATOL_GROWTH)
+        scale = max(_typical(expected), least)
         return cls(rtol, float(f"{rtol * scale:.2g}"))
 
     @property
@@ -121,10 +121,16 @@ def distances(expected: Array, actual: Array) -> Array:
 
 
 def _typical(array: Array) -> float:
-    """The median of the distinct magnitudes, so that padding and masks count only once."""
+    """The median of the distinct magnitudes, so that padding counts only once.
+
+    Where a mask was added, most of them are huge. So it is large only if nearly all of them are.
+    """
     sizes = np.unique(_finite_sizes(array))
     sizes = sizes[sizes > 0]
-    return float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0
+    if not sizes.size:
+        return 0.0
+    median, first_percentile = sizes[(sizes.size - 1) // 2], sizes[sizes.size // 100]
+    return float(min(median, _MOST_GROWTH * max(first_percentile, 1)))
 
 
 def _widened(array: Array) -> Array:

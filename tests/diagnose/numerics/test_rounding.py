@@ -4,6 +4,10 @@ import pytest
 import torch
 
 from mlirinspect import check
+from mlirinspect.api.lowering import lower_unstored
+from mlirinspect.diagnose.numerics.checker import Criterion, load_program
+from mlirinspect.diagnose.numerics.reference import Reference
+from mlirinspect.sources import resolve
 from tests.diagnose.numerics.support import Function, verdicts
 
 
@@ -36,3 +40,32 @@ def test_one_output_that_cancels_buys_no_room_for_an_error_beside_it():
     pixels = torch.tensor([200], dtype=torch.uint8)
     run = check(Function(function), (torch.randn(100), pixels), pipeline="linalg", diagnose=False)
     assert [each.index for each in run.check.outputs[0].samples if not each.matches] == [(1,)]
+
+
+def matches_when_scaled(toolchain, function, x, factor):
+    """Whether the right result, times the factor, would be called a match."""
+    source = resolve(Function(function), x, {})
+    with lower_unstored(source, {"to": "torch-backend"}, toolchain) as low:
+        program = load_program(low, toolchain, weights=False)
+        reference = Reference.of_model(source.model, source.signature, program, low, None)
+    [right] = reference.outputs.values()
+    [verdict] = Criterion.choose(reference, program, None, None).compare([right * factor])
+    return verdict.matches
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "factor"),
+    [
+        # Its rank is exactly a half, so the least nudge would pick the other element.
+        (
+            lambda x: x.quantile(0.5, 0, True, interpolation="nearest"),
+            torch.tensor([1e-4, 3e-4]),
+            1.001,
+        ),
+        (lambda x: x[(torch.arange(3) * 0.7).long()], torch.tensor([0.1, 0.2]).double(), 1 + 1e-7),
+    ],
+    ids=["a jump is no rounding", "an index hands on no rounding"],
+)
+def test_no_room_is_made_where_nothing_rounds(toolchain, function, x, factor):
+    assert matches_when_scaled(toolchain, function, x, 1)
+    assert not matches_when_scaled(toolchain, function, x, factor)

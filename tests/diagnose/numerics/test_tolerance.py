@@ -37,6 +37,8 @@ def compare(expected, actual, dtype="float32"):
         ([0, 0], [0, 1e-9], "float32", "values"),
         # One step among float16's subnormal numbers is all of their precision.
         ([6e-8, 1.2e-7], [1.2e-7, 1.2e-7], "float16", None),
+        # A zero among large values is held to their scale, as it is among values near 1.
+        ([3e8, 2e8, 0], [3e8, 2e8, 100], "float32", None),
         # A mask's huge values must not buy the others a huge tolerance.
         ([-3e38, -3e38, -3e38, 1], [-3e38, -3e38, -3e38, 1.01], "float32", "values"),
     ],

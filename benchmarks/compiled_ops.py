@@ -1,0 +1,132 @@
+"""Makes the cases of `planted_errors.py`: ops of PyTorch's `op_db`, compiled and run once.
+
+Each op gets one float type, in turn, and runs on its sample at three magnitudes. The model also
+writes the op's first result to a cache, which is an input or a buffer, so that it has a state.
+"""
+
+import contextlib
+import io
+import pickle
+import random
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from buried_ops import Subject
+from torch import nn
+from torch.utils import _pytree as pytree
+
+from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.pytorch.export import export
+from mlirinspect.pytorch.importer import import_program
+from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.tensors import to_numpy
+from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, load_pipeline
+from mlirinspect.toolchain import Bindings, Form
+from mlirinspect.toolchain.execution.executor import Executor
+
+PIPELINES = ("tosa", "linalg")
+DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+MAGNITUDES = ("small", "unit", "large")
+LIMITS = Limits(seconds=60)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    info: Any
+    dtype: torch.dtype
+    caches_in_buffer: bool
+
+    def model(self, magnitude):
+        """The same each time. Powers of two scale the inputs, and round nothing."""
+        torch.manual_seed(0)
+        samples = self.info.sample_inputs("cpu", self.dtype)
+        usual = (s for s in samples if not torch.is_tensor(s.input) or s.input.numel() > 1)
+        subject = Subject(self.info.op, next(usual))
+        step = 2.0 ** (7 if self.dtype is torch.float16 else 14)
+        factor = step ** (MAGNITUDES.index(magnitude) - 1)
+        examples = subject.__dict__.pop("examples")
+        inputs = [each * factor if each.is_floating_point() else each for each in examples]
+        cache = torch.ones_like(tensors_in(subject(*(each.clone() for each in inputs)))[0])
+        if self.caches_in_buffer:
+            return Model(Caching(subject, cache.contiguous()), (inputs,))
+        return Model(Caching(subject, None), (inputs, cache.contiguous()))
+
+
+class Caching(nn.Module):
+    def __init__(self, subject, cache):
+        super().__init__()
+        self.subject = subject
+        self.register_buffer("cache", cache)
+
+    def forward(self, tensors, cache=None):
+        results = tensors_in(self.subject(*tensors))
+        (self.cache if cache is None else cache).copy_(results[0])
+        return results
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ir: str
+    signature: Any
+    origins: tuple
+    results: dict
+    """By pipeline and magnitude, for those that lower and return."""
+
+
+def tensors_in(tree):
+    return [each for each in pytree.tree_leaves(tree) if torch.is_tensor(each)]
+
+
+def all_cases(turn):
+    """Shuffled, so that the first N are a fair sample. Another `turn` gives ops other types."""
+    warnings.simplefilter("ignore")
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    cases = []
+    for index, info in enumerate(op_db):
+        dtype = DTYPES[(index + turn) % len(DTYPES)]
+        name = re.sub(r"\W+", "_", f"{info.name} {info.variant_test_name} {dtype}")
+        if dtype in info.supported_dtypes("cpu") and not info.has_nondeterministic_output:
+            cases.append(Case(name, info, dtype, bool(index // len(DTYPES) % 2)))
+    random.Random(0).shuffle(cases)
+    return cases
+
+
+def compiled_cases(cases, folder):
+    """Each case that imports, with what it compiled to. `folder` keeps that for the next time."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with Bindings() as toolchain, Executor(toolchain, LIMITS) as executor:
+        for case in cases:
+            file = folder / f"{case.name}.pickle"
+            if not file.exists():
+                file.write_bytes(pickle.dumps(compile_case(case, toolchain, executor)))
+            if compiled := pickle.loads(file.read_bytes()):
+                yield case, compiled
+
+
+def compile_case(case, toolchain, executor):
+    with scratch_folder() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        file, input_sets, results = scratch / "case.mlirbc", {}, {}
+        for magnitude in MAGNITUDES:
+            with contextlib.suppress(Exception):
+                input_sets[magnitude] = list(map(to_numpy, tensors_in(case.model(magnitude).args)))
+        try:
+            program = export(case.model("unit"))
+            signature = program.graph_signature
+            imported = import_program(program, file)
+            if imported.failure:
+                return None
+            for pipeline in PIPELINES:
+                passes = load_pipeline(pipeline).between(SOURCE_STAGE, LLVM_STAGE).passes
+                executions = executor.run_each(file, passes, list(input_sets.values()))
+                for magnitude, execution in zip(input_sets, executions, strict=False):
+                    if execution.outputs:
+                        results[pipeline, magnitude] = execution.outputs
+        except Exception:
+            return None
+        ir = toolchain.run(file, (), LIMITS, form=Form.GENERIC_WITH_WEIGHTS).ir
+        return Compiled(ir, signature, imported.provenance.origins, results) if results else None

@@ -15,6 +15,7 @@ from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.checker import Criterion, load_program, run_and_compare
+from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
 from mlirinspect.diagnose.numerics.inputs import PLAIN_TYPES_HINT, Arrays, refuse_what_is_cut_off
 from mlirinspect.diagnose.numerics.reference import (
     Reference,
@@ -28,9 +29,10 @@ from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.process import Limits
 from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.findings import NewBlocker
 from mlirinspect.records.options import Options, StrPath, flags_for
 from mlirinspect.records.origin import public_path
-from mlirinspect.records.pipeline import LLVM_STAGE
+from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE
 from mlirinspect.repro.finish import Depth
 from mlirinspect.repro.wrong_values import WrongValues
 from mlirinspect.run import Run, is_run
@@ -149,13 +151,21 @@ def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> No
         diagnosis = Diagnosis(store, experiments, progress, in_parallel=False)
         try:
             blame.search(progress)
+            if blame.failure.stage == SOURCE_STAGE:
+                progress.status("running the traced graph with its ops decomposed")
+                origins = experiments.lowering.origins
+                found, notes = blame_decompositions(
+                    opened.source, criterion, blame.failure, origins
+                )
+                diagnosis.known = [NewBlocker(each) for each in found]
+                blame.notes += notes
         except CannotEvaluate as error:
             diagnosis.untried.append(f"no op can be blamed: {error}")
         except OutOfTime:
             diagnosis.untried.append(f"{experiments.out_of_budget}; raise it with --budget")
         problems = [WrongValues(culprit, blame, runner) for culprit in blame.culprits]
         diagnosis.finish(problems, Depth.REDUCE)
-        blamed = problems[0].blocker.failure if problems else blame.failure
+        blamed = problems[0].blocker.failure if problems and not diagnosis.known else blame.failure
         store.save_check(
             blame.check, replace(blame.failure, stage=blamed.stage, pass_name=blamed.pass_name)
         )

@@ -41,7 +41,7 @@ class Blame:
         self._runner = runner
         self._lowering = runner.experiments.lowering
         self._errors: tuple[ErrorPoint, ...] = ()
-        self._notes = list(compared.check.notes)
+        self.notes = list(compared.check.notes)
         self.failure = compared.failure
         self.model = load_program(self._lowering, runner.experiments.toolchain, weights=True)
         self.right: Values = {}
@@ -54,7 +54,7 @@ class Blame:
         self.right = self.model.evaluate(list(self._criterion.reference.inputs.values()))
         expected, results = arrays(self.model.results, self.right), self._compared.results
         if not all(each.matches for each in self._criterion.compare(expected)):
-            self._notes.append(_IMPORT_DIFFERS)
+            self.notes.append(_IMPORT_DIFFERS)
             if results:
                 self.failure = replace(self.failure, stage=SOURCE_STAGE)
         search = Search(self.model, self.right, self._runner, self._differs)
@@ -62,7 +62,7 @@ class Blame:
             progress.status(f"{self.failure.message}: bisecting the model")
             self.culprits = list(filter(None, [search.ending_like(self.failure)]))
             if not self.culprits:
-                self._notes.append("No small part of the model ends in the same way by itself.")
+                self.notes.append("No small part of the model ends in the same way by itself.")
         elif self.failure.stage != SOURCE_STAGE or self._criterion.differ(expected, results):
             self._find_wrong_ops(search, progress)
 
@@ -71,7 +71,7 @@ class Blame:
         return replace(
             self._compared.check,
             errors=self._errors,
-            notes=tuple(self._notes),
+            notes=tuple(self.notes),
             model_runs=round(1 + self._runner.ops_run / max(len(self.model.work), 1), 2),
             experiments=self._runner.runs,
         )
@@ -110,10 +110,10 @@ class Blame:
             progress.status("no op is wrong alone: bisecting the model")
             culprits = list(filter(None, [search.by_bisection()]))
         if not culprits:
-            self._notes.append(_why_no_culprit(self._differs(trace.values)))
+            self.notes.append(_why_no_culprit(self._differs(trace.values)))
         for origin in self.origins(search.harmless):
             where = f"{origin.title} at {origin.position}"
-            self._notes.append(f"{where} is off too, but not by enough to spoil an output.")
+            self.notes.append(f"{where} is off too, but not by enough to spoil an output.")
         position = self.model.work.index
         self.culprits = sorted(
             culprits, key=lambda each: (each.how == "magnified", position(each.ops[-1]))

@@ -1,0 +1,84 @@
+"""A model's traced graph, run with only some of its ops replaced by their decompositions."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mlirinspect.importing.provenance import Place
+from mlirinspect.ir.arrays import Array
+from mlirinspect.pytorch.decompositions import Table, table_for
+from mlirinspect.pytorch.eager import EagerModel
+from mlirinspect.pytorch.export import trace
+from mlirinspect.pytorch.model import CannotEvaluate, Model
+from mlirinspect.pytorch.nodes import lines_inside_blocks, place_of
+from mlirinspect.wording import first_line
+
+
+@dataclass(frozen=True)
+class Call:
+    """Of an op that the decomposition table has."""
+
+    node: Any
+    op: str
+    """As in `aten.silu.default`."""
+    place: Place
+
+
+class TracedGraph:
+    def __init__(self, model: Model, signature: Any, inputs: Mapping[str, Array]) -> None:
+        try:
+            program = trace(model)
+        except Exception as error:
+            raise CannotEvaluate(f"a second export failed: {first_line(error)}") from None
+        self._table = table_for(model.options.decomposition_table)
+        self._graph = EagerModel(Model(program), signature)
+        self._inputs = dict(zip(self._graph.examples, inputs.values(), strict=True))
+        self.eager = EagerModel(model, signature).run_in(inputs, contextlib.nullcontext())
+        """The model's own outputs. If it was built anew, so were its weights."""
+        graphs = (m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule))
+        nodes = (node for each in graphs for node in each.graph.nodes if node.op == "call_function")
+        self.calls = [Call(n, str(n.target), place_of(n)) for n in nodes if n.target in self._table]
+
+    def outputs(self, decomposed: Sequence[Call]) -> list[Array]:
+        """Empty if the graph cannot be run so."""
+        return self._graph.run_in(self._inputs, self._replacing([each.node for each in decomposed]))
+
+    @contextlib.contextmanager
+    def _replacing(self, nodes: Sequence[Any]) -> Iterator[None]:
+        targets = {node: node.target for node in nodes}
+        try:
+            for node, op in targets.items():
+                node.target = partial(self._in_full, op)
+            # Blocks under no_grad must be interpreted too, or they would run their generated code.
+            with lines_inside_blocks():
+                yield
+        finally:
+            for node, op in targets.items():
+                node.target = op
+
+    def _in_full(self, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with enable_python_dispatcher():
+            return _Decomposing(self._table).__torch_dispatch__(op, (), args, kwargs)
+
+
+class _Decomposing(TorchDispatchMode):  # type: ignore[misc]
+    """Applies the table again to the ops that a decomposition calls, as an export does."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        self._table = table
+
+    def __torch_dispatch__(
+        self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result = NotImplemented
+        if op in self._table:
+            with self:
+                result = self._table[op](*args, **(kwargs or {}))
+        return op(*args, **(kwargs or {})) if result is NotImplemented else result

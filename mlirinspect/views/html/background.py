@@ -5,7 +5,6 @@ Diffing the steps costs about as much as making them, and the compiler keeps onl
 
 import gc
 import math
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
+from mlirinspect.process.machine import usable_cores
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.run import Run
 from mlirinspect.views.html.step_index import PackedSteps, pack_steps
@@ -29,7 +29,7 @@ class BackgroundPacker(ExitStack):
 
     def begin(self, folder: Path) -> None:
         """Follow a run whose capture is about to start."""
-        if (os.cpu_count() or 1) > 1 and len(Run(folder).origins) >= _OPS_WORTH_A_PROCESS:
+        if usable_cores() > 1 and len(Run(folder).origins) >= _OPS_WORTH_A_PROCESS:
             worker = self.enter_context(Worker())
             self._replies = worker.call(f"{__name__}:_pack", folder, limits=Limits(math.inf))
 

@@ -95,7 +95,7 @@ class _Packer:
         entry.failed = bool(failed)
         entry.quiet = not failed and (before.step.snapshot, after.step.snapshot) in self._diffs
         entry.facts = f"{before} · {after}"
-        entry.remarks = [f"This pass failed in the {run} run." for run in failed]
+        entry.remarks = [f"The {run} run fails at this step." for run in failed]
         entry.bases = [self._base(0, before, after, before.label)]
         return entry
 
@@ -104,7 +104,7 @@ class _Packer:
         step, alone = own.step, f"Only the {own.run} run has this step."
         entry = self._entry(own)
         entry.facts = str(own)
-        entry.remarks = [alone, *remarks_of(step)]
+        entry.remarks = [alone, *remarks_of(self._histories[own.run].run, step)]
         if step.changed and step.index:
             previous = _RunStep(own.run, self._histories[own.run].run.steps[step.index - 1])
             entry.facts = f"{own.label} · {previous.step.ops:,} → {counted(step.ops, 'op')}"

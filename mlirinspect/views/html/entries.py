@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.records.failure import Diagnostic, headline
 from mlirinspect.records.origin import ids_in
-from mlirinspect.run import Step
+from mlirinspect.run import Run, Step
 from mlirinspect.views.html.formats import duration
 from mlirinspect.views.html.packing import Json
 from mlirinspect.views.html.privacy import Censor
-from mlirinspect.views.html.stages import is_quiet
+from mlirinspect.views.html.stages import is_quiet, leaves_ops
 from mlirinspect.wording import counted
 
 _OP_IN_MESSAGE = re.compile(r"""['"](\w+\.[\w.]+)['"]""")
@@ -86,11 +86,13 @@ def entry_of(step: Step, snapshot: Json, censor: Censor) -> Entry:
     )
 
 
-def remarks_of(step: Step) -> list[str]:
+def remarks_of(run: Run, step: Step) -> list[str]:
     remarks = []
     if step.diagnostics_dropped:
         remarks.append(f"The run did not keep {counted(step.diagnostics_dropped, 'more message')}.")
-    if step.failed and step.index:
+    if leaves_ops(run, step):
+        remarks.append("The stage ends here, with ops that none of its passes lowers.")
+    elif step.failed and step.index:
         what = "the broken IR that it left" if step.changed else "the IR that went in"
         remarks.append(f"The pass failed. This is {what}.")
     elif not step.changed:

@@ -1,7 +1,6 @@
 """Finds a blocker's places in the IR."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 
 from mlirinspect.compare import History
 from mlirinspect.ir.lines.listing import Listing
@@ -9,6 +8,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run, Step
 from mlirinspect.views.html.formats import link
+from mlirinspect.views.html.stages import leaves_ops
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Sighting:
 class Locator:
     def __init__(self, run: Run) -> None:
         self._history = History(run)
-        self._steps = list(takewhile(lambda step: not (step.failed and step.index), run.steps))
+        # What a failing pass leaves is broken.
+        self._steps = [
+            step for step in run.steps if not (step.failed and step.index) or leaves_ops(run, step)
+        ]
 
     def find(self, blocker: Blocker) -> Sighting | None:
         """None if the run has no IR."""

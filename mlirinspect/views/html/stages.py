@@ -16,6 +16,8 @@ class StageView:
     steps: tuple[Step, ...] = ()
     planned: int = 0
     """How many passes it has, run or not."""
+    leaves_ops: bool = False
+    """It failed for the ops that are left over at its end, though every pass ran."""
 
     @property
     def passes(self) -> tuple[Step, ...]:
@@ -29,6 +31,9 @@ class StageView:
 def stages_of(run: Run) -> list[StageView]:
     plan = run.manifest.plan
     import_failed = run.failure is not None and run.failure.kind is Kind.IMPORT
+    if run.manifest.complete and not run.steps and not import_failed:
+        # Of some recorded calls, only the verdict is kept.
+        return []
     if import_failed:
         plan = run.manifest.pipeline.between(SOURCE_STAGE, run.manifest.options.to)
     planned = {stage.name: len(stage.passes) for stage in plan.stages} if plan else {}
@@ -39,8 +44,9 @@ def stages_of(run: Run) -> list[StageView]:
         done = sum(step.pass_name is not None for step in steps)
         count = max(planned.pop(name, 0), done)
         cut_short = done < count and run.status == "incomplete"
-        state = "failed" if steps[-1].failed else "incomplete" if cut_short else "lowered"
-        stages.append(StageView(name, state, steps, count))
+        failed = _ends_in_failure(run, steps[-1])
+        state = "failed" if failed else "incomplete" if cut_short else "lowered"
+        stages.append(StageView(name, state, steps, count, leaves_ops(run, steps[-1])))
     if not stages:
         stages.append(StageView(SOURCE_STAGE, "failed" if import_failed else "incomplete"))
     # Without an import, named pipelines were never expanded, so their length is unknown.
@@ -49,6 +55,19 @@ def stages_of(run: Run) -> list[StageView]:
         for name, count in planned.items()
         if count
     ]
+
+
+def _ends_in_failure(run: Run, step: Step) -> bool:
+    """A pass that erases the whole program reports no failure, but ends the run with one."""
+    failure = run.failure
+    if failure and not failure.pass_name and not run.check and step is run.steps[-1]:
+        return step.failed or step.stage == failure.stage
+    return step.failed
+
+
+def leaves_ops(run: Run, step: Step) -> bool:
+    """The step is marked as failed for what its stage left over, and not for its pass."""
+    return step.failed and run.failure is not None and run.failure.kind is Kind.LEFTOVER
 
 
 def is_quiet(step: Step) -> bool:

@@ -12,6 +12,7 @@ from mlirinspect.views.html.blobs import Blobs
 from mlirinspect.views.html.entries import Base, Caption, Entry, entry_of, notes_of, remarks_of
 from mlirinspect.views.html.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.views.html.privacy import Censor
+from mlirinspect.views.html.stages import leaves_ops
 from mlirinspect.wording import counted
 
 _MOST_CHARACTERS = 256 << 20
@@ -62,7 +63,8 @@ class _Packer:
     def catch_up(self, run: Run) -> None:
         self._history.catch_up(run)
         for step in run.steps[len(self._entries) :]:
-            if self._characters > _MOST_CHARACTERS:
+            # How a step failed is known only once the run is complete.
+            if (step.failed and not run.manifest.complete) or self._characters > _MOST_CHARACTERS:
                 return
             self._add(step, self._history.origins)
 
@@ -97,7 +99,7 @@ class _Packer:
             )
         entry = entry_of(step, self._snapshots[step.snapshot], self._censor)
         entry.notes = notes_of(step, listing, origins, self._censor)
-        entry.remarks = remarks_of(step)
+        entry.remarks = remarks_of(self._history.run, step)
         self._entries.append(entry)
 
         if previous and step.changed:
@@ -116,7 +118,7 @@ class _Packer:
         for earlier, its_listing in reversed(self._stage_ends):
             if earlier.index not in offered:
                 label = f"{earlier.stage} (step {earlier.index})"
-                caption = _caption_of_stages(earlier, step)
+                caption = _caption_of_stages(self._history.run, earlier, step)
                 self._offer(earlier, label, Diff(its_listing, listing), caption)
         self._stage_ends.append((step, listing))
 
@@ -131,11 +133,12 @@ class _Packer:
         return rewrites[0].title.replace(" x ", "\N{MULTIPLICATION SIGN} ", 1).replace("->", "→")
 
 
-def _caption_of_stages(earlier: Step, step: Step) -> Caption:
+def _caption_of_stages(run: Run, earlier: Step, step: Step) -> Caption:
     passes = counted(step.index - earlier.index, "pass")
     ops = f"{earlier.ops:,} → {counted(step.ops, 'op')}"
+    why = "ops are left over" if leaves_ops(run, step) else f"{step.title} failed"
     return Caption(
         title=f"{earlier.stage} → {step.stage}",
         facts=f"step {earlier.index} → step {step.index} · {passes} · {ops}",
-        remarks=[f"The stage is unfinished: {step.title} failed."] if step.failed else [],
+        remarks=[f"The stage is unfinished: {why}."] if step.failed else [],
     )

@@ -112,10 +112,9 @@ def visit(browser, tab):
             watching.callback(page.remove_listener, event, listener)
         return page
 
-    def visit(file, place="", *, width=1280, height=800, theme="light", scripts=True):
+    def visit(file, place="", *, width=1280, height=800, scripts=True):
         page = watched_page(scripts)
         page.set_viewport_size({"width": width, "height": height})
-        page.emulate_media(color_scheme=theme)
         opened.append(file.resolve().as_uri())
         # A URL that differs only after the # would not load the page anew.
         page.goto(f"{opened[-1]}?{uuid.uuid4()}{place}")

@@ -92,13 +92,19 @@ def test_a_click_with_shift_selects_from_the_click_before(visit, mlp_run, step):
     assert copied(page) == "\n".join(lines[99:105])
 
 
-def test_words_and_lines_are_selected_by_clicks_and_by_keys(visit, mlp_run, step):
+def test_two_clicks_select_a_word_and_three_a_line(browser, visit, mlp_run, step):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright sends each click to Firefox by itself, so none is a double click")
     page, lines = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir&line=100"), lines_of(step)
     value = cell(page, 100).locator("[data-value]").first
     value.dblclick()
     assert copied(page) == lines[99].split()[0]
     value.click(click_count=3)
     assert copied(page) == lines[99]
+
+
+def test_keys_select_lines(visit, mlp_run, step):
+    page, lines = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir&line=100"), lines_of(step)
     press(page, "j", "J", "Shift+ArrowDown", "J", "K")
     assert copied(page) == "\n".join(lines[100:103])
 
@@ -138,7 +144,11 @@ def test_a_unified_copy_has_signs_and_the_folded_lines_but_no_labels(visit, mlp_
 def test_text_outside_the_code_is_copied_as_itself(visit, mlp_run, step):
     page = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir")
     press(page, "ControlOrMeta+a")
-    page.locator("#step-title").click(click_count=3)
+    title = page.locator("#step-title").bounding_box()
+    page.mouse.move(title["x"] + 1, title["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(title["x"] + title["width"] - 1, title["y"] + 10, steps=2)
+    page.mouse.up()
     assert copied(page).strip() == step.title
 
 

@@ -28,13 +28,15 @@ FAINT_TEXT = """() => {
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_all_text_has_sound_contrast(visit, failed_run, theme):
-    page = visit(failed_run.report, theme=theme)
+    page = visit(failed_run.report)
+    page.locator("html").evaluate("(it, theme) => { it.dataset.theme = theme }", theme)
+    expect(page.locator("html")).to_have_css("color-scheme", theme)
     for place in PLACES:
         assert go(page, place).evaluate(FAINT_TEXT) == []
 
 
 def test_the_chosen_theme_outlasts_a_reload(visit, failed_run):
-    page = visit(failed_run.report, theme="light")
+    page = visit(failed_run.report)
     page.get_by_label("Light or dark").click()
     page.reload()
     page.evaluate("localStorage.clear()")

@@ -16,9 +16,27 @@ from mlirinspect.records.failure import headline
 from mlirinspect.run import Run
 from mlirinspect.views.facts import next_command
 from mlirinspect.views.html import write_comparison
+from mlirinspect.views.json.run import run_json
 from mlirinspect.views.workarounds import fix_command
-from tests.support import CASES, EXAMPLES, need_program
+from tests.support import CASES, EXAMPLES, cli, need_program
 from tests.views.html.browsing import click, clipboard, everything_in, go, press, settle
+
+TWO_CALLS = """\
+import contextlib
+
+import torch
+from torch_mlir import fx
+
+
+class Angle(torch.nn.Module):
+    def forward(self, x):
+        return torch.asin(x)
+
+
+for output_type in ("torch", "tosa"):
+    with contextlib.suppress(Exception):
+        fx.export_and_import(Angle(), torch.rand(4), output_type=output_type)
+"""
 
 HALF_FIXABLE = """\
 import torch
@@ -78,6 +96,35 @@ def test_the_next_command_is_the_terminals_and_names_the_run_where_it_lies_now(
         assert shlex.split(clipboard(page)) == ["mlirinspect", *arguments]
     attached = shutil.copy(moved.report, tmp_path / "attached.html")
     expect(visit(attached).locator("#next var")).to_have_text("RUN")
+
+
+def test_a_root_cause_comes_before_the_blockers_that_it_explains(visit, dynamic_run):
+    page, (cause,) = visit(dynamic_run.report), run_json(dynamic_run)["root_causes"]
+    shown = page.locator("#root-causes")
+    expect(shown.locator("h2")).to_have_text(f"{len(cause['blockers'])} blockers, 1 cause")
+    expect(shown.locator("li")).to_have_text(cause["description"])
+    assert shown.bounding_box()["y"] < page.locator("#blockers").bounding_box()["y"]
+
+
+def test_a_cause_of_only_some_blockers_leads_to_them(visit, failed_run):
+    page, (cause,) = visit(failed_run.report), run_json(failed_run)["root_causes"]
+    (index,) = cause["blockers"]
+    click(page.locator("#root-causes a"))
+    expect(page.locator(".blocker[open] h3")).to_have_text(failed_run.blockers[index].title)
+
+
+def test_a_recorded_call_names_its_line_whether_it_failed_or_not(visit):
+    Path("script.py").write_text(TWO_CALLS)
+    runs = json.loads(cli("record", "--json", "script.py").stdout)["runs"]
+    lowered, failed = (Run(each["run"]) for each in runs)
+    page = visit(failed.report)
+    expect(page.locator("#recorded")).to_contain_text("script.py:14")
+    expect(page.locator(".where")).to_contain_text("script.py:9")
+    expect(page.locator("#next pre").last).to_have_text(f"mlirinspect fix {failed.path.resolve()}")
+    page = visit(write_report(lowered))
+    expect(page.locator("h1")).to_contain_text("lowers to torch-backend")
+    expect(page.locator(".notice").last).to_contain_text("--all")
+    expect(page.locator(".stage")).to_have_count(0)
 
 
 def test_the_next_command_keeps_to_the_users_own_compiler(visit):
@@ -166,6 +213,25 @@ def test_a_crash_says_how_to_debug_it(visit):
     )
     press(page, "3")
     expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.lt.Scalar")
+
+
+def test_ops_that_are_left_over_are_not_blamed_on_the_last_pass(visit):
+    run = mlirinspect.lower(CASES / "verdicts" / "stablehlo_left_over.mlir")
+    page = visit(run.report, "#overview?blocker=1")
+    expect(page.locator("h1")).to_contain_text("is not fully lowered by the stage linalg")
+    expect(page.locator(".stage.failed p")).to_have_text("ops are left over")
+    click(page.locator("#culprit").get_by_text("Show in the IR"))
+    expect(page.locator("#step-title")).to_have_text(run.steps[-1].title)
+    expect(page.locator(".cursor")).to_contain_text(run.blockers[0].op)
+    expect(page.locator(".remark")).to_have_text(re.compile("^The stage ends here"))
+
+
+def test_a_stage_that_erased_the_program_has_not_lowered_it(visit):
+    run = mlirinspect.lower(CASES / "verdicts" / "private_main.mlir")
+    page = visit(run.report)
+    expect(page.locator(".verdict > header p")).to_contain_text(f"Pass {run.steps[-1].index} of")
+    expect(page.locator(".stage.failed .name")).to_have_text(run.failure.stage)
+    expect(page.locator(".message")).to_contain_text("erased every function")
 
 
 def test_an_import_failure_shows_its_cause_its_remedy_and_the_line_of_python(visit):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from mlirinspect.run import format
-from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.results import FixResult, Result
 from mlirinspect.sweeps.stored import Sweep
 from mlirinspect.views.html.environment import environment, write_page
 
@@ -49,5 +49,5 @@ def _columns(pipelines: Iterable[tuple[str, ...]]) -> list[str]:
     return columns
 
 
-def _url(result: Result, file: str = format.REPORT) -> str:
+def _url(result: Result | FixResult, file: str = format.REPORT) -> str:
     return quote(f"{result.folder}/{file}")

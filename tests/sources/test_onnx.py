@@ -73,10 +73,23 @@ def test_large_external_weights_survive_a_conversion(lowered):
 
 def test_a_lost_rank_is_traced_to_the_first_node(lowered):
     run = lowered(saved(RANK_LOST))
-    first, count = run.notes
+    [note] = run.notes
     assert run.status == "failed"
-    assert "left 'folded', the result of node 'Reshape_0' (Reshape), without a rank" in first
-    assert "size to n with --dim" in first and count.startswith("2 values")
+    assert "left the result of node 'Reshape_0' (Reshape) without a rank" in note
+    assert "In all, 2 values" in note and "size to n with --dim" in note
+    assert lowered("model.onnx", dim="n=3").status == "lowered"
+
+
+def test_an_opset_in_which_no_rank_is_lost_is_advised(lowered):
+    graph = """(float[2,3] x) => (float[2,3] y) {
+        shape = Shape(x)
+        same = Reshape(x, shape)
+        y = Softmax(same)
+    }"""
+    lost, old = lowered(saved(graph, 11)).notes
+    advised = int(lost.partition("With --opset ")[2].partition(",")[0])
+    assert advised > 13 and f"--opset {advised} converts" in old
+    assert lowered("model.onnx", opset=advised).status == "lowered"
 
 
 def test_an_operator_without_a_schema_leaves_no_type(lowered, recwarn):
@@ -86,7 +99,7 @@ def test_an_operator_without_a_schema_leaves_no_type(lowered, recwarn):
     }"""
     run = lowered(saved(graph))
     assert run.status == "failed" and not recwarn
-    assert "(com.microsoft.QLinearSigmoid), without a type" in run.notes[0]
+    assert "(com.microsoft.QLinearSigmoid) without a type" in run.notes[0]
     declared = onnx.helper.make_tensor_value_info("a", onnx.TensorProto.UINT8, [2, 6])
     run = lowered(saved(graph, edit=lambda model: model.graph.value_info.append(declared)))
     assert (run.status, run.notes) == ("lowered", ())
@@ -128,8 +141,10 @@ def test_an_old_opset_is_named_with_its_nodes_and_the_advice_works(lowered):
     run = lowered(saved(OLD_NODES, 9))
     [note] = run.notes
     assert run.status == "failed"
-    assert note.startswith("opset 9 is older") and "'Slice_1' (Slice) lowers from opset" in note
-    assert "Relu" not in note
+    assert (
+        note.startswith("opset 9 is older") and "'Slice_1' (Slice) lowers only from opset" in note
+    )
+    assert "needed for Softmax" in note and "Relu" not in note
     advised = int(note.partition("--opset ")[2].split()[0])
     assert lowered("model.onnx", opset=advised).status == "lowered"
 

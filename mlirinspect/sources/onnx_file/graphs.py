@@ -1,6 +1,6 @@
 """Walks an ONNX graph together with the graphs inside its If, Loop and Scan nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import onnx
 
@@ -40,6 +40,13 @@ def constants_in(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
 
 def opset_of(model: onnx.ModelProto) -> int:
     return next((each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS), 0)
+
+
+def later_definitions(op_types: Collection[str], opset: int) -> list[int]:
+    """The newer opsets that define one of these operators anew, oldest first."""
+    schemas = onnx.defs.get_all_schemas_with_history() if op_types else ()
+    versions = {each.since_version for each in schemas if not each.domain and each.name in op_types}
+    return sorted(version for version in versions if version > opset)
 
 
 def title_of(node: onnx.NodeProto) -> str:

@@ -14,11 +14,11 @@ import onnx
 
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits
-from mlirinspect.records.options import OnnxOptions
 from mlirinspect.records.pipeline import shipped_pipeline_file
 from mlirinspect.sources.onnx_file.graphs import (
     DEFAULT_DOMAINS,
     constants_in,
+    later_definitions,
     nodes_in,
     opset_of,
     subgraphs,
@@ -26,20 +26,26 @@ from mlirinspect.sources.onnx_file.graphs import (
     values_in,
 )
 from mlirinspect.sources.onnx_file.importer import import_model
-from mlirinspect.sources.onnx_file.reading import converted, is_small, read_graph
+from mlirinspect.sources.onnx_file.reading import converted, is_small
 from mlirinspect.toolchain import Form, InvalidIR, Toolchain
 from mlirinspect.wording import joined
+
+_SECONDS_PER_TRIAL = 10
 
 
 def old_opset_notes(
     model: onnx.ModelProto,
-    path: Path,
-    options: OnnxOptions,
+    converted_to: Callable[[int], onnx.ModelProto],
+    at_least: int | None,
     bytecode: Path,
     toolchain: Toolchain,
     limits: Limits,
 ) -> tuple[str, ...]:
-    """`bytecode` is the model's import. If its nodes all lower, this costs one pass."""
+    """`bytecode` is the model's import. If its nodes all lower, this costs one pass.
+
+    The opset that is advised is `at_least` the one that shape inference needs.
+    """
+    limits = replace(limits, seconds=min(limits.seconds, _SECONDS_PER_TRIAL))
     [stage] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
     try:
         conversion = toolchain.expand(stage.passes)[:1]
@@ -53,22 +59,25 @@ def old_opset_notes(
             return not lowered.failure and 'torch.operator "onnx.' not in (lowered.ir or "")
         return False
 
-    if lowers(bytecode) or not (needed := dict(_needed_opsets(model, lowers))):
+    if lowers(bytecode) or not (needed := list(_needed_opsets(model, lowers))):
         return ()
-    opset = max(needed.values())
+    opset = max(at_least or 0, *(since for _, since in needed))
     try:
-        read_graph(path, replace(options, opset=opset))
+        converted_to(opset)
         remedy = f"--opset {opset} converts the model"
     except InputError as error:
         remedy = f"Export the model again with opset {opset}, as {error.message}"
-    nodes = joined([f"{node} lowers from opset {since} on" for node, since in needed.items()])
-    return (f"opset {opset_of(model)} is older than torch-mlir's patterns: {nodes}. {remedy}",)
+    [(first, since), *others] = needed
+    cause = f"{title_of(first)} lowers only from opset {since} on"
+    if others:
+        cause += f"; newer opsets are also needed for {joined([n.op_type for n, _ in others])}"
+    return (f"opset {opset_of(model)} is older than torch-mlir's patterns: {cause}. {remedy}",)
 
 
 def _needed_opsets(
     model: onnx.ModelProto, lowers: Callable[[str], bool]
-) -> Iterator[tuple[str, int]]:
-    """For the first node of each type that needs a newer opset: its title, and the oldest such."""
+) -> Iterator[tuple[onnx.NodeProto, int]]:
+    """The first node of each type that needs a newer opset, with the oldest that will do."""
 
     def lowers_at(alone: onnx.ModelProto, opset: int) -> bool:
         try:
@@ -79,20 +88,16 @@ def _needed_opsets(
         return lowers(text)
 
     own = opset_of(model)
-    firsts = {node.op_type: node for node in reversed(list(nodes_in(model.graph)))}
-    for node in reversed(firsts.values()):
+    firsts: dict[str, onnx.NodeProto] = {}
+    for node in nodes_in(model.graph):
+        firsts.setdefault(node.op_type, node)
+    for node in firsts.values():
         if node.domain in DEFAULT_DOMAINS and not subgraphs(node):
-            later = _later_definitions(node.op_type, own)
+            later = later_definitions([node.op_type], own)
             if later and not lowers_at(alone := _alone(node, model), own):
                 working = (opset for opset in later if lowers_at(alone, opset))
                 if since := next(working, None):
-                    yield title_of(node), since
-
-
-def _later_definitions(op_type: str, opset: int) -> list[int]:
-    schemas = onnx.defs.get_all_schemas_with_history()
-    versions = (each.since_version for each in schemas if (each.domain, each.name) == ("", op_type))
-    return sorted(version for version in versions if version > opset)
+                    yield node, since
 
 
 def _alone(node: onnx.NodeProto, model: onnx.ModelProto) -> onnx.ModelProto:

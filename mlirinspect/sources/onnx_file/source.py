@@ -43,18 +43,22 @@ class OnnxFile(Source):
         from mlirinspect.sources.onnx_file.graphs import nodes_in
         from mlirinspect.sources.onnx_file.importer import import_model
         from mlirinspect.sources.onnx_file.old_opset import old_opset_notes
-        from mlirinspect.sources.onnx_file.unknown_types import unknown_type_notes
+        from mlirinspect.sources.onnx_file.unknown_types import (
+            opset_that_types_all,
+            unknown_type_notes,
+        )
 
         model = self.onnx_model()
         versions = {"onnx": importlib.metadata.version("onnx"), "torch-mlir": torch_mlir_version()}
-        notes = (*self._conversion_note(), *unknown_type_notes(model))
+        better = opset_that_types_all(model, self._converted_to)
+        notes = (*self._conversion_note(), *unknown_type_notes(model, better))
         try:
             module = import_model(model)
         except Exception as error:
             return Imported(versions=versions, notes=notes, failure=import_failure(error))
         imported = store_if_valid(module, bytecode)
         if not imported.failure:
-            notes += old_opset_notes(model, self._path, self._options, bytecode, toolchain, limits)
+            notes += old_opset_notes(model, self._converted_to, better, bytecode, toolchain, limits)
         places: dict[str | None, dict[str, Any]] = {
             node.name: {"file": self.description, "line": number, "source": _as_line(node)}
             for number, node in enumerate(nodes_in(model.graph), 1)
@@ -63,6 +67,11 @@ class OnnxFile(Source):
         return replace(
             imported, provenance=Provenance(tuple(origins)), versions=versions, notes=notes
         )
+
+    def _converted_to(self, opset: int) -> Any:
+        from mlirinspect.sources.onnx_file.reading import read_graph
+
+        return read_graph(self._path, replace(self._options, opset=opset))
 
     def _conversion_note(self) -> tuple[str, ...]:
         if not (opset := self._options.opset):

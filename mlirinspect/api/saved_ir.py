@@ -21,6 +21,8 @@ from mlirinspect.sources.ir_file import IRFile
 from mlirinspect.toolchain import Form, Toolchain
 
 _BACKEND = "torch-backend"
+_SECONDS_FOR_A_NOTE = 10
+"""A pass that hangs should not have to reach its whole limit twice."""
 
 
 def start_of_saved_ir(
@@ -36,20 +38,24 @@ def start_of_saved_ir(
     """
     if options.from_ or not (isinstance(source, IRFile) and source.may_be_input_of_a_failure):
         return None, ()
-    plan, limits = plan_with(toolchain, pipeline, SOURCE_STAGE, options), Limits.of(options)
-    if len(plan.stages) < 2 or plan.stages[0].name != _BACKEND:
-        return None, ()
-    first, second = (replace(plan, stages=(stage,)).passes for stage in plan.stages[:2])
-    if first != plan_with(toolchain, pipeline, SOURCE_STAGE, LoweringOptions(to=_BACKEND)).passes:
-        # The user has changed that stage, and so wants it to run.
-        return None, ()
+    limits = Limits.of(options)
+    if not source.is_input_of_a_failure:
+        limits = replace(limits, seconds=min(limits.seconds, _SECONDS_FOR_A_NOTE))
 
     def ops_after(*passes: Pass) -> list[str] | None:
         ir = toolchain.run(bytecode, passes, limits, form=Form.SNAPSHOT).ir
         return None if ir is None else list(filter(None, map(op_name, ir.split("\n"))))
 
-    as_it_is = ops_after()
-    if ops_after(Pass("canonicalize")) != as_it_is or not (after_first := ops_after(*first)):
+    stages = pipeline.between(SOURCE_STAGE, options.to).stages
+    if len(stages) < 2 or stages[0].name != _BACKEND:
+        return None, ()
+    if (as_it_is := ops_after()) != ops_after(Pass("canonicalize")):
+        return None, ()
+    plan = plan_with(toolchain, pipeline, SOURCE_STAGE, options)
+    first, second = (replace(plan, stages=(stage,)).passes for stage in plan.stages[:2])
+    # A user who has changed the first stage wants it to run.
+    unchanged = plan_with(toolchain, pipeline, SOURCE_STAGE, LoweringOptions(to=_BACKEND)).passes
+    if first != unchanged or not (after_first := ops_after(*first)):
         return None, ()
     if source.is_input_of_a_failure:
         return _BACKEND, (
@@ -58,7 +64,7 @@ def start_of_saved_ir(
             "failed: name that with --pipeline",
         )
     failure = after_first != as_it_is and run_checked(toolchain, bytecode, second, limits).failure
-    if not failure:
+    if not failure or failure.kind.is_runaway:
         return None, ()
     return None, (
         f"if torch-mlir saved {source.description} when it failed, give --from {_BACKEND}: "

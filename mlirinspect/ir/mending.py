@@ -20,6 +20,8 @@ MAX_TEXT_BYTES = 4 << 30
 MAX_NESTING = 500
 CHUNK_BYTES = 1 << 20
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
 _GZIP_MAGIC = b"\x1f\x8b"
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
 # A gist's table has a cell for the line number, which may come out empty.
@@ -201,6 +203,7 @@ def _with_current_elisions(code: str) -> str:
 
 _Menders = tuple[tuple[str, Callable[[str], str]], ...]
 _WRAPPERS: _Menders = (
+    ("removed a terminal's colour codes", partial(_COLOUR.sub, "")),
     ("replaced no-break and invisible spaces", partial(_translated, PLAIN_SPACES)),
     ("straightened curly quotes", partial(_translated, _STRAIGHT_QUOTES)),
     ("removed a table's bars", _without_bars),

@@ -74,6 +74,7 @@ SENT = {
     "CR line ends": (CLEAN.replace("\n", "\r\n"), 0),
     "no-break": (CLEAN.replace(" ", "\u00a0"), 0),
     "curly quotes": (re.sub('"(.*?)"', "\u201c\\1\u201d", CLEAN), 0),
+    "colour codes": (each_line("\x1b[1;32m{}\x1b[0m\n"), 0),
     "fence": (f"It fails:\n```sh\nopt x.mlir\n```\n\n```mlir\n{CLEAN}```\nAny idea?", 6),
     "Markdown fence": (f"{CLEAN}```", 0),
     "bars": (each_line("| {} |\n"), 0),

@@ -9,6 +9,7 @@ the recorded IR through its passes again, or if the script's export or import fa
 """
 
 import contextlib
+import gc
 import os
 import random
 import resource
@@ -94,9 +95,12 @@ def verdicts(count=100):
     from torch.testing._internal.common_methods_invocations import op_db
     from torch_mlir import fx
 
+    import mlirinspect.integrations.inside.recorder  # noqa: F401
+
     # Each fork would otherwise load what the first export loads.
     for strict in (False, True):
         fx.export_and_import(torch.nn.Linear(1, 1), torch.ones(1), strict=strict)
+    gc.freeze()
     chance, tally, differing = random.Random(0), Counter(), 0
     for index in chance.sample(range(len(op_db)), count):
         options = {name: chance.choice(values) for name, values in CHOICES.items()}
@@ -110,6 +114,7 @@ def verdicts(count=100):
             found = [verdict_of(run) for run in runs]
         expected = {0: "lowered", 1: "failed"}.get(plain, "dies")
         tally[expected, *(str(run.failure.kind) for run in runs if run.failure)] += 1
+        print(f"{tally.total()} of {count}", end="\r", file=sys.stderr, flush=True)
         if status != plain or found != [expected]:
             differing += 1
             why = [run.failure and run.failure.brief for run in runs]

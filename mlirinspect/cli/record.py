@@ -1,5 +1,6 @@
 """`mlirinspect record`."""
 
+import signal
 import sys
 import time
 from typing import Self
@@ -55,6 +56,8 @@ def record(
         print_json({"runs": [run_json(run) for run in runs], "script_status": status})
     else:
         print_lines([*([script_line(status)] if status else []), *runs_lines(runs)])
+    if status == -signal.SIGINT:
+        raise click.Abort
     return 1 if status or recording.failed or not runs else 0
 
 

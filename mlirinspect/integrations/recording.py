@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,8 +95,11 @@ def _check_folder(folder: Path, *, force: bool) -> None:
             raise InputError(f"{folder} already holds a run", hint)
         return
     hint = "Choose a new or empty folder with -o."
-    if any(each.is_file() for each in (folder, *folder.parents)) or any(folder.glob("*")):
-        raise InputError(f"{folder} is in the way, and is not a run", hint)
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if nearest.is_file() or any(folder.glob("*")):
+        raise InputError(f"{nearest} exists and is not a run", hint)
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write to {nearest}", hint)
 
 
 def _remove_runs(folder: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from mlirinspect.errors import InputError
+from mlirinspect.errors import InputError, SetupError
 from mlirinspect.files import link_or_copy
 from mlirinspect.integrations.recording import Request
 from mlirinspect.integrations.spool import FAILED_IMPORT, Call, State
@@ -26,11 +26,15 @@ def make_runs(
     calls: Sequence[Call], request: Request, ending: Ending, stopped: Mapping[Path, Ending] = {}
 ) -> tuple[Run, ...]:
     """`ending` is the process's. `stopped` has, by their folders, the calls that we cut short."""
-    folders = request.folders_for([call.name for call in calls]) if calls else []
-    return tuple(
-        _run_of(call, folder, request, _failure_of(call, stopped.get(call.folder, ending)))
-        for call, folder in zip(calls, folders, strict=True)
-    )
+    try:
+        folders = request.folders_for([call.name for call in calls]) if calls else []
+        return tuple(
+            _run_of(call, folder, request, _failure_of(call, stopped.get(call.folder, ending)))
+            for call, folder in zip(calls, folders, strict=True)
+        )
+    except OSError as error:
+        message = f"cannot write the runs: {error.filename}: {error.strerror}"
+        raise SetupError(message, "Choose another folder with -o.") from None
 
 
 def _failure_of(call: Call, ending: Ending) -> Failure | None:

@@ -46,6 +46,9 @@ def record(
     if not (module or (target and Path(target).exists())):
         near = did_you_mean(target, map(str, Path(target).parent.glob("*.py")))
         raise InputError(f"{target!r} does not exist", near or "For a module, write -m MODULE.")
+    if target.endswith(".ipynb"):
+        hint = "In its cell, put the call inside `with mlirinspect.recording():`."
+        raise InputError(f"{target} is a notebook, which Python cannot run", hint)
     how = ["-m"] if module else []
     # The script's arguments may be private, and the command is shown in reports.
     shown = shlex.join(["mlirinspect", "record", *how, public_path(target)]) + " ..." * bool(args)

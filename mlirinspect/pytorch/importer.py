@@ -57,7 +57,7 @@ def failed_export(model: Model, first: Obstacle) -> Imported:
 def import_program(program: Any, bytecode: Path, options: ImportOptions | None = None) -> Imported:
     """Import a decomposed `ExportedProgram`, which is used up by it."""
     options, signature = options or ImportOptions(), program.graph_signature
-    importer = fx_importer.FxImporter(context=new_context(), hooks=WeightHooks())
+    importer = fx_importer.FxImporter(context=new_context(), hooks=(hooks := WeightHooks()))
     locations = importer._cc = _NodeLocations(importer._c, importer._py_attr_tracker)
     if options.experimental_support_mutation:
         run, notes = importer.import_program, []
@@ -70,6 +70,11 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
             )
     except Exception as error:
         return stopped_by([obstacle_of(error)])
+    notes += (
+        f"stock torch-mlir would stop, as it cannot copy weights of {dtype}. In your own script, "
+        "store them in another dtype"
+        for dtype in hooks.beyond_stock
+    )
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
     for node in program.graph.nodes:
         node.args, node.kwargs = (), {}

@@ -13,6 +13,12 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
         # Each entry keeps its tensor alive, so that no other can take its address.
         self._resources: dict[tuple[Any, ...], tuple[torch.Tensor, ir.Attribute]] = {}
 
+    @property
+    def beyond_stock(self) -> list[str]:
+        """The dtypes of those weights that the stock importer cannot copy, as NumPy lacks them."""
+        dtypes = {t.dtype for t, _ in self._resources.values()}
+        return sorted(map(str, dtypes - fx_importer.TORCH_DTYPE_TO_NPY_TYPE.keys()))
+
     def resolve_literal(self, importer: Any, literal: Any, info: Any = None) -> ir.Value | None:
         # As resources, one-element tensors hang or crash passes: they stay `dense<>`.
         if not isinstance(literal, torch.Tensor) or literal.layout is not torch.strided:

@@ -5,6 +5,7 @@ import re
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.wording import joined
 
+_SHAPE_SYMBOL = re.compile(r"'torch\.(symbolic_int|bind_symbolic_shape)'")
 _SCALAR_TYPES = {
     r"True|False": r"i1|!torch\.bool",
     r"-?\d+": r"i64|!torch\.int",
@@ -19,6 +20,11 @@ def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
     """In plain words. Both are empty unless the model's Python is known to be at fault."""
     if blocker.op != "func.func" or not blocker.origins:
         return blocker.failure.cause, blocker.failure.remedy
+    if _SHAPE_SYMBOL.search(blocker.failure.brief):
+        return (
+            "the import binds dynamic sizes to symbols, with ops that this pass does not take",
+            "import without import_symbolic_shape_expressions",
+        )
     scalars = [each for each in blocker.origins[0].parameters if "=" in each]
     if not (blamed := [each for each in scalars if _is_among(each, blocker.types)]):
         return "", ""

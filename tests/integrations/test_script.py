@@ -121,10 +121,12 @@ def test_the_script_decides_what_a_signal_means():
         (["scrip.py"], "Did you mean 'script.py'"),
         (["-o", ".", "script.py"], "is not a run"),
         (["-o", "script.py/out", "script.py"], "is not a run"),
+        (["cells.ipynb"], "mlirinspect.recording()"),
         (["--timeout", "0", "script.py"], "above 0"),
     ],
 )
 def test_bad_input_is_refused_before_the_script_runs(words, error):
     Path("script.py").write_text("print('ran')")
+    Path("cells.ipynb").write_text("{}")
     done = cli("record", *words)
     assert (done.returncode, done.stdout) == (2, "") and error in done.stderr

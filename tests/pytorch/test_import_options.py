@@ -16,6 +16,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.pytorch.decompositions import table_for, table_text
 from mlirinspect.views.facts import culprit_facts
+from mlirinspect.views.import_facts import cause_and_remedy
 from tests.importing import capture_with
 
 aten = torch.ops.aten
@@ -137,3 +138,26 @@ def test_an_origin_names_the_decompositions_that_made_it(imported):
     made_by = {each.op: each.decompositions for each in run.origins}
     assert made_by["torch.aten.mm"] == ("aten.linear.default", "aten.addmm.default")
     assert made_by["torch.aten.tanh"] == ()
+
+
+def test_a_note_names_weights_that_stock_cannot_copy(imported):
+    model = Computes(lambda model, x: (x, model.count.unsqueeze(0)))
+    model.count = torch.ones(2, dtype=torch.complex32)
+    assert "torch.complex32" in imported(model, torch.ones(1)).notes[0]
+    with pytest.raises(AssertionError, match="numpy dtype"):
+        fx.export_and_import(model, torch.ones(1))
+
+
+def test_shape_symbols_that_a_backend_refuses_are_traced_to_their_option():
+    options = {"dynamic_shapes": ({0: torch.export.Dim.DYNAMIC},), "to": "tosa"}
+    run = mlirinspect.pin(
+        nn.ReLU(), torch.ones(3), import_symbolic_shape_expressions=True, **options
+    )
+    assert "without import_symbolic_shape_expressions" in cause_and_remedy(run.blockers[0])[1]
+
+
+def test_the_python_repro_uses_the_runs_options():
+    model = Computes(lambda _, x: x.cumprod(0))
+    run = mlirinspect.reduce(model, torch.ones(3), decomposition_table={}, strict=True, to="tosa")
+    [script] = [file for file in run.blockers[0].files if file.role == "python"]
+    assert "decomposition_table={}, strict=True" in (run.path / script.path).read_text()

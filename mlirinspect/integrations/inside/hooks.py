@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -33,15 +34,19 @@ class Hooks:
         self._settings = spool, keep_all, programs
 
     @cached_property
-    def _recorder(self) -> "Recorder":
-        from mlirinspect.integrations.inside.recorder import Recorder
-
+    def _recorder(self) -> "Recorder | None":
+        try:
+            from mlirinspect.integrations.inside.recorder import Recorder
+        except Exception as error:
+            # A module beside the script can hide one of ours. The script must still run.
+            print(f"mlirinspect cannot record this process: {error!r}", file=sys.stderr)
+            return None
         return Recorder(*self._settings)
 
     def settle(self, *, draft: bool = True) -> None:
         """Finish what would have disturbed the program while it ran."""
-        if "_recorder" in vars(self):
-            self._recorder.settle(draft=draft)
+        if recorder := vars(self).get("_recorder"):
+            recorder.settle(draft=draft)
 
     def __enter__(self) -> Self:
         if not self._entered:
@@ -66,7 +71,8 @@ class Hooks:
     def _handle(
         cls, name: str, stock: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        return cls._entered[-1]._recorder.handle(name, stock, args, kwargs)
+        recorder = cls._entered[-1]._recorder
+        return recorder.handle(name, stock, args, kwargs) if recorder else stock(*args, **kwargs)
 
 
 def record_until_exit(spool: str) -> None:

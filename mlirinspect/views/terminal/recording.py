@@ -24,6 +24,9 @@ _NO_CALL = (
 def runs_lines(runs: Sequence[Run]) -> Iterator[Text]:
     if not runs:
         yield text(("nothing recorded: ", "bold yellow"), _NO_CALL)
+        yield text(
+            ("hint: ", "bold cyan"), "For a file that only builds a model, use `mlirinspect lower`."
+        )
     elif len(runs) == 1:
         yield from _in_full(runs[0])
     else:

@@ -1,6 +1,6 @@
 """Reasons and root causes add little to `lower`, not counting a new export.
 
-python benchmarks/root_causes.py
+python benchmarks/root_causes.py [models] [ir]
 
 Each source is lowered in a fresh process, with one job. Times are the processor time of that
 process and its workers, so that other load on the machine does not count.
@@ -8,6 +8,7 @@ process and its workers, so that other load on the machine does not count.
 
 import contextlib
 import multiprocessing
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -70,11 +71,12 @@ def measure(source, options):
 
 if __name__ == "__main__":
     targets = Targets()
+    parts = {"models": MODELS, "ir": [(ROOT / each, {}) for each in SMALL_IR]}
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for source, options in (*MODELS, *((ROOT / each, {}) for each in SMALL_IR)):
+        for source, options in (each for part in sys.argv[1:] or parts for each in parts[part]):
             spent, rest, causes = pool.apply(measure, (source, options))
-            name, parts = Path(source).name, (f"{k} {v:.2f} s" for k, v in spent.items())
-            print(f"{name}: {', '.join(parts)}, the rest {rest:.2f} s", *causes, sep="\n  ")
+            name, times = Path(source).name, (f"{k} {v:.2f} s" for k, v in spent.items())
+            print(f"{name}: {', '.join(times)}, the rest {rest:.2f} s", *causes, sep="\n  ")
             if (source, options) in MODELS:
                 targets.at_most(name, spent["reasons"] + spent["root causes"], rest, 0.2)
     targets.exit()

@@ -72,12 +72,15 @@ class Trials:
             failure = run_checked(toolchain, file, experiments.plan.passes, limits).failure
         if not failure:
             return Effect(frozenset(range(len(blockers))), lowers=True)
-        if len(blockers) == 1 and same_failure(failure, blockers[0].failure):
+        # The failure alone often shows that nothing can be claimed, which saves the pinning.
+        if not self._gone([each for each in blockers if same_failure(failure, each.failure)]):
             return Effect()
-        if not (left := self._blockers_of(file, changed.origins, failure)):
-            return Effect()
-        survives = (any(_is_same(old, new) for new in left) for old in blockers)
-        return Effect(frozenset(index for index, stays in enumerate(survives) if not stays))
+        left = self._blockers_of(file, changed.origins, failure)
+        return Effect(self._gone(left)) if left else Effect()
+
+    def _gone(self, left: Sequence[Blocker]) -> frozenset[int]:
+        survives = (any(_is_same(old, new) for new in left) for old in self._blockers)
+        return frozenset(index for index, stays in enumerate(survives) if not stays)
 
     def _blockers_of(
         self, file: Path, origins: tuple[Origin, ...], failure: Failure

@@ -12,6 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 _PATTERN_LENGTH = 4099
 _FULL_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _FLOAT_TYPES = (torch.float16, torch.bfloat16, *_FULL_TYPES)
+_EXACT_OPS = {"neg", "abs", "relu", "clone", "cat", "embedding", "gather", "index", "index_select"}
+"""Common ones that only copy, select or change a sign."""
 _SHORTER_TYPES = {
     **dict.fromkeys((torch.float32, torch.float64), torch.bfloat16),
     **dict.fromkeys((torch.float16, torch.bfloat16), torch.float8_e5m2),
@@ -40,7 +42,7 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if not isinstance(op, torch._ops.OpOverload) or op.is_view or _may_write(op):
+        if not isinstance(op, torch._ops.OpOverload) or _is_left_alone(op):
             return op(*args, **(kwargs or {}))
         if torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1:
             args = pytree.tree_map(self._nudging(_FULL_TYPES), args)
@@ -63,6 +65,7 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
         return torch.mul(tensor, factors, out=torch.empty_like(tensor))
 
 
-def _may_write(op: Any) -> bool:
-    """Unlike the schema, this knows that batch norms write to their running statistics."""
-    return bool(torch._C._SchemaInfo(op._schema).is_mutable())
+def _is_left_alone(op: Any) -> bool:
+    # Unlike the schema, this knows that batch norms write to their running statistics.
+    may_write = torch._C._SchemaInfo(op._schema).is_mutable()
+    return bool(may_write or op.is_view or op.overloadpacket.__name__ in _EXACT_OPS)

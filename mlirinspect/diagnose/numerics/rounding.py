@@ -37,6 +37,6 @@ def allowing_for(
     at_work = max([1, size, *(largest(each) for each in inputs if is_inexact(each.dtype))])
     atol = min(_MARGIN * moved, tolerance.rtol * at_work)
     # An output that cancels out is nothing but rounding, and has no size to be held to.
-    if size > moved:
+    if size > 2 * moved:
         atol = min(atol, _MOST_OF_AN_OUTPUT * size)
     return Tolerance(tolerance.rtol, max(tolerance.atol, float(f"{atol:.2g}")))

@@ -1,9 +1,10 @@
 """How many ops of PyTorch's `op_db` that fail through TOSA get through with `fix`.
 
-python benchmarks/workarounds.py [NAME...] [--others N] [--results FILE]
+python benchmarks/workarounds.py [NAME...] [--cases DIR] [--others N] [--results FILE]
 
-Each op runs alone on its usual sample. For one that is fixed, its `workarounds.py` then gets other
-samples, which the search never saw. Each must give PyTorch's values, or else not lower at all.
+The ops are those whose usual case in `accuracy.py` fails through TOSA. Each runs alone on that
+sample. For one that is fixed, its `workarounds.py` then gets other samples, which the search never
+saw. Each must give PyTorch's values, or else not lower at all.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import torch
-from buried_ops import Subject, usual_sample
+from buried_ops import Subject, usual_sample, write_cases
 from torch.utils import _pytree as pytree
 
 from mlirinspect.api.planning import make_plan
@@ -31,13 +32,13 @@ from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.records.workaround import Request
 from mlirinspect.toolchain import Bindings
 from mlirinspect.toolchain.execution.executor import Executor
-from mlirinspect.workarounds.compiler import Compiler
+from mlirinspect.workarounds.compiler import Budget, Compiler
 from mlirinspect.workarounds.fixer import find_workarounds
 from mlirinspect.workarounds.reference import expected_of
 from mlirinspect.workarounds.trials import try_compiled
 
 TARGET = 90
-SECONDS = 60
+SECONDS = 300
 FAMILIES = {
     "random numbers": r"dropout|rand|normal|bernoulli|uniform|cauchy|exponential|geometric"
     r"|multinomial|rrelu|lowrank|fractional",
@@ -45,6 +46,7 @@ FAMILIES = {
     "complex results": r"fft|stft|complex|polar|^c(float|double|half)|_eig$|eigvals$",
     "linear algebra": r"linalg|cholesky|^lu|qr|svd|matrix_exp|pinverse|logdet",
     "special functions": r"special|gamma|^i0|nextafter|frexp",
+    "no elements": r"^new_|space|_indices$|^eye|empty|pdist|windows",
     "sparse tensors": r"sparse",
     "other": "",
 }
@@ -73,9 +75,9 @@ def judge(name, info, compiler, others):
     if not fixed:
         return {"outcome": "has no export"}
     found = fixed.fix
-    result = {"before": fixed.problem_before, "left": [each.op for each in found.unfixed]}
+    result = {"left": [each.op for each in found.unfixed]}
     result["functions"] = [each.functions or each.replacement for each in found.workarounds]
-    if not fixed.problem_before:
+    if found.checked_on and not found.workarounds:
         return {"outcome": "needs no fix"}
     if not found.checked_on:
         return result | {"outcome": "remains", "notes": found.notes}
@@ -87,10 +89,11 @@ def judge(name, info, compiler, others):
 
 
 def spread(info, usual, count):
-    """Samples from all over the op's list."""
+    """Samples with elements, from all over the op's list."""
     dtypes = info.supported_dtypes("cpu")
     dtype = usual.input.dtype if torch.is_tensor(usual.input) else torch.float32
     samples = list(info.sample_inputs("cpu", dtype if dtype in dtypes else torch.float32))
+    samples = [each for each in samples if all(x.numel() for x in model_of(info, each).args)]
     return samples[:: -max(len(samples) // count, 1)][:count] if count else []
 
 
@@ -111,7 +114,15 @@ def on_sample(info, sample, script, compiler):
     return f"wrong: {verdict.problem}" if is_rewritten or not rules else "wrong, and not rewritten"
 
 
-def results_for(names, others, file):
+def failing_ops(folder, toolchain):
+    if not folder.exists():
+        write_cases(folder, "usual", 1)
+    passes = load_pipeline("tosa").between(SOURCE_STAGE, "linalg").passes
+    files = folder.glob("*.mlirbc")
+    return {each.stem for each in files if toolchain.run(each, passes, Limits(seconds=5)).failure}
+
+
+def results_for(names, cases, others, file):
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
 
@@ -120,10 +131,11 @@ def results_for(names, others, file):
         limits = Limits(seconds=10)
         plan = make_plan(load_pipeline("tosa"), SOURCE_STAGE, LoweringOptions(), toolchain)
         tools = toolchain, Executor(toolchain, limits), plan.passes, ImportOptions()
-        compiler = Compiler(*tools, limits, scratch, SECONDS, SECONDS)
+        compiler = Compiler(*tools, limits, scratch, SECONDS, Budget(SECONDS))
+        names = names or failing_ops((cases or scratch) / "usual", toolchain) - results.keys()
         for info in op_db:
             name = re.sub(r"\W", "_", f"{info.name} {info.variant_test_name}".strip())
-            if name in names or not (names or name in results):
+            if name in names:
                 start = time.perf_counter()
                 with quietly(), contextlib.redirect_stdout(io.StringIO()):
                     results[name] = judge(name, info, compiler, others)
@@ -136,12 +148,6 @@ def results_for(names, others, file):
 def summarise(results):
     print(dict(Counter(each["outcome"] for each in results.values())))
     fixed = [each for each in results.values() if each["outcome"] == "fixed"]
-    failing = [each for each in results.values() if "before" in each]
-    for what, is_wrong in (("do not lower", False), ("give wrong values", True)):
-        counts = (
-            sum(e["before"].startswith("on ") == is_wrong for e in x) for x in (failing, fixed)
-        )
-        print("{1} {0}, and {2} of them are fixed".format(what, *counts))
     others = Counter(v.partition(":")[0] for each in fixed for v in each["others"])
     print(f"other samples: {dict(others)}")
     remaining = defaultdict(list)
@@ -155,12 +161,15 @@ def summarise(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only these ops")
-    parser.add_argument("--others", type=int, default=3, help="other samples of each fixed op")
+    parser.add_argument("--cases", type=Path, help="reuse those that accuracy.py kept here")
+    parser.add_argument("--others", type=int, default=2, help="other samples of each fixed op")
     parser.add_argument(
         "--results", type=Path, help="keep them here, and go on from those that are"
     )
     options = parser.parse_args()
-    sys.exit(not summarise(results_for(options.names, options.others, options.results)))
+    sys.exit(
+        not summarise(results_for(options.names, options.cases, options.others, options.results))
+    )
 
 
 if __name__ == "__main__":

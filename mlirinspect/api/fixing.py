@@ -85,7 +85,7 @@ def search_for(source: Source, request: Request, options: Options) -> "Fixed | N
         plan = plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
         progress.status(f"loading {source.description}")
         model = _model_of(source)
-        from mlirinspect.workarounds.compiler import Compiler
+        from mlirinspect.workarounds.compiler import Budget, Compiler
         from mlirinspect.workarounds.fixer import find_workarounds
 
         compiler = Compiler(
@@ -96,7 +96,7 @@ def search_for(source: Source, request: Request, options: Options) -> "Fixed | N
             limits,
             scratch,
             seconds_to_run=options.get("timeout") or SECONDS_TO_RUN,
-            budget=options.get("budget") or DEFAULT_BUDGET,
+            budget=Budget(options.get("budget") or DEFAULT_BUDGET),
         )
         return find_workarounds(model, source.name, compiler, request, progress)
 

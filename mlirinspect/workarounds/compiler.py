@@ -1,9 +1,10 @@
 """The user's pipeline, as the search sees it: it takes graphs, and answers in a few words."""
 
+import contextlib
 import copy
 import math
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from mlirinspect.process import Limits
 from mlirinspect.pytorch.export import quietly, with_own_graph
 from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.weights import WeightHooks
-from mlirinspect.records.failure import EXECUTION_STAGE, Failure
+from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure
 from mlirinspect.records.options import ImportOptions
 from mlirinspect.records.pipeline import LLVM_STAGE, Pass
 from mlirinspect.toolchain import InvalidIR, Toolchain
@@ -36,6 +37,28 @@ class CannotRun(Exception):
     """A whole model lowers, but it takes too long or too much memory, or cannot be called."""
 
 
+class Budget:
+    """The time for trials of single ops. Those of the whole model have their own limits."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._deadline = seconds, math.inf
+
+    def start(self) -> None:
+        self._deadline = time.monotonic() + self._seconds
+
+    def check(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        left, self._deadline = self._deadline - time.monotonic(), math.inf
+        try:
+            yield
+        finally:
+            self._deadline = time.monotonic() + left
+
+
 @dataclass(frozen=True)
 class Compiler:
     toolchain: Toolchain
@@ -46,12 +69,9 @@ class Compiler:
     scratch: Path
     seconds_to_run: float
     """For LLVM's JIT compiler over a whole model, and again for each call of it."""
-    budget: float
-    deadline: float = math.inf
-    """By `time.monotonic`. After it, each question raises OutOfTime."""
-
-    def renewed(self) -> "Compiler":
-        return replace(self, deadline=time.monotonic() + self.budget)
+    budget: Budget
+    may_hang: bool = True
+    """If so a whole model is first only lowered, which has a shorter limit than running it."""
 
     @property
     def can_run(self) -> bool:
@@ -88,8 +108,7 @@ class Compiler:
         if problem := self._import(graph):
             return problem
         is_whole = isinstance(graph, torch.export.ExportedProgram)
-        # A pass that hangs is stopped sooner than the JIT compiler would be.
-        if is_whole and (problem := self._lower(graph)):
+        if is_whole and self.may_hang and (problem := self._lower(graph)):
             return problem
         seconds = self.seconds_to_run if is_whole else 3 * self._limits(graph).seconds
         try:
@@ -98,7 +117,13 @@ class Compiler:
             if is_whole:
                 raise CannotRun(refusal.message) from None
             return refusal.message
-        if is_whole and (last := executions[-1].failure) and last.kind.is_runaway:
+        last = executions[-1].failure
+        if (
+            is_whole
+            and last
+            and last.kind.is_runaway
+            and last.stage in (JIT_STAGE, EXECUTION_STAGE)
+        ):
             raise CannotRun(last.brief)
         if (failure := executions[0].failure) and failure.stage != EXECUTION_STAGE:
             return _words(failure)
@@ -115,8 +140,7 @@ class Compiler:
         return replace(self.limits, seconds=min(seconds, self.limits.seconds))
 
     def _import(self, graph: Any) -> str:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
+        self.budget.check()
         if isinstance(graph, torch.export.ExportedProgram):
             return _words(import_program(with_own_graph(graph), self._file, self.importing).failure)
         importer = FxImporter(context=new_context(), hooks=WeightHooks())

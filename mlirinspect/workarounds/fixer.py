@@ -37,8 +37,6 @@ class Fixed:
     script: str | None
     reference: Reference | None
     """To check the program by: the inputs on which it is still wrong, or else the example."""
-    problem_before: str
-    """What went wrong without workarounds, if anything."""
 
 
 def find_workarounds(
@@ -57,7 +55,7 @@ def find_workarounds(
             return None
         example = _example(model, programs.traced)
         wanted, cannot_run = _wanted(model, original, example, request)
-        search = Search(programs, compiler.renewed(), example, wanted, request.allow, progress)
+        search = Search(programs, compiler, example, wanted, request.allow, progress)
         search.run()
         cannot_run = cannot_run or search.cannot_run
         if not (cannot_run or compiler.can_run):
@@ -72,7 +70,6 @@ def find_workarounds(
             plan.legal_ops,
             write_script(name, plan, programs, found) if found else None,
             None if cannot_run else _last_reference(search, wanted),
-            search.problem_before,
         )
 
 

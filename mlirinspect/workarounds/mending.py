@@ -204,8 +204,7 @@ class Mender:
                 "it needs static sizes" if "guards are frozen" in str(error) else first_line(error)
             )
             return why if rewrite.ops else ""
-        calls, namesake = excerpts.distinct_calls(traced), f"prims.{name_of(culprit.node.target)}."
-        if culprit.call in calls or any(each.op.startswith(namesake) for each in calls):
+        if rewrite.rank is not Rank.WIDENING and _changes_nothing(culprit, traced):
             return ""
         if any(each.users and excerpts.is_empty(each) for each in traced.graph.nodes):
             return "it needs a tensor without elements" if rewrite.ops else ""
@@ -260,7 +259,18 @@ class Mender:
     def _wrong(self, node: fx.Node, excerpt: Excerpt, operands: Sequence[Any]) -> str:
         case, precision = example_case(node, operands), coarsest_precision(excerpt.module)
         expected = not _is_uninitialised(node) and ExpectedOfOp.of(excerpt.module, case, precision)
-        return try_compiled(self.compiler, excerpt.module, [expected]).problem if expected else ""
+        if not (expected and expected.outputs):
+            return ""
+        return try_compiled(self.compiler, excerpt.module, [expected]).problem
+
+
+def _changes_nothing(culprit: Culprit, traced: fx.GraphModule) -> bool:
+    """The call is still there, or only the primitive that PyTorch defines the op by."""
+    calls, namesake = excerpts.distinct_calls(traced), f"prims.{name_of(culprit.node.target)}."
+    is_renamed = not culprit.call.op.startswith(namesake) and any(
+        each.op.startswith(namesake) for each in calls
+    )
+    return culprit.call in calls or is_renamed
 
 
 def _drawbacks(cure: Cure) -> tuple[int, int]:

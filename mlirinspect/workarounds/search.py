@@ -7,7 +7,7 @@ passes without it, since an op that fails alone may be folded away in its place.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -25,6 +25,7 @@ from mlirinspect.workarounds.mending import Culprit, Cure, Mender
 from mlirinspect.workarounds.plan import GRAPH_STEPS, Change, Plan, Programs
 from mlirinspect.workarounds.trials import Expected, Verdict, try_compiled, try_in_pytorch
 
+_OUT_OF_TIME = "it ran out of time; raise --budget"
 _UNDER_ALL_OTHERS = (steps.with_static_sizes, steps.functional)
 
 
@@ -41,7 +42,6 @@ class Search:
     plan: Plan = field(default_factory=Plan)
     verdict: Verdict = field(default_factory=lambda: Verdict("it was not tried"))
     """On the whole model, with the plan."""
-    problem_before: str = ""
     uncured: dict[Call, Culprit] = field(default_factory=dict)
     attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
@@ -52,6 +52,7 @@ class Search:
     """Why the compiled model was given up on, if it was."""
 
     def run(self) -> None:
+        self.compiler.budget.start()
         try:
             self._mend()
             if self.verdict.problem and "static" in self.allowed and self.is_dynamic:
@@ -60,7 +61,7 @@ class Search:
             if not self.verdict.problem:
                 self._drop_needless()
         except OutOfTime:
-            self.cut_short = "it ran out of time; raise --budget"
+            self.cut_short = _OUT_OF_TIME
         except MlirInspectError:
             raise
         except Exception as error:
@@ -82,10 +83,10 @@ class Search:
         mender = self._mender()
         while True:
             self.progress.status(f"trying the model with {len(self.plan.changes)} workarounds")
-            self.verdict = self._try(self.plan)
-            self.problem_before = self.problem_before or self.verdict.problem
+            # Once each op has lowered alone or has a cure, no pass is likely to hang.
+            self.verdict = self._try(self.plan, may_hang=bool(self.uncured or not self.plan.rules))
             if not self.verdict.problem:
-                self.uncured.clear()
+                self.uncured, self.cut_short = {}, ""
                 return
             found = self._steps() or self._for_calls(mender)
             if not found:
@@ -100,13 +101,14 @@ class Search:
         compiler = self.compiler.with_legal_ops(self.plan.legal_ops)
         return Mender(compiler, "narrow" in self.allowed, self.attempts)
 
-    def _try(self, plan: Plan) -> Verdict:
-        compiler = self.compiler.with_legal_ops(plan.legal_ops)
+    def _try(self, plan: Plan, *, may_hang: bool = True) -> Verdict:
+        compiler = replace(self.compiler.with_legal_ops(plan.legal_ops), may_hang=may_hang)
         drops = plan.has(steps.without_frozen_arguments)
         kinds = Tensor if drops else Tensor | int | float | complex
         passed = [isinstance(x, kinds) for x in self.example or ()]
         try:
-            verdict = try_compiled(compiler, self.programs.imported(plan), self.wanted, passed)
+            with compiler.budget.paused():
+                verdict = try_compiled(compiler, self.programs.imported(plan), self.wanted, passed)
         except CannotRun as error:
             self.cannot_run, self.wanted = str(error), []
             return Verdict()
@@ -140,7 +142,7 @@ class Search:
         if options := [*self._options(mender, culprits)]:
             return options
         cures = [cure for each in culprits if (cure := self._cure(mender, each))]
-        if not cures:
+        if not (cures or self.cut_short):
             self.progress.status("looking for ops that fail together")
             group = mender.culprits_together(module, self.verdict, self.example)
             if group and group[0].call not in {*self.uncured, *self.plan.rules}:
@@ -158,7 +160,12 @@ class Search:
 
     def _cure(self, mender: Mender, culprit: Culprit) -> Cure | None:
         self.progress.status(f"trying rewrites of {culprit.call.op}")
-        cure = mender.cure(culprit)
+        try:
+            cure = mender.cure(culprit)
+        except OutOfTime:
+            # The cures that this round has found are still worth a trial.
+            self.cut_short = _OUT_OF_TIME
+            return None
         if not cure:
             self.uncured[culprit.call] = culprit
         return cure
@@ -168,10 +175,8 @@ class Search:
         traced = {node.name: node for node in excerpts.work_in(self.programs.traced.graph_module)}
         asked = {*self.plan.kept_whole, *self.plan.legal_ops}
         for culprit in culprits:
-            whole, op = (
-                traced.get(_traced_name(culprit.node)),
-                culprit.call.op.removesuffix(".default"),
-            )
+            whole = traced.get(_traced_name(culprit.node))
+            op = culprit.call.op.removesuffix(".default")
             if whole and whole.target not in asked and whole.target is not culprit.node.target:
                 asked.add(whole.target)
                 if whole.target in self.programs.table and (
@@ -202,7 +207,8 @@ def _pass_as_they_are(mender: Mender, first: fx.Node, culprit: Culprit) -> list[
         excerpt = Excerpt([node])
         if mender.compiler.refusal(excerpt.module):
             return []
-        alone = Culprit(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
+        seeded = Culprit(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
+        alone = culprit if node is culprit.node else seeded
         verdict = try_compiled(mender.compiler, excerpt.module, mender.expected(alone))
         if verdict.problem:
             return []

@@ -8,7 +8,9 @@ import torch
 
 import mlirinspect
 from mlirinspect.run import Run
+from mlirinspect.views.json.run import fix_json
 from tests.support import EXAMPLES, cli
+from tests.test_compatibility import promised
 from tests.workarounds.support import Calling
 
 LAYER = EXAMPLES / "message_passing.py"
@@ -61,6 +63,16 @@ def test_what_cannot_be_fixed_remains_a_blocker_with_what_was_tried():
     assert (run.status, left.op) == ("failed", "aten.special_airy_ai.default")
     assert left.tried and not run.fix.checked_on
     assert ["airy_ai" in each.title for each in run.blockers] == [True]
+    assert set(fields_of(fix_json(run, run.fix))) == promised("json-of-fix")
+
+
+def fields_of(value, path=""):
+    if isinstance(value, list | tuple):
+        yield from (field for each in value for field in fields_of(each, f"{path}[]"))
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield (field := f"{path}.{key}".removeprefix("."))
+            yield from fields_of(inner, field)
 
 
 def test_a_model_that_needs_nothing_gets_no_script():

@@ -8,7 +8,7 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_of, padded, require
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
-_COST = "the square of the length"
+_PAIRS = "the square of the length"
 _TIES = "Among equal values it may give another index than PyTorch, which leaves that open."
 _STABLE = "Equal values keep their order, which PyTorch promises only with stable=True."
 
@@ -28,7 +28,7 @@ def put_back(results: tuple[Tensor, ...], x: Tensor, dim: int, keepdim: bool = T
     return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in moved)
 
 
-@rewrite("sort", quadratic=_COST, assumes=_STABLE)
+@rewrite("sort", quadratic=_PAIRS, assumes=_STABLE)
 def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A comparison of all pairs, which gives each element's rank."""
     rows = rows_along(x, dim)
@@ -114,7 +114,7 @@ def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = F
     return found[0].reshape(()) if dim is None else put_back(found, x, dim, keepdim)
 
 
-@rewrite("mode", quadratic=_COST, assumes=_TIES)
+@rewrite("mode", quadratic=_PAIRS, assumes=_TIES)
 def mode_by_counting(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """A comparison of all pairs, which counts each value."""
     rows = rows_along(x, dim)

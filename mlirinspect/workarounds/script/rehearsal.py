@@ -52,7 +52,12 @@ context = ir.Context()
 torch_dialect.register_dialect(context)
 importer = Importer(context=context, hooks=Listing())
 options = {{"fx_importer": importer, "decomposition_table": {{}} if schemas else None}}
-runpy.run_path(script)["export_and_import"](torch.export.load(saved), **options)
+program = torch.export.load(saved)
+for node in program.graph.nodes:
+    # Loading turns a list of results into a tuple, which the importer refuses.
+    if node.op == "call_function" and str(getattr(node.target, "_schema", "")).endswith("[]"):
+        node.meta["val"] = list(node.meta["val"])
+runpy.run_path(script)["export_and_import"](program, **options)
 """
 
 

@@ -1,0 +1,106 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from mlirinspect.workarounds.rewrites import registry
+from tests.workarounds.support import Calling
+
+torch.manual_seed(0)
+X = torch.randn(3, 4).tanh()
+DYNAMIC = {"args": ({0: torch.export.Dim.DYNAMIC},)}
+
+
+@torch.library.custom_op("test_search::swish", mutates_args=())
+def swish(x: torch.Tensor) -> torch.Tensor:
+    return x * torch.sigmoid(x)
+
+
+swish.register_fake(torch.empty_like)
+
+
+def branching(x):
+    return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+
+
+def written_to(cache, index):
+    return cache.index_add_(0, index, torch.ones(3, 4)) * 2
+
+
+FAMILIES = {
+    "convolution_by_group": (nn.Conv3d(4, 4, 2, groups=2), torch.randn(1, 4, 3, 3, 3)),
+    "unsigned_in_int32": (Calling(torch.Tensor.float), torch.tensor([3, 200], dtype=torch.uint8)),
+    "roll_by_slices": (Calling(lambda x: x.roll(-1, 1)), X),
+    "index_put_by_comparison": (Calling(written_to), X, torch.tensor([1, 1, 2])),
+    "custom_op_inlined": (Calling(swish), X),
+    "both_branches": (Calling(branching), X),
+    "complex_as_pairs": (Calling(lambda x: torch.fft.rfft(x).real), X),
+    "scalars_as_tensors": (Calling(lambda x, n: x * n.item()), X, torch.tensor(2.5)),
+    "without_frozen_arguments": (Calling(lambda x, flag: x + flag), X, True),
+}
+
+
+@pytest.mark.parametrize("function", FAMILIES)
+def test_a_family_gets_through_and_its_script_gives_the_same_values(search, function):
+    model, *args = FAMILIES[function]
+    fixed = search(model, *args)
+    assert [each.functions[0] for each in fixed.fix.workarounds] == [function]
+    assert "the example" in fixed.fix.checked_on
+    script = {}
+    exec(fixed.script, script)
+    ours, theirs = ([x.clone() if torch.is_tensor(x) else x for x in args] for _ in range(2))
+    program = script["apply"](torch.export.export(model, tuple(args)))
+    torch.testing.assert_close(program.module()(*ours), model(*theirs))
+
+
+def test_an_option_comes_before_any_rewrite(search):
+    model = Calling(lambda x: functional.interpolate(x, size=(2, 2)))
+    fixed = search(model, torch.randn(1, 1, 16, 16))
+    assert [each.kind for each in fixed.fix.workarounds] == ["option"]
+    assert fixed.legal_ops == ["aten.upsample_nearest2d.vec"]
+
+
+def test_a_rewrite_that_is_right_only_on_the_example_is_refused(search, monkeypatch):
+    def acos_of_positive(x):
+        """A formula that forgets negative numbers."""
+        return torch.atan((1 - x * x).sqrt() / x)
+
+    proposal = registry.Rewrite(acos_of_positive, ("acos",), registry.Rank.FOR_THE_OP)
+    monkeypatch.setattr(registry, "_REWRITES", [proposal])
+    found = search(Calling(torch.acos), torch.tensor([0.25, 0.5])).fix
+    [[attempt]] = [each.tried for each in found.unfixed]
+    assert (found.workarounds, found.checked_on) == ((), ())
+    assert attempt.outcome.startswith("on random values")
+
+
+def test_only_the_calls_that_fail_are_rewritten(search):
+    fixed = search(Calling(lambda x, n: (-x, -n)), X, torch.tensor([4, -7]))
+    [negation] = fixed.fix.workarounds
+    assert negation.count == 1
+    assert "2,147,483,647" in negation.assumptions[0]
+    assert [str(each.target) for each in fixed.program.graph.nodes].count("aten.neg.default") == 1
+
+
+def test_a_dynamic_model_is_proved_at_another_size_too(search):
+    assert "other sizes" in search(Calling(torch.acos), X, dynamic_shapes=DYNAMIC).fix.checked_on
+
+
+def test_sizes_become_static_only_if_that_is_allowed(search):
+    model = Calling(lambda x: x[-2:] * 2)
+    refused = search(model, torch.randn(5, 2), dynamic_shapes=DYNAMIC).fix
+    assert not refused.workarounds
+    assert "--allow static" in refused.notes[-1]
+    allowed = search(model, torch.randn(5, 2), dynamic_shapes=DYNAMIC, allow=("static",)).fix
+    assert [each.kind for each in allowed.workarounds] == ["interface"]
+
+
+def test_a_model_that_is_not_run_says_what_was_checked(search):
+    found = search(Calling(torch.acos), X, run_model=False).fix
+    assert found.workarounds[0].checked_on and not found.checked_on
+    assert "All that was checked is each changed op" in found.notes[0]
+
+
+def test_a_search_that_runs_out_of_time_says_so(search):
+    found = search(Calling(torch.acos), X, budget=1e-9).fix
+    assert not (found.workarounds or found.checked_on)
+    assert "--budget" in found.notes[-1]

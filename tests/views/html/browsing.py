@@ -15,7 +15,11 @@ CHROMIUM_FLAGS = [
     "--no-first-run",
     "--disable-gpu",
 ]
-FIREFOX_PREFERENCES = {"dom.events.testing.asyncClipboard": True}
+FIREFOX_PREFERENCES = {
+    "dom.events.testing.asyncClipboard": True,
+    # Playwright never hears of a page that Back takes from the cache.
+    "browser.sessionhistory.max_total_viewers": 0,
+}
 
 _SETTLED = """async () => {
   do for (const _ of [1, 2]) await new Promise(requestAnimationFrame);

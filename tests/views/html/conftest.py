@@ -70,7 +70,12 @@ def browser():
                 firefox_user_prefs=FIREFOX_PREFERENCES,
             )
         else:
-            launched = playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+            launched = playwright.chromium.launch(
+                executable_path=program,
+                args=CHROMIUM_FLAGS,
+                # Readers have scrollbars, which take room from the panes.
+                ignore_default_args=["--hide-scrollbars"],
+            )
         yield launched
         launched.close()
 

@@ -10,6 +10,8 @@ import { find } from "report/page/dom.js";
 const CONTROLS = "a:not(.number), button, input, select, summary";
 /** A click that slips by less than this many pixels is no drag. */
 const SLIP = 4;
+/** Outside the pane, a drag scrolls by the pointer's distance from it in this many milliseconds. */
+const PACE = 32;
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
 export class Selector {
@@ -131,7 +133,7 @@ export class Selector {
   #drag(press, upTo) {
     const { scroller } = this.#list;
     const listening = new AbortController();
-    let pointer = null;
+    let [pointer, lastFrame] = [null, performance.now()];
     const onMove = (event) => {
       const slip = Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY);
       if (pointer || slip >= SLIP) pointer = event;
@@ -140,10 +142,12 @@ export class Selector {
     const onFrame = () => {
       if (listening.signal.aborted) return;
       requestAnimationFrame(onFrame);
+      const share = (performance.now() - lastFrame) / PACE;
+      lastFrame = performance.now();
       if (!pointer) return;
       const { left, right, top, bottom } = scroller.getBoundingClientRect();
       const { clientX: x, clientY: y } = pointer;
-      scroller.scrollBy((x - clamp(x, left, right)) / 2, (y - clamp(y, top, bottom)) / 2);
+      scroller.scrollBy((x - clamp(x, left, right)) * share, (y - clamp(y, top, bottom)) * share);
       onMove(pointer);
     };
     const onRelease = (event) => {

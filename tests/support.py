@@ -15,6 +15,8 @@ ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 EXAMPLES = ROOT / "examples"
 MLIRINSPECT = (sys.executable, "-m", "mlirinspect")
+# A recorded script may print a traceback of its own, which has no frame of the package.
+OUR_TRACEBACK = f'File "{ROOT / "mlirinspect"}'
 
 
 def cli(*arguments, stdin=None, env=None):
@@ -27,7 +29,7 @@ def cli(*arguments, stdin=None, env=None):
         env={**os.environ, **(env or {})},
         timeout=900,
     )
-    assert "Traceback" not in done.stderr, done.stderr
+    assert OUR_TRACEBACK not in done.stderr, done.stderr
     assert "bug in mlirinspect" not in done.stderr, done.stderr
     return done
 

@@ -19,12 +19,13 @@ RESULTS = (
     "records.values",
     "records.failure",
     "records.origin",
+    "records.workaround",
     "compare",
     "api.bisecting",
     "api.replaying",
     "integrations.recording",
 )
-SWEEP_RESULTS = ("Sweep", "Result", "RankedBlocker", "Cause", "Change")
+SWEEP_RESULTS = ("Sweep", "Result", "FixResult", "RankedBlocker", "Cause", "Change")
 # Their keys are data: names of ops, stages, packages and so on.
 MAPS = {"versions", "op_counts", "other_pipelines", "stages", "files", "debug_commands"}
 
@@ -58,7 +59,7 @@ def documented_attributes():
 
 
 def has_attribute(name, attribute):
-    homes = ("sweeps",) if name in SWEEP_RESULTS else (*RESULTS, "api.doctor")
+    homes = ("sweeps", "sweeps.results") if name in SWEEP_RESULTS else (*RESULTS, "api.doctor")
     modules = (pkgutil.resolve_name(f"mlirinspect.{home}") for home in homes)
     kind = next(getattr(module, name) for module in modules if hasattr(module, name))
     annotated = any(attribute in getattr(each, "__annotations__", ()) for each in kind.__mro__)
@@ -125,3 +126,8 @@ def test_a_sweep_of_format_1_opens():
     sweep = mlirinspect.Sweep(FIXTURES / "sweep-format-1.json")
     assert sweep.counts == {"lowered": 1, "failed": 1, "error": 0, "pending": 0}
     assert sweep.blockers[0].unblocks == ("tosa_roll",)
+
+
+def test_a_sweep_of_format_1_keeps_what_fix_found():
+    [result] = mlirinspect.Sweep(FIXTURES / "sweep-fix-format-1.json").worked_around
+    assert (result.fix.workarounds, result.fix.matches) == (("aten.asin.default",), True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import mlirinspect
-from tests.support import EXAMPLES, ROOT, commands_of_the_cli
+from tests.support import EXAMPLES, OUR_TRACEBACK, ROOT, commands_of_the_cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -35,7 +35,7 @@ def test_the_commands_of_a_page_run(page):
             command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path}
         )
         assert done.returncode in (0, 1), f"{command}\n{done.stderr}"
-        assert "Traceback" not in done.stderr, f"{command}\n{done.stderr}"
+        assert OUR_TRACEBACK not in done.stderr, f"{command}\n{done.stderr}"
 
 
 def test_the_api_pages_examples_run():

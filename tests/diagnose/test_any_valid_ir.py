@@ -101,8 +101,9 @@ def modules(draw):
 @given(modules(), st.sampled_from(["tosa", "linalg"]))
 def test_a_generated_module_gets_a_verdict(toolchain, text, pipeline):
     options = {"pipeline": pipeline, "from_": "torch", "to": pipeline, "jobs": 1}
-    with make_run("lower", resolve(saved(text), None, options), options, toolchain) as store:
-        OpenRun(store, toolchain, options).diagnose(Depth.REDUCE)
+    source = resolve(saved(text), None, options)
+    with make_run("lower", source, options, toolchain) as store:
+        OpenRun(store, toolchain, options, source).diagnose(Depth.REDUCE)
         run = store.run
     assert bool(run.failure) == bool(
         run.blockers or run.findings.untried or "erased" in str(run.failure)

@@ -12,6 +12,7 @@ import pytest
 
 import mlirinspect
 from tests.support import CASES, MLIRINSPECT, cli
+from tests.test_compatibility import promised
 
 CALLS = """
 import atexit, sys
@@ -78,6 +79,7 @@ def test_a_call_that_kills_the_script_is_diagnosed(with_models):
     Path("crash.py").write_text(CRASH)
     printed = json.loads(cli("record", "--json", "-m", "crash").stdout)
     [run] = printed["runs"]
+    assert set(printed) == promised("json-of-record")
     assert printed["script_status"] < 0 and run["run"] == "reports/crash"
     assert (run["blockers"][0]["kind"], run["blockers"][0]["confirmed"]) == ("crash", True)
     assert mlirinspect.Run(run["run"]).program_file.exists()

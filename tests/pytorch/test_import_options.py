@@ -144,7 +144,7 @@ def test_a_note_names_weights_that_stock_cannot_copy(imported):
     model = Computes(lambda model, x: (x, model.count.unsqueeze(0)))
     model.count = torch.ones(2, dtype=torch.complex32)
     assert "torch.complex32" in imported(model, torch.ones(1)).notes[0]
-    with pytest.raises(AssertionError, match="numpy dtype"):
+    with pytest.raises(AssertionError, match="unsupported datatype"):
         fx.export_and_import(model, torch.ones(1))
 
 

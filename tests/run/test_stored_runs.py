@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,9 +13,13 @@ from tests.support import ROOT, cli
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
+def opened(fixture):
+    return mlirinspect.Run(shutil.copytree(FIXTURES / fixture, fixture))
+
+
 @pytest.fixture
 def run():
-    return mlirinspect.Run(shutil.copytree(FIXTURES / "run-format-1", "run"))
+    return opened("run-format-1")
 
 
 def test_the_current_format_has_a_fixture():
@@ -46,9 +51,37 @@ def test_format_1_can_be_lowered_again(run):
 
 
 def test_a_check_of_format_1_opens_whole_and_replays():
-    run = mlirinspect.Run(shutil.copytree(FIXTURES / "check-format-1", "checked"))
+    run = opened("check-format-1")
     [blocker], [output] = run.blockers, run.check.outputs
     assert (output.wrong, blocker.mismatch.stages) == (2, ("linalg",))
     assert max(each.own_error for each in run.check.errors) > 1
     assert "gives wrong values" in mlirinspect.write_report(run).read_text()
     assert [each.status for each in mlirinspect.replay(run)] == ["fails"]
+
+
+def test_reasons_and_root_causes_of_format_1_open_whole():
+    run = opened("root-cause-format-1")
+    [(cause, blockers)] = run.findings.root_causes.items()
+    assert (cause.kind, cause.lowers, list(blockers)) == ("dynamic", True, [0, 1, 2])
+    size, arange, _ = run.blockers
+    assert (size.reasons, size.made_by) == ((), ("DecomposeAtenIndexTensorOp",))
+    assert arange.reasons[0].pattern == "ConvertAtenOp<AtenArangeStartStepOp>"
+    assert "3 blockers, 1 cause" in mlirinspect.write_report(run).read_text()
+
+
+def test_a_fix_of_format_1_opens_whole_and_emits():
+    run = opened("fix-format-1")
+    [workaround] = run.fix.workarounds
+    assert (workaround.op, workaround.places[0].line) == ("aten.asin.default", 7)
+    assert (workaround.before.ops, workaround.after.ops) == (1, 7)
+    assert "def asin_by_atan" in mlirinspect.write_report(run).read_text()
+    mlirinspect.emit(run, output="angles.mlir")
+    assert "tosa." in Path("angles.mlir").read_text()
+
+
+def test_the_recorded_calls_of_format_1_open_whole():
+    passed, failed = (opened(f"recording-format-1/{call}-Angles") for call in (1, 2))
+    assert (passed.status, failed.status) == ("lowered", "failed")
+    assert failed.blockers[0].origins[0].position == "train.py:7"
+    assert "train.py:12" in mlirinspect.write_report(failed).read_text()
+    assert mlirinspect.lower(failed, pipeline="linalg").status == "lowered"

@@ -1,0 +1,29 @@
+"""`fix` gets t5-small through TOSA in at most three times what `check` takes through linalg.
+
+python benchmarks/fix.py
+"""
+
+import tempfile
+
+from measure import MLIRINSPECT, Targets, cost_of
+
+import mlirinspect
+
+T5 = "hf:google-t5/t5-small"
+
+
+def seconds_of(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        cost = cost_of(*MLIRINSPECT, *arguments, "-o", folder)
+        run = mlirinspect.Run(folder)
+        assert cost.status == 0 and all(each.matches for each in run.check.outputs)
+        for each in run.fix.workarounds if run.fix else ():
+            print(f"{each.op} is replaced with {each.replacement}")
+    return cost.seconds
+
+
+if __name__ == "__main__":
+    targets = Targets()
+    fixing, checking = seconds_of("fix", T5), seconds_of("check", T5, "--pipeline", "linalg")
+    targets.at_most("fix through TOSA, against check through linalg", fixing, checking, 3)
+    targets.exit()

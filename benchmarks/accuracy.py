@@ -90,9 +90,10 @@ def diagnosed(file, pipeline, **options):
             "jobs": 1,
             "timeout": 5,
         }
-        with make_run("lower", resolve(file, None, options), options, toolchain()) as store:
+        source = resolve(file, None, options)
+        with make_run("lower", source, options, toolchain()) as store:
             start = time.perf_counter()
-            OpenRun(store, toolchain(), options).diagnose(Depth.REDUCE)
+            OpenRun(store, toolchain(), options, source).diagnose(Depth.REDUCE)
             seconds, run = time.perf_counter() - start, store.run
         yield run, seconds
 

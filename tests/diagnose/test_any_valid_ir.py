@@ -2,7 +2,7 @@
 
 import itertools
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mlirinspect.api.lowering import make_run
@@ -97,7 +97,17 @@ def modules(draw):
     return wrapper.format("\n".join(functions))
 
 
+CALL_OF_A_DECLARATION = f"""
+func.func private @outside({F32}, !torch.int) -> {F32}
+func.func @main(%x: {F32}, %n: !torch.int) -> {F32} {{
+  %y = func.call @outside(%x, %n) : ({F32}, !torch.int) -> {F32}
+  return %y : {F32}
+}}
+"""
+
+
 @settings(max_examples=12)
+@example(text=CALL_OF_A_DECLARATION, pipeline="linalg")
 @given(modules(), st.sampled_from(["tosa", "linalg"]))
 def test_a_generated_module_gets_a_verdict(toolchain, text, pipeline):
     options = {"pipeline": pipeline, "from_": "torch", "to": pipeline, "jobs": 1}

@@ -100,10 +100,10 @@ def _dynamic_sizes(graph: Graph) -> Iterator[_Change]:
     dynamic = next((tensor for tensor in _inputs(graph) if None in tensor.shape), None)
     if scalars:
         yield _Change(
-            "constant", "a size known only at run time", "a constant", _fixed(graph.module, scalars)
+            "constant", "a size known only at run time", "a constant", _fixed(graph, scalars)
         )
     if dynamic:
-        yield _resized(_fixed(graph.module, scalars), dynamic, None)
+        yield _resized(_fixed(graph, scalars), dynamic, None)
     elif not scalars:
         for tensor in [each for each in _inputs(graph) if each.shape][:1]:
             yield _reshaped(graph, "sizes", tensor, (None, *tensor.shape[1:]))
@@ -135,11 +135,11 @@ def _resized(module: Module, example: TensorType, odd_size: int | None) -> _Chan
     return _Change("sizes", example.sizes, resize(example).sizes, retype_tensors(module, resize))
 
 
-def _fixed(module: Module, scalars: Sequence[Value]) -> Module:
+def _fixed(graph: Graph, scalars: Sequence[Value]) -> Module:
     """The module with these integer arguments as constants."""
-    function = next(module.root.children)
     if not scalars:
-        return module
+        return graph.module
+    function = graph.functions[0]
     block, *later = function.regions[0]
     constants = (
         Op("torch.constant.int", results=(value,), properties=f"value = {_STATIC_SIZE} : i64")
@@ -147,7 +147,8 @@ def _fixed(module: Module, scalars: Sequence[Value]) -> Module:
     )
     body = replace(block, ops=(*constants, *block.ops))
     kept = [value for value in block.arguments if value not in scalars]
-    return module.with_symbols([with_signature(replace(function, regions=((body, *later),)), kept)])
+    narrowed = with_signature(replace(function, regions=((body, *later),)), kept)
+    return replace_op(graph.module, function, narrowed)
 
 
 def _constants(graph: Graph, culprit: Op) -> Iterator[_Change]:

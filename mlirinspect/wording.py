@@ -19,3 +19,10 @@ def first_line(said: object) -> str:
 
 def last_line(said: object) -> str:
     return str(said).strip().rpartition("\n")[2]
+
+
+def in_layer(path: str | None) -> str:
+    """The layers of an `nn.Sequential` are numbered, and a bare number explains nothing."""
+    if not path:
+        return ""
+    return f" in layer {path}" if path[0].isdigit() else f" in {path}"

@@ -75,6 +75,8 @@ class Workaround:
     checked_on: tuple[str, ...] = ()
     """The inputs on which the op alone gave PyTorch's values."""
     max_abs_error: float = 0.0
+    extremes: tuple[str, ...] = ()
+    """More inputs on which it was within tolerance, which `max_abs_error` does not cover."""
     assumptions: tuple[str, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """What `fix` found, worded once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from mlirinspect.records.failure import Kind
@@ -17,18 +17,14 @@ def workaround_title(workaround: Workaround) -> Statement:
 
 
 def workaround_facts(workaround: Workaround) -> list[Fact]:
-    before, after, error = workaround.before, workaround.after, workaround.max_abs_error
-    how_near = f"off by up to {error:.2g}" if error else "equal"
+    before, after = workaround.before, workaround.after
     facts = (
         Fact("because", (workaround.problem,)),
         Fact("places", (_places(workaround.count, workaround.places),)),
         Fact("functions", (", ".join(workaround.functions),), is_code=True),
         Fact("cost", (_cost(before, after),) if before and after else ()),
         Fact("quadratic", (workaround.quadratic and f"it grows with {workaround.quadratic}",)),
-        Fact(
-            "values",
-            (f"{how_near}, on {joined(workaround.checked_on)}",) if workaround.checked_on else (),
-        ),
+        Fact("values", tuple(_evidence(workaround))),
         Fact("assumes", workaround.assumptions),
     )
     return [fact for fact in facts if any(fact.lines)]
@@ -73,6 +69,15 @@ def fix_command(run: Run) -> list[str] | None:
     defaults, chosen = asdict(LoweringOptions()), asdict(run.manifest.options)
     changed = {name: value for name, value in chosen.items() if value != defaults[name]}
     return ["fix", run.manifest.source, *flags_for(run.manifest.given | changed)]
+
+
+def _evidence(workaround: Workaround) -> Iterator[str]:
+    if workaround.checked_on:
+        error = workaround.max_abs_error
+        how_near = f"off by up to {error:.2g}" if error else "equal"
+        yield f"{how_near}, on {joined(workaround.checked_on)}"
+    if workaround.extremes:
+        yield f"within tolerance on {joined(workaround.extremes)}"
 
 
 def _places(count: int, places: Sequence[Place]) -> str:

@@ -72,7 +72,7 @@ _KINDS = (
 _SPECIAL_VALUES = _among(-math.inf, math.inf, math.nan, -1.5, 0.25, 2, 3)
 _BEYOND_FOR_FLOATS = (
     _Kind("huge values", _normal(1e25), _up_to(9), unless="Its operands are far from overflow."),
-    _Kind("infinities and NaN", _SPECIAL_VALUES, _up_to(9), True, "Its operands are finite."),
+    _Kind("non-finite values", _SPECIAL_VALUES, _up_to(9), True, "Its operands are finite."),
 )
 # Compilers take integers through int16, float32 and int32. The first of these to fail sets a limit.
 _BEYOND_FOR_INTEGERS = tuple(

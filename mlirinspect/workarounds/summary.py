@@ -58,6 +58,8 @@ def _of_cures(change: Change) -> Workaround:
     nodes = _nodes_like([each.culprit for each in cures])
     stated = (each.assumes for each in rewrites if each.assumes)
     measured = (assumption for each in cures for assumption in each.verdict.assumptions)
+    first = cures[0].verdict
+    passed = [case for case in first.cases if all(case in each.verdict.cases for each in cures)]
     return Workaround(
         kind,
         cures[0].culprit.call.op,
@@ -69,9 +71,10 @@ def _of_cures(change: Change) -> Workaround:
         _cost(costliest.culprit.excerpt.module),
         _cost(costliest.module),
         "; ".join(dict.fromkeys(each.quadratic for each in rewrites if each.quadratic)),
-        tuple(c for c in cures[0].verdict.cases if all(c in each.verdict.cases for each in cures)),
-        max(each.verdict.error for each in cures),
-        tuple(dict.fromkeys((*stated, *measured))),
+        checked_on=tuple(case for case in passed if case not in first.extremes),
+        max_abs_error=max(each.verdict.error for each in cures),
+        extremes=tuple(case for case in passed if case in first.extremes),
+        assumptions=tuple(dict.fromkeys((*stated, *measured))),
     )
 
 

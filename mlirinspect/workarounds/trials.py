@@ -77,6 +77,8 @@ class Verdict:
     assumptions: list[str] = field(default_factory=list)
     cases: list[str] = field(default_factory=list)
     """Those in which it was right."""
+    extremes: set[str] = field(default_factory=set)
+    """The cases that `error` leaves out: at 1e25, an absolute error says nothing."""
     error: float = 0.0
 
     @classmethod
@@ -92,7 +94,10 @@ class Verdict:
             problem, error = (result, 0.0) if isinstance(result, str) else expected.error_of(result)
             if not problem:
                 verdict.cases += [case.name] * (case.name not in verdict.cases)
-                verdict.error = max(verdict.error, error * (not case.unless))
+                if case.unless:
+                    verdict.extremes.add(case.name)
+                else:
+                    verdict.error = max(verdict.error, error)
             elif case.unless:
                 verdict.assumptions.append(case.unless)
                 failed.add(case.name)

@@ -117,7 +117,7 @@ def test_what_cannot_be_traced_gets_a_hint(mlp_run, what, step, said):
 
 def test_the_command_prints_each_turn_and_json(mlp_run):
     printed = cli("show", mlp_run.path, "--trace", "tanh").stdout
-    assert f"mlp.py:{TANH_LINE} in 1" in printed
+    assert f"mlp.py:{TANH_LINE} in layer 1" in printed
     assert any(
         "convert-torch-to-tosa" in row and "2 x tosa.tanh" in row for row in printed.split("\n")
     )

@@ -9,7 +9,7 @@ from mlirinspect.compare import Lineage, TracedOp, TracedStep
 from mlirinspect.records.origin import Origin
 from mlirinspect.views.terminal.console import text
 from mlirinspect.views.terminal.diff_text import step_title
-from mlirinspect.wording import counted
+from mlirinspect.wording import counted, in_layer
 
 _MOST_ORIGINS = 12
 _MOST_OP_NAMES = 5
@@ -43,7 +43,7 @@ def _origin_lines(origins: Sequence[Origin], prefix: str) -> Iterator[Text]:
             prefix,
             (origin.title, "bold blue"),
             f" at {origin.position}",
-            (f" in {origin.module}" if origin.module else "", "cyan"),
+            (in_layer(origin.module), "cyan"),
             (f" (origin:{origin.id})", "dim"),
             f": {origin.source}" if origin.source else "",
         )

@@ -27,7 +27,7 @@ from mlirinspect.views.workarounds import (
     workaround_facts,
     workaround_title,
 )
-from mlirinspect.wording import counted
+from mlirinspect.wording import counted, in_layer
 
 _MOST_ROWS = 8
 _MOST_CHARS = 240
@@ -101,8 +101,7 @@ def workaround_lines(fix: Fix) -> Iterator[Text]:
     for title, places, facts, colour in (*done, *left[:_MOST_ROWS]):
         yield text((f"{title.label}: ", f"bold {colour}"), (str(title), "bold"))
         for place in places[:1]:
-            layer = f" in {place.module}" if place.module else ""
-            yield from source_lines(place.file, place.line, place.source, layer)
+            yield from source_lines(place.file, place.line, place.source, in_layer(place.module))
         yield from fact_lines(facts)
         yield text()
     if hidden := left[_MOST_ROWS:]:
@@ -118,7 +117,7 @@ def culprit_lines(blocker: Blocker) -> Iterator[Text]:
 
 
 def origin_lines(origin: Origin) -> Iterator[Text]:
-    layer = f" in {origin.module}" if origin.module else ""
+    layer = in_layer(origin.module)
     if origin.file:
         yield from source_lines(origin.file, origin.line, origin.source, layer)
     elif layer:

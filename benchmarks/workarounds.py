@@ -40,13 +40,14 @@ from mlirinspect.workarounds.trials import try_compiled
 TARGET = 90
 SECONDS = 300
 FAMILIES = {
-    "random numbers": r"dropout|rand|normal|bernoulli|uniform|cauchy|exponential|geometric"
-    r"|multinomial|rrelu|lowrank|fractional",
+    "random numbers": r"dropout|rand|normal|bernoulli|uniform|cauchy|^exponential|geometric"
+    r"|multinomial|rrelu|fractional",
     "sizes that depend on values": r"nonzero|argwhere|unique|masked_select|bincount|repeat_inter",
-    "complex results": r"fft|stft|complex|polar|^c(float|double|half)|_eig$|eigvals$",
-    "linear algebra": r"linalg|cholesky|^lu|qr|svd|matrix_exp|pinverse|logdet",
+    "complex operands or results": r"fft|stft|complex|polar|_real$|^imag"
+    r"|^c(float|double|half)|_eig$|eigvals$",
+    "linear algebra": r"linalg|cholesky|^lu|qr|svd|matrix_exp|pinverse|logdet|lowrank|_nuc$",
     "special functions": r"special|gamma|^i0|nextafter|frexp",
-    "no elements": r"^new_|space|_indices$|^eye|empty|pdist|windows",
+    "no elements": r"^new_|space|_indices$|^eye|empty|pdist|windows|^repeat$",
     "sparse tensors": r"sparse",
     "other": "",
 }

@@ -23,13 +23,13 @@ from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure
 from mlirinspect.records.options import ImportOptions
-from mlirinspect.records.pipeline import LLVM_STAGE, Pass
+from mlirinspect.records.pipeline import DECOMPOSING_PASS, LLVM_STAGE, Pass
 from mlirinspect.toolchain import InvalidIR, Toolchain
 from mlirinspect.toolchain.bindings.modules import save_bytecode
 from mlirinspect.toolchain.execution.executor import Executor
 from mlirinspect.wording import first_line
 
-DECOMPOSING_PASS, LEGAL_OPS = "torch-decompose-complex-ops", "legal-ops"
+LEGAL_OPS = "legal-ops"
 _SECONDS_FOR_AN_OP = 10.0
 
 

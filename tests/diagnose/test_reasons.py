@@ -91,6 +91,17 @@ def test_a_refusal_is_heard_though_a_later_pass_fails():
     assert "floating point" in blocker.reasons[0].text
 
 
+def test_a_decomposition_that_declined_is_heard_if_the_stage_has_no_pattern():
+    class Norm(torch.nn.Module):
+        def forward(self, x):
+            return torch.linalg.norm(x)
+
+    [blocker] = mlirinspect.pin(Norm(), torch.ones(5), to="tosa", jobs=1).blockers
+    [reason] = blocker.reasons
+    assert (blocker.op, reason.pattern) == ("torch.aten.linalg_norm", "DecomposeAtenLinalgNormOp")
+    assert "dim" in reason.text
+
+
 def test_onnx_operators_are_told_apart():
     Path("onnx.mlir").write_text(ONNX)
     blockers = {each.origins[0].operator: each for each in pinned("onnx.mlir", "linalg")}

@@ -6,7 +6,8 @@ repro, which may be declined for another reason than the model's own op is.
 
 Some patterns are offered every op, and decline all but their own: "not a supported reduce op". To
 tell them, the culprit is renamed to an op that does not exist, and whatever is said about that too
-is left out. If nothing remains, the stage has no pattern for the op.
+is left out. If nothing remains, the stage has no pattern for the op. That may be because the op
+should have been decomposed before it got there, so then we give what its decomposition said.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Kind, headline
-from mlirinspect.records.pipeline import Pass
+from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
 from mlirinspect.toolchain.listening.trace import Attempt, OpRef, PassTrace
 
 NO_WORDS = "the pattern failed without saying why"
@@ -56,9 +57,11 @@ def with_reasons(pinned: Pinned, source: Graph | None, experiments: Experiments)
     blocker = replace(blocker, made_by=made_by)
     if why := _why_unheard(blocker, passes, in_stage or traces):
         return blocker.with_note(_UNKNOWN.format(why))
-    reasons = _reasons(refused, in_stage, pinned.case, experiments) if refused else ()
-    if reasons or _has_no_pattern(pinned, in_stage):
+    if reasons := _reasons(in_stage, pinned, experiments):
         return replace(blocker, reasons=reasons)
+    if _has_no_pattern(pinned, in_stage):
+        decomposing = [each for each in traces if each.pass_.name == DECOMPOSING_PASS]
+        return replace(blocker, reasons=_reasons(decomposing, pinned, experiments))
     return blocker
 
 
@@ -94,9 +97,10 @@ def _refused(name: str, traces: Sequence[PassTrace]) -> OpRef | None:
 
 
 def _reasons(
-    op: OpRef, traces: Sequence[PassTrace], case: Case, experiments: Experiments
+    traces: Sequence[PassTrace], pinned: Pinned, experiments: Experiments
 ) -> tuple[Reason, ...]:
     """Greedy patterns count only if no conversion has one: beside that, they are optimisations."""
+    op, case = _refused(pinned.blocker.op, traces), pinned.case
     declined = [(p, a) for p, a in _lowering_attempts(traces) if a.op == op and not a.applied]
     for in_conversion in (True, False):
         own = [(p, a) for p, a in declined if a.in_conversion == in_conversion]

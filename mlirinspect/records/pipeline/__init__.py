@@ -7,10 +7,11 @@ from mlirinspect.records.pipeline.files import (
     shipped_pipeline_file,
     shipped_pipelines,
 )
-from mlirinspect.records.pipeline.passes import Pass, parse_passes, pipeline_text
+from mlirinspect.records.pipeline.passes import DECOMPOSING_PASS, Pass, parse_passes, pipeline_text
 from mlirinspect.records.pipeline.stages import LLVM_STAGE, LOG_STAGE, SOURCE_STAGE, Pipeline, Stage
 
 __all__ = [
+    "DECOMPOSING_PASS",
     "DEFAULT_PIPELINE",
     "LLVM_STAGE",
     "LOG_STAGE",

@@ -7,6 +7,8 @@ from itertools import groupby
 
 from mlirinspect.errors import InputError
 
+DECOMPOSING_PASS = "torch-decompose-complex-ops"
+
 _ROOT = "builtin.module"
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?", re.DOTALL)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from torch_mlir import ir
 
-from mlirinspect.records.pipeline import Pass
+from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
 from mlirinspect.toolchain.bindings.context import context
 from mlirinspect.toolchain.bindings.modules import to_diagnostic
 from mlirinspect.toolchain.bindings.tasks import handling, load, pass_manager
@@ -23,7 +23,7 @@ _SELF_TEST = {
           %1 = tosa.exp %y : (tensor<*xf32>) -> tensor<*xf32>
           return
         }""",
-    Pass("torch-decompose-complex-ops", anchors=("func.func",)): """
+    Pass(DECOMPOSING_PASS, anchors=("func.func",)): """
         !t = !torch.vtensor<[2],f32>
         func.func @f(%x: !t, %n: !torch.list<int>) -> !t {
           %0 = torch.aten.square %x : !t -> !t

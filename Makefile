@@ -10,6 +10,8 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
+	@# pip does this for all but an editable install, and Python may be told not to.
+	$(BIN)/python -m compileall -q mlirinspect
 	touch $@
 
 demo: venv

@@ -99,9 +99,13 @@ def diagnosed(file, pipeline, **options):
 
 
 def without_reasons(run):
-    """All else that was found, down to the digest of each repro. The issue quotes the reasons."""
+    """All else that was found, down to the digest of each repro.
+
+    The issue quotes the reasons, and a backtrace differs between any two runs of some crashes.
+    """
+    unheard = {"reasons": None, "made_by": (), "backtrace": ()}
     blockers = [
-        replace(each, reasons=None, made_by=(), files=[f for f in each.files if f.role != "issue"])
+        replace(each, files=[f for f in each.files if f.role != "issue"], **unheard)
         for each in run.blockers
     ]
     return run.status, run.failure and run.failure.signature, run.findings.untried, blockers

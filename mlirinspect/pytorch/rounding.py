@@ -44,7 +44,7 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         if not isinstance(op, torch._ops.OpOverload) or _is_left_alone(op):
             return op(*args, **(kwargs or {}))
-        if torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1:
+        if _combines_elements(op, args):
             args = pytree.tree_map(self._nudging(_FULL_TYPES), args)
         return pytree.tree_map(self._nudging(_FLOAT_TYPES), op(*args, **(kwargs or {})))
 
@@ -63,6 +63,11 @@ class _Jitter(TorchDispatchMode):  # type: ignore[misc]
             factors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 1)
         # A later view may rely on the strides.
         return torch.mul(tensor, factors, out=torch.empty_like(tensor))
+
+
+def _combines_elements(op: Any, args: Sequence[Any]) -> bool:
+    is_pointwise = torch.Tag.pointwise in op.tags or op is torch.ops.aten._to_copy.default
+    return not is_pointwise or sum(map(torch.is_tensor, args)) > 1
 
 
 def _is_left_alone(op: Any) -> bool:

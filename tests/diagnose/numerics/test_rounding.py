@@ -63,8 +63,9 @@ def matches_when_scaled(toolchain, function, x, factor):
             1.001,
         ),
         (lambda x: x[(torch.arange(3) * 0.7).long()], torch.tensor([0.1, 0.2]).double(), 1 + 1e-7),
+        (lambda x: x.double(), torch.tensor([1e-4, 3e-4]), 1 + 1e-7),
     ],
-    ids=["a jump is no rounding", "an index hands on no rounding"],
+    ids=["a jump is no rounding", "an index hands on no rounding", "a wider type is exact"],
 )
 def test_no_room_is_made_where_nothing_rounds(toolchain, function, x, factor):
     assert matches_when_scaled(toolchain, function, x, 1)

@@ -11,6 +11,8 @@ import psutil
 import pytest
 
 import mlirinspect
+from mlirinspect.api.lowering import make_run
+from mlirinspect.sources import resolve
 from mlirinspect.toolchain.base import MAX_DIAGNOSTICS
 from tests.programs import saved
 from tests.support import CASES, EXAMPLES, MLIRINSPECT, cli
@@ -143,3 +145,10 @@ def test_a_newer_or_damaged_run_is_named_as_such():
     manifest = run.path / "run.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     assert "Upgrade mlirinspect" in cli("show", run.path).stderr
+
+
+def test_a_failed_lowering_leaves_its_worker_warm_for_the_diagnosis(toolchain):
+    options, source = {"to": "tosa"}, CASES / "tosa_roll.mlir"
+    with make_run("lower", resolve(source, None, options), options, toolchain) as store:
+        assert store.run.failure
+    assert toolchain.worker._child

@@ -72,6 +72,10 @@ class Bindings(Toolchain):
         try:
             with contextlib.closing(replies):
                 for result in replies:
+                    if result.failure:
+                        # Callers stop here, and a worker that is left in mid-task is killed.
+                        with contextlib.suppress(WorkerDied):
+                            next(replies, None)
                     yield result
                     running, start = next(upcoming, None), time.perf_counter()
         except WorkerDied as death:

@@ -50,6 +50,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = _run()
     if "torch" not in sys.modules:
+        gc.freeze()  # Spares the last collection, a tenth of the time of a small file.
         sys.exit(status)
     # Tearing torch down takes a second, and all our files are closed.
     for stream in (sys.stdout, sys.stderr):

@@ -10,7 +10,7 @@ from mlirinspect.errors import InputError
 DECOMPOSING_PASS = "torch-decompose-complex-ops"
 
 _ROOT = "builtin.module"
-_TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w=.-]+|.""", re.DOTALL)
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?", re.DOTALL)
 _MAX_NESTING = 50
 

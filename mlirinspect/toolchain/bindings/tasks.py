@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from torch_mlir import ir
+from torch_mlir._mlir_libs import _mlir
 from torch_mlir.passmanager import PassManager
 
 from mlirinspect.process.serve import notify
@@ -34,6 +35,8 @@ from mlirinspect.toolchain.expansion import Refused
 
 # Made at import, so that every fork of the worker starts with it.
 _CONTEXT = context()
+# Or else a look at a torch value loads a Python class for every op: 0.2 s in each fork.
+_mlir.globals.dialect_search_modules = []
 
 
 def spell_out(pipeline: str) -> Iterator[str]:

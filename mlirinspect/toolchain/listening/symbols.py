@@ -1,16 +1,14 @@
 """Looks up the local symbols of an ELF library, which the dynamic linker does not know."""
 
-import mmap
-import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-_ELF64_SYMBOL = struct.Struct("<I4xQQ")
-"""Where its name starts among the strings, its value, and its size."""
-_NAME_FIELD, _VALUE_FIELD = 0, 8
+import numpy as np
+from numpy.typing import NDArray
+
+_ELF64_SYMBOL = np.dtype([("name", "<u4"), ("kind", "<u4"), ("value", "<u8"), ("size", "<u8")])
 
 
 class Extent(NamedTuple):
@@ -21,7 +19,7 @@ class Extent(NamedTuple):
 @dataclass(frozen=True)
 class SymbolTable:
     """torch-mlir has 400,000 symbols. pyelftools would take half a minute to go through them,
-    so it only finds the table, and we search its bytes in a few milliseconds.
+    so it only finds the table, and NumPy searches it in a few milliseconds.
     """
 
     library: Path
@@ -43,34 +41,35 @@ class SymbolTable:
 
     def find(self, name: str) -> Extent | None:
         """Its offset is from where the library is loaded."""
-        # A linker may store a name as the end of a longer one, so any occurrence can be its own.
-        for start in self._occurrences(name.encode() + b"\0", self.strings):
-            for _, value, size in self._symbols_with(_NAME_FIELD, start.to_bytes(4, "little")):
-                return Extent(value, size)
-        return None
+        found, starts = None, self._name_starts
+        # From the end, since mangled names begin alike.
+        for position, byte in reversed(list(enumerate(name.encode() + b"\0"))):
+            starts = starts[self._bytes[position:].take(starts, mode="clip") == byte]
+        if len(starts):
+            entry = self._entries[np.argmax(self._name_starts == starts[0])]
+            found = Extent(int(entry["value"]), int(entry["size"]))
+        return found
 
     def name_at(self, offset: int) -> str:
         """Empty if no symbol begins there."""
-        for name, _, _ in self._symbols_with(_VALUE_FIELD, offset.to_bytes(8, "little")):
-            start = self.strings.offset + name
-            return self._bytes[start : self._bytes.find(b"\0", start)].decode()
+        for start in self._entries["name"][self._entries["value"] == offset]:
+            return self._bytes[start : start + 4096].tobytes().partition(b"\0")[0].decode()
         return ""
 
-    def _symbols_with(self, field: int, content: bytes) -> Iterator[tuple[int, int, int]]:
-        for position in self._occurrences(content, self.entries):
-            if position % _ELF64_SYMBOL.size == field:
-                yield _ELF64_SYMBOL.unpack_from(self._bytes, self.entries.offset + position - field)
-
-    def _occurrences(self, wanted: bytes, section: Extent) -> Iterator[int]:
-        """Counted from the section's start."""
-        position, end = section.offset - 1, section.offset + section.size
-        while (position := self._bytes.find(wanted, position + 1, end)) >= 0:
-            yield position - section.offset
+    @cached_property
+    def _entries(self) -> NDArray[np.void]:
+        return self._mapped(self.entries).view(_ELF64_SYMBOL)
 
     @cached_property
-    def _bytes(self) -> mmap.mmap:
-        with self.library.open("rb") as stream:
-            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    def _name_starts(self) -> NDArray[np.intp]:
+        return self._entries["name"].astype(np.intp)
+
+    @cached_property
+    def _bytes(self) -> NDArray[np.uint8]:
+        return self._mapped(self.strings)
+
+    def _mapped(self, extent: Extent) -> NDArray[np.uint8]:
+        return np.asarray(np.memmap(self.library, np.uint8, "r", extent.offset, (extent.size,)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.library, self.entries, self.strings)

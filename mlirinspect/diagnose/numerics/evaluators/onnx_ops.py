@@ -36,6 +36,7 @@ def is_constant(op: Op) -> bool:
     return node_type(op) == "Constant"
 
 
+# The type is quoted because naming it imports numpy.random, which most runs never need.
 def nudged(value: Any, chance: "np.random.Generator") -> Any:
     """Floats off by a step or two in their last place, as other rounding would leave them."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":

@@ -22,7 +22,7 @@ import torch
 from buried_ops import Subject, usual_sample, write_cases
 from torch.utils import _pytree as pytree
 
-from mlirinspect.api.planning import make_plan
+from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.export import quietly, trace

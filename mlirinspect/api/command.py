@@ -4,7 +4,7 @@ import shlex
 from dataclasses import asdict, fields
 from typing import Any
 
-from mlirinspect.api.planning import lowering_options
+from mlirinspect.api.planning.passes import lowering_options
 from mlirinspect.records.options import (
     SOURCE_OPTIONS,
     ImportOptions,

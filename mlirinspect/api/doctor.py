@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
-from mlirinspect.api.planning import make_plan
+from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.errors import InputError, MlirInspectError
 from mlirinspect.process import Limits
 from mlirinspect.records.failure import headline

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mlirinspect.api.checking import SECONDS_TO_RUN, check_values
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
-from mlirinspect.api.own_program import plan_with
-from mlirinspect.api.planning import choose_pipeline, lowering_options
+from mlirinspect.api.planning.own_program import plan_with
+from mlirinspect.api.planning.passes import choose_pipeline, lowering_options
 from mlirinspect.diagnose.experiments import DEFAULT_BUDGET
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.checker import Criterion, load_program

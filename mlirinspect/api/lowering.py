@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlirinspect.api.command import command_for, given_for
-from mlirinspect.api.own_program import notes_on, plan_with
-from mlirinspect.api.parts import choose_part
-from mlirinspect.api.planning import choose_pipeline, lowering_options, pipeline_for
-from mlirinspect.api.saved_ir import start_of_saved_ir
-from mlirinspect.api.sparse import adapted_to_sparse
+from mlirinspect.api.planning.own_program import notes_on, plan_with
+from mlirinspect.api.planning.parts import choose_part
+from mlirinspect.api.planning.passes import choose_pipeline, lowering_options, pipeline_for
+from mlirinspect.api.planning.saved_ir import start_of_saved_ir
+from mlirinspect.api.planning.sparse import adapted_to_sparse
 from mlirinspect.capture import Recorder, capture
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.errors import InputError, SetupError

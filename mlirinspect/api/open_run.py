@@ -9,7 +9,7 @@ from typing import Any
 from mlirinspect.api.diagnosing import diagnose_failure
 from mlirinspect.api.drafts import diagnose_draft
 from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
-from mlirinspect.api.planning import lowering_options
+from mlirinspect.api.planning.passes import lowering_options
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.progress import Progress
@@ -19,8 +19,8 @@ from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source, resolve
 from mlirinspect.toolchain import Toolchain, open_toolchain
-from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.page import render_report
+from mlirinspect.views.html.steps.background import BackgroundPacker
 
 _LEAVE_A_RUN_AS_IT_IS = {
     "jobs",

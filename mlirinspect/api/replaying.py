@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlirinspect.api.own_program import plan_with
+from mlirinspect.api.planning.own_program import plan_with
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.lowering import Lowering

@@ -1,6 +1,6 @@
 import pytest
 
-from mlirinspect.api.planning import make_plan
+from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model

@@ -10,12 +10,19 @@ from mlirinspect.compare import Diff, History, RunComparison, StepPair, summaris
 from mlirinspect.compare.runs import same_origins
 from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.run import Run, Step
-from mlirinspect.views.html.blobs import Blobs
-from mlirinspect.views.html.entries import Base, Caption, Entry, entry_of, notes_of, remarks_of
 from mlirinspect.views.html.environment import environment, write_page
-from mlirinspect.views.html.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import stages_of
+from mlirinspect.views.html.steps.blobs import Blobs
+from mlirinspect.views.html.steps.entries import (
+    Base,
+    Caption,
+    Entry,
+    entry_of,
+    notes_of,
+    remarks_of,
+)
+from mlirinspect.views.html.steps.packing import Json, pack_diff, pack_snapshot
 from mlirinspect.wording import counted
 
 

@@ -6,17 +6,17 @@ import msgspec
 
 from mlirinspect.run import Run
 from mlirinspect.views import facts, root_causes, workarounds
-from mlirinspect.views.html.background import BackgroundPacker
 from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
 from mlirinspect.views.html.commands import suggested_commands
-from mlirinspect.views.html.entries import Note
 from mlirinspect.views.html.environment import environment
 from mlirinspect.views.html.locating import Locator, Sighting
 from mlirinspect.views.html.neighbourhood import draw
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import StageView, is_quiet, stages_of
-from mlirinspect.views.html.step_index import PackedSteps, pack_steps
+from mlirinspect.views.html.steps.background import BackgroundPacker
+from mlirinspect.views.html.steps.entries import Note
+from mlirinspect.views.html.steps.index import PackedSteps, pack_steps
 
 _MOST_PANES = 4
 

@@ -317,7 +317,7 @@ def test_a_dump_log_has_steps_but_no_times_and_no_plan(visit, tmp_path):
 def test_a_run_too_large_for_a_page_keeps_its_first_and_last_steps(
     visit, failed_run, copy_of, monkeypatch
 ):
-    monkeypatch.setattr("mlirinspect.views.html.step_index._MOST_CHARACTERS", 1)
+    monkeypatch.setattr("mlirinspect.views.html.steps.index._MOST_CHARACTERS", 1)
     page = visit(write_report(copy_of(failed_run)), "#ir")
     expect(page.locator("#code .row:has(+ .note)")).to_contain_text("torch.aten.slice.Tensor")
     expect(go(page, "#ir?step=0").locator("#code")).to_contain_text("torch.aten.roll")

@@ -15,7 +15,7 @@ from mlirinspect.process import Limits
 from mlirinspect.process.machine import usable_cores
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.run import Run
-from mlirinspect.views.html.step_index import PackedSteps, pack_steps
+from mlirinspect.views.html.steps.index import PackedSteps, pack_steps
 
 _OPS_WORTH_A_PROCESS = 400
 _POLL_SECONDS = 0.05

@@ -1,7 +1,7 @@
 """Tries each part of a lit file and picks one to lower: an invalid or failing one, if any."""
 
-from mlirinspect.api.own_program import plan_with
-from mlirinspect.api.planning import lowering_options, pipeline_for
+from mlirinspect.api.planning.own_program import plan_with
+from mlirinspect.api.planning.passes import lowering_options, pipeline_for
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import count_ops
 from mlirinspect.postconditions import run_checked

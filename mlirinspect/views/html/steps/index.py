@@ -8,11 +8,18 @@ from markupsafe import Markup
 from mlirinspect.compare import Diff, History, summarise
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.run import Run, Step
-from mlirinspect.views.html.blobs import Blobs
-from mlirinspect.views.html.entries import Base, Caption, Entry, entry_of, notes_of, remarks_of
-from mlirinspect.views.html.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import leaves_ops
+from mlirinspect.views.html.steps.blobs import Blobs
+from mlirinspect.views.html.steps.entries import (
+    Base,
+    Caption,
+    Entry,
+    entry_of,
+    notes_of,
+    remarks_of,
+)
+from mlirinspect.views.html.steps.packing import Json, pack_diff, pack_provenance, pack_snapshot
 from mlirinspect.wording import counted
 
 _MOST_CHARACTERS = 256 << 20

@@ -9,8 +9,8 @@ from mlirinspect.compare import Change, Diff, Rewrite, Row
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.ir.roles import is_glue
 from mlirinspect.records.origin import Origin, Provenance
-from mlirinspect.views.html.blobs import Blobs
 from mlirinspect.views.html.privacy import Censor, without_local_paths
+from mlirinspect.views.html.steps.blobs import Blobs
 
 Json = dict[str, object]
 Item = TypeVar("Item", bound=Hashable)

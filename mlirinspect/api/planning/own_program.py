@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mlirinspect.api.planning import make_plan
+from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline, shipped_pipelines

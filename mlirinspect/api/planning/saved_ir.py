@@ -10,7 +10,7 @@ on the file, the pipeline that failed was a later one.
 from dataclasses import replace
 from pathlib import Path
 
-from mlirinspect.api.own_program import plan_with
+from mlirinspect.api.planning.own_program import plan_with
 from mlirinspect.ir.text import op_name
 from mlirinspect.postconditions import run_checked
 from mlirinspect.process import Limits

@@ -9,9 +9,9 @@ from mlirinspect.records.failure import Diagnostic, headline
 from mlirinspect.records.origin import ids_in
 from mlirinspect.run import Run, Step
 from mlirinspect.views.html.formats import duration
-from mlirinspect.views.html.packing import Json
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import is_quiet, leaves_ops
+from mlirinspect.views.html.steps.packing import Json
 from mlirinspect.wording import counted
 
 _OP_IN_MESSAGE = re.compile(r"""['"](\w+\.[\w.]+)['"]""")

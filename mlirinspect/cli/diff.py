@@ -38,7 +38,7 @@ class _View:
     json: bool
     context: int
     width: int | None
-    """Of a side-by-side diff; None for a unified one."""
+    """A side-by-side diff is this wide. A unified one has no width."""
     paint: Painter
     no_pager: bool
 
@@ -114,7 +114,7 @@ def diff(
 
 
 def _is_file(name: str) -> bool:
-    """Pipes count, as in `diff <(...) <(...)`."""
+    """A pipe counts as a file, as in `diff <(...) <(...)`."""
     return name == "-" or (Path(name).exists() and not Path(name).is_dir())
 
 
@@ -167,7 +167,7 @@ def _print_steps(
 
 
 def _every_step(run: Run, view: _View) -> bool:
-    """The rewrites of each pass that changed something."""
+    """Print the rewrites of each pass that changed something."""
     history = History(run)
     diffs = (
         (step, history.diff(before, step)) for before, step in pairwise(run.steps) if step.changed

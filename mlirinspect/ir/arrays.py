@@ -13,7 +13,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
 
 RAW_BFLOAT16: DType = np.dtype("V2")
-"""How bfloat16 looks to NumPy alone, as in an .npz file."""
+"""This is how bfloat16 looks to NumPy alone, as in an .npz file."""
 SCALAR_TYPES = {"!torch.int": "i64", "!torch.float": "f64", "!torch.bool": "i1", "index": "i64"}
 _DTYPES: dict[str, Any] = {
     "i1": bool,
@@ -48,7 +48,7 @@ def with_bfloat16(array: Array) -> Array:
 
 
 def dtype_of(type_: str) -> DType | None:
-    """Of a scalar, or of a tensor's elements. None if NumPy has no such type."""
+    """Find the dtype of a scalar or of a tensor's elements, or None if NumPy lacks it."""
     tensor = tensor_type(type_)
     element = tensor.element if tensor else SCALAR_TYPES.get(type_, type_)
     if element == "bf16":
@@ -65,7 +65,7 @@ def describe(array: Array) -> str:
 
 
 def read_literal(attribute: str, resources: Mapping[str, str]) -> Array:
-    """The value of `dense<...> : tensor<...>`, or of a `dense_resource` among these."""
+    """Read `dense<...> : tensor<...>`, or a `dense_resource` whose blob is in `resources`."""
     match = _LITERAL.fullmatch(attribute)
     tensor, dtype = (tensor_type(match[3]), dtype_of(match[3])) if match else (None, None)
     if not match or not tensor or dtype is None:

@@ -11,7 +11,7 @@ from mlirinspect.ir.model import Module, Op, Value
 
 
 def cut(graph: Graph, ops: Iterable[Op], opaque: Collection[Op] = ()) -> Module:
-    """A module of these ops alone, with their constants and scalar operands.
+    """Make a module of these ops alone, with their constants and scalar operands.
 
     Tensors from elsewhere become arguments, and so do the results of `opaque` ops.
     What the rest of the program used is returned, so that it is not dead code.
@@ -44,7 +44,7 @@ def _function_of(graph: Graph, like: Op, body: Sequence[Op], chosen: set[Op]) ->
 
 
 def without(graph: Graph, ops: Iterable[Op]) -> Module:
-    """The module without these ops. Their results become arguments, under the same ids.
+    """Remove these ops from the module. Their results become arguments, under the same ids.
 
     What only they used is returned instead, so that dead code does not hide it.
     """

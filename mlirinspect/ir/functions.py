@@ -24,7 +24,7 @@ def is_return(op: Op) -> bool:
 
 
 def has_plain_type(function: Op) -> bool:
-    """Its type is `(...) -> ...`, and not one of its dialect's own, as with `llvm.func`."""
+    """A plain function type is `(...) -> ...`, and not a dialect's own, as `llvm.func` has."""
     return (roles.attribute(function, "function_type") or "").startswith("(")
 
 
@@ -33,7 +33,7 @@ def with_signature(
     new_arguments: Sequence[Value] | None = None,
     new_results: Sequence[Value] | None = None,
 ) -> Op:
-    """The function with other arguments or results, and the type that goes with its body."""
+    """Give the function other arguments or results, and the type that goes with its body."""
 
     def edit_block(block: Block) -> Block:
         if new_arguments is not None and block is function.regions[0][0]:
@@ -63,7 +63,7 @@ def with_signature(
 def new_function(
     like: Op, inputs: Sequence[Value], ops: Sequence[Op], outputs: Sequence[Value]
 ) -> Op:
-    """A public function of the same kind, name and attributes as another."""
+    """Make a public function of the same kind, name and attributes as another."""
     if not has_plain_type(like):
         name = roles.attribute(like, "sym_name")
         like = Op("func.func", properties=f"function_type = () -> (), sym_name = {name}")
@@ -135,6 +135,6 @@ def retype_tensors(module: Module, edit: Callable[[TensorType], object]) -> Modu
 
 
 def with_empty_body(function: Op) -> Op:
-    """A function with no body to speak of, that takes and returns the same types."""
+    """Make a function that only returns arguments, with the same types as this one."""
     results = [Value(new_id(), value.type) for value in returned(function)]
     return new_function(function, (*arguments(function), *results), (), results)

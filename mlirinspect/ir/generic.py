@@ -82,7 +82,7 @@ class _Reader:
         )
 
     def _region(self) -> tuple[Region, str]:
-        """The blocks up to the closing brace, and what follows it on its line."""
+        """Read blocks up to the closing brace, and return them with the rest of its line."""
         outer, self._defined = self._defined, []
         blocks: list[tuple[str, tuple[Value, ...], list[Op]]] = []
         while not (line := self.next_line()).startswith("}"):

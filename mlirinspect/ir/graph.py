@@ -13,7 +13,7 @@ class Graph:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.ops = {op.id: op for op in module.walk()}
-        """By id, in the order of the text."""
+        """The ops are keyed by id, in the order of the text."""
         self._position = {op_id: position for position, op_id in enumerate(self.ops)}
         self._parent = {child.id: op for op in self.ops.values() for child in op.children}
         self._producer = {value.id: op for op in self.ops.values() for value in op.results}
@@ -32,7 +32,7 @@ class Graph:
         return sorted(set(ops), key=lambda op: self._position[op.id])
 
     def enclosing(self, op: Op) -> Iterator[Op]:
-        """The ops around this one, innermost first."""
+        """Yield the ops around this one, innermost first."""
         while parent := self._parent.get(op.id):
             yield (op := parent)
 
@@ -40,7 +40,7 @@ class Graph:
         return next(filter(roles.is_function, self.enclosing(op)), None)
 
     def is_nested(self, op: Op) -> bool:
-        """It lies in a region of another op of its function."""
+        """An op is nested if it lies in a region of another op of its function."""
         return not roles.is_function(next(self.enclosing(op)))
 
     @cached_property
@@ -49,7 +49,7 @@ class Graph:
 
     @cached_property
     def work(self) -> list[Op]:
-        """The ops that compute something: not constants, casts or terminators."""
+        """The work is the ops that compute something: not constants, casts or terminators."""
         terminators = {
             block.ops[-1]
             for op in self.ops.values()
@@ -82,19 +82,19 @@ class Graph:
 
     @cached_property
     def literals(self) -> list[Op]:
-        """The tensor constants of functions. A fold can turn an op into one that does not lower."""
+        """List the tensor constants. A fold can turn an op into one that does not lower."""
         constants = (op for op in self.in_order(self._constants) if self.function_of(op))
         return [op for op in constants if any(is_tensor(value.type) for value in op.results)]
 
     @cached_property
     def globals(self) -> list[Op]:
-        """What the module holds besides its functions: global values, declarations and the like."""
+        """List what the module holds besides functions, such as global values and declarations."""
         functions = set(self.functions)
         others = (op for op in self.module.root.children if op not in functions)
         return [op for op in others if not (roles.is_container(op.name) and any(op.blocks))]
 
     def inputs(self, op: Op) -> list[Value]:
-        """Its operands, and what its regions take from around it."""
+        """List an op's operands, and the values that its regions take from around it."""
         if not op.regions:
             return list(op.operands)
         inner = list(op.walk())
@@ -126,11 +126,11 @@ class Graph:
         return [*direct, *(indirect for user in direct for indirect in self.unwrappers(user))]
 
     def near(self, ops: Iterable[Op], distance: int) -> list[Op]:
-        """The work that is at most so many uses away from these ops, in either direction."""
+        """Find the work that is at most so many uses away from these ops, in either direction."""
         return self.in_order(filter(self.is_work, self._reach(ops, distance, self._neighbours)))
 
     def connects(self, ops: Collection[Op]) -> bool:
-        """The ops hang together by their uses, with only glue between them."""
+        """Tell whether the ops hang together by their uses, with only glue between them."""
         joined = self.with_context(ops) - self._constants
         return self._reach([next(iter(joined))], len(joined), joined) == joined
 
@@ -163,7 +163,7 @@ class Graph:
         return {name: op for name, op in named if name}
 
     def symbols_needed(self, ops: Iterable[Op]) -> set[Op]:
-        """The functions and globals that these ops refer to, directly or not."""
+        """Find the functions and globals that these ops refer to, directly or not."""
         found: set[Op] = set()
         pending = list(ops)
         while pending:

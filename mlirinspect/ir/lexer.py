@@ -11,13 +11,13 @@ from itertools import accumulate
 
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 NAME = r"[\w.$-]+"
-"""What follows the sigil of a value, block, alias or symbol."""
+"""A name follows the sigil of a value, block, alias or symbol."""
 SYMBOL = rf"@({NAME}|{STRING})"
 ALIAS = re.compile(rf"[#!]{NAME}")
 FINAL_LOCATION = re.compile(rf" loc\((#{NAME})\)$", re.MULTILINE)
 STRING_OR_COMMENT = re.compile(rf"({STRING}?|//[^\n]*)")
 METADATA = "\n{-#"
-"""Starts the section at the end of a file that holds its weights."""
+"""This starts the section at the end of a file that holds its weights."""
 
 # Arrows and the comparisons of affine sets are not brackets.
 _NO_BRACKET = r"->|[<>]=(?= |\d)"
@@ -27,7 +27,7 @@ _OTHER_BYTES = bytes(set(range(256)) - set(_DEPTH_CHANGE))
 
 
 def closing(text: str, start: int) -> int:
-    """The index of the bracket that closes the one at `start`, or else the text's length."""
+    """Find the bracket that closes the one at `start`, or else return the text's length."""
     return next((each.start() for each in _outermost(text, start) if each[2]), len(text))
 
 
@@ -39,13 +39,13 @@ def split_list(text: str) -> list[str]:
 
 
 def depths(code: str) -> Iterator[int]:
-    """How many brackets are open after each bracket of a whole file."""
+    """Count how many brackets are open after each bracket of a whole file."""
     bare = re.sub(_NO_BRACKET, "", STRING_OR_COMMENT.sub("", code)).encode()
     return accumulate(map(_DEPTH_CHANGE.__getitem__, bare.translate(None, _OTHER_BYTES)))
 
 
 def entries(dictionary: str) -> dict[str, str]:
-    """The entries of `a = 1, b`. A unit attribute has an empty value."""
+    """Read a dictionary such as `a = 1, b`. A unit attribute has an empty value."""
     return {key: value for key, _, value in _partitioned(dictionary)}
 
 
@@ -60,7 +60,7 @@ def dictionary(items: dict[str, str]) -> str:
 
 
 def _outermost(text: str, start: int) -> Iterator[re.Match[str]]:
-    """The punctuation after which no bracket is open."""
+    """Yield the punctuation after which no bracket is open."""
     depth = 0
     for token in _PUNCTUATION.finditer(text, start):
         depth += bool(token[1]) - bool(token[2])

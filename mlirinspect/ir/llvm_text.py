@@ -10,5 +10,5 @@ _INSTRUCTION = {
 
 
 def count_instructions(text: str, suffix: str) -> dict[str, int]:
-    """By opcode or mnemonic, in the text of a `.ll` or `.s` file."""
+    """Count the instructions of a `.ll` or `.s` file by opcode or mnemonic."""
     return dict(sorted(Counter(_INSTRUCTION[suffix].findall(text)).items()))

@@ -41,14 +41,14 @@ _OLD_ELISION = re.compile(r'opaque<"\w+", "0xDEADBEEF">|dense<"?(?:\.\.\.|…|__
 class Mended:
     text: str
     mends: tuple[str, ...] = ()
-    """What was done to the file, as in "removed a byte order mark"."""
+    """Each mend says what was done to the file, as in "removed a byte order mark"."""
 
     def note(self, name: str) -> tuple[str, ...]:
         return (f"{name}: {'; '.join(self.mends)}",) if self.mends else ()
 
 
 def read_ir(path: Path) -> Mended:
-    """The text of an IR file, without a compiler's opinion of it."""
+    """Read and mend the text of an IR file, without asking a compiler whether it is valid."""
     try:
         with path.open("rb") as stream:
             return mend(Unpacked(stream, str(path)))
@@ -178,7 +178,7 @@ def _without_bars(text: str) -> str:
 
 
 def _has_body(text: str) -> bool:
-    """It has ops, and a line that opens a region."""
+    """Text has a body if it has ops, and a line that opens a region."""
     return bool(re.search(r"\{[ \t|]*+$", text, re.MULTILINE) and count_ops(text))
 
 

@@ -29,9 +29,9 @@ class Op:
     operands: tuple[Value, ...] = ()
     results: tuple[Value, ...] = ()
     properties: str = ""
-    """The text between `<{` and `}>`."""
+    """Properties are kept as the text between `<{` and `}>`."""
     attributes: str = ""
-    """The text between `{` and `}`."""
+    """Attributes are kept as the text between `{` and `}`."""
     regions: tuple[Region, ...] = ()
     successors: str = ""
     origins: tuple[int, ...] = ()
@@ -46,7 +46,7 @@ class Op:
         return (op for block in self.blocks for op in block.ops)
 
     def walk(self) -> Iterator["Op"]:
-        """This op and all that it holds, in the order of the text."""
+        """Yield this op and all that it holds, in the order of the text."""
         pending = [self]
         while pending:
             op = pending.pop()
@@ -65,14 +65,14 @@ class Module:
     root: Op
     aliases: Mapping[str, str] = field(default_factory=dict)
     resources: Mapping[str, str] = field(default_factory=dict)
-    """Blobs by name, as hex. A resource that is not here has no data."""
+    """Blobs are kept by name, as hex. A resource that is not here has no data."""
 
     def walk(self) -> Iterator[Op]:
-        """Every op but the root."""
+        """Yield every op but the root."""
         return itertools.islice(self.root.walk(), 1, None)
 
     def with_symbols(self, ops: Iterable[Op]) -> "Module":
-        """The module with other functions and globals."""
+        """Replace the module's functions and globals with these."""
         return replace(self, root=replace(self.root, regions=((Block(ops=tuple(ops)),),)))
 
     def rewrite(self, edit: Callable[[Op], Iterable[Op]]) -> "Module":

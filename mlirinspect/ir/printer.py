@@ -13,7 +13,7 @@ RESOURCE = re.compile(rf"dense_resource<({STRING}|[^>]+)>")
 
 
 def print_generic(module: Module, *, locations: bool = False, data: bool = True) -> str:
-    """Without `data`, resources are named but have no blobs."""
+    """Print the module. Without `data`, its resources are named but have no blobs."""
     printer = _Printer(locations)
     printer.op(module.root)
     body = "\n".join(printer.lines) + "\n"
@@ -27,7 +27,7 @@ def print_generic(module: Module, *, locations: bool = False, data: bool = True)
 
 
 def number_resources(text: str) -> tuple[str, dict[str, str]]:
-    """The text with resource names that count from 0, and the new name of each old one."""
+    """Rename resources to count from 0. Return the text, and the new name of each old one."""
     names: dict[str, str] = defaultdict(lambda: f"weight{len(names)}")
     return RESOURCE.sub(lambda use: f"dense_resource<{names[use[1]]}>", text), names
 
@@ -37,7 +37,7 @@ def function_type(operands: Iterable[Value], results: Iterable[Value]) -> str:
 
 
 def _aliases(module: Module, body: str) -> str:
-    """The definitions that the body needs, also through other aliases."""
+    """Define the aliases that the body needs, also through other aliases."""
     used: set[str] = set()
     pending = [body]
     while pending:

@@ -28,13 +28,13 @@ def is_constant(name: str) -> bool:
 
 @cache
 def prepares_operand(name: str) -> bool:
-    """It only prepares an operand, and goes wherever its user goes."""
+    """An op that only prepares an operand goes wherever its user goes."""
     return is_constant(name) or packs_list(name) or bool(_PREPARES_OPERAND.search(name))
 
 
 @cache
 def unwraps_result(name: str) -> bool:
-    """It only unwraps a result, and goes wherever its producer goes."""
+    """An op that only unwraps a result goes wherever its producer goes."""
     return unpacks_list(name) or bool(_UNWRAPS_RESULT.search(name))
 
 
@@ -56,12 +56,12 @@ def is_glue(name: str) -> bool:
 
 
 def is_parameter(type_: str) -> bool:
-    """A scalar, list or shape. As an argument it would make most healthy ops fail to lower."""
+    """A parameter is a scalar, list or shape. Most healthy ops fail if it is an argument."""
     return type_.startswith(_PARAMETER_TYPES) and not is_tensor(type_)
 
 
 def fits_signature(type_: str) -> bool:
-    """A function can take or return it without that being a failure of its own."""
+    """Tell whether a function can take or return this type without failing for that alone."""
     return type_ in _PLAIN_SCALARS or not is_parameter(type_)
 
 
@@ -70,7 +70,7 @@ def is_function(op: Op) -> bool:
 
 
 def attribute(op: Op, name: str) -> str | None:
-    """Older toolchains print properties among the attributes."""
+    """Look up a property or an attribute, since older toolchains print both alike."""
     if name not in op.properties and name not in op.attributes:
         return None
     return (entries(op.attributes) | entries(op.properties)).get(name)
@@ -82,12 +82,12 @@ def symbol_name(op: Op) -> str | None:
 
 
 def symbols_used(op: Op) -> set[str]:
-    """By the op itself, or by any op inside it."""
+    """Collect the symbols that the op, or any op inside it, refers to."""
     texts = (text for each in op.walk() for text in (each.properties, each.attributes))
     return {name.strip('"') for text in texts if "@" in text for name in _SYMBOL.findall(text)}
 
 
 def constant_value(op: Op) -> str | None:
-    """The value of a scalar constant, as text without its type."""
+    """Read the value of a scalar constant, as text without its type."""
     value = attribute(op, "value") if is_constant(op.name) else None
     return value and value.rsplit(" : ", 1)[0]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 Shape = tuple[int | None, ...]
-"""None is a dynamic size."""
+"""In a shape, None stands for a dynamic size."""
 
 _ELEMENT = r"(complex<\w+>|!?[a-zA-Z][\w.]*)"
 _TENSOR = re.compile(
@@ -40,7 +40,7 @@ class TensorType:
 
 
 def is_tensor(type_: str) -> bool:
-    """Holds also for unranked tensors, and for those with a layout, which `tensor_type` skips."""
+    """Unranked tensors and those with a layout count too, though `tensor_type` skips them."""
     return type_.startswith(_DATA)
 
 

@@ -30,13 +30,13 @@ def full_name(op: str) -> str:
 
 
 def op_name(line: str) -> str | None:
-    """The name of the op that starts on this line."""
+    """Name the op that starts on this line, if one does."""
     match = _OP_NAME.match(line)
     return full_name(match[1] or match[2]) if match else None
 
 
 def count_ops(text: str) -> dict[str, int]:
-    """Ops by name, as printed: a body or terminator that custom syntax hides is not counted."""
+    """Count ops by name. A body or terminator that custom syntax hides is not counted."""
     counts: Counter[str] = Counter()
     for (with_results, without), count in Counter(_OP_NAME.findall(text)).items():
         counts[full_name(with_results or without)] += count
@@ -61,14 +61,14 @@ def without_empty_metadata(text: str) -> str:
 
 
 def strip_locations(text: str, *, keep_lines: bool = False) -> str:
-    """The text without locations. With `keep_lines`, every op stays on its line."""
+    """Remove the text's locations. With `keep_lines`, every op stays on its line."""
     text = FINAL_LOCATION.sub("", LOCATION_ALIAS.sub("\n" if keep_lines else "", text))
     lines = text.split("\n")
     return "\n".join(split_locations(line)[0] if "loc(" in line else line for line in lines)
 
 
 def split_locations(line: str) -> tuple[str, list[str]]:
-    """A line without its `loc(...)`s, and what each of them held."""
+    """Take the `loc(...)`s out of a line, and return the line and what each of them held."""
     kept, locations, position = [], [], 0
     for match in _LOCATION_OR_STRING.finditer(line):
         if match[1] and match.start() >= position:
@@ -98,13 +98,13 @@ class OriginIndex:
 
 
 def embedded_pipeline(text: str) -> str | None:
-    """The pipeline of an `mlir_reproducer` resource."""
+    """Read the pipeline of the text's `mlir_reproducer` resource, if it has one."""
     match = _REPRODUCER.search(text, max(text.rfind("mlir_reproducer:"), 0))
     return unquote(match[1]) if match else None
 
 
 def quote(text: str) -> str:
-    """As an MLIR string literal."""
+    """Write the text as an MLIR string literal."""
     return '"' + re.sub(r'["\\\n]', lambda char: f"\\{ord(char[0]):02X}", text) + '"'
 
 

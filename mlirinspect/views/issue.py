@@ -14,7 +14,7 @@ _LANGUAGES = {"repro": "mlir", "torch": "mlir", "python": "python"}
 
 
 def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -> str:
-    """`files` are those of its folder, the repro first. Private ones are left out."""
+    """Write the report from the blocker's `files`, of which the private ones are left out."""
     title = blocker_title(blocker)
     message = "\n".join([elide_weights(blocker.failure.brief), *blocker.backtrace])
     parts = [f"# {title._replace(subject=f'`{title.subject}`')}"]

@@ -60,7 +60,7 @@ def main() -> NoReturn:
 
 
 def _load_the_compiler_meanwhile() -> None:
-    """It takes as long as the command's own imports, and can have another core."""
+    """Loading the compiler takes as long as the command's imports, and can use another core."""
     from mlirinspect.process.worker import start_early
 
     start_early("mlirinspect.toolchain.bindings.tasks")

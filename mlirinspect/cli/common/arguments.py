@@ -11,7 +11,7 @@ from mlirinspect.cli.common.help import PanelOption
 from mlirinspect.records.options import Options, flag_of, flags_for
 
 Command = Callable[..., int | None]
-"""It returns its exit status."""
+"""A command returns its exit status."""
 Decorator = Callable[[Command], Command]
 
 
@@ -32,7 +32,7 @@ json_flag = option("--json", is_flag=True, help="Print one JSON object and nothi
 
 class SharedOption(NamedTuple):
     name: str
-    """Its key in `Options`."""
+    """The name is the option's key in `Options`."""
     add_to: Decorator
 
 
@@ -111,7 +111,7 @@ OUTPUT = (
 
 
 def toolchain_flags(options: Options) -> list[str]:
-    """For a command that we suggest: a run does not say which program to start."""
+    """Repeat the toolchain's flags for a suggested command, since a run does not keep them."""
     return list(flags_for({each.name: options.get(each.name) or None for each in TOOLCHAIN}))
 
 

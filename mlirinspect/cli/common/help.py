@@ -21,7 +21,7 @@ SUMMARIES = {
     "sweep": "Lower many models, rank their blockers, and compare with a baseline.",
     "doctor": "Print the versions and what each toolchain can run, and try a tiny lowering.",
 }
-"""Of every command. Each is defined in the file of its name, which the list of them never loads."""
+"""The help lists the commands from this table, and so loads none of their files."""
 
 
 class PanelOption(click.Option):

@@ -23,7 +23,7 @@ def carry_out(
     announce: bool = True,
     debugger: Debugger | None = None,
 ) -> int:
-    """`verb` has the source as its first argument."""
+    """Call `verb`, whose first argument is the source. Print the verdict; return the status."""
     with LiveProgress(announce_culprit=announce and not json) as progress:
         run = verb(progress=progress, **options)
     if json:
@@ -39,7 +39,7 @@ def carry_out(
 
 
 def _fix_for(run: Run, source: str, options: Options) -> list[str] | None:
-    """With the paths as they were typed, which a run does not keep."""
+    """Suggest a `fix` command with the paths as they were typed, which a run does not keep."""
     if not can_be_fixed(run) or is_run(Path(source)):
         return fix_command(run)
     kept = {name: each for name, each in given(options).items() if name not in ("output", "force")}

@@ -16,7 +16,7 @@ from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.toolchain.listening.trace import Attempt, OpRef, PassTrace
+from mlirinspect.toolchain.listening.trace import OpRef, PassTrace, PatternAttempt
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Makers:
         return tuple(f"PyTorch's decomposition of {op}" for op in ops)
 
     def all(self, traces: Sequence[PassTrace] = (), op: OpRef | None = None) -> tuple[str, ...]:
-        """`traces` are those of the source case, if it was listened to, and `op` is its culprit."""
+        """List the makers in the order in which they worked.
+
+        `traces` are those of the source case, if it was listened to, and `op` is its culprit.
+        """
         blocker = self.pinned.blocker
         if not blocker.origins or blocker.origins[0].op == blocker.op:
             return self.in_pytorch()
@@ -59,7 +62,7 @@ class Makers:
         return passes[: passes.index(self.pinned.case.passes[-1])]
 
     def _first_pattern(self, imported: Module, traces: Sequence[PassTrace]) -> tuple[str, ...]:
-        """From names alone: the last pattern tried on the imported op, if that was then gone."""
+        """Name the last pattern that was tried on the imported op, if the op was then gone."""
         name = self.pinned.blocker.origins[0].op
         for count, trace in reversed(list(enumerate(traces, 1))):
             if patterns := [each.pattern for each in trace.attempts if each.op.name == name]:
@@ -69,7 +72,7 @@ class Makers:
         return ()
 
 
-def _ancestry(op: OpRef, attempts: Sequence[Attempt]) -> Iterator[str]:
+def _ancestry(op: OpRef, attempts: Sequence[PatternAttempt]) -> Iterator[str]:
     for attempt in reversed(attempts):
         if op in attempt.made:
             yield attempt.pattern

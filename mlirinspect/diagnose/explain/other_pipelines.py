@@ -11,7 +11,7 @@ _MEETING_STAGE = "linalg"
 
 
 def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
-    """Up to where the pipelines meet. The rest is shared, and slow."""
+    """Take the passes up to where the pipelines meet, since the rest is shared and slow."""
     names = plan.stage_names
     meeting = names.index(_MEETING_STAGE) if _MEETING_STAGE in names else len(names)
     return replace(plan, stages=plan.stages[: max(meeting, plan.position(failing_stage))]).passes
@@ -20,7 +20,7 @@ def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
 def other_pipelines(
     module: Module, failing_stage: str, experiments: Experiments
 ) -> dict[str, bool]:
-    """`module` holds the ops of step 0 that lead to the blocker."""
+    """Try each other pipeline on `module`, the ops of step 0 that lead to the blocker."""
     own = experiments.plan
     if experiments.lowering.first_stage != SOURCE_STAGE or not any(
         op.name.startswith("torch.") for op in module.walk()

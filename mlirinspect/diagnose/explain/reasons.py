@@ -22,13 +22,13 @@ from mlirinspect.ir.model import Op
 from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Kind, headline
 from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
-from mlirinspect.toolchain.listening.trace import Attempt, OpRef, PassTrace
+from mlirinspect.toolchain.listening.trace import OpRef, PassTrace, PatternAttempt
 
 NO_WORDS = "the pattern failed without saying why"
 
 _REFUSALS = Kind.LEGALIZE, Kind.LEFTOVER, Kind.ERROR
 _SIMPLIFIERS = "canonicalize", "inline"
-"""Their patterns decline nearly every op, and are not meant to lower any."""
+"""The patterns of these passes decline nearly every op, and are not meant to lower any."""
 _OPERATOR, _NO_SUCH_OP = "torch.operator", "mlirinspect.no_such_op"
 _UNKNOWN = (
     "The patterns' reasons are unknown: {}. "
@@ -37,7 +37,7 @@ _UNKNOWN = (
 
 
 def with_reasons(pinned: Pinned, source: Graph | None, experiments: Experiments) -> Blocker:
-    """The blocker with its `reasons` and `made_by`. `source` is step 0."""
+    """Fill in the blocker's `reasons` and `made_by`. `source` is step 0."""
     blocker, makers = pinned.blocker, Makers(pinned, source, experiments)
     if not (experiments.listens and blocker.confirmed):
         return replace(blocker, made_by=makers.in_pytorch())
@@ -77,14 +77,14 @@ def _why_unheard(blocker: Blocker, passes: Sequence[Pass], traces: Sequence[Pass
     return "the failure did not repeat while mlirinspect listened"
 
 
-def _lowering_attempts(traces: Sequence[PassTrace]) -> Iterator[tuple[Pass, Attempt]]:
+def _lowering_attempts(traces: Sequence[PassTrace]) -> Iterator[tuple[Pass, PatternAttempt]]:
     for trace in traces:
         if trace.pass_.name not in _SIMPLIFIERS:
             yield from ((trace.pass_, attempt) for attempt in trace.attempts)
 
 
 def _refused(name: str, traces: Sequence[PassTrace]) -> OpRef | None:
-    """Of the ops with this name, the last that patterns were tried on in vain.
+    """Find the last op of this name that patterns were tried on in vain.
 
     A conversion stops at the first op that it cannot lower, so that is the one that failed it.
     """
@@ -99,7 +99,10 @@ def _refused(name: str, traces: Sequence[PassTrace]) -> OpRef | None:
 def _reasons(
     traces: Sequence[PassTrace], pinned: Pinned, experiments: Experiments
 ) -> tuple[Reason, ...]:
-    """Greedy patterns count only if no conversion has one: beside that, they are optimisations."""
+    """Collect what the patterns said when they declined the culprit.
+
+    Greedy patterns count only if no conversion has one: beside that, they are optimisations.
+    """
     op, case = _refused(pinned.blocker.op, traces), pinned.case
     declined = [(p, a) for p, a in _lowering_attempts(traces) if a.op == op and not a.applied]
     for in_conversion in (True, False):
@@ -112,7 +115,7 @@ def _reasons(
     return ()
 
 
-def _said_by(attempt: Attempt) -> list[Reason]:
+def _said_by(attempt: PatternAttempt) -> list[Reason]:
     texts = [text for each in attempt.said if (text := headline(each))]
     return [Reason(text, attempt.pattern) for text in texts or [NO_WORDS]]
 
@@ -130,7 +133,7 @@ def _said_of_any_op(case: Case, one: Pass, experiments: Experiments) -> Iterator
 
 
 def _has_no_pattern(pinned: Pinned, traces: Sequence[PassTrace]) -> bool:
-    """Given that none declined the culprit. One may have lowered it, to something that fails."""
+    """A culprit that no pattern declined may yet have been lowered, to something that fails."""
     blocker, case = pinned.blocker, pinned.case
     is_whole_stage = pinned.source_case or pinned.stage_input
     if blocker.kind is Kind.ERROR or not is_whole_stage or case.culprit not in case.graph.work:

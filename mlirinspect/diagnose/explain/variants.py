@@ -33,7 +33,7 @@ _NEIGHBOURS = {
 
 
 @dataclass(frozen=True)
-class _Change:
+class _Variation:
     aspect: str
     before: str
     after: str
@@ -41,7 +41,7 @@ class _Change:
 
 
 def explain(case: Case, passes: Sequence[Pass], experiments: Experiments) -> tuple[Variant, ...]:
-    """The valid variants that get through `passes`, and those that fail as the case does."""
+    """Find the valid variants that get through `passes`, and those that fail as the case does."""
     graph = case.graph
     if len(graph.functions) != 1 or case.culprit not in graph.work[:_MOST_OPS]:
         return ()
@@ -77,29 +77,29 @@ def _result_sizes(module: Module, culprit: Op) -> str:
 
 
 def _inputs(graph: Graph) -> list[TensorType]:
-    """The distinct tensors that the work takes from arguments and constants."""
+    """List the distinct tensor types that the work takes from arguments and constants."""
     constants = (op for op in graph.ops.values() if roles.is_constant(op.name))
     values = (*arguments(graph.functions[0]), *(v for op in constants for v in op.results))
     return list(dict.fromkeys(filter(None, (tensor_type(value.type) for value in values))))
 
 
-def _element_types(graph: Graph) -> Iterator[_Change]:
-    """Only the first tensor's: it is the data, where a later one may hold indices."""
+def _element_types(graph: Graph) -> Iterator[_Variation]:
+    """Vary only the first tensor's element type, since a later tensor may hold indices."""
     for old in [tensor.element for tensor in _inputs(graph)][:1]:
         for new in _NEIGHBOURS.get(old, ("f32",)):
-            yield _Change("element type", old, new, _with_element(graph.module, old, new))
+            yield _Variation("element type", old, new, _with_element(graph.module, old, new))
 
 
 def _with_element(module: Module, old: str, new: str) -> Module:
     return retype_tensors(module, lambda t: replace(t, element=new) if t.element == old else t)
 
 
-def _dynamic_sizes(graph: Graph) -> Iterator[_Change]:
+def _dynamic_sizes(graph: Graph) -> Iterator[_Variation]:
     function = graph.functions[0]
     scalars = [value for value in arguments(function) if value.type == "!torch.int"]
     dynamic = next((tensor for tensor in _inputs(graph) if None in tensor.shape), None)
     if scalars:
-        yield _Change(
+        yield _Variation(
             "constant", "a size known only at run time", "a constant", _fixed(graph, scalars)
         )
     if dynamic:
@@ -109,34 +109,34 @@ def _dynamic_sizes(graph: Graph) -> Iterator[_Change]:
             yield _reshaped(graph, "sizes", tensor, (None, *tensor.shape[1:]))
 
 
-def _zero_sizes(graph: Graph) -> Iterator[_Change]:
+def _zero_sizes(graph: Graph) -> Iterator[_Variation]:
     for tensor in [each for each in _inputs(graph) if 0 in each.shape][:1]:
         yield _resized(graph.module, tensor, 0)
 
 
-def _ranks(graph: Graph) -> Iterator[_Change]:
+def _ranks(graph: Graph) -> Iterator[_Variation]:
     for tensor in _inputs(graph)[:1]:
         yield _reshaped(graph, "rank", tensor, (2, *tensor.shape))
         if tensor.shape and tensor.shape[0] is not None:
             yield _reshaped(graph, "rank", tensor, tensor.shape[1:])
 
 
-def _reshaped(graph: Graph, aspect: str, tensor: TensorType, shape: Shape) -> _Change:
+def _reshaped(graph: Graph, aspect: str, tensor: TensorType, shape: Shape) -> _Variation:
     module = retype_tensors(
         graph.module, lambda t: t.with_shape(shape) if t.shape == tensor.shape else t
     )
-    return _Change(aspect, tensor.sizes, tensor.with_shape(shape).sizes, module)
+    return _Variation(aspect, tensor.sizes, tensor.with_shape(shape).sizes, module)
 
 
-def _resized(module: Module, example: TensorType, odd_size: int | None) -> _Change:
+def _resized(module: Module, example: TensorType, odd_size: int | None) -> _Variation:
     def resize(tensor: TensorType) -> TensorType:
         return tensor.with_shape(tuple(_STATIC_SIZE if n == odd_size else n for n in tensor.shape))
 
-    return _Change("sizes", example.sizes, resize(example).sizes, retype_tensors(module, resize))
+    return _Variation("sizes", example.sizes, resize(example).sizes, retype_tensors(module, resize))
 
 
 def _fixed(graph: Graph, scalars: Sequence[Value]) -> Module:
-    """The module with these integer arguments as constants."""
+    """Turn these integer arguments into constants."""
     if not scalars:
         return graph.module
     function = graph.functions[0]
@@ -151,8 +151,8 @@ def _fixed(graph: Graph, scalars: Sequence[Value]) -> Module:
     return replace_op(graph.module, function, narrowed)
 
 
-def _constants(graph: Graph, culprit: Op) -> Iterator[_Change]:
-    """Each scalar operand by itself, though one constant may serve several."""
+def _constants(graph: Graph, culprit: Op) -> Iterator[_Variation]:
+    """Vary each scalar operand by itself, though one constant may serve several."""
     producers = [(index, graph.producer(value)) for index, value in enumerate(culprit.operands)]
     scalars = [(i, op) for i, op in producers if op and op.name.startswith("torch.constant.")]
     for index, constant in scalars[:_MOST_CONSTANTS]:
@@ -167,11 +167,11 @@ def _constants(graph: Graph, culprit: Op) -> Iterator[_Change]:
             )
             operands = (*culprit.operands[:index], value, *culprit.operands[index + 1 :])
             module = replace_op(graph.module, culprit, changed, replace(culprit, operands=operands))
-            yield _Change("constant", f"{shown} as operand {index}", _short(new), module)
+            yield _Variation("constant", f"{shown} as operand {index}", _short(new), module)
 
 
 def _nearby_values(type_: str, old: str) -> list[tuple[str, str]]:
-    """Never a negative one: shape functions let through steps and sizes that PyTorch refuses."""
+    """Propose no negative value: shape functions accept steps and sizes that PyTorch refuses."""
     if type_ == "!torch.bool":
         values = ["false" if old == "true" else "true"]
     elif type_ == "!torch.int":

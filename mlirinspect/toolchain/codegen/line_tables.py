@@ -21,12 +21,12 @@ from mlirinspect.records.origin import label
 ADD_SCOPES = (
     "builtin.module(ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly})"
 )
-"""The passes without which the translation ignores locations."""
+"""Without these passes, the translation to LLVM IR ignores locations."""
 
 _FIRST_LINE = 1_000_000
-"""That of origin 0. No line of a real file is taken for an origin's."""
+"""Origin 0 gets this line, so that no line of a real file is taken for an origin's."""
 _FIRST_NODE = 100_000_000
-"""Past the numbers of the module's own metadata."""
+"""New metadata is numbered from here, past that of the module itself."""
 _COMMENT = re.compile(r"  ; origin:(\d+)$")
 _ONE_LINE_INSTRUCTION = re.compile(r"  (?:%\S+ = )?(?!switch|invoke|landingpad|callbr)[a-z]")
 _LOCATION = re.compile(r"^!(\d+) = (?:distinct )?!DILocation\(line: (\d+)", re.MULTILINE)
@@ -37,7 +37,7 @@ _MACHINE_INSTRUCTION = re.compile(r"\t[a-zA-Z]")
 
 
 def with_origins_as_lines(snapshot: str) -> str:
-    """MLIR in which each location that has origins is the line of the first."""
+    """Replace each MLIR location that has origins with the line that stands for the first."""
     index = OriginIndex(snapshot)
 
     def relocated(alias: re.Match[str]) -> str:
@@ -53,7 +53,7 @@ def has_comments(text: str) -> bool:
 
 
 def comments_to_lines(text: str) -> str:
-    """LLVM IR with debug information in the place of its comments."""
+    """Turn the origin comments of LLVM IR into debug information."""
     nodes: dict[str, str] = {}
 
     def node(definition: str) -> str:
@@ -83,7 +83,7 @@ def comments_to_lines(text: str) -> str:
 
 
 def lines_to_comments(text: str) -> str:
-    """LLVM IR with comments in the place of its debug information."""
+    """Turn the debug information of LLVM IR into origin comments."""
     numbers = dict(_LOCATION.findall(text))
     text = _ATTACHED.sub(lambda found: found[2] + _comment(";", numbers.get(found[1], "0")), text)
     text = _DEBUG_NODE.sub("", text)
@@ -95,7 +95,7 @@ def lines_to_comments(text: str) -> str:
 
 
 def with_comments_from(located: str, assembly: str) -> str:
-    """The assembly, with the origins that its twin has in `.loc` directives."""
+    """Comment the assembly with the origins that its twin has in `.loc` directives."""
     twins, comments, comment = [], [], ""
     for line in located.split("\n"):
         if directive := _LOC_DIRECTIVE.match(line):

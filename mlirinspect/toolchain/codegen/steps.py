@@ -17,19 +17,20 @@ _TASKS = "mlirinspect.toolchain.codegen.tasks"
 _TARGET_OPTIONS = ("level", "triple", "cpu", "features")
 
 
-class _Step(NamedTuple):
+class _CodegenStep(NamedTuple):
+    """A step names the kinds of text that it reads and writes by their file suffixes."""
+
     task: str
     reads: str
-    """The suffix of a file that holds such text."""
     writes: str
     options: tuple[str, ...] = ()
 
 
-_MLIR_PASS = _Step("", ".mlir", ".mlir")
+_MLIR_PASS = _CodegenStep("", ".mlir", ".mlir")
 _STEPS = {
-    "translate-to-llvm-ir": _Step("translate", ".mlir", ".ll"),
-    "optimize-llvm-ir": _Step("optimize", ".ll", ".ll", _TARGET_OPTIONS),
-    "emit-asm": _Step("emit_asm", ".ll", ".s", _TARGET_OPTIONS),
+    "translate-to-llvm-ir": _CodegenStep("translate", ".mlir", ".ll"),
+    "optimize-llvm-ir": _CodegenStep("optimize", ".ll", ".ll", _TARGET_OPTIONS),
+    "emit-asm": _CodegenStep("emit_asm", ".ll", ".s", _TARGET_OPTIONS),
 }
 
 
@@ -43,12 +44,12 @@ def is_codegen(each: Pass) -> bool:
 
 
 def mlir_passes(passes: Iterable[Pass]) -> tuple[Pass, ...]:
-    """Those that a `Toolchain` can run."""
+    """Leave out the steps past the LLVM dialect, which no MLIR compiler runs."""
     return tuple(each for each in passes if not is_codegen(each))
 
 
 def suffix_after(each: Pass) -> str:
-    """The suffix of a file that holds what the pass writes."""
+    """Choose the file suffix for what the pass writes."""
     return _STEPS.get(each.name, _MLIR_PASS).writes
 
 
@@ -76,12 +77,12 @@ class Codegen:
 
     def __init__(self) -> None:
         self.versions: dict[str, str] = {}
-        """Which LLVM did the work of each stage so far."""
+        """For each stage so far, this names the LLVM that did its work."""
 
     def steps(
         self, snapshot: str, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
-        """Each pass's result, up to a failure. A pass begins only when it is asked for."""
+        """Yield each pass's result, up to a failure. A pass begins only when it is asked for."""
         with Worker(TASKS) as worker:
             for each in passes:
                 result = self._run(worker, snapshot, each, limits)

@@ -99,7 +99,7 @@ def _with_llvmlite(work: Callable[[], str]) -> _Replies:
 
 
 def _parse(text: str, options: Mapping[str, str]) -> tuple[Any, Any, Any]:
-    """llvmlite's binding, the module, and the machine that it is for."""
+    """Parse LLVM IR, and return llvmlite's binding, the module and its target machine."""
     import llvmlite.binding as llvm
 
     module = llvm.parse_assembly(with_portable_floats(text))

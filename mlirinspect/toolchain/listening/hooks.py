@@ -19,7 +19,7 @@ from typing import Any
 from torch_mlir import ir
 
 from mlirinspect.toolchain.listening.symbols import Extent, SymbolTable
-from mlirinspect.toolchain.listening.trace import Attempt, OpRef, pattern_name
+from mlirinspect.toolchain.listening.trace import OpRef, PatternAttempt, pattern_name
 
 _CONVERSION = "4mlir6detail29ConversionPatternRewriterImpl"
 _GREEDY = "12_GLOBAL__N_126GreedyPatternRewriteDriver"
@@ -41,7 +41,7 @@ SYMBOLS = {
     "report": "_ZN4mlir18InFlightDiagnostic6reportEv",
 }
 _EXPORTED = "mlirContextCreate"
-"""Its address tells where the library is loaded."""
+"""The address of this exported function tells where the library is loaded."""
 SYMBOLS[_EXPORTED] = _EXPORTED
 
 # Offsets, in words.
@@ -68,13 +68,13 @@ def _call(address: int, *arguments: Any, returns: Any = None) -> Any:
     return PYFUNCTYPE(returns, *[c_void_p] * len(arguments))(address)(*arguments)
 
 
-class Hooks:
-    """Once this is made, `attempts` grows as passes run, and each reason comes as a remark."""
+class PatternListener:
+    """Patches the compiler. `attempts` then grows as passes run, and reasons come as remarks."""
 
     def __init__(self, context: ir.Context, table: SymbolTable, found: Mapping[str, Extent]):
-        self.attempts: list[Attempt] = []
-        self.under_way: list[Attempt] = []
-        """A conversion legalizes the ops that a pattern made before that pattern is done."""
+        self.attempts: list[PatternAttempt] = []
+        self.under_way: list[PatternAttempt] = []
+        """Attempts nest, since a conversion legalizes a pattern's new ops before it is done."""
         self._table = table
         self._library = ctypes.CDLL(str(table.library))
         self._base = self._exported(_EXPORTED) - found[_EXPORTED].offset
@@ -126,7 +126,7 @@ class Hooks:
             _call(perform, closure)
             return
         captured = _words(closure)
-        attempt = Attempt(
+        attempt = PatternAttempt(
             self._op_at(_words(captured[_OP])[0]),
             self._name_of(_words(action)[_PATTERN]),
             in_conversion=self._is_a(captured[_REWRITER], "ConversionPatternRewriter"),

@@ -16,7 +16,7 @@ import re
 from collections.abc import Iterator
 
 from mlirinspect.records.origin import with_public_paths
-from mlirinspect.toolchain.listening.trace import Attempt, OpRef, pattern_name
+from mlirinspect.toolchain.listening.trace import OpRef, PatternAttempt, pattern_name
 
 DEBUG_FLAG = "--debug-only=dialect-conversion,greedy-rewriter,pattern-application"
 
@@ -40,19 +40,19 @@ _ACTION = re.compile(
 )
 
 
-def read_debug_log(log: str) -> tuple[Attempt, ...]:
-    """Takes the log of one pass."""
-    attempts: list[Attempt] = []
+def read_debug_log(log: str) -> tuple[PatternAttempt, ...]:
+    """Read the attempts from what `--debug-only` logs during one pass."""
+    attempts: list[PatternAttempt] = []
     # What each open brace stands for. A visit to an op and a fold are attempts that we drop.
-    scopes: list[Attempt] = []
+    scopes: list[PatternAttempt] = []
     for line in _DEBUG_LINE.finditer(log):
         if line["visit"]:
             op = OpRef(line["op"], int(line["at"], 16))
-            scopes.append(Attempt(op, "", in_conversion=line["visit"] == "Legalizing"))
+            scopes.append(PatternAttempt(op, "", in_conversion=line["visit"] == "Legalizing"))
         elif not scopes:
             continue
         elif line["fold"] or line["begin"]:
-            scopes.append(Attempt(scopes[-1].op, "", scopes[-1].in_conversion))
+            scopes.append(PatternAttempt(scopes[-1].op, "", scopes[-1].in_conversion))
             attempts += scopes[-1:] if line["begin"] else []
         elif line["end"]:
             scopes.pop().applied = line["end"].lower() == "success"
@@ -65,10 +65,10 @@ def read_debug_log(log: str) -> tuple[Attempt, ...]:
     return tuple(attempts)
 
 
-def read_action_log(log: str) -> Iterator[tuple[Attempt, ...]]:
-    """For each pass. They are told apart by the marker pass that `opt/invocation.py` adds."""
+def read_action_log(log: str) -> Iterator[tuple[PatternAttempt, ...]]:
+    """Yield the attempts of each pass. A marker pass from `opt/invocation.py` tells them apart."""
     for part in _MARKER.split(log)[1:]:
         yield tuple(
-            Attempt(OpRef(line["op"], 0), pattern_name(line["pattern"]), in_conversion=False)
+            PatternAttempt(OpRef(line["op"], 0), pattern_name(line["pattern"]), in_conversion=False)
             for line in _ACTION.finditer(part)
         )

@@ -18,7 +18,9 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class SymbolTable:
-    """torch-mlir has 400,000 symbols. pyelftools would take half a minute to go through them,
+    """The `.symtab` section of a library, mapped into memory.
+
+    torch-mlir has 400,000 symbols. pyelftools would take half a minute to go through them,
     so it only finds the table, and NumPy searches it in a few milliseconds.
     """
 
@@ -28,7 +30,7 @@ class SymbolTable:
 
     @classmethod
     def of(cls, library: Path) -> Self | None:
-        """None if the library is stripped."""
+        """Find the library's table, or return None if the library is stripped."""
         from elftools.elf.elffile import ELFFile
 
         with library.open("rb") as stream:
@@ -40,7 +42,7 @@ class SymbolTable:
         return None
 
     def find(self, name: str) -> Extent | None:
-        """Its offset is from where the library is loaded."""
+        """Find a symbol's size, and its offset from where the library is loaded."""
         found, starts = None, self._name_starts
         # From the end, since mangled names begin alike.
         for position, byte in reversed(list(enumerate(name.encode() + b"\0"))):
@@ -51,7 +53,7 @@ class SymbolTable:
         return found
 
     def name_at(self, offset: int) -> str:
-        """Empty if no symbol begins there."""
+        """Name the symbol that begins at this offset. The name is empty if none does."""
         for start in self._entries["name"][self._entries["value"] == offset]:
             return self._bytes[start : start + 4096].tobytes().partition(b"\0")[0].decode()
         return ""

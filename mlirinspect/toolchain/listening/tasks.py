@@ -10,7 +10,7 @@ from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
 from mlirinspect.toolchain.bindings.context import context
 from mlirinspect.toolchain.bindings.modules import to_diagnostic
 from mlirinspect.toolchain.bindings.tasks import handling, load, pass_manager
-from mlirinspect.toolchain.listening.hooks import SYMBOLS, Hooks
+from mlirinspect.toolchain.listening.hooks import SYMBOLS, PatternListener
 from mlirinspect.toolchain.listening.symbols import Extent, SymbolTable
 from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 from mlirinspect.toolchain.opt.program import native_libraries
@@ -33,7 +33,7 @@ _SELF_TEST = {
 }
 Targets = tuple[SymbolTable, dict[str, Extent]]
 
-_hooks: Hooks | None = None
+_hooks: PatternListener | None = None
 _works = False
 
 
@@ -50,19 +50,19 @@ def find_targets() -> Iterator[Targets]:
 
 
 def listen(targets: Targets, source: str, passes: Sequence[Pass]) -> Iterator[bool | PassTrace]:
-    """Whether this process, once patched, passes the self-test. If so, the traces follow."""
+    """Yield whether this process, once patched, passes the self-test, and if so the traces."""
     global _hooks, _works
     if not _hooks:
         context().enable_multithreading(False)
         context().allow_unregistered_dialects = True
-        _hooks = Hooks(context(), *targets)
+        _hooks = PatternListener(context(), *targets)
         _works = all(_passes_self_test(_hooks, *each) for each in _SELF_TEST.items())
     yield _works
     if _works:
         yield from _traces(_hooks, source, passes)
 
 
-def _traces(hooks: Hooks, source: str, passes: Sequence[Pass]) -> Iterator[PassTrace]:
+def _traces(hooks: PatternListener, source: str, passes: Sequence[Pass]) -> Iterator[PassTrace]:
     def hear(reported: ir.Diagnostic) -> bool:
         if hooks.under_way and reported.severity != ir.DiagnosticSeverity.WARNING:
             hooks.under_way[-1].said.append(to_diagnostic(reported).message)
@@ -82,8 +82,8 @@ def _traces(hooks: Hooks, source: str, passes: Sequence[Pass]) -> Iterator[PassT
             return
 
 
-def _passes_self_test(hooks: Hooks, tried: Pass, source: str) -> bool:
-    """Only the conversion fails its pass."""
+def _passes_self_test(hooks: PatternListener, tried: Pass, source: str) -> bool:
+    """The listener must hear one op rewritten and one declined. Only a conversion then fails."""
     [trace] = _traces(hooks, source, [tried])
     heard = {
         (each.applied, bool(each.made), bool(each.said), each.in_conversion)

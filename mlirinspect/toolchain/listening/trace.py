@@ -18,33 +18,33 @@ class Deaf(TaskError):
 class OpRef(NamedTuple):
     name: str
     address: int
-    """Tells apart the ops that exist at one time. A later op may get the same."""
+    """The address tells apart the ops that exist at one time. A later op may get the same one."""
 
 
 @dataclass
-class Attempt:
+class PatternAttempt:
     """One pattern, tried on one op."""
 
     op: OpRef
     pattern: str
     in_conversion: bool
-    """It belongs to a dialect conversion, and not to a greedy rewrite."""
+    """The pattern belongs to a dialect conversion, and not to a greedy rewrite."""
     applied: bool = False
     said: list[str] = field(default_factory=list)
     made: list[OpRef] = field(default_factory=list)
-    """Also if it then failed, and they were taken back."""
+    """The pattern created these ops, even if it then failed and they were taken back."""
 
 
 @dataclass(frozen=True)
 class PassTrace:
     pass_: Pass
-    attempts: tuple[Attempt, ...] = ()
-    """In the order in which they began."""
+    attempts: tuple[PatternAttempt, ...] = ()
+    """The attempts are in the order in which they began."""
     failed: bool = False
     deaf: str = ""
-    """If set, why no more is known of an attempt than the names of its op and its pattern."""
+    """If set, this says why only the names of each attempt's op and pattern are known."""
 
 
 def pattern_name(cpp_class: str) -> str:
-    """As it is written in the compiler's source, so that it can be searched for there."""
+    """Spell a class as the compiler's source does, so that it can be searched for there."""
     return _NAMESPACE.sub("", _FUNCTION_PATTERN.sub(r"FnPattern<\1>", cpp_class)).replace(" >", ">")

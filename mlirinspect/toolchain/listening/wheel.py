@@ -13,11 +13,11 @@ from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 TASKS = "mlirinspect.toolchain.listening.tasks"
 
 _targets: list[object] = []
-"""Where the hooks go. Found once, since each process that is patched is thrown away."""
+"""The symbols to patch are found once, since each process that is patched is thrown away."""
 
 
 def listen(worker: Worker, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
-    """Raises Deaf, or InvalidIR."""
+    """Run the passes in a patched process. Raise Deaf if it cannot hear the patterns."""
     replies: list[Any] = []
     # Whatever goes wrong in there, the run goes on without reasons.
     with contextlib.suppress(WorkerDied, MlirInspectError):

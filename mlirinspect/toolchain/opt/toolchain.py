@@ -29,7 +29,7 @@ from mlirinspect.toolchain.base import (
 )
 from mlirinspect.toolchain.expansion import Expander, Refused
 from mlirinspect.toolchain.listening import logs
-from mlirinspect.toolchain.listening.trace import Attempt, PassTrace
+from mlirinspect.toolchain.listening.trace import PassTrace, PatternAttempt
 from mlirinspect.toolchain.opt import printing
 from mlirinspect.toolchain.opt.invocation import MARKER, Invocation, PassOutput, marked_pipeline
 from mlirinspect.toolchain.opt.labelling import label_text
@@ -115,7 +115,7 @@ class OptProgram(Toolchain):
         if ended[0].ending:
             raise _unreadable(ended[0])
         whole = list(takewhile(_is_whole, ended[1:]))
-        attempts: Iterator[tuple[Attempt, ...]]
+        attempts: Iterator[tuple[PatternAttempt, ...]]
         if has_debug_log:
             attempts, deaf = (logs.read_debug_log(each.output) for each in whole), ""
         else:

@@ -56,9 +56,9 @@ def is_plain(tensor):
 
 
 def judge(rewrite, op, args, kwargs, expected):
-    first = [op] * (rewrite.function.__code__.co_varnames[0] == "op")
+    first = [op] * (rewrite.rule.takes == "op")
     try:
-        actual = rewrite.function(*first, *args, **kwargs)
+        actual = rewrite.rule.function(*first, *args, **kwargs)
     except Exception:
         return "declined"
     listed = (each if isinstance(each, tuple | list) else [each] for each in (actual, expected))

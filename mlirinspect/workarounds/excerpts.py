@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
-from mlirinspect.workarounds.editing import Rules, apply_rules, describe, results_of, trace_rewrite
-from mlirinspect.workarounds.rewrites.common import tensors_in
-from mlirinspect.workarounds.rewrites.general import folded
+from mlirinspect.workarounds.applying import Rules, apply_rules, describe, results_of, trace_rewrite
+from mlirinspect.workarounds.rewrites.common import Rule, tensors_in
 
 
 class Call(NamedTuple):
@@ -122,11 +121,11 @@ class _Use:
     """Equal for the nodes of which a rewrite makes the same graph."""
 
     key: Hashable
-    rewrite: Callable[..., Any]
+    rewrite: Rule
     node: fx.Node = field(compare=False)
 
 
-def trace_once(node: fx.Node, rewrite: Callable[..., Any]) -> fx.GraphModule:
+def trace_once(node: fx.Node, rewrite: Rule) -> fx.GraphModule:
     """As `trace_rewrite`. That is slow, and a search asks for the same again and again."""
     inputs = node.all_input_nodes
     values = pytree.tree_leaves([each.meta.get("val") for each in (node, *inputs)])
@@ -134,7 +133,7 @@ def trace_once(node: fx.Node, rewrite: Callable[..., Any]) -> fx.GraphModule:
         each is None or (isinstance(each, Tensor) and not each._has_symbolic_sizes_strides)
         for each in values
     )
-    if not is_static or rewrite is folded:
+    if not is_static or rewrite.takes == "node" or rewrite.fed_by:
         return trace_rewrite(node, rewrite)
     layouts = tuple((x.fake_mode, x.stride(), x.storage_offset()) for x in tensors_in(values))
     wiring = str(fx.map_arg((node.args, node.kwargs), inputs.index))

@@ -17,13 +17,13 @@ from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.workaround import ALLOWANCES, Fix, Request
 from mlirinspect.wording import joined
-from mlirinspect.workarounds import excerpts, steps
+from mlirinspect.workarounds import excerpts, transforms
+from mlirinspect.workarounds.as_records import unfixed_of, workarounds_of
 from mlirinspect.workarounds.compiler import Compiler
 from mlirinspect.workarounds.plan import Plan, Programs
 from mlirinspect.workarounds.reference import ExpectedOfModel, expected_of
 from mlirinspect.workarounds.script.writing import write_script
 from mlirinspect.workarounds.search import Search
-from mlirinspect.workarounds.summary import unfixed_of, workarounds_of
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _last_reference(search: Search, wanted: Sequence[ExpectedOfModel]) -> Refere
     wrong = (each for each in wanted if each.case is search.verdict.wrong_on)
     expected = next(wrong, wanted[0])
     reference = expected.criterion.reference
-    if not search.plan.has(steps.without_frozen_arguments):
+    if not search.plan.has(transforms.without_frozen_arguments):
         return reference
     values = (x for x in expected.case.inputs if isinstance(x, Tensor | int | float | complex))
     pairs = zip(reference.inputs.items(), values, strict=True)

@@ -17,9 +17,9 @@ from torch import fx
 
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts
+from mlirinspect.workarounds.applying import describe, results_of
 from mlirinspect.workarounds.compiler import Compiler
 from mlirinspect.workarounds.edge_cases import edge_cases, example_case, seeded_operands
-from mlirinspect.workarounds.editing import describe, results_of
 from mlirinspect.workarounds.excerpts import Call, Excerpt
 from mlirinspect.workarounds.rewrites import Rank, Rewrite, rewrites_for
 from mlirinspect.workarounds.rewrites.common import name_of
@@ -197,7 +197,7 @@ class Mender:
         rules, original = {culprit.call: rewrite}, culprit.excerpt.module
         try:
             traced = excerpts.trace_once(
-                excerpts.distinct_calls(original)[culprit.call], rewrite.function
+                excerpts.distinct_calls(original)[culprit.call], rewrite.rule
             )
         except Exception as error:
             why = (
@@ -278,7 +278,7 @@ def _drawbacks(cure: Cure) -> tuple[int, int]:
 
 
 def _rewritten(module: fx.GraphModule, rules: Rules) -> fx.GraphModule:
-    return excerpts.rewritten(module, {call: each.function for call, each in rules.items()})
+    return excerpts.rewritten(module, {call: each.rule for call, each in rules.items()})
 
 
 def _operands(

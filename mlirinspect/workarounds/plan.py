@@ -8,18 +8,18 @@ from typing import Any
 from torch.export import ExportedProgram
 
 from mlirinspect.pytorch.export import decompose
-from mlirinspect.workarounds import editing, steps
-from mlirinspect.workarounds.editing import apply_rules, edited
+from mlirinspect.workarounds import applying, transforms
+from mlirinspect.workarounds.applying import apply_rules, edited
 from mlirinspect.workarounds.excerpts import trace_once
 from mlirinspect.workarounds.mending import Cure, Rules
 
 Step = Callable[[ExportedProgram], ExportedProgram]
 GRAPH_STEPS = (
-    steps.functional,
-    steps.without_effects,
-    steps.both_branches,
-    steps.scalars_as_tensors,
-    steps.complex_as_pairs,
+    transforms.functional,
+    transforms.without_effects,
+    transforms.both_branches,
+    transforms.scalars_as_tensors,
+    transforms.complex_as_pairs,
 )
 
 
@@ -78,7 +78,9 @@ class Programs:
         self._made: dict[tuple[Any, ...], ExportedProgram] = {}
 
     def before_rewrites(self, plan: Plan) -> ExportedProgram:
-        return self._after(plan.has(steps.with_static_sizes), plan.kept_whole, *plan.graph_steps)
+        return self._after(
+            plan.has(transforms.with_static_sizes), plan.kept_whole, *plan.graph_steps
+        )
 
     def _after(self, is_static: bool, kept_whole: frozenset[Any], *taken: Step) -> ExportedProgram:
         if (key := (is_static, kept_whole, *taken)) in self._made:
@@ -86,7 +88,7 @@ class Programs:
         if taken:
             program = taken[-1](self._after(is_static, kept_whole, *taken[:-1]))
         else:
-            traced = steps.with_static_sizes(self.traced) if is_static else self.traced
+            traced = transforms.with_static_sizes(self.traced) if is_static else self.traced
             table = {op: how for op, how in self.table.items() if op not in kept_whole}
             program = decompose(traced, table)
         return self._made.setdefault(key, program)
@@ -94,18 +96,18 @@ class Programs:
     def applied(self, plan: Plan) -> ExportedProgram:
         """What `apply` of `workarounds.py` returns."""
         if plan not in self._applied:
-            rules: editing.Rules = {call: each.function for call, each in plan.rules.items()}
+            rules: applying.Rules = {call: each.rule for call, each in plan.rules.items()}
             program = self.with_rules(plan, rules) if rules else self.before_rewrites(plan)
             # Once more, so that the constants that the rewrites bring in have their values at hand.
             self._applied[plan] = edited(program)
         return self._applied[plan]
 
-    def with_rules(self, plan: Plan, rules: editing.Rules) -> ExportedProgram:
+    def with_rules(self, plan: Plan, rules: applying.Rules) -> ExportedProgram:
         rewrite = partial(apply_rules, rules=rules, trace=trace_once)
         return edited(self.before_rewrites(plan), rewrite)
 
     def imported(self, plan: Plan) -> ExportedProgram:
         """What goes to the importer."""
         program = self.applied(plan)
-        drops = plan.has(steps.without_frozen_arguments)
-        return steps.without_frozen_arguments(program) if drops else program
+        drops = plan.has(transforms.without_frozen_arguments)
+        return transforms.without_frozen_arguments(program) if drops else program

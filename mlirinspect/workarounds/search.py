@@ -17,7 +17,7 @@ from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
 from mlirinspect.wording import first_line
-from mlirinspect.workarounds import excerpts, steps
+from mlirinspect.workarounds import excerpts, transforms
 from mlirinspect.workarounds.compiler import CannotRun, Compiler
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import Call, Excerpt
@@ -26,7 +26,7 @@ from mlirinspect.workarounds.plan import GRAPH_STEPS, Change, Plan, Programs
 from mlirinspect.workarounds.trials import Expected, Verdict, try_compiled, try_in_pytorch
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
-_UNDER_ALL_OTHERS = (steps.with_static_sizes, steps.functional)
+_UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Search:
         try:
             self._mend()
             if self.verdict.problem and "static" in self.allowed and self.is_dynamic:
-                self.plan = Plan((Change(step=steps.with_static_sizes),))
+                self.plan = Plan((Change(step=transforms.with_static_sizes),))
                 self._mend()
             if not self.verdict.problem:
                 self._drop_needless()
@@ -103,7 +103,7 @@ class Search:
 
     def _try(self, plan: Plan, *, may_hang: bool = True) -> Verdict:
         compiler = replace(self.compiler.with_legal_ops(plan.legal_ops), may_hang=may_hang)
-        drops = plan.has(steps.without_frozen_arguments)
+        drops = plan.has(transforms.without_frozen_arguments)
         kinds = Tensor if drops else Tensor | int | float | complex
         passed = [isinstance(x, kinds) for x in self.example or ()]
         try:
@@ -120,9 +120,9 @@ class Search:
         nodes = self.programs.before_rewrites(self.plan).graph.nodes
         changes = (
             Change(step=step)
-            for step in (*GRAPH_STEPS, steps.without_frozen_arguments)
+            for step in (*GRAPH_STEPS, transforms.without_frozen_arguments)
             if not (self.plan.has(step) or step in self.declined)
-            and any(steps.calls_for(step, node) for node in nodes)
+            and any(map(transforms.TRANSFORMS[step].is_for, nodes))
         )
         return [each for each in changes if self._can_apply(each)]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from mlirinspect.workarounds import editing, rewrites, steps
+from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
 
 aten = torch.ops.aten
@@ -35,8 +35,8 @@ CALLS = [
 @pytest.mark.parametrize(("op", "args", "kwargs"), CALLS, ids=[str(op) for op, _, _ in CALLS])
 def test_each_rewrite_of_a_call_gives_pytorchs_values_or_declines(op, args, kwargs):
     results = []
-    for function in (each.function for each in rewrites_for(str(op)) if each.ops):
-        first = [op] * (function.__code__.co_varnames[0] == "op")
+    for function, takes, _ in (each.rule for each in rewrites_for(str(op)) if each.ops):
+        first = [op] * (takes == "op")
         try:
             results.append(function(*first, *args, **kwargs))
         except NotImplementedError:
@@ -49,7 +49,7 @@ def test_each_rewrite_of_a_call_gives_pytorchs_values_or_declines(op, args, kwar
 
 
 def test_no_two_files_that_the_script_copies_from_define_the_same_name():
-    files = [*Path(rewrites.__file__).parent.glob("*.py"), editing.__file__, steps.__file__]
+    files = [*Path(rewrites.__file__).parent.glob("*.py"), applying.__file__, transforms.__file__]
     bodies = (node for file in files for node in ast.parse(Path(file).read_text()).body)
     names = Counter(
         node.name if hasattr(node, "name") else ast.unparse(node.targets[0])

@@ -65,7 +65,9 @@ def test_a_rewrite_that_is_right_only_on_the_example_is_refused(search, monkeypa
         """A formula that forgets negative numbers."""
         return torch.atan((1 - x * x).sqrt() / x)
 
-    proposal = registry.Rewrite(acos_of_positive, ("acos",), registry.Rank.FOR_THE_OP)
+    proposal = registry.Rewrite(
+        registry.Rule(acos_of_positive), ("acos",), registry.Rank.FOR_THE_OP
+    )
     monkeypatch.setattr(registry, "_REWRITES", [proposal])
     found = search(Calling(torch.acos), torch.tensor([0.25, 0.5])).fix
     [[attempt]] = [each.tried for each in found.unfixed]

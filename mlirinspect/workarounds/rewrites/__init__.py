@@ -1,18 +1,17 @@
 """Ways to express one PyTorch op in others, by family of op.
 
-A rewrite is a function that takes the op's own arguments. If its first parameter is named `op` or
-`node`, it gets the op or its FX node before them. It says what it cannot do with `require`. It is
-only a proposal: the compiler and the values judge it, and an op in it that fails too is rewritten
-in turn.
+A rewrite is a function of the op's own arguments, and of what else its `Rule` declares. It says
+what it cannot do with `require`. It is only a proposal: the compiler and the values judge it, and
+an op in it that fails too is rewritten in turn.
 
 The source of each rewrite that is used is copied into `workarounds.py`, with whatever it names. So
 these files use nothing but torch and the standard library, and no two define the same name.
 """
 
 from mlirinspect.workarounds.rewrites import (  # noqa: F401
+    any_op,
     convolutions,
-    functions,
-    general,
+    elementary,
     indexing,
     integers,
     matrices,

@@ -2,12 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes
+
+
+class Rule(NamedTuple):
+    """A function that replaces a call, and what it takes besides the call's arguments."""
+
+    function: Callable[..., Any]
+    takes: Literal["", "op", "node"] = ""
+    """The function gets the op, or its FX node, before the arguments."""
+    fed_by: tuple[str, ...] = ()
+    """The ops that must make the first operands. The function gets those calls in their place."""
+
+
+class Matched(NamedTuple):
+    """The call that makes an operand, which a rule replaces together with its user."""
+
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 def require(condition: object, what: str) -> None:
@@ -69,5 +87,5 @@ def per_axis(values: Sequence[int] | int, axes: int) -> list[int]:
 
 
 def name_of(op: Any) -> str:
-    """As in "sort", for `aten.sort.stable`."""
-    return str(op.overloadpacket.__name__)
+    """The name of `aten.sort.stable` is "sort". What is no PyTorch op has an empty name."""
+    return str(op.overloadpacket.__name__) if hasattr(op, "overloadpacket") else ""

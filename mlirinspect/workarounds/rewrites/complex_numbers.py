@@ -10,7 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import constant, map_tensors, name_of, padded, require
+from mlirinspect.workarounds.rewrites.common import (
+    Matched,
+    constant,
+    map_tensors,
+    name_of,
+    padded,
+    require,
+)
 
 Pair = tuple[Any, Any]
 
@@ -124,9 +131,12 @@ def computed_on_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
     )
 
 
+def without_round_trip(as_complex: Matched) -> Tensor:
+    """`view_as_real(view_as_complex(x))` is `x`."""
+    return as_complex.args[0]
+
+
 def on_pairs(op: Any, *args: Any, **kwargs: Any) -> Tensor:
-    if op is torch.ops.aten.view_as_real.default:
-        return torch.view_as_real(args[0])
     wanted, result = op(*args, **kwargs), computed_on_parts(op, *args, **kwargs)
     require(wanted.dtype != torch.bool, "no cast of complex numbers to bool")
     if not wanted.is_complex():

@@ -66,7 +66,7 @@ def convolution_of_padded(
     return result if x.dim() == weight.dim() else result.squeeze(0)
 
 
-@rewrite("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
+@rewrite("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", takes="op")
 def as_general_convolution(op: Any, x: Tensor, weight: Tensor, *args: Any) -> Tensor:
     """The general `convolution`, on a batch."""
     transposed = "transpose" in name_of(op)

@@ -110,7 +110,8 @@ def embedding_bag_by_comparison(
 @rewrite(
     "alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy select_copy "
     "slice_copy split_copy split_with_sizes_copy squeeze_copy t_copy transpose_copy unbind_copy "
-    "unfold_copy unsqueeze_copy view_copy"
+    "unfold_copy unsqueeze_copy view_copy",
+    takes="op",
 )
 def copy_as_view(op: Any, *args: Any) -> Any:
     """The view that it copies."""
@@ -126,6 +127,7 @@ def copy_as_view(op: Any, *args: Any) -> Any:
     "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
     "_upsample_nearest_exact2d _upsample_nearest_exact3d",
     rank=Rank.LAST_RESORT,
+    takes="op",
 )
 def moved_by_table(op: Any, *args: Any, **kwargs: Any) -> Tensor:
     """A gather, by a constant table of where each element comes from."""

@@ -41,7 +41,7 @@ def abs_by_where(x: Tensor) -> Tensor:
     return torch.where(x < 0, torch.zeros_like(x) - x, x) if x.is_signed() else x
 
 
-@rewrite(rank=Rank.WIDENING)
+@rewrite(rank=Rank.WIDENING, takes="op")
 def unsigned_in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op on int32, with the bytes masked so that they cannot be read as signed."""
     require(any(each.dtype == torch.uint8 for each in tensors_in(args)), "a uint8 operand")
@@ -49,21 +49,21 @@ def unsigned_in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     return map_tensors(lambda x: x.to(next(dtypes)), op(*map_tensors(as_signed, args), **kwargs))
 
 
-@rewrite("_to_copy convert_element_type")
+@rewrite("_to_copy convert_element_type", takes="op")
 def cast_to_bool_by_comparison(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """`x != 0`."""
     require(op(x, *args, **kwargs).dtype == torch.bool, "a cast to bool")
     return x != 0
 
 
-@rewrite("_to_copy convert_element_type")
+@rewrite("_to_copy convert_element_type", takes="op")
 def cast_from_bool_by_where(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """A choice between one and zero."""
     require(x.dtype == torch.bool, "a cast from bool")
     return fill_unless(x, torch.ones(x.shape, dtype=op(x, *args, **kwargs).dtype), 0)
 
 
-@rewrite("__and__ __or__ __xor__ __lshift__ __rshift__")
+@rewrite("__and__ __or__ __xor__ __lshift__ __rshift__", takes="op")
 def operator_by_name(op: Any, x: Tensor, y: Any) -> Tensor:
     """The bitwise op that the operator stands for."""
     name = name_of(op).strip("_").replace("lshift", "left_shift").replace("rshift", "right_shift")
@@ -104,7 +104,7 @@ def floor_division_by_truncation(x: Tensor, y: Any, rounding_mode: str | None = 
     return torch.where((rest != 0) & ((rest < 0) != (y < 0)), quotient - 1, quotient)
 
 
-@rewrite("remainder fmod")
+@rewrite("remainder fmod", takes="op")
 def remainder_by_division(op: Any, x: Any, y: Any) -> Tensor:
     """`x - y * (x // y)`."""
     rounding = "floor" if name_of(op) == "remainder" else "trunc"
@@ -128,7 +128,7 @@ def lcm_by_gcd(x: Tensor, y: Tensor) -> Tensor:
     return (torch.div(x, torch.gcd(x, y).clamp(min=1), rounding_mode="trunc") * y).abs()
 
 
-@rewrite("mm bmm matmul _int_mm", quadratic="the result times the inner dimension")
+@rewrite("mm bmm matmul _int_mm", quadratic="the result times the inner dimension", takes="op")
 def matmul_by_sum(op: Any, x: Tensor, y: Tensor) -> Tensor:
     """An elementwise product and a sum."""
     require(x.dim() > 1 and y.dim() > 1, "matrices")

@@ -39,14 +39,14 @@ def no_errors(a: Tensor) -> Tensor:
     return torch.zeros(a.shape[:-2], dtype=torch.int32)
 
 
-@rewrite("linalg_inv_ex linalg_inv inverse", assumes=_REGULAR)
+@rewrite("linalg_inv_ex linalg_inv inverse", assumes=_REGULAR, takes="op")
 def inverse_by_elimination(op: Any, a: Tensor, check_errors: bool = False) -> Any:
     """Gauss-Jordan elimination, unrolled."""
     inverse, _ = eliminate(a, identity_like(a))
     return (inverse, no_errors(a)) if name_of(op).endswith("_ex") else inverse
 
 
-@rewrite("_linalg_solve_ex linalg_solve_ex linalg_solve", assumes=_REGULAR)
+@rewrite("_linalg_solve_ex linalg_solve_ex linalg_solve", assumes=_REGULAR, takes="op")
 def solve_by_elimination(op: Any, a: Tensor, b: Tensor, left: bool = True, **_: Any) -> Any:
     """Gauss-Jordan elimination, unrolled."""
     if b.dim() == 1 or b.shape == a.shape[:-1]:
@@ -60,7 +60,7 @@ def solve_by_elimination(op: Any, a: Tensor, b: Tensor, left: bool = True, **_: 
     return results.get(name_of(op), x)
 
 
-@rewrite("_linalg_det linalg_det")
+@rewrite("_linalg_det linalg_det", takes="op")
 def determinant_by_elimination(op: Any, a: Tensor) -> Any:
     """The product of the pivots of an unrolled elimination."""
     determinant = eliminate(a, a[..., :1])[1].prod(-1)
@@ -122,6 +122,7 @@ def cholesky_inverse_by_substitution(factor: Tensor, upper: bool = False) -> Ten
 @rewrite(
     "cholesky linalg_cholesky linalg_cholesky_ex",
     assumes="The matrix is positive definite: nothing checks that at run time.",
+    takes="op",
 )
 def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> Any:
     """Cholesky's algorithm, unrolled."""

@@ -81,7 +81,7 @@ def mean_of_windows(
     return total / (divisor or count)
 
 
-@rewrite("max_pool2d_with_indices max_pool2d")
+@rewrite("max_pool2d_with_indices max_pool2d", takes="op")
 def max_pool_on_padded(
     op: Any,
     x: Tensor,
@@ -103,7 +103,9 @@ def max_pool_on_padded(
     return pooled if name_of(op) == "max_pool2d" else (pooled,)
 
 
-@rewrite("max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices")
+@rewrite(
+    "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices", takes="op"
+)
 def max_pool_by_windows(
     op: Any,
     x: Tensor,
@@ -122,13 +124,13 @@ def max_pool_by_windows(
     return pooled if has_indices else pooled[0]
 
 
-@rewrite("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+@rewrite("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d", takes="op")
 def adaptive_max_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Any:
     """A gather of each window and its maximum, one axis at a time."""
     return max_of_windows(x, adaptive_windows(op, x, output_size))
 
 
-@rewrite("avg_pool1d avg_pool2d avg_pool3d")
+@rewrite("avg_pool1d avg_pool2d avg_pool3d", takes="op")
 def avg_pool_by_windows(
     op: Any,
     x: Tensor,
@@ -147,7 +149,8 @@ def avg_pool_by_windows(
 
 @rewrite(
     "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
-    "_adaptive_avg_pool2d _adaptive_avg_pool3d"
+    "_adaptive_avg_pool2d _adaptive_avg_pool3d",
+    takes="op",
 )
 def adaptive_avg_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Tensor:
     """A gather of each window and its sum, one axis at a time."""
@@ -156,7 +159,8 @@ def adaptive_avg_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int])
 
 @rewrite(
     "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
-    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa"
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa",
+    takes="op",
 )
 def resample_by_matmul(op: Any, x: Tensor, size: Any, align_corners: bool, *scales: Any) -> Tensor:
     """A product with a constant matrix of weights for each axis."""

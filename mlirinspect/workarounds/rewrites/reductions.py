@@ -20,14 +20,14 @@ def scan(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Te
     return x
 
 
-@rewrite("cumsum cumprod logcumsumexp")
+@rewrite("cumsum cumprod logcumsumexp", takes="op")
 def scan_by_doubling(op: Any, x: Tensor, dim: int, **kwargs: Any) -> Tensor:
     """A logarithmic number of shifted, elementwise steps."""
     combine = {"cumsum": torch.add, "cumprod": torch.mul}.get(name_of(op), torch.logaddexp)
     return scan(x.to(op(x, dim, **kwargs).dtype), dim, combine)
 
 
-@rewrite("cummax cummin")
+@rewrite("cummax cummin", takes="op")
 def running_extreme_by_doubling(op: Any, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """A logarithmic number of shifted, elementwise steps."""
     moved = torch.atleast_1d(x).movedim(dim, -1)
@@ -43,7 +43,7 @@ def logaddexp_by_log1p(x: Tensor, y: Tensor) -> Tensor:
     return torch.maximum(x, y) + torch.log1p(fill_unless(x != y, -(x - y).abs(), 0).exp())
 
 
-@rewrite("prod")
+@rewrite("prod", takes="op")
 def product_by_halving(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Products of the two halves, until one element is left."""
     result = op(x, *args, **kwargs)
@@ -54,7 +54,7 @@ def product_by_halving(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return x.reshape(result.shape)
 
 
-@rewrite("any all")
+@rewrite("any all", takes="op")
 def any_by_maximum(op: Any, x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
     """The maximum or minimum of ones and zeros."""
     require(dim != [], "a dimension")
@@ -63,7 +63,7 @@ def any_by_maximum(op: Any, x: Tensor, dim: Any = None, keepdim: bool = False) -
     return (reduced > 0).to(op(x).dtype)
 
 
-@rewrite("argmax argmin max.dim min.dim")
+@rewrite("argmax argmin max.dim min.dim", takes="op")
 def argmax_by_comparison(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The extreme value, and the first position that equals it."""
     result = op(x, dim, keepdim)

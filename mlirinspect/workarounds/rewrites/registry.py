@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from mlirinspect.workarounds.rewrites.common import Rule
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -26,9 +28,9 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True)
 class Rewrite:
-    function: Callable[..., Any]
+    rule: Rule
     ops: tuple[str, ...]
-    """Each with or without its overload. None stands for every op."""
+    """Each op is named with or without its overload. A rewrite that names none suits any op."""
     rank: Rank
     quadratic: str = ""
     """What its cost grows with, if that is faster than the op's own."""
@@ -37,27 +39,32 @@ class Rewrite:
 
     @property
     def name(self) -> str:
-        return self.function.__name__
+        return self.rule.function.__name__
 
     @property
     def description(self) -> str:
-        """The first line of its docstring, which continues "replaced with"."""
-        sentence = (inspect.getdoc(self.function) or "").partition("\n")[0].rstrip(".")
-        return sentence if sentence.startswith("PyTorch") else sentence[0].lower() + sentence[1:]
+        return replacement_in_words(self.rule.function)
+
+
+def replacement_in_words(function: Callable[..., Any]) -> str:
+    """The first line of a rewrite's docstring continues the words "is replaced with"."""
+    sentence = (inspect.getdoc(function) or "").partition("\n")[0].rstrip(".")
+    return sentence if sentence.startswith("PyTorch") else sentence[0].lower() + sentence[1:]
 
 
 _REWRITES: list[Rewrite] = []
 
 
 def rewrite(
-    ops: str = "", *, rank: Rank | None = None, quadratic: str = "", assumes: str = ""
+    ops: str = "", *, rank: Rank | None = None, quadratic: str = "", assumes: str = "", **rule: Any
 ) -> Callable[[Function], Function]:
-    """Register a rewrite for the ops named, as in "sort topk var.correction", or for any op."""
+    """Register a rewrite for ops such as "sort var.correction", with the fields of its `Rule`."""
+    if rank is None:
+        rank = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
 
     def register(function: Function) -> Function:
-        usual = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
-        chosen = usual if rank is None else rank
-        _REWRITES.append(Rewrite(function, tuple(ops.split()), chosen, quadratic, assumes))
+        names = tuple(ops.split())
+        _REWRITES.append(Rewrite(Rule(function, **rule), names, rank, quadratic, assumes))
         return function
 
     return register

@@ -39,7 +39,7 @@ def scatter_last(
     return (result / count if base.is_floating_point() else result // count).to(base.dtype)
 
 
-@rewrite("scatter scatter_add scatter_reduce", quadratic=_COST)
+@rewrite("scatter scatter_add scatter_reduce", quadratic=_COST, takes="op")
 def scatter_by_comparison(
     op: Any,
     x: Tensor,

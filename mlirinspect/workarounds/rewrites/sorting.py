@@ -101,7 +101,7 @@ def kthvalue_by_sort(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) ->
     return put_back(tuple(each[..., k - 1 : k] for each in ordered), x, dim, keepdim)
 
 
-@rewrite("median nanmedian", assumes=_TIES)
+@rewrite("median nanmedian", assumes=_TIES, takes="op")
 def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle of a sort."""
     rows = x.reshape(-1) if dim is None else rows_along(x, dim)

@@ -13,7 +13,7 @@ from mlirinspect.workarounds.rewrites.common import (
     name_of,
     require,
 )
-from mlirinspect.workarounds.rewrites.functions import polynomial, with_sign_of
+from mlirinspect.workarounds.rewrites.elementary import polynomial, with_sign_of
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 
@@ -118,7 +118,8 @@ def polygamma_as_digamma(order: int, x: Tensor) -> Tensor:
 
 
 @rewrite(
-    "i0 special_i0e special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1"
+    "i0 special_i0e special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1",
+    takes="op",
 )
 def bessel_i_by_series(op: Any, x: Tensor) -> Tensor:
     """Its power series, or its asymptotic series from 12 up."""

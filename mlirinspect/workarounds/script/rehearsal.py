@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 from mlirinspect.process import Limits, run_program
 from mlirinspect.pytorch.export import quietly
 from mlirinspect.wording import first_line, last_line
-from mlirinspect.workarounds.editing import edited
+from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.excerpts import work_in
 from mlirinspect.workarounds.fixer import Fixed
 from mlirinspect.workarounds.rewrites.common import map_tensors

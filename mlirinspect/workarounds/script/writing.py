@@ -10,9 +10,10 @@ from functools import cache
 
 from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.records.workaround import Workaround
-from mlirinspect.workarounds import editing, steps
-from mlirinspect.workarounds.editing import Rules
+from mlirinspect.workarounds import applying, transforms
+from mlirinspect.workarounds.applying import Rules
 from mlirinspect.workarounds.plan import Plan, Programs
+from mlirinspect.workarounds.rewrites.common import Rule
 
 _PACKAGE = "mlirinspect.workarounds"
 _ENTRY_POINTS = '''
@@ -48,11 +49,11 @@ def write_script(name: str, plan: Plan, programs: Programs, found: Sequence[Work
         ending=_indented(_before_the_import(plan, programs)),
     ).replace("None))\n\n", "None))\n")
     rows = (
-        f"    ({json.dumps(op)}, {json.dumps(on)}): {f.__name__},\n"
-        for (op, on), f in rules.items()
+        f"    ({json.dumps(op)}, {json.dumps(on)}): {_as_code(rule)},\n"
+        for (op, on), rule in rules.items()
     )
     table = f"{_ABOVE_THE_RULES}\nREWRITES = {{\n{''.join(rows)}}}"
-    own, own_imports = _with_all_they_name(each.__name__ for each in rules.values())
+    own, own_imports = _with_all_they_name(_names_in(ast.parse(table)))
     shared, imports = _with_all_they_name(_names_in(ast.parse(entry_points)))
     parts = (
         _docstring(name, found)
@@ -66,6 +67,11 @@ def write_script(name: str, plan: Plan, programs: Programs, found: Sequence[Work
     return "\n\n\n".join(parts) + "\n"
 
 
+def _as_code(rule: Rule) -> str:
+    fields = (f", {name}={json.dumps(x)}" for name, x in [*rule._asdict().items()][1:] if x)
+    return f"Rule({rule.function.__name__}{''.join(fields)})"
+
+
 def _general_rules(plan: Plan, programs: Programs) -> Rules:
     """Where all calls of an op on some dtypes get one rewrite, its rule leaves out their shapes.
 
@@ -76,7 +82,7 @@ def _general_rules(plan: Plan, programs: Programs) -> Rules:
     def code_with(rules: Rules) -> str:
         return str(programs.with_rules(plan, rules).graph_module.code)
 
-    rules: Rules = {call: each.function for call, each in plan.rules.items()}
+    rules: Rules = {call: each.rule for call, each in plan.rules.items()}
     for change in plan.changes:
         dtypes |= {call: on for cure in change.cures for call, on in cure.dtypes.items()}
     proved = code_with(rules)
@@ -89,7 +95,7 @@ def _general_rules(plan: Plan, programs: Programs) -> Rules:
 
 
 def _body_of_apply(plan: Plan, programs: Programs, has_rules: bool) -> Iterator[str]:
-    if plan.has(steps.with_static_sizes):
+    if plan.has(transforms.with_static_sizes):
         yield "program = with_static_sizes(program)"
     stock = table_for(None)
     added = [op for op in programs.table if op not in stock]
@@ -114,7 +120,7 @@ def _body_of_apply(plan: Plan, programs: Programs, has_rules: bool) -> Iterator[
 
 
 def _before_the_import(plan: Plan, programs: Programs) -> Iterator[str]:
-    if plan.has(steps.without_frozen_arguments):
+    if plan.has(transforms.without_frozen_arguments):
         yield "program = without_frozen_arguments(program)"
     if programs.traced.graph_signature.non_persistent_buffers:
         yield "# The importer looks for buffers only in the state dict, which lacks these."
@@ -163,7 +169,11 @@ def _library() -> tuple[dict[str, str], dict[str, str]]:
     """By name, what can be copied, without decorators, and the statement that imports the rest."""
     definitions, imports = dict[str, str](), dict[str, str]()
     families = (m for name, m in sys.modules.items() if name.startswith(f"{_PACKAGE}.rewrites."))
-    for module in (editing, steps, *(m for m in families if not m.__name__.endswith("registry"))):
+    for module in (
+        applying,
+        transforms,
+        *(m for m in families if not m.__name__.endswith("registry")),
+    ):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:
             text = "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])

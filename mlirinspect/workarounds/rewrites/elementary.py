@@ -160,7 +160,7 @@ def hypot_by_sqrt(x: Tensor, y: Tensor) -> Tensor:
     return fill_unless(is_finite, long * (1 + ratio * ratio).sqrt(), math.inf)
 
 
-@rewrite("fmax fmin")
+@rewrite("fmax fmin", takes="op")
 def fmax_by_where(op: Any, x: Tensor, y: Tensor) -> Tensor:
     """A comparison that passes over NaN."""
     return torch.where((x > y if name_of(op) == "fmax" else x < y) | (y != y), x, y)

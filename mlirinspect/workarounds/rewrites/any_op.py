@@ -18,7 +18,7 @@ from mlirinspect.workarounds.rewrites.common import (
 from mlirinspect.workarounds.rewrites.registry import Rank, rewrite
 
 
-@rewrite(rank=Rank.DECOMPOSITION)
+@rewrite(rank=Rank.DECOMPOSITION, takes="op")
 def decomposed_by_pytorch(op: Any, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's own decomposition."""
     result = decomposition_table.get(op, op.decompose)(*args, **kwargs)
@@ -26,7 +26,7 @@ def decomposed_by_pytorch(op: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-@rewrite(rank=Rank.DECOMPOSITION)
+@rewrite(rank=Rank.DECOMPOSITION, takes="op")
 def custom_op_inlined(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The ops that its own Python function calls."""
     require(
@@ -35,7 +35,7 @@ def custom_op_inlined(op: Any, *args: Any, **kwargs: Any) -> Any:
     return OPDEFS[op.name()]._init_fn(*args, **kwargs)
 
 
-@rewrite()
+@rewrite(takes="op")
 def primitive_as_aten(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The aten op of the same name."""
     require(op.namespace == "prims" and hasattr(torch.ops.aten, name_of(op)), "a prims op")
@@ -51,7 +51,7 @@ def without_assertion(*_: Any, **__: Any) -> None:
     """Nothing."""
 
 
-@rewrite("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
+@rewrite("empty empty_like empty_permuted empty_strided new_empty new_empty_strided", takes="op")
 def empty_as_zeros(op: Any, *args: Any, **kwargs: Any) -> Tensor:
     """Zeros."""
     result = op(*args, **kwargs)
@@ -66,7 +66,7 @@ def cat_without_empty(tensors: list[Tensor], dim: int = 0) -> Tensor:
     return torch.cat(kept, dim).to(torch.cat(tensors, dim).dtype)
 
 
-@rewrite()
+@rewrite(takes="op")
 def without_empty_operands(op: Any, *args: Any, **kwargs: Any) -> Any:
     """What it gives when there is nothing to add: its first operand, or a constant."""
     operands = tensors_in((args, kwargs))
@@ -92,7 +92,7 @@ def computed_in(choose: Callable[[Any], Any], op: Any, args: Any, kwargs: Any) -
     return map_tensors(lambda x: x.to(next(dtypes)), results)
 
 
-@rewrite()
+@rewrite(takes="op")
 def in_the_result_dtype(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, on operands that are first cast to one dtype."""
     operands, [result, *_] = tensors_in(args), tensors_in(op(*args, **kwargs)) or [None]
@@ -103,7 +103,7 @@ def in_the_result_dtype(op: Any, *args: Any, **kwargs: Any) -> Any:
     return computed_in(lambda _: dtype, op, args, kwargs)
 
 
-@rewrite()
+@rewrite(takes="op")
 def scalars_as_operands(op: Any, x: Any = None, *args: Any, **kwargs: Any) -> Any:
     """The same op, with a tensor for each Python scalar."""
     require(torch.Tag.pointwise in op.tags and isinstance(x, Tensor), "an elementwise op")
@@ -117,21 +117,21 @@ def scalars_as_operands(op: Any, x: Any = None, *args: Any, **kwargs: Any) -> An
     return op.overloadpacket(x.to(dtype), *filled, **kwargs)
 
 
-@rewrite()
+@rewrite(takes="op")
 def in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in int32."""
     narrow = (torch.bool, torch.int8, torch.int16)
     return computed_in(dict.fromkeys(narrow, torch.int32).get, op, args, kwargs)
 
 
-@rewrite()
+@rewrite(takes="op")
 def in_float32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in float32."""
     exact = (torch.bool, torch.int8, torch.int16, torch.float16, torch.bfloat16)
     return computed_in(dict.fromkeys(exact, torch.float32).get, op, args, kwargs)
 
 
-@rewrite()
+@rewrite(takes="op")
 def on_flat_operands(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, on operands that are broadcast and flattened."""
     require(torch.Tag.pointwise in op.tags, "an elementwise op")
@@ -140,7 +140,7 @@ def on_flat_operands(op: Any, *args: Any, **kwargs: Any) -> Any:
     return op(*map_tensors(lambda x: x.expand(shape).reshape(-1), args), **kwargs).reshape(shape)
 
 
-@rewrite()
+@rewrite(takes="op")
 def on_one_element_vectors(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, with a dimension added to the operands that have none."""
     require(any(each.dim() == 0 for each in tensors_in(args)), "an operand without dimensions")
@@ -149,7 +149,7 @@ def on_one_element_vectors(op: Any, *args: Any, **kwargs: Any) -> Any:
     return map_tensors(lambda x: x.reshape(next(shapes)), results)
 
 
-@rewrite(rank=Rank.LAST_RESORT)
+@rewrite(rank=Rank.LAST_RESORT, takes="op")
 def in_float64(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in float64."""
     wide = (torch.int32, torch.int64, torch.float32)
@@ -173,13 +173,13 @@ def evaluated(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
     return known[node]
 
 
-@rewrite(rank=Rank.FOLDING)
+@rewrite(rank=Rank.FOLDING, takes="node")
 def folded(node: fx.Node, *_: Any, **__: Any) -> Any:
     """Its value, which depends on no input."""
     return constant(lambda: evaluated(node, {}))
 
 
-@rewrite(rank=Rank.NARROWING, assumes="32 bits are enough for its values.")
+@rewrite(rank=Rank.NARROWING, assumes="32 bits are enough for its values.", takes="op")
 def in_32_bits(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in 32 bits."""
     narrower = {torch.int64: torch.int32, torch.float64: torch.float32}

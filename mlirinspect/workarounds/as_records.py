@@ -1,21 +1,21 @@
 """Turns what the search found into the records that a run stores."""
 
-import inspect
 from collections.abc import Iterable, Sequence
 
 from torch import fx
-from torch.export.graph_signature import ConstantArgument
 
 from mlirinspect.importing.provenance import Texts
 from mlirinspect.pytorch.nodes import place_of
 from mlirinspect.records.workaround import Attempt, Cost, Place, Unfixed, Workaround
 from mlirinspect.wording import joined
-from mlirinspect.workarounds import excerpts, steps
+from mlirinspect.workarounds import excerpts
 from mlirinspect.workarounds.excerpts import Call
 from mlirinspect.workarounds.mending import Culprit
-from mlirinspect.workarounds.plan import Change, Step
+from mlirinspect.workarounds.plan import Change
 from mlirinspect.workarounds.rewrites import Rank
+from mlirinspect.workarounds.rewrites.registry import replacement_in_words
 from mlirinspect.workarounds.search import Search
+from mlirinspect.workarounds.transforms import TRANSFORMS
 
 _KINDS = {Rank.DECOMPOSITION: "decomposition", Rank.NARROWING: "interface"}
 
@@ -81,32 +81,17 @@ def _of_cures(change: Change) -> Workaround:
 def _of_step(change: Change, search: Search) -> Workaround:
     assert change.step
     program = search.programs.before_rewrites(search.plan.without(change))
-    nodes = [node for node in program.graph.nodes if steps.calls_for(change.step, node)]
-    specs = program.graph_signature.input_specs
-    frozen = [f"{s.arg.name}={s.arg.value!r}" for s in specs if isinstance(s.arg, ConstantArgument)]
-    wording: dict[Step, tuple[str, str, str]] = {
-        steps.with_static_sizes: ("interface", "dynamic sizes", "Inputs have the example's sizes."),
-        steps.functional: ("rewrite", "in-place ops and grad-mode blocks", ""),
-        steps.both_branches: ("rewrite", "torch.cond", "Each branch can run on any input."),
-        steps.without_effects: ("rewrite", "calls with side effects", ""),
-        steps.scalars_as_tensors: ("rewrite", "a number read from a tensor", ""),
-        steps.complex_as_pairs: ("rewrite", "complex numbers", ""),
-        steps.without_frozen_arguments: (
-            "rewrite",
-            f"the argument {joined(frozen or [''])}",
-            "The caller of the compiled function leaves it out; the export had frozen its value.",
-        ),
-    }
-    kind, what, assumption = wording[change.step]
-    sentence = (inspect.getdoc(change.step) or "").partition("\n")[0].rstrip(".")
+    declared = TRANSFORMS[change.step]
+    nodes = list(filter(declared.is_for, program.graph.nodes))
+    arguments = [f"{each.name}={each.meta['val']!r}" for each in nodes if each.op == "placeholder"]
     return Workaround(
-        kind,
-        what,
-        sentence[0].lower() + sentence[1:],
+        declared.kind,
+        declared.replaces.format(joined(arguments or [""])),
+        replacement_in_words(change.step),
         (change.step.__name__,),
         places=_places(nodes),
         count=len(nodes) or 1,
-        assumptions=(assumption,) if assumption else (),
+        assumptions=(declared.assumes,) if declared.assumes else (),
     )
 
 

@@ -16,10 +16,10 @@ from torch.export.graph_signature import OutputKind, TensorArgument
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from mlirinspect.workarounds.rewrites.common import require, tensors_in
+from mlirinspect.workarounds.rewrites.common import Matched, Rule, name_of, require, tensors_in
 
 # By op, and by either description of its operands that `describe` gives.
-Rules = Mapping[tuple[str, str], Callable[..., Any]]
+Rules = Mapping[tuple[str, str], Rule]
 
 
 def describe(node: fx.Node) -> tuple[str, str]:
@@ -42,7 +42,7 @@ def describe(node: fx.Node) -> tuple[str, str]:
 
 def apply_rules(module: fx.GraphModule, rules: Rules, trace: Any = None) -> None:
     """Rewrite each call that has a rule, and likewise the calls that this brings in."""
-    ops, trace = {op for op, _ in rules}, trace or trace_rewrite
+    ops = {op for op, _ in rules}
 
     def visit(nodes: list[fx.Node], applied: tuple[Any, ...]) -> None:
         for node in (each for each in nodes if str(each.target) in ops):
@@ -51,21 +51,32 @@ def apply_rules(module: fx.GraphModule, rules: Rules, trace: Any = None) -> None
             if step[1] and step not in applied:
                 # A call that the rewrite declines stays as it is.
                 with contextlib.suppress(NotImplementedError):
-                    added, _ = replace_node(module, node, trace(node, step[1]))
+                    added, _ = replace_node(node, step[1], trace)
                     visit(added, (*applied, step))
 
     visit(list(module.graph.nodes), ())
     module.graph.eliminate_dead_code()
 
 
-def trace_rewrite(node: fx.Node, rewrite: Callable[..., Any]) -> fx.GraphModule:
-    """The rewrite as a graph, from the node's inputs to those of its results that are used."""
-    inputs = node.all_input_nodes
-    first = {"op": [node.target], "node": [node]}.get(rewrite.__code__.co_varnames[0], [])
+def match(node: fx.Node, rule: Rule) -> tuple[Any, list[fx.Node]]:
+    """The args and kwargs for the rule's function, and the nodes that they hold."""
+    args, inputs = list(node.args), list[fx.Node]()
+    for place, ops in enumerate(rule.fed_by):
+        maker = args[place]
+        require(name_of(maker.target) in ops.split(), f"an operand from {ops}")
+        args[place] = Matched(maker.target, maker.args, maker.kwargs)
+    fx.map_arg((args, node.kwargs), inputs.append)
+    return (args, node.kwargs), list(dict.fromkeys(inputs))
+
+
+def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
+    """Trace the rule, from the inputs of what it matches to the node's results that are used."""
+    arguments, inputs = match(node, rule)
+    first = {"": [], "op": [node.target], "node": [node]}[rule.takes]
 
     def call(*values: Any) -> list[Any]:
-        args, kwargs = fx.map_arg((node.args, node.kwargs), lambda n: values[inputs.index(n)])
-        result = rewrite(*first, *args, **kwargs)
+        args, kwargs = fx.map_arg(arguments, lambda each: values[inputs.index(each)])
+        result = rule.function(*first, *args, **kwargs)
         return [
             laid_out_like(each.meta["val"], result if each is node else result[each.args[1]])
             for each in results_of(node)
@@ -92,7 +103,7 @@ def results_of(node: fx.Node) -> list[fx.Node]:
 
 
 def laid_out_like(old: Any, new: Any) -> Any:
-    """With the same strides, since later views count on them."""
+    """Give the new result the strides of the old one, since later views count on them."""
     if not isinstance(old, Tensor) or old.is_complex():
         return new
     require((new.shape, new.dtype) == (old.shape, old.dtype), "to keep the shape and dtype")
@@ -102,12 +113,11 @@ def laid_out_like(old: Any, new: Any) -> Any:
     return new.permute(order).contiguous().movedim(tuple(range(old.dim())), order)
 
 
-def replace_node(
-    module: fx.GraphModule, node: fx.Node, traced: fx.GraphModule
-) -> tuple[list[fx.Node], list[fx.Node]]:
-    """Put the traced graph in the node's place. Return the new nodes, and the results."""
-    graph, results = module.graph, results_of(node)
-    copies = dict(zip(traced.graph.find_nodes(op="placeholder"), node.all_input_nodes, strict=True))
+def replace_node(node: fx.Node, rule: Rule, trace: Any = None) -> tuple[list[Any], list[Any]]:
+    """Put the rule's graph in the node's place. Return the new nodes, and the results."""
+    graph, module, results = node.graph, node.graph.owning_module, results_of(node)
+    traced, (_, inputs) = (trace or trace_rewrite)(node, rule), match(node, rule)
+    copies = dict(zip(traced.graph.find_nodes(op="placeholder"), inputs, strict=True))
     added = []
     with graph.inserting_before(node):
         for each in traced.graph.nodes:

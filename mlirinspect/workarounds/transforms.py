@@ -1,6 +1,10 @@
-"""Workarounds that change a program as a whole. `workarounds.py` gets a copy of those it uses."""
+"""Workarounds that change a program as a whole. `workarounds.py` gets a copy of those it uses.
 
-from typing import Any
+As with a rewrite, the first line of a docstring says what the user's code is replaced with.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
@@ -8,47 +12,64 @@ from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import ConstantArgument
 
-from mlirinspect.workarounds.editing import edited, replace_node, results_of, trace_rewrite
-from mlirinspect.workarounds.rewrites.common import require, tensors_in
-from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs, stft_by_frames
-from mlirinspect.workarounds.rewrites.general import decomposed_by_pytorch, without_assertion
+from mlirinspect.workarounds.applying import edited, replace_node, results_of
+from mlirinspect.workarounds.rewrites.any_op import decomposed_by_pytorch, without_assertion
+from mlirinspect.workarounds.rewrites.common import Rule, name_of, require, tensors_in
+from mlirinspect.workarounds.rewrites.complex_numbers import (
+    on_pairs,
+    stft_by_frames,
+    without_round_trip,
+)
+from mlirinspect.workarounds.rewrites.registry import Function
 
 
-def calls_for(step: Any, node: fx.Node) -> bool:
-    """Whether the node is one that the step is there for."""
-    op, value = str(node.target), node.meta.get("val")
-    if step is functional:
-        is_mutable = (
-            isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-        )
-        return is_mutable or op.startswith("wrap_with_")
-    if step is both_branches:
-        return node.target is torch.ops.higher_order.cond
-    if step is complex_as_pairs:
-        is_complex = isinstance(value, Tensor) and value.is_complex()
-        return is_complex or (op.startswith(("aten.fft_", "aten.stft")) and "shift" not in op)
-    if step is without_frozen_arguments:
-        return node.op == "placeholder" and isinstance(value, bool | int | float | str)
-    if step is scalars_as_tensors:
-        return op in ("aten._local_scalar_dense.default", "aten.item.default")
-    return step is without_effects and op == "with_effects"
+class Transform(NamedTuple):
+    replaces: str
+    """This names it for users, with `{}` for the arguments among the nodes that it is for."""
+    is_for: Callable[[fx.Node], bool] = lambda _: False
+    kind: str = "rewrite"
+    assumes: str = ""
 
 
+TRANSFORMS: dict[Callable[..., Any], Transform] = {}
+
+
+def transform(*args: Any, **kwargs: Any) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        TRANSFORMS[function] = Transform(*args, **kwargs)
+        return function
+
+    return register
+
+
+@transform("dynamic sizes", kind="interface", assumes="Inputs have the example's sizes.")
 def with_static_sizes(program: ExportedProgram) -> ExportedProgram:
     """The example's sizes."""
     return torch.export.export(program.module(), *program.example_inputs)
 
 
+def _is_in_place(node: fx.Node) -> bool:
+    is_mutable = name_of(node.target) and node.target._schema.is_mutable
+    return bool(is_mutable) or str(node.target).startswith("wrap_with_")
+
+
+@transform("in-place ops and grad-mode blocks", _is_in_place)
 def functional(program: ExportedProgram) -> ExportedProgram:
     """Ops that return their results, which an empty decomposition table does not ask for."""
     return program.run_decompositions({})
 
 
+@transform("calls with side effects", lambda node: str(node.target) == "with_effects")
 def without_effects(program: ExportedProgram) -> ExportedProgram:
     """The same calls, without the tokens that keep them in order."""
     return _remove_effect_tokens(edited(program))
 
 
+@transform(
+    "the argument {}",
+    lambda node: node.op == "placeholder" and isinstance(node.meta.get("val"), int | float | str),
+    assumes="The caller of the compiled function leaves it out; the export had frozen its value.",
+)
 def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     """A function without that argument."""
     program = edited(program)
@@ -60,6 +81,11 @@ def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+@transform(
+    "torch.cond",
+    lambda node: node.target is torch.ops.higher_order.cond,
+    assumes="Each branch can run on any input.",
+)
 def both_branches(program: ExportedProgram) -> ExportedProgram:
     """Both branches, and a `where` that chooses between their results."""
     return edited(program, _inline_branches)
@@ -84,7 +110,7 @@ def _inline_branches(module: fx.GraphModule) -> None:
                 choice = graph.call_function(torch.ops.aten.where.self, (condition, *sides))
                 choice.meta = {**node.meta, "val": user.meta["val"]}
                 user.replace_all_uses_with(choice)
-                replace_node(module, choice, trace_rewrite(choice, _chosen))
+                replace_node(choice, Rule(_chosen))
         for old in (*node.users, node):
             graph.erase_node(old)
     graph.eliminate_dead_code()
@@ -95,35 +121,47 @@ def _chosen(condition: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return torch.where(condition.reshape(()).bool(), first, second)
 
 
+def _is_complex(node: fx.Node) -> bool:
+    name, values = name_of(node.target), tensors_in(node.meta.get("val"))
+    is_fourier = name.startswith(("fft_", "stft")) and "shift" not in name
+    return is_fourier or any(each.is_complex() for each in values)
+
+
+@transform("complex numbers", _is_complex)
 def complex_as_pairs(program: ExportedProgram) -> ExportedProgram:
     """Real and imaginary parts, and a matrix product for each Fourier transform."""
     return edited(program, _split_complex_numbers)
 
 
 def _split_complex_numbers(module: fx.GraphModule) -> None:
-    aten, waiting = torch.ops.aten, list(module.graph.nodes)
+    waiting = list(module.graph.nodes)
     inputs = (n for n in waiting if n.op == "placeholder" and n.meta["frozen"] is None)
     ends = [each.meta["val"] for each in (*inputs, *module.graph.output_node().all_input_nodes)]
     require(not any(each.is_complex() for each in tensors_in(ends)), "real inputs and results")
     while waiting:
         node = waiting.pop(0)
         values = tensors_in([each.meta.get("val") for each in (node, *node.all_input_nodes)])
-        if str(node.target).startswith(("aten.fft_", "aten.stft.default")):
-            rewrite: Any = stft_by_frames if "stft" in str(node.target) else decomposed_by_pytorch
-            waiting[:0], _ = replace_node(module, node, trace_rewrite(node, rewrite))
+        if str(node.target) == "aten.stft.default":
+            waiting[:0], _ = replace_node(node, Rule(stft_by_frames))
+        elif str(node.target).startswith("aten.fft_"):
+            waiting[:0], _ = replace_node(node, Rule(decomposed_by_pytorch, "op"))
         elif node.op == "call_function" and any(each.is_complex() for each in values):
-            if node.target is aten.view_as_complex.default:
+            if name_of(node.target) in ("view_as_complex", "view_as_real"):
                 continue
-            rewrite = on_pairs if node.users else without_assertion
-            for new in replace_node(module, node, trace_rewrite(node, rewrite))[0]:
-                if (
-                    new.target is aten.view_as_real.default
-                    and new.args[0].target is aten.view_as_complex.default
-                ):
-                    new.replace_all_uses_with(new.args[0].args[0])
+            replace_node(node, Rule(on_pairs, "op") if node.users else Rule(without_assertion))
+    for node in module.graph.find_nodes(
+        op="call_function", target=torch.ops.aten.view_as_real.default
+    ):
+        if name_of(node.args[0].target) == "view_as_complex":
+            replace_node(node, Rule(without_round_trip, fed_by=("view_as_complex",)))
     module.graph.eliminate_dead_code()
 
 
+def _reads_a_number(node: fx.Node) -> bool:
+    return name_of(node.target) in ("_local_scalar_dense", "item")
+
+
+@transform("a number read from a tensor", _reads_a_number)
 def scalars_as_tensors(program: ExportedProgram) -> ExportedProgram:
     """A tensor without dimensions, in each op that uses the number."""
     return edited(program, _keep_scalars_in_tensors)
@@ -143,11 +181,10 @@ def _keep_scalars_in_tensors(module: fx.GraphModule) -> None:
 
     scalars: set[fx.Node] = set()
     for node in list(module.graph.nodes):
-        is_source = str(node.target) in ("aten._local_scalar_dense.default", "aten.item.default")
+        is_source = _reads_a_number(node)
         if is_source or (node.op == "call_function" and scalars.intersection(node.all_input_nodes)):
             is_scalar = not isinstance(node.meta.get("val"), Tensor | list | tuple)
-            rewrite = unwrapped if is_source else on_tensors
-            traced = trace_rewrite(node, rewrite if node.users else without_assertion)
-            results = replace_node(module, node, traced)[1]
+            rule = Rule(unwrapped) if is_source else Rule(on_tensors, "op")
+            _, results = replace_node(node, rule if node.users else Rule(without_assertion))
             scalars.update(results if is_scalar else ())
     module.graph.eliminate_dead_code()

@@ -32,10 +32,10 @@ class Edit(NamedTuple):
     form: LineForm
     origins: Origins
     gap: int
-    """For an op without origins, which gap between two kept lines it is in."""
+    """An op without origins is told apart by the gap, between two kept lines, that it is in."""
     times: int
     row: Row
-    """That of the first."""
+    """The row is that of the first of these ops."""
 
 
 class Diff:
@@ -47,7 +47,7 @@ class Diff:
         matching = Matching(before, after, by_origin=by_origin)
         self._forward, self._backward = matching.forward, matching.backward
         self._new_values = matching.values()[before.scopes.values]
-        """For each old mention of a name, the new value that would leave it unchanged."""
+        """This gives each old mention of a name the new value that would leave it unchanged."""
         paired = self._forward != NONE
         self._edited = np.zeros(len(before), bool)
         self._edited[paired] = before.meanings[paired] != after.meanings[self._forward[paired]]

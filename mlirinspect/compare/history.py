@@ -40,14 +40,14 @@ class History:
         return self._diff(before.snapshot, after.snapshot)
 
     def origins(self, step: Step) -> list[Origins]:
-        """For each line: those of its location, else any that can be recovered, else none."""
+        """Give each line the origins in its location, or else any that can be recovered."""
         for each in self.run.steps[len(self._origins) : step.index + 1]:
             self._origins.append(self._recover(each))
         return self._origins[step.index]
 
     @cached_property
     def unpacked(self) -> dict[int, int]:
-        """For the origin of each op that only unpacks a result, that of the op that made it.
+        """Map the origin of each op that only unpacks a result to that of the op that made it.
 
         The slices of a `split` get the location of its unpacking, which the user never wrote.
         A blocker names the `split` as their origin, and so must every view.

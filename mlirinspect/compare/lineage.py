@@ -19,10 +19,10 @@ _FORMS = "an op's name, FILE:LINE, a module path or origin:N; after a STEP also 
 class TracedOp:
     name: str
     line: int
-    """From 1, in the step as `mlirinspect show` prints it."""
+    """Lines count from 1, in the step as `mlirinspect show` prints it."""
     text: str
     origins: tuple[Origin, ...]
-    """Several if ops were fused, and none if they are unknown."""
+    """An op has several origins if ops were fused, and none if they are unknown."""
     recovered: bool
     """A pass dropped the op's location, and its origins come from matching it with earlier ops."""
 
@@ -34,7 +34,7 @@ class TracedStep:
 
     @property
     def op_counts(self) -> dict[str, int]:
-        """The commonest first."""
+        """Count the ops by name, the commonest first."""
         return dict(Counter(op.name for op in self.ops).most_common())
 
 

@@ -183,7 +183,7 @@ class Matching:
         self._pair(olds, news)
 
     def _owners(self, side: Listing) -> Ints:
-        """In the new side's numbering."""
+        """List the op that owns each line, in the new side's numbering."""
         owners = side.scopes.owners
         return at(self.forward, owners) if side is self._old else owners
 

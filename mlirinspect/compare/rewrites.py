@@ -19,18 +19,18 @@ class Rewrite:
     """The same thing, done in `count` places."""
 
     kind: str
-    """One of: replaced, removed, added, changed, rewired (only its operands changed), moved."""
+    """The kind is replaced, removed, added, changed, rewired (only operands changed) or moved."""
     count: int
     before: dict[str, int]
     """The ops that went in, over all the places."""
     after: dict[str, int]
     origins: Origins
     row: Row
-    """Where it first shows in the diff."""
+    """The rewrite first shows in this row of the diff."""
 
     @property
     def title(self) -> str:
-        """As in "6 x aten.tanh -> tosa.tanh"."""
+        """Word the rewrite, as in "6 x aten.tanh -> tosa.tanh"."""
         before, after = _listed(self.before), _listed(self.after)
         what = (
             f"{before} -> {after}" if self.kind == "replaced" else f"{before or after} {self.kind}"
@@ -48,7 +48,7 @@ class Count:
 @dataclass(frozen=True)
 class Summary:
     rewrites: tuple[Rewrite, ...]
-    """Replacements first, and the commonest first."""
+    """Replacements come first, and the commonest of them first."""
     ops: tuple[Count, ...]
     """Every op of either side, by name."""
     dialects: tuple[Count, ...]

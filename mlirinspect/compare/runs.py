@@ -18,7 +18,7 @@ class StepPair:
     before: Step | None
     after: Step | None
     same: bool
-    """Both left the same IR and ended the same way. For a pass of one run: it did nothing."""
+    """Both left the same IR and ended the same way, or a pass of only one run did nothing."""
 
     @property
     def step(self) -> Step:

@@ -32,7 +32,7 @@ class Change(msgspec.Struct, frozen=True):
 
 
 def compare(baseline: Iterable[Result], results: Sequence[Result]) -> tuple[Change, ...]:
-    """Regressions come first."""
+    """List what changed since the baseline, with the regressions first."""
     earlier = {each.key: each for each in baseline if each.status != "pending"}
     changes = []
     for after in results:
@@ -56,7 +56,7 @@ def _change(before: Result, after: Result) -> Change | None:
 
 
 def _ops_only_in(result: Result, other: Result) -> tuple[str, ...]:
-    """Between two failures. A search that was cut short cannot say that an op was not there."""
+    """List the ops that block only `result`. A search that was cut short rules no op out."""
     if not other.has_every_blocker:
         return ()
     known = {each.op for each in other.blockers}

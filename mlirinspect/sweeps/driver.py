@@ -18,7 +18,7 @@ from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
 from mlirinspect.sweeps.folder import open_folder
 from mlirinspect.sweeps.inputs import fingerprints
 from mlirinspect.sweeps.manifest import read_manifest
-from mlirinspect.sweeps.models import Model, named
+from mlirinspect.sweeps.models import SweptModel, named
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.running.cluster import dask_pool
 from mlirinspect.sweeps.running.dispatcher import Dispatcher
@@ -102,7 +102,7 @@ def _for_every_run(options: Options, *, is_local: bool) -> Options:
     return given(shared)
 
 
-def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) -> list[Model]:
+def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) -> list[SweptModel]:
     """What the caller says goes over what a manifest says."""
     if not sources:
         raise InputError("there is nothing to sweep", "Give some sources, or a manifest.")
@@ -110,7 +110,7 @@ def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) 
         raise InputError("--pipeline and --pass-pipeline exclude each other", "Give only one.")
     models = []
     for source in sources:
-        for model in read_manifest(Path(source)) if _is_manifest(source) else [Model(source)]:
+        for model in read_manifest(Path(source)) if _is_manifest(source) else [SweptModel(source)]:
             if pipelines or "pass_pipeline" in options:
                 own = given(model.options | {"pass_pipeline": None})
                 chosen = tuple(dict.fromkeys(pipelines)) or (None,)
@@ -122,7 +122,7 @@ def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) 
     return models
 
 
-def _pending(model: Model, *settings: object) -> tuple[Result, ...]:
+def _pending(model: SweptModel, *settings: object) -> tuple[Result, ...]:
     default = "custom" if "pass_pipeline" in model.options else DEFAULT_PIPELINE
     return tuple(
         Result(

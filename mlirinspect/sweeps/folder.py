@@ -27,7 +27,7 @@ class SweepFolder:
         """Runs are made here, and moved into place once they are whole."""
 
     def finished(self, *, fix: bool) -> dict[str, Result]:
-        """By fingerprint, the results that need no second try."""
+        """Map each fingerprint to its result, if that needs no second try."""
         journal = self.path / _JOURNAL
         latest = {}
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
@@ -66,7 +66,7 @@ class SweepFolder:
 
 @contextlib.contextmanager
 def open_folder(path: Path) -> Iterator[SweepFolder]:
-    """A new or empty folder, or that of an earlier sweep. Only one sweep at a time may have it."""
+    """Claim a new or empty folder, or an earlier sweep's. Only one sweep at a time may have it."""
     lock = claim_folder(path, "sweep", is_sweep)
     folder = SweepFolder(path)
     try:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run import format, is_run
-from mlirinspect.sweeps.models import Model
+from mlirinspect.sweeps.models import SweptModel
 from mlirinspect.versions import IMPORTERS, version_of
 
 _MOST_BYTES_HASHED = 16 << 20
 
 
-def source_files(model: Model) -> list[Path]:
+def source_files(model: SweptModel) -> list[Path]:
     roots = list(model.files)
     if path := model.path:
         if is_run(path):
@@ -31,8 +31,8 @@ def source_files(model: Model) -> list[Path]:
     return sorted({file for file in files if not {"__pycache__", ".git"} & set(file.parts)})
 
 
-def fingerprints(model: Model, *also: object) -> list[str]:
-    """For each of its pipelines, a hash that changes when the result might."""
+def fingerprints(model: SweptModel, *also: object) -> list[str]:
+    """Give each of the model's pipelines a hash that changes when its result might."""
     files = [(file.name, _stamp(file)) for file in source_files(model)]
     options = {name: value for name, value in model.options.items() if name != "jobs"}
     program = model.options.get("opt")

@@ -9,7 +9,7 @@ from mlirinspect.records.options import Options, given
 from mlirinspect.records.pipeline import shipped_pipelines
 from mlirinspect.records.settings import STRING, STRINGS, Expected, check_table, read_toml
 from mlirinspect.run.files import folder_name
-from mlirinspect.sweeps.models import Model
+from mlirinspect.sweeps.models import SweptModel
 
 _WHOLE = Expected(int, "a whole number")
 _SHARED_KEYS = {
@@ -40,7 +40,7 @@ _MODELS = Expected(list[dict[str, object]], "tables, each of which begins with [
 _HOW = 'Begin each model with [[model]], and give it a source = "...".'
 
 
-def read_manifest(file: Path) -> list[Model]:
+def read_manifest(file: Path) -> list[SweptModel]:
     if not file.exists():
         hint = suggest(str(file), map(str, file.parent.glob("*.toml")))
         raise InputError(f"{file} does not exist", hint)
@@ -56,7 +56,7 @@ def read_manifest(file: Path) -> list[Model]:
     ]
 
 
-def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: str) -> Model:
+def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: str) -> SweptModel:
     own = _checked(entry, _MODEL_KEYS | _SHARED_KEYS, where)
     if not own.get("source"):
         raise InputError(f"{where} has no source", _HOW)
@@ -74,7 +74,7 @@ def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: s
         raise InputError(f"{where}: the name '{name}' does not suit a folder", hint)
     files = tuple(folder / each for each in own.get("files", ()))
     try:
-        model = Model(own["source"], name, tuple(pipelines) or (None,), _options(own), files)
+        model = SweptModel(own["source"], name, tuple(pipelines) or (None,), _options(own), files)
         if model.path:
             model = model.at(folder / model.path.expanduser())
         model = model.with_options(_options(inherited))

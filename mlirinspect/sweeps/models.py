@@ -26,7 +26,7 @@ _OF_A_SOURCE = (*SOURCE_OPTIONS, ImportOptions)
 
 
 @dataclass(frozen=True)
-class Model:
+class SweptModel:
     """A source, with the pipelines that it goes through."""
 
     source: str
@@ -46,7 +46,7 @@ class Model:
 
     @property
     def function(self) -> str:
-        """The end of `model.py:function`, with its colon."""
+        """Return the end of `model.py:function`, with its colon."""
         python = _PYTHON_SOURCE.fullmatch(self.source)
         return f":{python[2]}" if python else ""
 
@@ -54,11 +54,11 @@ class Model:
     def description(self) -> str:
         return public_path(str(self.path)) + self.function if self.path else self.source
 
-    def at(self, path: Path) -> "Model":
+    def at(self, path: Path) -> "SweptModel":
         return replace(self, source=f"{path}{self.function}")
 
-    def with_options(self, shared: Options) -> "Model":
-        """Over its own. Those for one kind of source pass the other kinds by."""
+    def with_options(self, shared: Options) -> "SweptModel":
+        """Put options over the model's own. Those for another kind of source are left out."""
         chosen: Any = without_source_options(shared)
         if not self.path or (self.path / "config.json").is_file():
             chosen |= ModelOptions.chosen_in(given(shared)) | ImportOptions.chosen_in(given(shared))
@@ -93,8 +93,8 @@ def without_source_options(options: Options) -> Options:
     return given(kept)
 
 
-def named(models: Sequence[Model]) -> list[Model]:
-    """Give each its shortest name that no other has: `model`, or else `bert-model`."""
+def named(models: Sequence[SweptModel]) -> list[SweptModel]:
+    """Give each model its shortest name that no other has: `model`, or else `bert-model`."""
     choices = [[each.name] if each.name else _names_for(each) for each in models]
     wanted = Counter(name.casefold() for names in choices for name in set(names))
     picked = [
@@ -107,7 +107,7 @@ def named(models: Sequence[Model]) -> list[Model]:
     return [replace(model, name=name) for model, name in zip(models, picked, strict=True)]
 
 
-def _names_for(model: Model) -> list[str]:
+def _names_for(model: SweptModel) -> list[str]:
     if model.path:
         path = model.path.absolute()
         parts = [*path.parent.parts[1:], path.name if path.is_dir() else path.stem]
@@ -120,7 +120,7 @@ def _names_for(model: Model) -> list[str]:
 
 
 def _repeated(names: Iterable[str]) -> str | None:
-    """Regardless of case, as some file systems are."""
+    """Find the names that occur twice, ignoring case as some file systems do."""
     seen = set()
     for name in names:
         if name.casefold() in seen:

@@ -16,12 +16,12 @@ class RankedBlocker:
 
     @property
     def cause(self) -> Cause:
-        """As one of the runs has it: if possible, with a confirmed repro."""
+        """Pick one run's record of the blocker, if possible one with a confirmed repro."""
         return max((cause for _, cause in self.occurrences), key=lambda cause: cause.confirmed)
 
     @cached_property
     def blocks(self) -> tuple[str, ...]:
-        """The models that have it."""
+        """Name the models that have this blocker."""
         return tuple(dict.fromkeys(result.model for result, _ in self.occurrences))
 
     @cached_property
@@ -45,7 +45,7 @@ class RankedBlocker:
 
     @property
     def places(self) -> int:
-        """A place that fails in two pipelines counts once."""
+        """Count the places in all models. One that fails in two pipelines counts once."""
         by_run: dict[tuple[str, str], int] = defaultdict(int)
         for result, cause in self.occurrences:
             by_run[result.key] += cause.count

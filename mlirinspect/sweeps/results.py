@@ -30,11 +30,11 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     count: int = 1
     confirmed: bool = False
     position: str | None = None
-    """The file and line of its first place."""
+    """This is the file and line of the blocker's first place."""
     repro: str | None = None
-    """Relative to the run."""
+    """The path of the repro is relative to the run."""
     reasons: tuple[Reason, ...] | None = None
-    """As a blocker's: empty if there is no pattern for the op, and None if that is not known."""
+    """The reasons are empty if there is no pattern for the op, and None if that is not known."""
 
     @classmethod
     def of_failure(cls, failure: Failure) -> "Cause":
@@ -63,7 +63,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def identity(self) -> Hashable:
-        """Equal for one blocker, in whichever model and pipeline it shows."""
+        """The identity of a blocker is the same in whichever model and pipeline it shows."""
         failure = Failure(self.kind, self.message, self.stage, self.pass_name, signal=self.signal)
         return self.op, failure.signature, self.conditions
 
@@ -85,9 +85,9 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
     """The whole model was compiled and run, and gave PyTorch's values."""
     error: str | None = None
     folder: str | None = None
-    """Its run, relative to the sweep."""
+    """The folder of the fixed run is relative to the sweep."""
     script: str | None = None
-    """`workarounds.py`, relative to its run."""
+    """The path of `workarounds.py` is relative to the fixed run."""
 
     @classmethod
     def of(cls, run: Run) -> "FixResult":
@@ -120,20 +120,20 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     status: str
     """`lowered`, `failed`, `error` if the model could not be tried, or `pending`."""
     stages: dict[str, str] = {}
-    """In order, each `lowered`, `failed`, `incomplete` or `unreached`."""
+    """The stages are in order, each `lowered`, `failed`, `incomplete` or `unreached`."""
     failure: Cause | None = None
     blockers: tuple[Cause, ...] = ()
     untried: tuple[str, ...] = ()
     flaky: bool = False
     fix: FixResult | None = None
-    """If it failed and the sweep was asked to fix. `status` stays that of the model as it is."""
+    """Only a failed run of `sweep --fix` has this. `status` stays that of the model as it is."""
     error: str | None = None
     seconds: float = 0.0
     folder: str | None = None
-    """The run, relative to the sweep."""
+    """The folder of the run is relative to the sweep."""
     versions: dict[str, str] = {}
     fingerprint: str = ""
-    """Of all that decides the result. While it stays the same, a sweep need not repeat the run."""
+    """This hashes all that decides the result. While it holds, the run need not be repeated."""
 
     @property
     def key(self) -> tuple[str, str]:

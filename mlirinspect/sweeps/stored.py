@@ -18,12 +18,12 @@ VERSION = 1
 RECORD = "sweep.json"
 
 
-class _Stamp(msgspec.Struct, frozen=True):
+class _SweepStamp(msgspec.Struct, frozen=True):
     format: str
     version: int
 
 
-class Record(_Stamp, frozen=True):
+class Record(_SweepStamp, frozen=True):
     name: str
     created: str
     results: tuple[Result, ...]
@@ -42,11 +42,11 @@ class Sweep:
         self.name = self.record.name
         self.results = self.record.results
         self.changes = self.record.changes
-        """Against the baseline, if there was one."""
+        """The changes are against the baseline, if there was one."""
 
     @cached_property
     def blockers(self) -> tuple[RankedBlocker, ...]:
-        """Of all models, merged; first the one that blocks the most."""
+        """Merge the blockers of all models. The one that blocks the most comes first."""
         return rank(self.results)
 
     @property
@@ -97,9 +97,9 @@ def is_sweep(folder: Path) -> bool:
     return _stamp(folder / RECORD) is not None
 
 
-def _stamp(file: Path) -> _Stamp | None:
+def _stamp(file: Path) -> _SweepStamp | None:
     try:
-        stamp = msgspec.json.decode(decode(file.read_bytes()), type=_Stamp)
+        stamp = msgspec.json.decode(decode(file.read_bytes()), type=_SweepStamp)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
     return stamp if stamp.format == FORMAT else None

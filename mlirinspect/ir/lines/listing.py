@@ -67,7 +67,7 @@ class Listing:
         names, shapes = pieces[1::2], HOLE.join(pieces[::2]).split("\n")[: len(lines)]
         numbers = dict(zip(dict.fromkeys(shapes), count()))
         self.forms = [form_of(shape, syntax) for shape in numbers]
-        """Only the distinct ones."""
+        """Each distinct form is listed once."""
         self._form_ids = np.fromiter(map(numbers.__getitem__, shapes), np.int64, len(shapes))
         self.scopes = Scopes(self.forms, self._form_ids, names)
         self.roles = self.by_form(form.role for form in self.forms)

@@ -35,7 +35,7 @@ class Scopes:
     def __init__(self, forms: Sequence[LineForm], form_ids: Ints, names: Sequence[str]) -> None:
         self._forms, self._form_ids = forms, form_ids
         self.first_mention = starts(self._column("names"))
-        """By line."""
+        """The mentions of line `n` start at `first_mention[n]`."""
         self.mention_lines = np.repeat(np.arange(len(form_ids)), self._column("names"))
         roles = self._column("role")
         # A line goes on with the op above it, unless a region has ended since.
@@ -110,14 +110,14 @@ class Scopes:
         producers = self._look_up(mentions, scopes, defines, homes)
 
         self.defines: Mask = defines
-        """By mention."""
+        """This says of each mention whether it is a definition."""
         self.irregular: Mask = (producers == NOWHERE) | (defines & (producers != mentions))
         """The mentions of a name with no definition, and second definitions of one."""
         self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, producers))
-        """By mention."""
+        """This gives each mention the value that it stands for."""
         self.value_lines = lines[defines]
         self.first_value = starts(np.bincount(self.value_lines, minlength=len(self._form_ids)))
-        """By line."""
+        """The values that line `n` defines start at `first_value[n]`."""
 
     def _binders(self) -> Ints:
         binds = np.array([bool(form.binders) for form in self._forms], bool)[self._form_ids]

@@ -31,10 +31,10 @@ class Role(IntEnum):
     """An op without operands or effects, whose place among its neighbours means nothing."""
     ALIAS = auto()
     CLOSER = auto()
-    """Ends a region, and belongs to the op that opened it."""
+    """The line ends a region, and belongs to the op that opened it."""
     LABEL = auto()
     CONTINUATION = auto()
-    """More of the op above it."""
+    """The line goes on with the op above it."""
     BLANK = auto()
 
 

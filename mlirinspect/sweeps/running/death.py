@@ -52,7 +52,7 @@ def record_death(output: Path, ending: Ending, last_words: str, folder: Path) ->
 
 
 def _users_frames(last_words: str, folder: Path) -> tuple[Frame, ...]:
-    """From the stack that faulthandler printed for the thread that crashed."""
+    """Read the user's frames from the stack that faulthandler printed for the crashed thread."""
     stack = last_words.partition("Current thread ")[2].partition("\n\n")[0]
     machinery = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))
     frames = []

@@ -30,7 +30,7 @@ class OwnProcess:
     stopped: Callable[[], bool]
 
     def lower(self, source: str, options: Options, output: Path) -> Run:
-        """If the process dies, the run says so."""
+        """Lower a source. If the process dies, the run says so."""
         try:
             self._call(lower, source, options, output)
         except WorkerDied as death:
@@ -38,7 +38,7 @@ class OwnProcess:
         return Run(output)
 
     def fix(self, source: str, options: Options, output: Path) -> Run:
-        """If the process dies, that is an error: its run may be lowered, but is not checked."""
+        """Fix a source. A process that dies is an error, since its run is not checked."""
         try:
             self._call(fix, source, options, output)
         except WorkerDied as death:

@@ -19,7 +19,7 @@ from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import resolve
-from mlirinspect.sweeps.models import Model, without_source_options
+from mlirinspect.sweeps.models import SweptModel, without_source_options
 from mlirinspect.sweeps.results import FixResult, Result, errored, fixed_beside, result_of
 from mlirinspect.sweeps.running.isolation import OwnProcess
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
@@ -32,9 +32,9 @@ _WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers,
 
 @dataclass(frozen=True)
 class Job:
-    model: Model
+    model: SweptModel
     pending: tuple[Result, ...]
-    """One for each of the model's pipelines."""
+    """There is a pending result for each of the model's pipelines."""
     keep_weights: bool
     run_timeout: float
     fix: bool
@@ -82,12 +82,12 @@ def _fix(job: Job, pipeline: str | None, failed: Run, process: OwnProcess) -> Fi
     return FixResult.of(run)
 
 
-def _is_read_anew(model: Model) -> bool:
+def _is_read_anew(model: SweptModel) -> bool:
     """Text is quick to read, and which part of a lit file is kept depends on the pipeline."""
     return bool(model.path and model.path.suffix == ".mlir")
 
 
-def _request(model: Model, pipeline: str | None, first: Run | None) -> tuple[str, Options]:
+def _request(model: SweptModel, pipeline: str | None, first: Run | None) -> tuple[str, Options]:
     options = model.options | {"pipeline": pipeline}
     if first and first.source_file.exists():
         return str(first.path), without_source_options(options) | {"part": None}

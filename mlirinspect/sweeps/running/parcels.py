@@ -19,10 +19,10 @@ from mlirinspect.sweeps.running.job import Job, run_job
 @dataclass(frozen=True, repr=False)
 class Parcel:
     job: Job
-    """Its paths are those within `inputs`."""
+    """The job's paths are those within `inputs`."""
     inputs: bytes
     folder: Path
-    """Our working directory, within `inputs`."""
+    """This is where the sender's working directory lies within `inputs`."""
 
 
 def wrap(job: Job) -> Parcel:
@@ -37,7 +37,7 @@ def wrap(job: Job) -> Parcel:
 def run_parcel(
     parcel: Parcel, stopped: Callable[[], bool] = lambda: False, disk: str | None = None
 ) -> tuple[list[Result], bytes]:
-    """What a worker does."""
+    """Unpack a parcel and carry out its job, on a worker."""
     with scratch_folder(disk) as scratch:
         inputs, runs = (scratch.resolve() / name for name in ("inputs", "runs"))
         unpack(parcel.inputs, inputs)

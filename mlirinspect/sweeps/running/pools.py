@@ -54,7 +54,7 @@ def remote_pool(
     capacity: Callable[[], int],
     work: Callable[[Parcel], Delivery] = run_parcel,
 ) -> Pool:
-    """For any executor, on whatever machine: a job takes its files along."""
+    """Make a pool of any executor, on whatever machine. A job takes its files along."""
     return Pool(lambda job, _: executor.submit(work, wrap(_with_experiments(job, 1))), capacity)
 
 

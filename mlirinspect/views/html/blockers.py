@@ -28,7 +28,7 @@ _LANGUAGES = {".mlir": "mlir", ".py": "python", ".ll": "llvm"}
 class FileView:
     file: ReproFile
     text: str | None
-    """None for what stays in the run: arrays, and private, large or lost files."""
+    """The text is None for what stays in the run: arrays, and private, large or lost files."""
 
     @property
     def name(self) -> str:
@@ -78,7 +78,7 @@ class BlockerDetails:
 
     @staticmethod
     def callers(origin: Origin) -> list[Frame]:
-        """Without the decorators that stand between most frames of a library's model."""
+        """List the callers, without the decorators between most frames of a library's model."""
         seen = Counter(origin.callers)
         return [
             frame for frame in origin.callers if seen[frame] == 1 and "*args" not in frame.source
@@ -86,7 +86,7 @@ class BlockerDetails:
 
     @staticmethod
     def places_by_line(blocker: Blocker) -> list[list[Origin]]:
-        """Those together that are the same op on the same line."""
+        """Group the places that are the same op on the same line."""
         groups: dict[tuple[str, str], list[Origin]] = {}
         for origin in blocker.places:
             groups.setdefault((origin.title, origin.position), []).append(origin)

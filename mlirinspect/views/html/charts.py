@@ -57,7 +57,7 @@ class DialectChart:
 
     @property
     def names(self) -> list[BandName]:
-        """Each where its band has the most room, so that colour is not the only key."""
+        """Put each dialect's name where its band has most room, so colour is not the only key."""
         names = (self._name(dialect) for dialect in self.colours if dialect != _OTHER)
         return [name for name in names if name]
 
@@ -123,13 +123,13 @@ class ErrorPlot:
 
     @property
     def built_up(self) -> str:
-        """An SVG path. It passes by exact ops, such as those that only rearrange a weight."""
+        """Draw the error so far as an SVG path, which passes by the ops that are exact."""
         inexact = ((at, point.error) for at, point in enumerate(self._points) if point.error)
         return "M0 100" + "".join(f"H{self._x(at)}V{self.y(error)}" for at, error in inexact)
 
     @property
     def own(self) -> str:
-        """An SVG path: a stem for each op."""
+        """Draw each op's own error as a stem of an SVG path."""
         return "".join(
             f"M{self._x(at)} 100V{self.y(point.own_error)}"
             for at, point in enumerate(self._points)

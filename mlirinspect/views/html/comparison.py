@@ -29,7 +29,7 @@ from mlirinspect.wording import counted
 @dataclass(frozen=True)
 class _RunStep:
     run: str
-    """Either "first" or "second"."""
+    """The run is "first" or "second"."""
     step: Step
 
     @property
@@ -44,7 +44,7 @@ def write_comparison(before: Run, after: Run, file: Path) -> Path:
     """Write a page on two runs, with the diff at each step where they differ."""
     comparison = RunComparison(before, after)
     censor, blobs = Censor.of(before, after), Blobs()
-    entries = list(_Packer(comparison, blobs, censor).entries())
+    entries = list(_PairPacker(comparison, blobs, censor).entries())
     template = environment(censor).get_template("comparison.html.j2")
     write_page(
         file,
@@ -71,7 +71,7 @@ def _outcome(pair: StepPair) -> str:
     return "only in the first" if pair.before else "only in the second"
 
 
-class _Packer:
+class _PairPacker:
     """Makes an entry for each pair of steps that differs, with the pair's position as its id."""
 
     def __init__(self, comparison: RunComparison, blobs: Blobs, censor: Censor) -> None:
@@ -107,7 +107,7 @@ class _Packer:
         return entry
 
     def _of_one(self, own: _RunStep, other: _RunStep) -> Entry:
-        """It shows what the pass did in its own run, and can be set against the other run."""
+        """Make the entry of a pass of one run. It shows what the pass did in that run."""
         step, alone = own.step, f"Only the {own.run} run has this step."
         entry = self._entry(own)
         entry.facts = str(own)

@@ -50,7 +50,7 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
 
 
 def _compiled_templates() -> jinja2.BytecodeCache | None:
-    """Compiling them takes a quarter of a second. None without a temporary folder to trust."""
+    """Cache the templates, which take a quarter of a second to compile, if a folder allows."""
     try:
         return jinja2.FileSystemBytecodeCache(pattern="mlirinspect-%s.cache")
     except (OSError, RuntimeError):
@@ -58,7 +58,7 @@ def _compiled_templates() -> jinja2.BytecodeCache | None:
 
 
 def write_page(file: Path, template: jinja2.Template, /, **values: object) -> None:
-    """Piece by piece: a page can be tens of megabytes."""
+    """Write a page piece by piece, since it can be tens of megabytes."""
     write_atomically(file, (each.encode(errors="replace") for each in template.generate(values)))
 
 
@@ -67,7 +67,7 @@ def _styles(*names: str) -> Markup:
 
 
 def _import_map() -> dict[str, dict[str, str]]:
-    """Lets the modules import each other from inside one file, with no bundler."""
+    """Let the modules import each other from inside one file, with no bundler."""
     modules = {}
     for script in sorted(_SCRIPTS.rglob("*.js")):
         name = f"report/{script.relative_to(_SCRIPTS).as_posix()}"

@@ -18,18 +18,18 @@ class Sighting:
     step: Step
     listing: Listing
     lines: dict[int, int]
-    """By origin, the first line of the blocker's op."""
+    """This maps each origin to the first line of the blocker's op that comes from it."""
     line: int | None
-    """That of its first place."""
+    """This is the line of the blocker's first place."""
 
     def href(self, origin: Origin | None) -> str:
-        """Where a pass would only make the op later, it leads to what the origin is until then."""
+        """Link to a place's op or, if a pass would only make that later, to what it is so far."""
         line = self.lines.get(origin.id) if origin else self.line
         place = {"op": origin and origin.id} if line is None else {"line": line + 1}
         return link("ir", step=self.step.index, mode="ir", **place)
 
 
-class Locator:
+class BlockerFinder:
     def __init__(self, run: Run) -> None:
         self._history = History(run)
         # What a failing pass leaves is broken.
@@ -38,7 +38,7 @@ class Locator:
         ]
 
     def find(self, blocker: Blocker) -> Sighting | None:
-        """None if the run has no IR."""
+        """Find a blocker in the steps. Return None if the run has no IR."""
         if not self._steps:
             return None
         having = (step for step in reversed(self._steps) if blocker.op in step.op_counts)

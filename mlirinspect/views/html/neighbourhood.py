@@ -24,11 +24,11 @@ class Box:
     name: str
     type: str = ""
     role: str = "more"
-    """One of: culprit, op, more."""
+    """The role is culprit, op or more."""
     title: str = ""
     href: str = ""
     x: float = 0
-    """Of its middle."""
+    """A box is placed by its middle."""
     y: float = 0
     height: int = _HEIGHT
 
@@ -42,7 +42,7 @@ class Drawing:
     step: int
     boxes: list[Box]
     edges: list[str]
-    """SVG paths."""
+    """Each edge is an SVG path."""
     width: float
     height: float
 
@@ -58,7 +58,7 @@ def _users_in(listing: Listing) -> dict[int, list[int]]:
 
 
 def draw(sighting: Sighting) -> Drawing | None:
-    """None for a blocker whose op no snapshot has."""
+    """Draw a blocker's neighbours, or return None if no snapshot has its op."""
     step, listing, culprit = sighting.step, sighting.listing, sighting.line
     if culprit is None:
         return None
@@ -111,7 +111,7 @@ def _box(step: Step, listing: Listing, line: int, role: str) -> Box:
 
 
 def _box_of_more(step: Step, listing: Listing, lines: list[int], producer: int | None) -> Box:
-    """It leads to the list of all uses of their producer, or else to the first of them."""
+    """Make a box that leads to all uses of the producer, or else to the first of the lines."""
     names = ", ".join(dict.fromkeys(listing.ops[line] or "argument" for line in lines))
     href = link("ir", step=step.index, mode="ir", line=lines[0] + 1)
     if producer is not None and (

@@ -10,7 +10,7 @@ from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
 from mlirinspect.views.html.commands import suggested_commands
 from mlirinspect.views.html.environment import environment
-from mlirinspect.views.html.locating import Locator, Sighting
+from mlirinspect.views.html.locating import BlockerFinder, Sighting
 from mlirinspect.views.html.neighbourhood import draw
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import StageView, is_quiet, stages_of
@@ -25,7 +25,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
     """The run's report.html, piece by piece: it can be tens of megabytes."""
     censor, stages = Censor.of(run), stages_of(run)
     steps = (packer and packer.result(run)) or pack_steps([run])
-    sightings = list(map(Locator(run).find, run.blockers))
+    sightings = list(map(BlockerFinder(run).find, run.blockers))
     if sightings and sightings[0]:
         _mark_culprit(run, steps, sightings[0], censor)
     panes = _panes(run, stages, steps) if steps.provenance else []

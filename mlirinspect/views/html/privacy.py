@@ -50,7 +50,7 @@ class Censor:
 
     @classmethod
     def of(cls, *runs: Run) -> "Censor":
-        """Messages and drafts of issues quote the source, so it is not enough to skip the files."""
+        """Make the censor of some runs. It knows the lines of source that messages quote."""
         if all(run.shows_source for run in runs):
             return cls()
         quoted = (each for run in runs for each in _quoted_lines(run))
@@ -63,7 +63,7 @@ class Censor:
         return self.keeping_constants(elide_weights(text))
 
     def keeping_constants(self, text: str) -> str:
-        """For a repro, whose constants are stand-ins that it needs in order to fail."""
+        """Censor a repro, whose constants are stand-ins that it needs in order to fail."""
         for line in self._lines:
             text = text.replace(line, LEFT_OUT)
         return without_local_paths(text)

@@ -12,12 +12,12 @@ from mlirinspect.run import Run, Step
 class StageView:
     name: str
     state: str
-    """One of: lowered, failed, incomplete, unreached."""
+    """The state is lowered, failed, incomplete or unreached."""
     steps: tuple[Step, ...] = ()
     planned: int = 0
-    """How many passes it has, run or not."""
+    """This counts the stage's passes, whether they ran or not."""
     leaves_ops: bool = False
-    """It failed for the ops that are left over at its end, though every pass ran."""
+    """The stage failed for the ops that are left over at its end, though every pass ran."""
 
     @property
     def passes(self) -> tuple[Step, ...]:
@@ -71,5 +71,5 @@ def leaves_ops(run: Run, step: Step) -> bool:
 
 
 def is_quiet(step: Step) -> bool:
-    """It changed nothing and said nothing, so lists fold it away."""
+    """A step is quiet if it changed nothing and said nothing. Lists fold it away."""
     return not (step.changed or step.failed or step.diagnostics)

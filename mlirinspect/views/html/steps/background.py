@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.05
 
 
 class BackgroundPacker(ExitStack):
-    """Only a head start: if it was not begun or did not end well, the report does the work."""
+    """Gives the report a head start. If it did not begin or end well, the report does the work."""
 
     _replies: Iterator[PackedSteps] = iter(())
     _packed: PackedSteps | None = None

@@ -49,7 +49,7 @@ class Note:
 class Entry:
     id: int
     numbers: dict[str, int | None]
-    """Its step in each run, by the heading of that run's column in the list."""
+    """This has the entry's step in each run, by the heading of that run's column in the list."""
     stage: str
     title: str
     pass_text: str

@@ -32,7 +32,7 @@ _ALWAYS_KEPT = 2
 class PackedSteps:
     entries: list[Entry]
     gists: dict[int, str]
-    """By step, its commonest rewrite."""
+    """A step's gist is its commonest rewrite."""
     provenance: str | None
     unpacked: dict[int, int]
     """The origins for which the snapshots name others."""
@@ -42,13 +42,13 @@ class PackedSteps:
 def pack_steps(views: Iterable[Run]) -> PackedSteps:
     """`views` is one run, or the same run opened again and again as it gains steps."""
     views = iter(views)
-    packer = _Packer(next(views))
+    packer = _StepPacker(next(views))
     for run in views:
         packer.catch_up(run)
     return packer.finish()
 
 
-class _Packer:
+class _StepPacker:
     """Goes through the steps in order, so that each snapshot is read once."""
 
     def __init__(self, run: Run) -> None:

@@ -14,7 +14,7 @@ import pytest
 from mlirinspect import InputError, Run, SetupError, Sweep
 from mlirinspect.sweeps import sweep
 from mlirinspect.sweeps.inputs import source_files
-from mlirinspect.sweeps.models import Model
+from mlirinspect.sweeps.models import SweptModel
 from tests.support import CASES
 from tests.sweeps.support import fine, wait_for
 
@@ -133,5 +133,5 @@ def test_a_script_takes_along_what_it_imports():
     for name, text in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
-    found = source_files(Model("model.py:build", files=(Path("data"),)))
+    found = source_files(SweptModel("model.py:build", files=(Path("data"),)))
     assert {each.as_posix() for each in found} == files.keys() - {"unrelated.py"}

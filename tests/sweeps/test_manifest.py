@@ -7,7 +7,7 @@ import pytest
 from mlirinspect import InputError
 from mlirinspect.sweeps import sweep
 from mlirinspect.sweeps.manifest import read_manifest
-from mlirinspect.sweeps.models import Model, named
+from mlirinspect.sweeps.models import SweptModel, named
 from tests.support import EXAMPLES
 from tests.sweeps.support import fine
 
@@ -77,5 +77,5 @@ def test_a_mistake_is_explained_before_anything_is_written(text, said):
 
 def test_names_are_as_short_as_they_can_be():
     sources = ["x/model.py", "y/model.py", "x/model.py:big", "hf:a/b", "hf:c/b", "m.py", "m.onnx"]
-    names = [each.name for each in named(list(map(Model, sources)))]
+    names = [each.name for each in named(list(map(SweptModel, sources)))]
     assert names == ["x-model", "y-model", "model-big", "a-b", "c-b", "m.py", "m.onnx"]

@@ -21,6 +21,7 @@ from reason_checks import print_sample, summarise_reasons
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.ir import roles
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.text import count_ops
@@ -29,7 +30,6 @@ from mlirinspect.process import Limits
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.repro.finish import Depth
-from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings, Form
 
 PIPELINES = ("tosa", "linalg")
@@ -90,10 +90,10 @@ def diagnosed(file, pipeline, **options):
             "jobs": 1,
             "timeout": 5,
         }
-        source = resolve(file, None, options)
-        with make_run("lower", source, options, toolchain()) as store:
+        plan = Plan.of(file, None, options)
+        with make_run("lower", plan, toolchain()) as store:
             start = time.perf_counter()
-            OpenRun(store, toolchain(), options, source).diagnose(Depth.REDUCE)
+            OpenRun(store, toolchain(), plan).diagnose(Depth.REDUCE)
             seconds, run = time.perf_counter() - start, store.run
         yield run, seconds
 

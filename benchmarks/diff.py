@@ -12,9 +12,9 @@ import transformers
 from measure import Targets
 
 from mlirinspect.api.lowering import make_run
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.compare import History, summarise
 from mlirinspect.ir.lines.syntax import Role
-from mlirinspect.sources import resolve
 from mlirinspect.toolchain import Bindings
 
 MODEL = "distilbert/distilgpt2"
@@ -27,8 +27,7 @@ def capture(source, **options):
         Bindings() as toolchain,
         make_run(
             "lower",
-            resolve(source, None, options),
-            options,
+            Plan.of(source, None, options),
             toolchain,
             before_capture=lambda _: starts.append(time.perf_counter()),
         ) as store,

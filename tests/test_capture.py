@@ -12,7 +12,7 @@ import pytest
 
 import mlirinspect
 from mlirinspect.api.lowering import make_run
-from mlirinspect.sources import resolve
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.toolchain.base import MAX_DIAGNOSTICS
 from tests.programs import saved
 from tests.support import CASES, EXAMPLES, MLIRINSPECT, cli
@@ -149,6 +149,6 @@ def test_a_newer_or_damaged_run_is_named_as_such():
 
 def test_a_failed_lowering_leaves_its_worker_warm_for_the_diagnosis(toolchain):
     options, source = {"to": "tosa"}, CASES / "tosa_roll.mlir"
-    with make_run("lower", resolve(source, None, options), options, toolchain) as store:
+    with make_run("lower", Plan.of(source, None, options), toolchain) as store:
         assert store.run.failure
     assert toolchain.worker._child

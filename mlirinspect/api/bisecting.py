@@ -1,10 +1,11 @@
-"""`bisect`."""
+"""`bisect`: finds the step at which something begins, or the passes that a failure needs."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from mlirinspect.api.open_run import OpenRun, open_run
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.bisect import failure as bisect_failure
 from mlirinspect.diagnose.bisect import steps as bisect_steps
 from mlirinspect.diagnose.bisect.failure import Prefix
@@ -21,13 +22,13 @@ from mlirinspect.run import Run, Step
 class Bisection:
     run: Run
     step: Step | None = None
-    """The first step at which the condition holds; for a failure, the one that made the culprit."""
+    """The condition first holds at this step. For a failure, this step made the culprit."""
     skipped: tuple[Step, ...] = ()
-    """Earlier steps that the command skipped, of which any could be the first."""
+    """The command skipped these earlier steps, and any of them could be the first."""
     pipeline: str | None = None
-    """The passes that the failure needs."""
+    """The failure needs these passes."""
     helpful_skips: tuple[str, ...] = ()
-    """Passes without which the whole lowering succeeds."""
+    """Without any one of these passes, the whole lowering succeeds."""
     prefix: Prefix | None = None
     untried: tuple[str, ...] = ()
 
@@ -49,7 +50,7 @@ def bisect(
     except re.error as error:
         hint = "--grep takes a Python regular expression: put \\ before ( [ . ? and *."
         raise InputError(f"cannot read the pattern '{grep}': {error}", hint) from None
-    with open_run("bisect", source, args, options, reuse=True) as opened:
+    with open_run("bisect", Plan.of(source, args, options), reuse=True) as opened:
         run = opened.run
         if op is not None:
             found = Bisection(run, bisect_steps.first_with_op(run, op))

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 
 from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import OpenRun, open_run
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.blame import Blame
@@ -67,7 +68,7 @@ def check(
         tolerances = chosen.get("rtol"), chosen.get("atol")
         criteria.append(criterion_for(source, lowering, toolchain, given, *tolerances))
 
-    with open_run("check", source, args, options, vet=vet) as opened:
+    with open_run("check", Plan.of(source, args, options), vet=vet) as opened:
         store = opened.store
         command = f"{store.manifest.command} {shlex.join(flags_for(chosen))}".strip()
         store.update(command=command, checked_with=chosen)
@@ -108,6 +109,8 @@ def criterion_for(
 
     weighted = partial(load_program, lowering, toolchain, weights=True)
     stored = Reference.stored_in(source.earlier.path) if source.earlier and given is None else None
+    if stored and source.earlier and not source.earlier.has_expected_outputs():
+        given, stored = stored.inputs, None
     onnx_model = source.onnx_model()
     program = load_program(lowering, toolchain, weights=not (stored or source.model or onnx_model))
     for result in program.results:
@@ -116,8 +119,6 @@ def criterion_for(
                 f"check cannot compare a result of type {result.type}", PLAIN_TYPES_HINT
             )
     if stored:
-        if len(stored.outputs) < len(program.results):
-            stored = stored.with_state_from(weighted())
         reference = stored.measured_on(weighted)
     elif source.model:
         reference = Reference.of_model(source.model, source.signature, program, lowering, given)
@@ -134,7 +135,9 @@ def criterion_for(
 def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> None:
     """Run a model that has lowered, and store how it compares."""
     store, progress = opened.store, opened.progress
-    seconds = opened.options.get("timeout") or max(store.manifest.options.timeout, SECONDS_TO_RUN)
+    seconds = opened.plan.options.get("timeout") or max(
+        store.manifest.options.timeout, SECONDS_TO_RUN
+    )
     with (
         opened.experiments() as experiments,
         Executor(opened.toolchain, experiments.limits) as executor,
@@ -155,7 +158,7 @@ def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> No
                 progress.status("running the traced graph with its ops decomposed")
                 origins = experiments.lowering.origins
                 found, notes = blame_decompositions(
-                    opened.source, criterion, blame.failure, origins
+                    opened.plan.source, criterion, blame.failure, origins
                 )
                 diagnosis.known = [NewBlocker(each) for each in found]
                 blame.notes += notes

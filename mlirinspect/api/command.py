@@ -4,7 +4,7 @@ import shlex
 from dataclasses import asdict, fields
 from typing import Any
 
-from mlirinspect.api.planning.passes import lowering_options
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.records.options import (
     SOURCE_OPTIONS,
     ImportOptions,
@@ -24,7 +24,7 @@ _OF_THE_IMPORT = (
 
 
 def given_for(source: Source, options: Options) -> dict[str, Any]:
-    """The options of the import and the pipeline: those given, over an earlier run's."""
+    """Collect the options of the import and the pipeline: those given, over an earlier run's."""
     kept = (*_OF_THE_PIPELINE, *_OF_THE_IMPORT)
     given: dict[str, Any] = {name: value for name, value in options.items() if name in kept}
     if "pipeline" in given:
@@ -42,10 +42,11 @@ def given_for(source: Source, options: Options) -> dict[str, Any]:
     return {name: given[name] for name in kept if name in given}
 
 
-def command_for(verb: str, source: Source, options: Options, toolchain: Toolchain) -> str:
-    """For a run as the source, it starts from that run's own source, with what it inherits."""
+def command_for(verb: str, plan: Plan, toolchain: Toolchain) -> str:
+    """Where the source is a run, the command names that run's source and the inherited options."""
+    source, options = plan.source, plan.options
     defaults = asdict(LoweringOptions())
-    lowering = asdict(lowering_options(source, options))
+    lowering = asdict(plan.lowering)
     chosen = {
         **given_for(source, options),
         "opt": toolchain.program_name,

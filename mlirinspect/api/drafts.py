@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.lowering import lower_unstored
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.findings import NewBlocker
-from mlirinspect.records.options import Options
 from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
@@ -22,13 +22,12 @@ from mlirinspect.toolchain import Toolchain
 _IN_A_DRAFT = "Found in a draft export, which holds only for the example inputs."
 
 
-def diagnose_draft(
-    draft: bytes, store: RunStore, toolchain: Toolchain, options: Options, depth: Depth
-) -> None:
+def diagnose_draft(plan: Plan, store: RunStore, toolchain: Toolchain, depth: Depth) -> None:
     """The draft is not the model, so the run keeps its blockers but none of its steps."""
-    progress = options.get("progress", Progress())
+    assert plan.source.draft
+    progress, draft = plan.progress, _Draft(plan.source.draft, store.run)
     progress.status("lowering a draft of the model")
-    with lower_unstored(_Draft(draft, store.run), options, toolchain) as lowering:
+    with lower_unstored(replace(plan, source=draft), toolchain) as lowering:
         export_blockers = [NewBlocker(each) for each in store.run.blockers]
         if not lowering.failure:
             note = "a draft of the model, which holds only for the example inputs, lowers"
@@ -36,7 +35,7 @@ def diagnose_draft(
             store.save_blockers(export_blockers, ())
             progress.note(note)
             return
-        jobs, budget = options.get("jobs"), options.get("budget")
+        jobs, budget = plan.options.get("jobs"), plan.options.get("budget")
         with Experiments(lowering, toolchain, jobs, budget) as experiments:
             pinning = pin(experiments, Progress())
             marked = (replace(p, blocker=p.blocker.with_note(_IN_A_DRAFT)) for p in pinning.pinned)

@@ -12,23 +12,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mlirinspect.api.checking import SECONDS_TO_RUN, check_values
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
-from mlirinspect.api.planning.own_program import plan_with
-from mlirinspect.api.planning.passes import choose_pipeline, lowering_options
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import DEFAULT_BUDGET
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.checker import Criterion, load_program
 from mlirinspect.diagnose.numerics.reference import Reference, as_npz
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits, scratch_folder
-from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.options import Options, given
-from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.records.options import Options
 from mlirinspect.records.workaround import Fix, Request
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, is_run
-from mlirinspect.sources import Source, resolve
-from mlirinspect.toolchain import open_toolchain
+from mlirinspect.sources import Source
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.toolchain.execution.executor import Executor
 from mlirinspect.views.workarounds import fix_command
@@ -51,38 +47,39 @@ def fix(
     **options: Unpack[Options],
 ) -> Run:
     """Find workarounds for a model's blockers and wrong values, and check the model with them."""
-    options = given(options)
     request = Request((allow,) if isinstance(allow, str) else tuple(allow), run_model, rtol, atol)
-    original = resolve(source, args, options)
-    _refuse_to_replace(options)
-    with contextlib.closing(original):
-        fixed = search_for(original, request, options)
+    plan = Plan.of(source, args, options)
+    _refuse_to_replace(plan.options)
+    with contextlib.closing(plan.source):
+        fixed = search_for(plan, request)
         if not fixed:
-            with open_run("fix", original, None, options) as opened:
+            with open_run("fix", plan) as opened:
                 opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
             return opened.result
-        legal_ops = (*lowering_options(original, options).backend_legal_ops, *fixed.legal_ops)
-        changed = FixedSource(original, _model_of(original), fixed.program)
-        with open_run("fix", changed, None, options | {"backend_legal_ops": legal_ops}) as opened:
-            command = command_for("fix", original, options, opened.toolchain)
+        legal_ops = (*plan.lowering.backend_legal_ops, *fixed.legal_ops)
+        changed = replace(
+            plan,
+            source=FixedSource(plan.source, _model_of(plan.source), fixed.program),
+            lowering=replace(plan.lowering, backend_legal_ops=legal_ops),
+        )
+        with open_run("fix", changed) as opened:
+            command = command_for("fix", plan, opened.toolchain)
             opened.store.update(command=f"{command} {shlex.join(request.flags)}".strip())
             _prove(opened, fixed, request)
     return opened.result
 
 
-def search_for(source: Source, request: Request, options: Options) -> "Fixed | None":
-    """The search alone, which stores nothing. None if the model cannot be exported."""
-    progress, lowering = options.get("progress", Progress()), lowering_options(source, options)
-    limits = Limits.of(lowering)
+def search_for(plan: Plan, request: Request) -> "Fixed | None":
+    """Search without storing anything. Return None if the model cannot be exported."""
+    source, options, progress, limits = plan.source, plan.options, plan.progress, plan.limits
     with (
-        open_toolchain(options) as toolchain,
+        plan.compiler.open() as toolchain,
         Executor(toolchain, limits) as executor,
         scratch_folder() as scratch,
         # A model's prints must not end up in our JSON.
         contextlib.redirect_stdout(sys.stderr),
     ):
-        pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
-        plan = plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
+        stages = plan.stages(toolchain)
         progress.status(f"loading {source.description}")
         model = _model_of(source)
         from mlirinspect.workarounds.compiler import Budget, Compiler
@@ -91,7 +88,7 @@ def search_for(source: Source, request: Request, options: Options) -> "Fixed | N
         compiler = Compiler(
             toolchain,
             executor,
-            tuple(mlir_passes(plan.passes)),
+            tuple(mlir_passes(stages.passes)),
             model.options,
             limits,
             scratch,

@@ -10,7 +10,8 @@ from pathlib import Path
 from mlirinspect.api.command import command_for, given_for
 from mlirinspect.api.planning.own_program import notes_on, plan_with
 from mlirinspect.api.planning.parts import choose_part
-from mlirinspect.api.planning.passes import choose_pipeline, lowering_options, pipeline_for
+from mlirinspect.api.planning.passes import pipeline_for
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.planning.saved_ir import start_of_saved_ir
 from mlirinspect.api.planning.sparse import adapted_to_sparse
 from mlirinspect.capture import Recorder, capture
@@ -18,10 +19,9 @@ from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
-from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.process import scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.records.findings import NewBlocker
-from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.run import format
 from mlirinspect.run.files import timestamp
@@ -37,27 +37,25 @@ _NO_PASS_RAN = "there may be more blockers: no pass has run"
 _BARE_FUNCTION = {"builtin.module", "func.func", "func.return"}
 
 Vet = Callable[[Source, Lowering, Toolchain], None]
-"""Sees a source once it is imported, before any pass runs, and may still refuse it."""
+"""A vet sees a source once it is imported, before any pass runs, and may still refuse it."""
 
 
 @contextlib.contextmanager
 def make_run(
     verb: str,
-    source: Source,
-    options: Options,
+    plan: Plan,
     toolchain: Toolchain,
     vet: Vet | None = None,
     *,
     before_capture: Callable[[Path], None] = lambda run: None,
 ) -> Iterator[RunStore]:
     """Import the source and capture its lowering. Bad input leaves nothing behind."""
-    progress, output = options.get("progress", Progress()), options.get("output")
-    source, manifest = _prepare(verb, source, options, toolchain)
-    with RunStore.create(
-        manifest, Path(output) if output else None, force=options.get("force", False)
-    ) as store:
+    plan, manifest = _prepare(verb, plan, toolchain)
+    source, progress, output = plan.source, plan.progress, plan.options.get("output")
+    force = plan.options.get("force", False)
+    with RunStore.create(manifest, Path(output) if output else None, force=force) as store:
         with contextlib.closing(source):
-            imported, lowering = _import(source, manifest, store.source_file, options, toolchain)
+            imported, lowering = _import(plan, manifest, store.source_file, toolchain)
             store.save_import(lowering.manifest, imported.provenance)
             if vet and lowering.manifest.plan:
                 vet(source, lowering, toolchain)
@@ -67,15 +65,14 @@ def make_run(
         for note in store.run.notes:
             progress.note(note)
 
-        failure, plan = imported.failure, lowering.manifest.plan
+        failure, stages = imported.failure, lowering.manifest.plan
         if imported.logged:
             _record_logged(store, imported.logged, progress)
-        elif plan:
+        elif stages:
             before_capture(store.path)
-            limits = Limits.of(manifest.options)
             with _loadable(source):
                 failure = capture(
-                    store, lowering.first_stage, plan.passes, toolchain, limits, progress
+                    store, lowering.first_stage, stages.passes, toolchain, plan.limits, progress
                 )
         elif imported.broken_ir:
             Recorder(store, SOURCE_STAGE).record(
@@ -88,61 +85,59 @@ def make_run(
 
 
 @contextlib.contextmanager
-def lower_unstored(source: Source, options: Options, toolchain: Toolchain) -> Iterator[Lowering]:
-    """For trials: it can be diagnosed and checked until the block ends, and leaves nothing."""
-    source, manifest = _prepare("lower", source, options, toolchain)
+def lower_unstored(plan: Plan, toolchain: Toolchain) -> Iterator[Lowering]:
+    """Lower a source for a trial. It can be diagnosed until the block ends, and leaves nothing."""
+    plan, manifest = _prepare("lower", plan, toolchain)
     with scratch_folder() as scratch:
-        imported, lowering = _import(source, manifest, scratch / format.SOURCE, options, toolchain)
-        failure, plan = imported.failure, lowering.manifest.plan
-        if plan and not imported.logged:
-            passes, limits = mlir_passes(plan.passes), Limits.of(manifest.options)
-            with _loadable(source):
-                failure = run_checked(toolchain, lowering.source_file, passes, limits).failure
+        imported, lowering = _import(plan, manifest, scratch / format.SOURCE, toolchain)
+        failure, stages = imported.failure, lowering.manifest.plan
+        if stages and not imported.logged:
+            passes = mlir_passes(stages.passes)
+            with _loadable(plan.source):
+                failure = run_checked(toolchain, lowering.source_file, passes, plan.limits).failure
         yield replace(lowering, manifest=replace(lowering.manifest, complete=True, failure=failure))
 
 
-def _prepare(
-    verb: str, source: Source, options: Options, toolchain: Toolchain
-) -> tuple[Source, Manifest]:
-    """All that can be settled before the import, and the part of the source to be lowered."""
-    lowering = lowering_options(source, options)
-    pipeline = choose_pipeline(source, options, [SOURCE_STAGE])
-    if source.is_slow_to_load:
+def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifest]:
+    """Settle all that can be settled before the import, such as the part of a file to lower."""
+    pipeline = plan.pipeline
+    if plan.source.is_slow_to_load:
         # A misspelt pass should not have to wait for the export.
-        plan_with(toolchain, pipeline, lowering.from_ or SOURCE_STAGE, lowering)
-    if source.parts:
-        source = choose_part(source, options, toolchain, Limits.of(lowering))
-    return source, Manifest(
+        plan.stages(toolchain)
+    if plan.source.parts:
+        plan = replace(plan, source=choose_part(plan, toolchain))
+    source = plan.source
+    return plan, Manifest(
         format.FORMAT,
         format.VERSION,
         name=source.name,
         source=source.description,
-        command=command_for(verb, source, options, toolchain),
-        given=given_for(source, options),
+        command=command_for(verb, plan, toolchain),
+        given=given_for(source, plan.options),
         created=timestamp(),
         versions=own_versions() | toolchain.versions(),
         compiler=toolchain.fingerprint(),
         pipeline=pipeline,
-        options=lowering,
+        options=plan.lowering,
         recorded_by=source.recorded_by,
     )
 
 
 def _import(
-    source: Source, manifest: Manifest, bytecode: Path, options: Options, toolchain: Toolchain
+    plan: Plan, manifest: Manifest, bytecode: Path, toolchain: Toolchain
 ) -> tuple[Imported, Lowering]:
-    progress = options.get("progress", Progress())
-    imported = source.load(bytecode, toolchain, Limits.of(manifest.options), progress)
+    source = plan.source
+    imported = source.load(bytecode, toolchain, plan.limits, plan.progress)
     origins = imported.provenance.origins
     ops = {name for origin in origins for name in (origin.op, origin.operator) if name}
     if ops and ops <= _BARE_FUNCTION and not (imported.failure or imported.logged):
         # It only returns its arguments, so their types alone tell its dialect.
-        ir = toolchain.run(bytecode, (), Limits.of(manifest.options), form=Form.GENERIC).ir
+        ir = toolchain.run(bytecode, (), plan.limits, form=Form.GENERIC).ir
         ops.update(re.findall(r"!(torch\.\w+)", ir or ""))
-    pipeline, start = pipeline_for(source, options, ops)
-    plan, notes = None, imported.notes
+    pipeline, start = pipeline_for(source, plan.options, plan.lowering, ops)
+    stages, notes = None, imported.notes
     if imported.logged:
-        pipeline = plan = imported.logged.plan
+        pipeline = stages = imported.logged.plan
     elif not imported.failure:
         pipeline = adapted_to_sparse(pipeline, bytecode)
         if start == SOURCE_STAGE:
@@ -150,15 +145,15 @@ def _import(
             start, notes = later or start, notes + more
             if later:
                 manifest = replace(manifest, options=replace(manifest.options, from_=later))
-        plan = plan_with(toolchain, pipeline, start, manifest.options)
-        refuse_if_nothing_would_run(pipeline, start, plan, origins, toolchain)
+        stages = plan_with(toolchain, pipeline, start, manifest.options)
+        refuse_if_nothing_would_run(pipeline, start, stages, origins, toolchain)
     manifest = replace(
         manifest,
         pipeline=pipeline,
-        plan=plan,
+        plan=stages,
         has_weights=imported.has_weights,
         notes=notes,
-        toolchain_notes=notes_on(plan, toolchain),
+        toolchain_notes=notes_on(stages, toolchain),
         versions=imported.versions | manifest.versions,
     )
     return imported, Lowering(manifest, bytecode, origins, start)

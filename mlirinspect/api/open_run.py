@@ -4,21 +4,18 @@ import contextlib
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from mlirinspect.api.diagnosing import diagnose_failure
 from mlirinspect.api.drafts import diagnose_draft
 from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
-from mlirinspect.api.planning.passes import lowering_options
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.progress import Progress
-from mlirinspect.records.options import Options, given
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
-from mlirinspect.sources import Source, resolve
-from mlirinspect.toolchain import Toolchain, open_toolchain
+from mlirinspect.toolchain import Toolchain
 from mlirinspect.views.html.page import render_report
 from mlirinspect.views.html.steps.background import BackgroundPacker
 
@@ -37,10 +34,9 @@ _LEAVE_A_RUN_AS_IT_IS = {
 class OpenRun:
     store: RunStore
     toolchain: Toolchain
-    options: Options
-    source: Source
+    plan: Plan
     result: Run = field(init=False)
-    """Once the verb is done: the run as it left it, whatever another command does next."""
+    """This is the run as the verb left it, whatever another command does next."""
 
     @property
     def run(self) -> Run:
@@ -48,11 +44,11 @@ class OpenRun:
 
     @property
     def progress(self) -> Progress:
-        return self.options.get("progress", Progress())
+        return self.plan.progress
 
     @property
     def a_pass_failed(self) -> bool:
-        """And there is IR to run it on again."""
+        """Tell whether a pass failed, and the run has the IR to run that pass on again."""
         run = self.run
         failure, plan = run.failure, run.manifest.plan
         return bool(
@@ -69,34 +65,25 @@ class OpenRun:
         return findings.has_every_blocker and all(each.confirmed for each in findings.blockers)
 
     def experiments(self) -> Experiments:
-        jobs, budget = self.options.get("jobs"), self.options.get("budget")
-        listens = not self.options.get("no_reasons")
+        jobs, budget = self.plan.options.get("jobs"), self.plan.options.get("budget")
+        listens = not self.plan.options.get("no_reasons")
         return Experiments(Lowering.of(self.run), self.toolchain, jobs, budget, listens=listens)
 
     def diagnose(self, depth: Depth, *, root_causes: bool = True) -> None:
         if self.a_pass_failed:
             with self.experiments() as experiments:
-                source = self.source if root_causes else None
-                diagnose_failure(self.store, experiments, depth, self.options, source)
-        elif self.source.draft:
-            diagnose_draft(self.source.draft, self.store, self.toolchain, self.options, depth)
+                source = self.plan.source if root_causes else None
+                diagnose_failure(self.store, experiments, depth, self.plan.options, source)
+        elif self.plan.source.draft:
+            diagnose_draft(self.plan, self.store, self.toolchain, depth)
 
 
 @contextlib.contextmanager
 def open_run(
-    verb: str,
-    source: object,
-    args: Any,
-    options: Options,
-    *,
-    reuse: bool = False,
-    vet: Vet | None = None,
+    verb: str, plan: Plan, *, reuse: bool = False, vet: Vet | None = None
 ) -> Iterator[OpenRun]:
     """With `reuse`, a whole run that would come out the same again is worked on in place."""
-    options = given(options)
-    progress = options.get("progress", Progress())
-    resolved = resolve(source, args, options)
-    earlier = resolved.earlier
+    progress, earlier = plan.progress, plan.source.earlier
     if verb != "check" and earlier and earlier.check and earlier.failure:
         again = shlex.join(["mlirinspect", "check", str(earlier.path)])
         progress.note(
@@ -104,38 +91,32 @@ def open_run(
         )
     with contextlib.ExitStack() as stack:
         stack.enter_context(plain_disk_errors())
-        toolchain = stack.enter_context(open_toolchain(options))
+        toolchain = stack.enter_context(plan.compiler.open())
         packer = stack.enter_context(BackgroundPacker())
-        if reuse and earlier and _would_be_the_same(earlier, options, toolchain):
+        if reuse and earlier and _would_be_the_same(earlier, plan, toolchain):
             store = stack.enter_context(RunStore.open(earlier, toolchain.fingerprint()))
             if store.source_file.exists():
                 store.run.verify_source()
-            store.update(options=lowering_options(resolved, options))
+            store.update(options=plan.lowering)
             progress.started(store.path)
         else:
-            making = make_run(verb, resolved, options, toolchain, vet, before_capture=packer.begin)
+            making = make_run(verb, plan, toolchain, vet, before_capture=packer.begin)
             store = stack.enter_context(making)
-        opened = OpenRun(store, toolchain, options, resolved)
+        opened = OpenRun(store, toolchain, plan)
         yield opened
         progress.status("writing the report")
         opened.result = store.run.loaded()
         store.save_report(render_report(opened.result, packer))
 
 
-def _would_be_the_same(run: Run, options: Options, toolchain: Toolchain) -> bool:
+def _would_be_the_same(run: Run, plan: Plan, toolchain: Toolchain) -> bool:
     manifest = run.manifest
     stored = asdict(manifest.options)
-    changed = {name for name, value in options.items() if stored.get(name) != value}
+    changed = {name for name, value in plan.options.items() if stored.get(name) != value}
     if not (manifest.complete and changed <= _LEAVE_A_RUN_AS_IT_IS):
         return False
-    if manifest.compiler:
-        same_compiler = manifest.compiler == toolchain.fingerprint()
-    else:
-        # It has no fingerprint. A wheel's version tells as much; a program's does not.
-        same_compiler = "opt" not in manifest.versions | toolchain.versions() and (
-            toolchain.versions().items() <= manifest.versions.items()
-        )
+    same_compiler = run.was_made_with(toolchain.fingerprint(), toolchain.versions())
     if not same_compiler:
         note = f"another build of the compiler made {run.path}, so it is lowered again"
-        options.get("progress", Progress()).note(note)
+        plan.progress.note(note)
     return same_compiler

@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import open_run
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.repro.finish import Depth
@@ -19,7 +20,7 @@ def lower(
     **options: Unpack[Options],
 ) -> Run:
     """Lower a source pass by pass and keep every step. On failure, pin and reduce."""
-    with open_run("lower", source, args, options) as opened:
+    with open_run("lower", Plan.of(source, args, options)) as opened:
         if diagnose:
             opened.diagnose(Depth.REDUCE)
     return opened.result
@@ -27,7 +28,7 @@ def lower(
 
 def pin(source: object, args: Any = None, **options: Unpack[Options]) -> Run:
     """List every blocker up to the target stage."""
-    with open_run("pin", source, args, options, reuse=True) as opened:
+    with open_run("pin", Plan.of(source, args, options), reuse=True) as opened:
         if not opened.is_diagnosed:
             opened.diagnose(Depth.PIN)
     return opened.result
@@ -38,12 +39,12 @@ def reduce(
 ) -> Run:
     """Write the smallest repros of every blocker, or the smallest IR for which `test` succeeds."""
     if test is None:
-        with open_run("reduce", source, args, options, reuse=True) as opened:
+        with open_run("reduce", Plan.of(source, args, options), reuse=True) as opened:
             opened.diagnose(Depth.SCRIPTS)
         return opened.result
     if not any(options.get(name) for name in ("to", "pipeline", "pass_pipeline")):
         options |= {"from_": SOURCE_STAGE, "to": SOURCE_STAGE}
-    with open_run("reduce", source, args, options) as opened:
+    with open_run("reduce", Plan.of(source, args, options)) as opened:
         if not opened.run.failure:
             with opened.experiments() as experiments:
                 diagnosis = Diagnosis(opened.store, experiments, opened.progress)

@@ -9,13 +9,11 @@ from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.ir.lines.scopes import NOWHERE
 from mlirinspect.ir.lines.syntax import Role, syntax_of
 from mlirinspect.ir.roles import is_container, unwraps_result
-from mlirinspect.ir.weights import elide_weights
 from mlirinspect.run import Run, Step
 
 
 def read_step(step: Step) -> Listing:
-    # The snapshots of an earlier release may hold small weights that a pass has folded.
-    return Listing(elide_weights(step.ir), syntax_of(step.snapshot))
+    return Listing(step.ir, syntax_of(step.snapshot))
 
 
 class History:

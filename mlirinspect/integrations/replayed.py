@@ -1,12 +1,10 @@
 """The full run of a recorded call: its own IR through its own passes again, one at a time."""
 
-import contextlib
-import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from mlirinspect.api.open_run import open_run
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.errors import InputError
 from mlirinspect.files import link_or_copy
 from mlirinspect.importing.provenance import Texts, provenance_of
@@ -20,7 +18,7 @@ from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
-from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.toolchain import CompilerLocation, InvalidIR, Toolchain
 from mlirinspect.versions import version_of
 
 _DID_NOT_REPEAT = "the failure did not repeat when the same passes ran in a fresh process"
@@ -32,7 +30,9 @@ def replayed_run(call: Call, folder: Path, request: Request, failure: Failure | 
     """`failure` is the one that the script met. The run never contradicts it in silence."""
     options = call.options | request.options | {"output": folder, "force": False}
     source = _RecordedCall(call, request.command)
-    with _with_the_wheel(), open_run("record", source, None, options) as opened:
+    # The script used the installed torch-mlir, whatever other commands are told to use.
+    plan = replace(Plan.of(source, None, options), compiler=CompilerLocation())
+    with open_run("record", plan) as opened:
         store = opened.store
         # The call stopped at its output type, but `check` and `fix` must go on to LLVM.
         store.update(options=replace(store.manifest.options, to=None))
@@ -51,17 +51,6 @@ def _reconcile(store: RunStore, call: Call, failure: Failure | None, progress: P
         note = _FAILS_ONLY_HERE if call.state is State.RETURNED else _WAS_STOPPED
         store.update(toolchain_notes=(*store.manifest.toolchain_notes, note))
         progress.note(note)
-
-
-@contextlib.contextmanager
-def _with_the_wheel() -> Iterator[None]:
-    """The script used the installed torch-mlir, whatever other commands are told to use."""
-    program = os.environ.pop("MLIRINSPECT_OPT", None)
-    try:
-        yield
-    finally:
-        if program is not None:
-            os.environ["MLIRINSPECT_OPT"] = program
 
 
 class _RecordedCall(Source):

@@ -3,16 +3,16 @@
 import contextlib
 import pickle
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from mlirinspect.errors import SetupError
 from mlirinspect.process import Child, Ending, LimitReached, Limits
+from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.process.protocol import Died, Done, Notice, Reply, Request, Restart, send
 from mlirinspect.wording import last_line
 
@@ -21,7 +21,19 @@ _TASKS_PER_PROCESS = 300
 _STARTUP = Limits(seconds=300)
 _PROGRAM = "import sys; from mlirinspect.process.serve import main; main(*sys.argv[1:])"
 _Inbox = queue.SimpleQueue[Reply | Notice | Done | Died]
-_started_early: dict[str | None, Child] = {}
+
+
+class _Launch(NamedTuple):
+    preload: str | None
+    python: Interpreter = OWN_PYTHON
+    folder: Path | None = None
+
+    def spawn(self) -> Child:
+        command = self.python.running(_PROGRAM, *filter(None, [self.preload]))
+        return Child(command, environment=dict(self.python.environment), folder=self.folder)
+
+
+_started_early: dict[_Launch, Child] = {}
 
 
 class WorkerDied(Exception):
@@ -31,7 +43,7 @@ class WorkerDied(Exception):
 
 
 class Worker(contextlib.AbstractContextManager["Worker"]):
-    """Starts when it is first needed, and again after it has died.
+    """A worker starts when it is first needed, and again after it has died.
 
     `preload` is a module that is slow to import: that happens once, outside any task's limits.
     Once `stopped` says so, a task is killed and raises CancelledError.
@@ -41,10 +53,11 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self,
         preload: str | None = None,
         *,
+        python: Interpreter = OWN_PYTHON,
         folder: Path | None = None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._preload, self._folder, self._stopped = preload, folder, stopped
+        self._launch, self._stopped = _Launch(preload, python, folder), stopped
         self._child: Child | None = None
         self._inbox = _Inbox()
         self._tasks_served = 0
@@ -101,16 +114,15 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             raise message.error
 
     def _start(self) -> None:
-        early = None if self._folder else _started_early.pop(self._preload, None)
-        self._child = early or _spawn(self._preload, self._folder)
+        self._child = _started_early.pop(self._launch, None) or self._launch.spawn()
         self._inbox, self._tasks_served = _Inbox(), 0
         stream = self._child.process.stdout
         threading.Thread(target=_read_messages, args=(stream, self._inbox), daemon=True).start()
         try:
-            loaded = self._receive(_STARTUP) if self._preload else Done()
+            loaded = self._receive(_STARTUP) if self._launch.preload else Done()
         except WorkerDied as death:
             cause = last_line(death.last_words) or death.ending.description
-            hint = f"Check that `python -c 'import {self._preload}'` works in this environment."
+            hint = f"Check that `python -c 'import {self._launch.preload}'` works here."
             raise SetupError(f"cannot load the compiler: {cause}", hint) from None
         if isinstance(loaded, Done) and loaded.error:
             self.close()
@@ -156,12 +168,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
 
 def start_early(preload: str) -> None:
     """Let a process load this module now, for the first `Worker` that asks for it."""
-    _started_early[preload] = _spawn(preload)
-
-
-def _spawn(preload: str | None, folder: Path | None = None) -> Child:
-    # -P keeps the user's files in the working directory from shadowing our imports.
-    return Child([sys.executable, "-P", "-c", _PROGRAM, *filter(None, [preload])], folder=folder)
+    _started_early[_Launch(preload)] = _Launch(preload).spawn()
 
 
 def _read_messages(stream: IO[bytes], inbox: _Inbox) -> None:

@@ -22,14 +22,14 @@ def folder_name(name: str) -> str:
 
 
 def numbered(wanted: Path, suffix: str = "") -> Iterator[Path]:
-    """`wanted`, and then the same with -2, -3 and so on before its suffix."""
+    """Yield `wanted`, and then the same with -2, -3 and so on before its suffix."""
     yield wanted
     for number in itertools.count(2):
         yield wanted.with_name(f"{wanted.name.removesuffix(suffix)}-{number}{suffix}")
 
 
 def new_folder(wanted: Path) -> Path:
-    """The first of `wanted`, `wanted-2` and so on that no other process gets."""
+    """Create the first of `wanted`, `wanted-2` and so on that no other process gets."""
     for folder in numbered(wanted):
         with contextlib.suppress(FileExistsError):
             folder.mkdir(parents=True)

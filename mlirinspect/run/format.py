@@ -20,7 +20,7 @@ STEPS = "steps.jsonl"
 SNAPSHOTS = "snapshots"
 SOURCE = "source.mlirbc"
 PROGRAM = "program.private.pt2"
-"""Of a recorded call: the exported program, with the model's weights and example inputs."""
+"""A recorded call keeps its exported program, with the model's weights and example inputs."""
 ORIGINS = "origins.json.zst"
 FINDINGS = "findings.json"
 REPROS = "repros"
@@ -30,7 +30,7 @@ WORKAROUNDS = "workarounds.py"
 REPORT = "report.html"
 LOCK = ".lock"
 INCOMING = ".incoming"
-"""Holds the files of a change that is being swapped in. They go before those of the run."""
+"""The files of a change wait here while it is swapped in. They go before those of the run."""
 
 
 @dataclass(frozen=True)
@@ -43,27 +43,27 @@ class Manifest:
     created: str
     versions: dict[str, str]
     pipeline: Pipeline
-    """As written, with all its stages: what is reused when the run is lowered again."""
+    """The pipeline is kept as written, with all its stages, for when the run is lowered again."""
     options: LoweringOptions
     plan: Pipeline | None = None
-    """The stages to go through, expanded into single passes. None if the import failed."""
+    """The plan has the stages to go through, as single passes. A failed import has none."""
     complete: bool = False
     failure: Failure | None = None
     given: dict[str, Any] = field(default_factory=dict)
-    """The options of the import and the pipeline's name, for the command of a later run."""
+    """The command of a later run repeats these options of the import and the pipeline."""
     checked_with: dict[str, Any] = field(default_factory=dict)
-    """The options of a check: `rtol`, `atol`, and the name of `inputs`."""
+    """A check had these options of its own, such as `rtol` and the name of `inputs`."""
     has_weights: bool = True
     notes: tuple[str, ...] = ()
-    """On the source. They hold for a later run of it too."""
+    """These notes are on the source, so they hold for a later run of it too."""
     toolchain_notes: tuple[str, ...] = ()
     compiler: str = ""
-    """The fingerprint of the toolchain that ran the passes."""
+    """The toolchain that ran the passes had this fingerprint."""
     source_checksum: int | None = None
     recorded_by: str = ""
-    """The `record` command, if the run goes back to a recorded call."""
+    """If the run goes back to a recorded call, this is the `record` command."""
     reached: str = ""
-    """For a recorded call that succeeded and has no steps: the stage that it returned."""
+    """A recorded call that succeeded has no steps, and this is the stage that it returned."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ class StepRecord:
     stage: str
     pass_name: str | None
     pass_text: str | None
-    """With its nesting and options, as in `func.func(cse)`."""
+    """The text has the pass's nesting and options, as in `func.func(cse)`."""
     seconds: float
     snapshot: str
-    """A file name in `snapshots/`. A pass that left no IR repeats the snapshot that went in."""
+    """This names a file in `snapshots/`. A pass that left no IR repeats the one that went in."""
     changed: bool
     op_counts: dict[str, int]
     diagnostics: tuple[Diagnostic, ...] = ()

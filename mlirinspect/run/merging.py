@@ -13,7 +13,7 @@ from mlirinspect.run.format import REPROS
 def merge_blockers(
     stored: Sequence[Blocker], found: Sequence[NewBlocker], *, found_all: bool
 ) -> tuple[tuple[Blocker, ...], dict[str, bytes]]:
-    """The blockers to keep, and by path the content of the files that come with the new ones.
+    """Return the blockers to keep, and by path the content of the new ones' files.
 
     A stored blocker gives way to a new one of the same cause only if that is finished and has
     every kind of file that the stored one has. So `pin` keeps the scripts that `reduce` wrote, and

@@ -1,5 +1,6 @@
 """Opens a run. This needs neither torch nor a compiler."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,6 @@ import msgspec
 import zstandard
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.files import checksum
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings
@@ -19,6 +19,7 @@ from mlirinspect.records.values import Check
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
 from mlirinspect.run.format import BYTECODE_MAGIC, Manifest, StepRecord
+from mlirinspect.run.migration import migration_for
 
 Record = TypeVar("Record")
 
@@ -52,12 +53,12 @@ class Step(StepRecord):
 
     @property
     def ir(self) -> str:
-        """The snapshot, with locations and without weights."""
-        return self._run.read(f"{format.SNAPSHOTS}/{self.snapshot}").decode()
+        """The snapshot has locations, and no weights."""
+        return self._run._text(f"{format.SNAPSHOTS}/{self.snapshot}").decode()
 
     @property
     def suffix(self) -> str:
-        """What the snapshot is written in: `.mlir`, `.ll` for LLVM IR or `.s` for assembly."""
+        """A snapshot is `.mlir`, or else `.ll` for LLVM IR or `.s` for assembly."""
         return Path(self.snapshot).with_suffix("").suffix
 
     @property
@@ -78,13 +79,15 @@ class Run:
             runs = (str(each) for each in self.path.parent.glob("*") if is_run(each))
             hint = suggest(str(path), runs) or "`mlirinspect lower SOURCE` makes one."
             raise InputError(f"{path} {what}", hint)
-        version = self._decode(format.MANIFEST, _Stamp).version
+        version = self._decode(format.MANIFEST, _Stamp, self.read(format.MANIFEST)).version
         if version > format.VERSION:
             raise InputError(
                 f"{path} has format {version}, and this mlirinspect reads up to {format.VERSION}",
                 "Upgrade mlirinspect.",
             )
-        self.manifest = self._decode(format.MANIFEST, Manifest)
+        stored = self.read(format.MANIFEST)
+        self._migration = migration_for(self._decode(format.MANIFEST, Manifest, stored))
+        self.manifest = self._decode(format.MANIFEST, Manifest, self._migration.text(stored))
 
     @property
     def name(self) -> str:
@@ -103,7 +106,7 @@ class Run:
 
     @property
     def shows_source(self) -> bool:
-        """Whether its pages may hold the text of the model's Python."""
+        """Tell whether the run's pages may hold the text of the model's Python."""
         return not self.manifest.options.no_source
 
     @property
@@ -127,7 +130,7 @@ class Run:
         if not self._has(format.STEPS):
             return ()
         # A line without its newline was cut off.
-        *lines, _ = self.read(format.STEPS).split(b"\n")
+        *lines, _ = self._text(format.STEPS).split(b"\n")
         records = (self._decode(format.STEPS, StepRecord, line) for line in lines)
         return tuple(Step(**vars(record), _run=self) for record in records)
 
@@ -142,8 +145,9 @@ class Run:
 
     @cached_property
     def findings(self) -> Findings:
-        stored = self._has(format.FINDINGS)
-        return self._decode(format.FINDINGS, Findings) if stored else Findings()
+        if not self._has(format.FINDINGS):
+            return Findings()
+        return self._migration.findings(self._decode(format.FINDINGS, Findings), self.read)
 
     @property
     def blockers(self) -> tuple[Blocker, ...]:
@@ -151,12 +155,12 @@ class Run:
 
     @property
     def check(self) -> Check | None:
-        """How the compiled model compared with PyTorch, if it was run."""
+        """If the compiled model was run, this says how it compared with its reference."""
         return self.findings.check
 
     @property
     def fix(self) -> Fix | None:
-        """The workarounds that the model was lowered with, if `fix` made the run."""
+        """If `fix` made the run, this has the workarounds that the model was lowered with."""
         return self.findings.fix
 
     def loaded(self) -> "Run":
@@ -165,7 +169,7 @@ class Run:
         return self
 
     def step(self, name: int | str) -> Step:
-        """By number, by stage (its last step), or by pass (`canonicalize:2` for its second use)."""
+        """Find a step by number, by stage (its last), or by pass (`cse:2` for its second use)."""
         name = str(name)
         if not self.steps:
             raise InputError(f"{self.path} has no steps", "Its source was never imported.")
@@ -192,7 +196,7 @@ class Run:
         )
 
     def read(self, name: str) -> bytes:
-        """A file of the run, unpacked. Runs get passed around, so a name may not lead outside."""
+        """Read and unpack a file. Runs get passed around, so a name may not lead outside."""
         file = self.path / name
         if not file.resolve().is_relative_to(self.path.resolve()):
             raise self._damaged(name, "it lies outside the run")
@@ -211,16 +215,27 @@ class Run:
             raise InputError(f"{self.path} holds no imported IR", hint)
         with self.source_file.open("rb") as stream:
             is_bytecode = stream.read(len(BYTECODE_MAGIC)) == BYTECODE_MAGIC
-        stored = self.manifest.source_checksum
-        if not is_bytecode or stored not in (None, checksum(self.source_file)):
+        if not (is_bytecode and self._migration.is_same_source(self.source_file)):
             raise InputError(f"{self.source_file} has changed since it was imported", hint)
+
+    def was_made_with(self, fingerprint: str, versions: Mapping[str, str]) -> bool:
+        return self._migration.is_same_compiler(fingerprint, versions)
+
+    def has_expected_outputs(self) -> bool:
+        expected = self.path / format.EXPECTED
+        return expected.is_file() and self._migration.has_every_output(
+            expected, lambda: self.step(0).ir
+        )
+
+    def _text(self, name: str) -> bytes:
+        return self._migration.text(self.read(name))
 
     def _has(self, name: str) -> bool:
         return (self.path / format.INCOMING / name).exists() or (self.path / name).exists()
 
     def _decode(self, name: str, record: type[Record], data: bytes | None = None) -> Record:
         try:
-            return msgspec.json.decode(self.read(name) if data is None else data, type=record)
+            return msgspec.json.decode(self._text(name) if data is None else data, type=record)
         except (ValueError, msgspec.DecodeError) as error:
             raise self._damaged(name, error) from None
 
@@ -228,7 +243,6 @@ class Run:
         return InputError(f"{self.path / name} is damaged: {why}", "Lower the source again.")
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        """How a notebook displays it."""
         from mlirinspect.views.notebook import mime_bundle
 
         return mime_bundle(self)

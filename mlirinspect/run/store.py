@@ -102,12 +102,12 @@ class RunStore:
 
     @property
     def run(self) -> Run:
-        """As it is stored now."""
+        """Open the run afresh, as it is stored now."""
         return Run(self.path)
 
     @property
     def source_file(self) -> Path:
-        """Where a source puts its bytecode, before `save_import`."""
+        """A source puts its bytecode here, before `save_import`."""
         return self.path / format.SOURCE
 
     def update(self, **changes: Any) -> None:
@@ -267,10 +267,10 @@ def _own_files(run: Run) -> set[str]:
 
 
 def _own_repros(run: Run) -> dict[str, str]:
-    """By path, the digests of those that are as they were written."""
+    """Map the path of each repro that the user has not edited to its digest."""
     files = (file for blocker in run.blockers for file in blocker.files)
     present = (
         f for f in files if f.path.startswith(f"{format.REPROS}/") and (run.path / f.path).is_file()
     )
     digests = ((file, digest_of(run.read(file.path))) for file in present)
-    return {file.path: digest for file, digest in digests if file.digest in (digest, "")}
+    return {file.path: digest for file, digest in digests if file.digest == digest}

@@ -47,7 +47,7 @@ def _files_in(folder: Path) -> list[str]:
 
 
 def _remove(file: Path, folder: Path) -> None:
-    """With the folders that it leaves empty. Runs get passed around, so a name may lead outside."""
+    """Folders that are left empty go too. Runs get passed around, so a name may lead outside."""
     if file.parent.resolve().is_relative_to(folder.resolve()):
         file.unlink(missing_ok=True)
         with contextlib.suppress(OSError):

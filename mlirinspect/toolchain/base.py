@@ -1,4 +1,9 @@
-"""What every toolchain can do."""
+"""The interface to a compiler.
+
+A toolchain must be able to take in a source and to run the passes of a stage. The rest are
+abilities that it may have: to split a stage into single passes, to listen to their patterns, and to
+name a program that replays them.
+"""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -24,21 +29,21 @@ EXPERIMENT_ELEMENTS = 4096
 """Experiments keep the values of constants up to this size, since folds may depend on them."""
 
 LocationPart = str | tuple[str, int]
-"""A name, or a file and a line."""
+"""A part of a location is a name, or a file and a line."""
 
 
 class Form(Enum):
     """How IR is printed."""
 
     SNAPSHOT = auto()
-    """Custom syntax with locations, without weights."""
+    """A snapshot has custom syntax and locations, and no weights."""
     GENERIC = auto()
-    """Generic syntax with locations and small constants: what `ir.generic` reads."""
+    """`ir.generic` reads this: generic syntax, with locations and small constants."""
     GENERIC_WITH_WEIGHTS = auto()
     CUSTOM_WITH_WEIGHTS = auto()
-    """With locations too."""
+    """This form and the one above have locations too."""
     PLAIN = auto()
-    """Custom syntax without locations, nothing elided: for repros."""
+    """Repros have this form: custom syntax without locations, and nothing elided."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class RunOptions:
 class PassResult:
     seconds: float = 0.0
     ir: str | None = None
-    """After a failure, the broken IR, if the pass left any."""
+    """After a failure this is the broken IR, if the pass left any."""
     diagnostics: tuple[Diagnostic, ...] = ()
     diagnostics_dropped: int = 0
     failure: Failure | None = None
@@ -68,7 +73,7 @@ class Outcome:
     """How a list of passes ended."""
 
     completed: int
-    """How many passes succeeded."""
+    """This many passes succeeded."""
     failure: Failure | None = None
     ir: str | None = None
 
@@ -80,7 +85,7 @@ class LabelledOp:
     name: str
     operator: str | None
     frames: tuple[tuple[str, int], ...]
-    """Files and lines, innermost first. The file of IR given as text is "-"."""
+    """The innermost file and line come first. The file of IR given as text is "-"."""
     scope: str | None
 
     @classmethod
@@ -100,10 +105,10 @@ class InvalidIR(TaskError):
 
 
 class Toolchain(ABC):
-    """Does one thing at a time; `clone` makes another for another thread."""
+    """A toolchain does one thing at a time; `clone` makes another for another thread."""
 
     program_name: str | None = None
-    """The user's program. None for the wheel."""
+    """This names the user's own program, if one runs the passes."""
     worker: Worker | None = None
     """Set if all passes run in the bindings, whose worker can then execute the result as well."""
 
@@ -112,15 +117,18 @@ class Toolchain(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A short hash that changes when the compiler is rebuilt, replaced or upgraded."""
+        """Return a short hash that changes when the compiler is rebuilt, replaced or upgraded."""
 
     def left_to_the_wheel(self, passes: Sequence[Pass]) -> list[Pass]:
-        """The passes that the installed torch-mlir runs in place of the user's program."""
+        """List the passes that the installed torch-mlir runs in place of the user's program."""
         return []
 
-    @abstractmethod
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
-        """Turn named pipelines into single passes. An unknown pass or option is an InputError."""
+        """Turn named pipelines into single passes. An unknown pass or option is an InputError.
+
+        Without this ability, each pass or pipeline is one step, as it is written.
+        """
+        return tuple(passes)
 
     @abstractmethod
     def ingest(
@@ -132,12 +140,15 @@ class Toolchain(ABC):
     def results(
         self, source: Path | str, passes: Sequence[Pass], limits: Limits, options: RunOptions
     ) -> Generator[PassResult, None, None]:
-        """One for reading the source, then one per pass, up to a failure. May raise InvalidIR."""
+        """Yield a result for reading the source, then one for each pass, up to a failure.
+
+        This may raise InvalidIR.
+        """
 
     def steps(
         self, source: Path, passes: Sequence[Pass], limits: Limits
     ) -> Generator[PassResult, None, None]:
-        """The source's snapshot, then each pass's, up to a failure. May raise InvalidIR."""
+        """Yield the source's snapshot, then each pass's, up to a failure."""
         return self.results(source, passes, limits, RunOptions(snapshots=True, fresh=True))
 
     def run(
@@ -153,16 +164,16 @@ class Toolchain(ABC):
         *earlier, last = self.results(source, passes, limits, RunOptions(form=form, fresh=fresh))
         return Outcome(len(earlier) - 1 if last.failure else len(passes), last.failure, last.ir)
 
-    @abstractmethod
     def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
-        """What the patterns of each pass do, up to a failure. A pass that dies has no trace.
+        """Trace the patterns of each pass, up to a failure. A pass that dies has no trace.
 
         The source may have unregistered ops. Never take a verdict from this. May raise InvalidIR.
         """
+        return [PassTrace(each, deaf="this compiler does not tell") for each in passes]
 
-    @abstractmethod
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
-        """A program that can run these passes by itself, if there is one."""
+        """Name a program that can run these passes by itself, if there is one."""
+        return None
 
     @abstractmethod
     def clone(self) -> Self: ...
@@ -178,7 +189,7 @@ class Toolchain(ABC):
 
 
 def fingerprint_of(binaries: Iterable[Path], versions: Mapping[str, str]) -> str:
-    """Goes by size and time: hashing a compiler's gigabytes would take longer than a lowering."""
+    """Size and time stand for a file, as hashing gigabytes would take longer than a lowering."""
     stamps = sorted((stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, binaries))
     return hashlib.sha256(repr((stamps, sorted(versions.items()))).encode()).hexdigest()[:16]
 
@@ -186,7 +197,7 @@ def fingerprint_of(binaries: Iterable[Path], versions: Mapping[str, str]) -> str
 def error_failure(
     failing: Pass, diagnostics: Sequence[Diagnostic], *, from_verifier: bool
 ) -> Failure:
-    """The failure of a pass that gave up in good order."""
+    """Describe the failure of a pass that gave up in good order."""
     silent = Diagnostic("error", "the pass failed without a message")
     first = next((each for each in diagnostics if each.severity == "error"), silent)
     kind = kind_of_error(first.message, from_verifier=from_verifier)
@@ -200,7 +211,7 @@ def first_error_message(diagnostics: Iterable[Diagnostic]) -> str:
 def death_failure(
     failing: Pass, ending: Ending, last_words: str, said: Iterable[Diagnostic] = ()
 ) -> Failure:
-    """The failure of a pass whose process died or was killed, whatever it said before."""
+    """How the process of a pass ended decides its failure, whatever the pass said before."""
     return Failure(
         ending.kind or Kind.CRASH,
         f"{failing.name} {ending.description}",

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.repro.finish import Depth
-from mlirinspect.sources import resolve
 from mlirinspect.views.html import render_report
 from tests.programs import F32, saved
 
@@ -111,9 +111,9 @@ func.func @main(%x: {F32}, %n: !torch.int) -> {F32} {{
 @given(modules(), st.sampled_from(["tosa", "linalg"]))
 def test_a_generated_module_gets_a_verdict(toolchain, text, pipeline):
     options = {"pipeline": pipeline, "from_": "torch", "to": pipeline, "jobs": 1}
-    source = resolve(saved(text), None, options)
-    with make_run("lower", source, options, toolchain) as store:
-        OpenRun(store, toolchain, options, source).diagnose(Depth.REDUCE)
+    plan = Plan.of(saved(text), None, options)
+    with make_run("lower", plan, toolchain) as store:
+        OpenRun(store, toolchain, plan).diagnose(Depth.REDUCE)
         run = store.run
     assert bool(run.failure) == bool(
         run.blockers or run.findings.untried or "erased" in str(run.failure)

@@ -16,10 +16,10 @@ import mlirinspect
 from mlirinspect import InputError, Run
 from mlirinspect.api.checking import criterion_for
 from mlirinspect.api.lowering import lower_unstored
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.numerics.checker import run_and_compare
 from mlirinspect.process import Limits
 from mlirinspect.run.store import RunStore
-from mlirinspect.sources import resolve
 from mlirinspect.toolchain import bundled_opt
 from mlirinspect.toolchain.execution.executor import Executor
 from tests.programs import saved
@@ -185,8 +185,9 @@ def test_a_run_that_is_killed_while_it_is_replaced_is_the_old_one_or_the_new(run
 
 def test_a_model_can_be_lowered_and_checked_without_a_run(toolchain):
     options = {"pipeline": "linalg"}
-    source = resolve(EXAMPLES / "pixels.py", None, options)
-    with contextlib.closing(source), lower_unstored(source, options, toolchain) as lowering:
+    plan = Plan.of(EXAMPLES / "pixels.py", None, options)
+    source = plan.source
+    with contextlib.closing(source), lower_unstored(plan, toolchain) as lowering:
         criterion = criterion_for(source, lowering, toolchain)
         with Executor(toolchain, Limits()) as executor:
             assert run_and_compare(lowering, criterion, executor, 60).failure.kind == "mismatch"

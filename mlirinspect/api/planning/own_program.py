@@ -12,7 +12,7 @@ from mlirinspect.toolchain import Bindings, Toolchain, UnknownPass
 def plan_with(
     toolchain: Toolchain, pipeline: Pipeline, start: str, options: LoweringOptions
 ) -> Pipeline:
-    """The plan, or else what the user's program lacks for it and what can be done about that."""
+    """Expand the stages, or else say what the user's program lacks and what to do about that."""
     try:
         plan = make_plan(pipeline, start, options, toolchain)
     except UnknownPass as unknown:
@@ -28,7 +28,7 @@ def plan_with(
 
 
 def notes_on(plan: Pipeline | None, toolchain: Toolchain) -> tuple[str, ...]:
-    """Which of the passes do not run in the user's program."""
+    """Say which of the passes do not run in the user's program."""
     if not plan:
         return ()
     borrowed = toolchain.left_to_the_wheel(plan.passes)

@@ -23,21 +23,10 @@ from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.codegen.steps import check_codegen, is_codegen
 
 
-def lowering_options(source: Source, options: Options) -> LoweringOptions:
-    """The options given, over those of an earlier run."""
-    if not source.earlier:
-        return LoweringOptions.pick(options)
-    earlier = source.earlier.manifest.options
-    if "pipeline" in options or "pass_pipeline" in options:
-        # These name stages and passes of the pipeline that is being left.
-        earlier = replace(earlier, set=(), skip=(), to=None)
-    if "pass_pipeline" in options or options.get("to") == SOURCE_STAGE:
-        earlier = replace(earlier, backend_legal_ops=())
-    return replace(earlier, **LoweringOptions.chosen_in(options))
-
-
-def pipeline_for(source: Source, options: Options, ops: Collection[str]) -> tuple[Pipeline, str]:
-    """The pipeline for a source that has these ops and operators, and the stage that it is at."""
+def pipeline_for(
+    source: Source, options: Options, lowering: LoweringOptions, ops: Collection[str]
+) -> tuple[Pipeline, str]:
+    """Choose the pipeline for a source that has these ops and operators, and tell its stage."""
     dialects = set(map(dialect_of, ops))
     pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
     if other_entry := _entry_for(ops):
@@ -45,11 +34,11 @@ def pipeline_for(source: Source, options: Options, ops: Collection[str]) -> tupl
         [own] = shipped_pipeline_file(f"stages/torch-backend-from-{other_entry}.toml").stages
         stages = tuple(own if stage == stock else stage for stage in pipeline.stages)
         pipeline = replace(pipeline, stages=stages)
-    return pipeline, _starting_stage(pipeline, lowering_options(source, options), dialects)
+    return pipeline, _starting_stage(pipeline, lowering, dialects)
 
 
 def _entry_for(ops: Collection[str]) -> str | None:
-    """What made the IR, if that has its own way to `torch-backend`."""
+    """Name the importer that made the IR, if that has its own way to `torch-backend`."""
     if "onnx" in map(dialect_of, ops):
         return "onnx"
     return "torchscript" if "torch.nn_module" in ops or "torch.class_type" in ops else None
@@ -94,7 +83,7 @@ def _starting_stage(pipeline: Pipeline, options: LoweringOptions, dialects: Coll
 def make_plan(
     pipeline: Pipeline, start: str, options: LoweringOptions, toolchain: Toolchain
 ) -> Pipeline:
-    """The stages to go through, as single passes, with the user's edits applied."""
+    """Expand the stages to go through into single passes, and apply the user's edits."""
     edits = _Edits(options)
     stages = []
     for stage in pipeline.between(start, options.to).stages:

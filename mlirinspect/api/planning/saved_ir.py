@@ -32,7 +32,7 @@ def start_of_saved_ir(
     options: LoweringOptions,
     toolchain: Toolchain,
 ) -> tuple[str | None, tuple[str, ...]]:
-    """For IR in the torch dialect: a later stage to start from, if it is at one, and notes.
+    """Return a later stage to start from, if IR in the torch dialect is at one, and notes.
 
     A file that only looks like such IR starts where it otherwise would, with a note.
     """

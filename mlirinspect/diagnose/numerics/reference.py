@@ -129,16 +129,6 @@ class Reference:
 
         return replace(self, spreads=cache(measure))
 
-    def with_state_from(self, program: Program) -> "Reference":
-        """Early releases stored only what the model returns. The IR tells the state before that."""
-        try:
-            results = arrays(program.results, program.evaluate(list(self.inputs.values())))
-        except CannotEvaluate as error:
-            message = f"the run has no reference for the state that its model changes: {error}"
-            raise InputError(message, "Check the PyTorch model that it came from.") from None
-        state = {f"state[{n}]": each for n, each in enumerate(results[: -len(self.outputs)])}
-        return replace(self, outputs=state | self.outputs)
-
 
 def _refusing_randomness(program: Program, lowering: Lowering) -> AbstractContextManager[None]:
     if not program.is_onnx:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mlirinspect.process import Limits
+from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import Diagnostic
 from mlirinspect.records.pipeline import Pass
@@ -25,7 +26,6 @@ from mlirinspect.toolchain.listening import wheel
 from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 from mlirinspect.toolchain.opt.program import (
     bundled,
-    bundled_opt,
     native_libraries,
     torch_mlir_version,
 )
@@ -37,18 +37,19 @@ TASKS = "mlirinspect.toolchain.bindings.tasks"
 class Bindings(Toolchain):
     worker: Worker
 
-    def __init__(self) -> None:
-        self.worker = Worker(TASKS)
+    def __init__(self, python: Interpreter = OWN_PYTHON) -> None:
+        self._python = python
+        self.worker = Worker(TASKS, python=python)
 
     def versions(self) -> dict[str, str]:
-        opt = bundled()
-        return {"torch-mlir": torch_mlir_version(), **(opt.versions if opt else {})}
+        opt = bundled(self._python)
+        return {"torch-mlir": torch_mlir_version(self._python), **(opt.versions if opt else {})}
 
     def fingerprint(self) -> str:
-        return fingerprint_of(native_libraries(), self.versions())
+        return fingerprint_of(native_libraries(self._python), self.versions())
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
-        return Expander("torch-mlir", self._spell_out, _bundled_passes).expand(passes)
+        return Expander("torch-mlir", self._spell_out, self._bundled_passes).expand(passes)
 
     def ingest(
         self, source: Path | str | bytes, bytecode: Path, limits: Limits
@@ -84,24 +85,29 @@ class Bindings(Toolchain):
             yield result_of_death(running, death, time.perf_counter() - start)
 
     def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
-        opt = bundled()
+        opt = bundled(self._python)
         if opt and opt.has_debug_log and self.native_opt(passes):
             return OptProgram(opt).listen(source, passes, limits)
         try:
             return wheel.listen(self.worker, source, passes, limits)
         except Deaf as why:
-            known = [each for each in passes if each.name in _bundled_passes()]
+            known = [each for each in passes if each.name in self._bundled_passes()]
             traces = OptProgram(opt).listen(source, known, limits) if opt else []
             return [replace(each, deaf=str(why)) for each in traces or map(PassTrace, passes)]
 
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
-        return bundled_opt() if {each.name for each in passes} <= _bundled_passes() else None
+        opt = bundled(self._python)
+        return opt.path if opt and {each.name for each in passes} <= opt.passes else None
 
     def clone(self) -> Self:
-        return type(self)()
+        return type(self)(self._python)
 
     def close(self) -> None:
         self.worker.close()
+
+    def _bundled_passes(self) -> frozenset[str]:
+        opt = bundled(self._python)
+        return opt.passes if opt else frozenset()
 
     def _spell_out(self, pipeline: str) -> str:
         try:
@@ -112,13 +118,8 @@ class Bindings(Toolchain):
 
 
 def result_of_death(running: Pass, death: WorkerDied, seconds: float) -> PassResult:
-    """From the task's notices: its diagnostics, and its result if only the printing died."""
+    """The task's notices hold its diagnostics, and its result if only the printing died."""
     said = tuple(each for each in death.notices if isinstance(each, Diagnostic))
     failed = (each for each in death.notices if isinstance(each, PassResult) and each.failure)
     failure = death_failure(running, death.ending, death.last_words, said)
     return next(failed, PassResult(seconds, diagnostics=said, failure=failure))
-
-
-def _bundled_passes() -> frozenset[str]:
-    opt = bundled()
-    return opt.passes if opt else frozenset()

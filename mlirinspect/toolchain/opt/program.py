@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.process import Limits, run_program
+from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.records.options import StrPath
 from mlirinspect.wording import first_line
 
@@ -105,16 +106,22 @@ def _behind_launcher(program: Path) -> Path:
 
 
 @cache
-def torch_mlir_folder() -> Path | None:
-    """Where the bindings will be loaded from: the wheel, or a build on PYTHONPATH."""
-    spec = importlib.util.find_spec("torch_mlir")
-    folders = map(Path, (spec and spec.submodule_search_locations) or ())
+def torch_mlir_folder(python: Interpreter = OWN_PYTHON) -> Path | None:
+    """Find where that Python loads the bindings from: the wheel, or a build on PYTHONPATH."""
+    if python == OWN_PYTHON:
+        spec = importlib.util.find_spec("torch_mlir")
+        places = list((spec and spec.submodule_search_locations) or ())
+    else:
+        command = python.running("import torch_mlir; print(*torch_mlir.__path__, sep='\\n')")
+        finished = run_program(command, Limits(), environment=dict(python.environment))
+        places = os.fsdecode(finished.stdout).splitlines()
+    folders = map(Path, places)
     return next((folder for folder in folders if (folder / "_mlir_libs").is_dir()), None)
 
 
-def native_libraries() -> list[Path]:
+def native_libraries(python: Interpreter = OWN_PYTHON) -> list[Path]:
     """The shared libraries that hold the bindings' passes."""
-    package = torch_mlir_folder()
+    package = torch_mlir_folder(python)
     return _shared_libraries(package / "_mlir_libs") if package else []
 
 
@@ -123,18 +130,18 @@ def _shared_libraries(folder: Path) -> list[Path]:
     return [each for each in folder.glob("*") if suffixes & set(each.suffixes) and each.is_file()]
 
 
-def torch_mlir_version() -> str:
+def torch_mlir_version(python: Interpreter = OWN_PYTHON) -> str:
     """A build that shadows the wheel does not get the wheel's version."""
-    if not (folder := torch_mlir_folder()):
+    if not (folder := torch_mlir_folder(python)):
         return "not installed"
     installed = importlib.metadata.distributions(name="torch-mlir", path=[str(folder.parent)])
     return next((each.version for each in installed), "own build")
 
 
 @cache
-def bundled() -> Opt | None:
+def bundled(python: Interpreter = OWN_PYTHON) -> Opt | None:
     """The bindings' own `torch-mlir-opt`: it prints backtraces, but lacks upstream's passes."""
-    if not (package := torch_mlir_folder()):
+    if not (package := torch_mlir_folder(python)):
         return None
     places = [package / "_mlir_libs"]
     if "python_packages" in package.parts:

@@ -17,6 +17,7 @@ from typing import Self
 
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.base import (
     Form,
@@ -36,12 +37,14 @@ _TEXT_FORMS = Form.CUSTOM_WITH_WEIGHTS, Form.GENERIC_WITH_WEIGHTS
 
 
 class OptWithWheel(Toolchain):
-    def __init__(self, opt: Opt, *, then_wheel: bool = False) -> None:
+    def __init__(
+        self, opt: Opt, python: Interpreter = OWN_PYTHON, *, then_wheel: bool = False
+    ) -> None:
         self.opt = opt
         self.program_name = opt.name
         self._then_wheel = then_wheel
         self._program = OptProgram(opt)
-        self._wheel = Bindings()
+        self._wheel = Bindings(python)
         self._unnamed: set[str] = set()
         # Remembered, so that an experiment with a few passes runs them where the lowering did.
         self._taken_over: set[Pass] = set()
@@ -106,7 +109,7 @@ class OptWithWheel(Toolchain):
 
     def clone(self) -> Self:
         twin = copy.copy(self)
-        twin._program, twin._wheel = self._program.clone(), Bindings()
+        twin._program, twin._wheel = self._program.clone(), self._wheel.clone()
         return twin
 
     def close(self) -> None:

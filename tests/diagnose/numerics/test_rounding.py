@@ -5,9 +5,9 @@ import torch
 
 from mlirinspect import check
 from mlirinspect.api.lowering import lower_unstored
+from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.numerics.checker import Criterion, load_program
 from mlirinspect.diagnose.numerics.reference import Reference
-from mlirinspect.sources import resolve
 from tests.diagnose.numerics.support import Function, verdicts
 
 
@@ -44,8 +44,9 @@ def test_one_output_that_cancels_buys_no_room_for_an_error_beside_it():
 
 def matches_when_scaled(toolchain, function, x, factor):
     """Whether the right result, times the factor, would be called a match."""
-    source = resolve(Function(function), x, {})
-    with lower_unstored(source, {"to": "torch-backend"}, toolchain) as low:
+    plan = Plan.of(Function(function), x, {"to": "torch-backend"})
+    source = plan.source
+    with lower_unstored(plan, toolchain) as low:
         program = load_program(low, toolchain, weights=False)
         reference = Reference.of_model(source.model, source.signature, program, low, None)
     [right] = reference.outputs.values()

@@ -1,6 +1,8 @@
 """What a model writes to is an output too, and an exported program is its own reference."""
 
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,7 +52,9 @@ def test_a_stored_run_keeps_its_state(wrong_cache):
 def test_state_is_compared_for_a_run_that_stored_only_what_the_model_returns(wrong_cache):
     folder = shutil.copytree(wrong_cache.path, "early")
     np.savez("early/expected.npz", output=np.full(4, 2, "float32"))
-    assert verdicts(check(folder, diagnose=False)) == {"output": True, "state[0]": False}
+    manifest = Path("early/run.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"compiler": ""}))
+    assert verdicts(check(folder, diagnose=False)) == {"output[0]": False, "output[1]": True}
 
 
 def test_a_run_of_the_first_release_is_checked_again():

@@ -93,8 +93,10 @@ def test_the_small_weights_that_an_earlier_release_stored_stay_out(failed_run, c
     for name in ("run.json", "steps.jsonl", "findings.json"):
         text = (run.path / name).read_text()
         (run.path / name).write_text(text.replace("failed to legalize", f"{weight} is refused"))
+    manifest = (run.path / "run.json").read_text()
+    (run.path / "run.json").write_text(manifest.replace(run.manifest.compiler, ""))
     run = mlirinspect.Run(run.path)
-    assert weight in run.steps[0].ir and weight in run.failure.message
+    assert "is refused" in run.failure.message and weight not in run.failure.message
     other = mlirinspect.lower(CASES / "tosa_roll.mlir", to="torch")
     both = write_comparison(other, run, Path("two.html"))
     for text in map(everything_in, (mlirinspect.write_report(run), both)):

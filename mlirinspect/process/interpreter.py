@@ -1,0 +1,20 @@
+"""A Python that child processes are started with."""
+
+import sys
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """By default this is the Python that runs us. Any other must be able to import mlirinspect."""
+
+    executable: str = sys.executable
+    environment: tuple[tuple[str, str], ...] = ()
+    """These variables are set on top of ours, as PYTHONPATH is for another release of a package."""
+
+    def running(self, code: str, *arguments: str) -> list[str]:
+        # -P keeps the user's files in the working directory from shadowing our imports.
+        return [self.executable, "-P", "-c", code, *arguments]
+
+
+OWN_PYTHON = Interpreter()

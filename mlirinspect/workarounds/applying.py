@@ -23,7 +23,7 @@ Rules = Mapping[tuple[str, str], Rule]
 
 
 def describe(node: fx.Node) -> tuple[str, str]:
-    """The dtypes of a call's operands, and all its arguments: "int64", "(int64[2, 8], 1)"."""
+    """Describe a call by its dtypes, "int64", and by its arguments, "(int64[2, 8], 1)"."""
 
     def text(value: Any) -> str:
         value = value.meta.get("val") if isinstance(value, fx.Node) else value
@@ -59,7 +59,7 @@ def apply_rules(module: fx.GraphModule, rules: Rules, trace: Any = None) -> None
 
 
 def match(node: fx.Node, rule: Rule) -> tuple[Any, list[fx.Node]]:
-    """The args and kwargs for the rule's function, and the nodes that they hold."""
+    """Return the args and kwargs for the rule's function, and the nodes that they hold."""
     args, inputs = list(node.args), list[fx.Node]()
     for place, ops in enumerate(rule.fed_by):
         maker = args[place]
@@ -96,7 +96,7 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
 
 
 def results_of(node: fx.Node) -> list[fx.Node]:
-    """The node itself or, if it has several results, the nodes that pick those in use."""
+    """Return the node itself or, if it has several results, the nodes that pick those in use."""
     if isinstance(node.meta.get("val"), list | tuple):
         return [each for each in node.users if each.target is operator.getitem and each.users]
     return [node] if node.users else []
@@ -137,7 +137,7 @@ def replace_node(node: fx.Node, rule: Rule, trace: Any = None) -> tuple[list[Any
 
 
 def edited(program: ExportedProgram, *edits: Callable[[fx.GraphModule], None]) -> ExportedProgram:
-    """A copy of the program with its graph edited. The weights are shared."""
+    """Copy the program and edit its graph. The weights are shared."""
     module, signature = copy.deepcopy((program.graph_module, program.graph_signature))
     # The copy renames a node that is called like a builtin, as `input` is.
     for node, original in zip(module.graph.nodes, program.graph.nodes, strict=True):

@@ -47,13 +47,9 @@ def _of_cures(change: Change) -> Workaround:
         is_narrowed = any(each.rank is Rank.NARROWING for each in rewrites)
         kind = "interface" if is_narrowed else _KINDS.get(rewrites[0].rank, "rewrite")
         replacement = rewrites[0].description
-    elif change.legal_op:
-        kind, replacement = (
-            "option",
-            f'itself, kept whole by backend_legal_ops=["{change.legal_op}"]',
-        )
     else:
-        kind, replacement = "option", "itself, left out of the decomposition table"
+        legal = change.legal_op and f'kept whole by backend_legal_ops=["{change.legal_op}"]'
+        kind, replacement = "option", f"itself, {legal or 'left out of the decomposition table'}"
     costliest = max(cures, key=lambda each: excerpts.largest_tensor(each.module))
     nodes = _nodes_like([each.culprit for each in cures])
     stated = (each.assumes for each in rewrites if each.assumes)

@@ -4,7 +4,8 @@ As with a rewrite, the first line of a docstring says what the user's code is re
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -15,34 +16,29 @@ from torch.export.graph_signature import ConstantArgument
 from mlirinspect.workarounds.applying import edited, replace_node, results_of
 from mlirinspect.workarounds.rewrites.any_op import decomposed_by_pytorch, without_assertion
 from mlirinspect.workarounds.rewrites.common import Rule, name_of, require, tensors_in
-from mlirinspect.workarounds.rewrites.complex_numbers import (
-    on_pairs,
-    stft_by_frames,
-    without_round_trip,
-)
+from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs, stft_by_frames, unpaired
 from mlirinspect.workarounds.rewrites.registry import Function
 
 
-class Transform(NamedTuple):
+@dataclass(frozen=True)
+class Transform:
+    """As a decorator, this declares a transform."""
+
     replaces: str
     """This names it for users, with `{}` for the arguments among the nodes that it is for."""
     is_for: Callable[[fx.Node], bool] = lambda _: False
     kind: str = "rewrite"
     assumes: str = ""
 
+    def __call__(self, function: Function) -> Function:
+        TRANSFORMS[function] = self
+        return function
+
 
 TRANSFORMS: dict[Callable[..., Any], Transform] = {}
 
 
-def transform(*args: Any, **kwargs: Any) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        TRANSFORMS[function] = Transform(*args, **kwargs)
-        return function
-
-    return register
-
-
-@transform("dynamic sizes", kind="interface", assumes="Inputs have the example's sizes.")
+@Transform("dynamic sizes", kind="interface", assumes="Inputs have the example's sizes.")
 def with_static_sizes(program: ExportedProgram) -> ExportedProgram:
     """The example's sizes."""
     return torch.export.export(program.module(), *program.example_inputs)
@@ -53,19 +49,19 @@ def _is_in_place(node: fx.Node) -> bool:
     return bool(is_mutable) or str(node.target).startswith("wrap_with_")
 
 
-@transform("in-place ops and grad-mode blocks", _is_in_place)
+@Transform("in-place ops and grad-mode blocks", _is_in_place)
 def functional(program: ExportedProgram) -> ExportedProgram:
     """Ops that return their results, which an empty decomposition table does not ask for."""
     return program.run_decompositions({})
 
 
-@transform("calls with side effects", lambda node: str(node.target) == "with_effects")
+@Transform("calls with side effects", lambda node: str(node.target) == "with_effects")
 def without_effects(program: ExportedProgram) -> ExportedProgram:
     """The same calls, without the tokens that keep them in order."""
     return _remove_effect_tokens(edited(program))
 
 
-@transform(
+@Transform(
     "the argument {}",
     lambda node: node.op == "placeholder" and isinstance(node.meta.get("val"), int | float | str),
     assumes="The caller of the compiled function leaves it out; the export had frozen its value.",
@@ -81,7 +77,7 @@ def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
-@transform(
+@Transform(
     "torch.cond",
     lambda node: node.target is torch.ops.higher_order.cond,
     assumes="Each branch can run on any input.",
@@ -127,7 +123,7 @@ def _is_complex(node: fx.Node) -> bool:
     return is_fourier or any(each.is_complex() for each in values)
 
 
-@transform("complex numbers", _is_complex)
+@Transform("complex numbers", _is_complex)
 def complex_as_pairs(program: ExportedProgram) -> ExportedProgram:
     """Real and imaginary parts, and a matrix product for each Fourier transform."""
     return edited(program, _split_complex_numbers)
@@ -149,11 +145,9 @@ def _split_complex_numbers(module: fx.GraphModule) -> None:
             if name_of(node.target) in ("view_as_complex", "view_as_real"):
                 continue
             replace_node(node, Rule(on_pairs, "op") if node.users else Rule(without_assertion))
-    for node in module.graph.find_nodes(
-        op="call_function", target=torch.ops.aten.view_as_real.default
-    ):
-        if name_of(node.args[0].target) == "view_as_complex":
-            replace_node(node, Rule(without_round_trip, fed_by=("view_as_complex",)))
+    for node in list(module.graph.nodes):
+        if name_of(node.target) == "view_as_real" and node.args[0].op == "call_function":
+            replace_node(node, Rule(unpaired, fed_by=("view_as_complex",)))
     module.graph.eliminate_dead_code()
 
 
@@ -161,7 +155,7 @@ def _reads_a_number(node: fx.Node) -> bool:
     return name_of(node.target) in ("_local_scalar_dense", "item")
 
 
-@transform("a number read from a tensor", _reads_a_number)
+@Transform("a number read from a tensor", _reads_a_number)
 def scalars_as_tensors(program: ExportedProgram) -> ExportedProgram:
     """A tensor without dimensions, in each op that uses the number."""
     return edited(program, _keep_scalars_in_tensors)

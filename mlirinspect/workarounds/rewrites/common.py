@@ -42,14 +42,14 @@ def map_tensors(function: Callable[[Tensor], Tensor], values: Any) -> Any:
 
 
 def constant(compute: Callable[[], Any]) -> Any:
-    """Tensors that are computed now, and go into the graph as literals."""
+    """Compute tensors now, so that they go into the graph as literals."""
     with _disable_current_modes():
         values = map_tensors(lambda x: x.detach().contiguous(), compute())
     return map_tensors(torch.ops.aten.lift_fresh_copy, values)
 
 
 def floating(x: Tensor) -> Tensor:
-    """As PyTorch promotes the operand of a function such as `sin`."""
+    """Promote the operand as PyTorch does for a function such as `sin`."""
     require(not x.is_complex(), "real numbers")
     return x if x.is_floating_point() else x.float()
 
@@ -67,12 +67,10 @@ def fill_unless(keep: Tensor, x: Tensor, value: float) -> Tensor:
 
 
 def padded(x: Tensor, dim: int, before: int, after: int, value: float = 0) -> Tensor:
-    """With that many elements added on each side of one dimension. A negative number crops."""
+    """Add that many elements on each side of one dimension. A negative number crops."""
     start, stop = max(-before, 0), x.shape[dim] - max(-after, 0)
-    shape, parts = (
-        list(x.shape),
-        [x.narrow(dim, start, stop - start) if min(before, after) < 0 else x],
-    )
+    shape = list(x.shape)
+    parts = [x.narrow(dim, start, stop - start) if min(before, after) < 0 else x]
     for place, count in ((0, before), (2, after)):
         if count > 0:
             shape[dim] = count
@@ -81,7 +79,7 @@ def padded(x: Tensor, dim: int, before: int, after: int, value: float = 0) -> Te
 
 
 def per_axis(values: Sequence[int] | int, axes: int) -> list[int]:
-    """A kernel size or stride, which may be given once for all axes."""
+    """Repeat a kernel size or stride that is given once for all axes."""
     listed = [values] if isinstance(values, int) else list(values)
     return listed * axes if len(listed) == 1 else listed
 

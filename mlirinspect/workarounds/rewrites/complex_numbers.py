@@ -34,7 +34,7 @@ def product(left: Pair, right: Pair, times: Any = torch.mul) -> Pair:
 
 
 def fourier(z: Pair, dim: int, size: int, kept: int, forward: bool, mirrored: bool = False) -> Pair:
-    """The first `kept` terms of a transform of that size, as a product with its matrix."""
+    """Compute the first `kept` terms of a transform of that size, as a product with its matrix."""
     given, dtype = z[0].shape[dim], z[0].dtype
     require(given * kept <= 2**24, "a transform of at most 4,096 points")
 
@@ -112,17 +112,7 @@ def computed_on_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
         a, b = parts(args[0])
         return a, -b if "conj" in name else b
     moves = "alias cat clone expand flip index index_select permute select slice squeeze unsqueeze"
-    is_linear = name in (
-        *moves.split(),
-        "view",
-        "_unsafe_view",
-        "transpose",
-        "t",
-        "mean",
-        "neg",
-        "sum",
-        "where",
-    )
+    is_linear = name in f"{moves} view _unsafe_view transpose t mean neg sum where".split()
     require(is_linear or (name == "constant_pad_nd" and not any(args[2:])), f"no complex {name}")
     call = torch.reshape if "view" in name else op
     return tuple(
@@ -131,7 +121,7 @@ def computed_on_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def without_round_trip(as_complex: Matched) -> Tensor:
+def unpaired(as_complex: Matched) -> Tensor:
     """`view_as_real(view_as_complex(x))` is `x`."""
     return as_complex.args[0]
 

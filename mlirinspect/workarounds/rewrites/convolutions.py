@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from mlirinspect.workarounds.rewrites.common import name_of, padded, per_axis, require
-from mlirinspect.workarounds.rewrites.registry import rewrite
+from mlirinspect.workarounds.rewrites.registry import in_all_ranks, rewrite
 
 
 class Convolution(NamedTuple):
-    """The arguments of `aten.convolution`."""
+    """This holds the arguments of `aten.convolution`."""
 
     x: Tensor
     weight: Tensor
@@ -37,7 +37,7 @@ class Convolution(NamedTuple):
         return result if self.bias is None else result + self.bias.reshape(-1, *spatial)
 
     def taps(self, x: Tensor, axis: int) -> list[Tensor]:
-        """For each position of the kernel along one axis, the elements that it multiplies."""
+        """Slice out what each position of the kernel multiplies, along one axis."""
         size, gap = self.weight.shape[2 + axis], self.dilation[axis]
         x = padded(x, 2 + axis, self.padding[axis], self.padding[axis])
         span, step = x.shape[2 + axis] - gap * (size - 1), self.stride[axis]
@@ -45,40 +45,20 @@ class Convolution(NamedTuple):
         return [torch.ops.aten.slice(x, 2 + axis, at, at + span, step) for at in starts]
 
 
-@rewrite("conv1d.padding conv2d.padding conv3d.padding")
-def convolution_of_padded(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: str = "valid",
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    """A convolution of the padded input."""
-    axes = weight.dim() - 2
-    stride, dilation, none = (per_axis(each, axes) for each in (stride, dilation, 0))
-    for axis in range(-axes, 0) if padding == "same" else ():
-        total = dilation[axis] * (weight.shape[axis] - 1)
-        x = padded(x, axis, total // 2, total - total // 2)
-    batch = x.reshape(-1, *x.shape[-axes - 1 :])
-    result = torch.convolution(batch, weight, bias, stride, none, dilation, False, none, groups)
-    return result if x.dim() == weight.dim() else result.squeeze(0)
-
-
-@rewrite("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", takes="op")
+@rewrite(in_all_ranks("conv{}d conv_transpose{}d"), takes="op")
 def as_general_convolution(op: Any, x: Tensor, weight: Tensor, *args: Any) -> Tensor:
-    """The general `convolution`, on a batch."""
-    transposed = "transpose" in name_of(op)
-    defaults = (None, 1, 0, 0, 1, 1) if transposed else (None, 1, 0, 1, 1)
-    given: list[Any] = [*args, *defaults[len(args) :]]
-    bias, stride, padding, *rest = given
-    require(not isinstance(padding, str), "padding in numbers")
-    extra, groups, dilation = rest if transposed else (0, rest[1], rest[0])
-    axes = weight.dim() - 2
-    *geometry, extra = (per_axis(each, axes) for each in (stride, padding, dilation, extra))
-    batch = x.reshape(-1, *x.shape[-axes - 1 :])
-    result = torch.convolution(batch, weight, bias, *geometry, transposed, extra, groups)
+    """The general `convolution`, on a padded batch."""
+    given = {each.name: each.default_value for each in op._schema.arguments[2:]}
+    given |= dict(zip(given, args, strict=False))
+    given = {"output_padding": [0], "transposed": "transpose" in name_of(op), **given}
+    axes, padding = weight.dim() - 2, given["padding"]
+    for axis in range(-axes, 0) if padding == "same" else ():
+        total = per_axis(given["dilation"], axes)[axis] * (weight.shape[axis] - 1)
+        x = padded(x, axis, total // 2, total - total // 2)
+    given["padding"] = [0] if isinstance(padding, str) else padding
+    result = Convolution.of(
+        Convolution(x.reshape(-1, *x.shape[-axes - 1 :]), weight, **given)
+    ).run()
     return result if x.dim() == weight.dim() else result.squeeze(0)
 
 

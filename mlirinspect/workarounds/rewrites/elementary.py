@@ -23,7 +23,7 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
 
 
 def is_negative(x: Tensor) -> Tensor:
-    """True for -0.0 too."""
+    """The number -0.0 counts as negative."""
     return (x < 0) | (x.reciprocal() < 0) if x.is_floating_point() else x < 0
 
 

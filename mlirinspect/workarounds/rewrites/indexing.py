@@ -15,7 +15,7 @@ from mlirinspect.workarounds.rewrites.common import (
     require,
     tensors_in,
 )
-from mlirinspect.workarounds.rewrites.registry import Rank, rewrite
+from mlirinspect.workarounds.rewrites.registry import Rank, in_all_ranks, rewrite
 from mlirinspect.workarounds.rewrites.scatters import flat_index
 
 
@@ -121,11 +121,11 @@ def copy_as_view(op: Any, *args: Any) -> Any:
 
 @rewrite(
     "as_strided as_strided_scatter cat channel_shuffle constant_pad_nd diag_embed diagonal "
-    "diagonal_scatter expand flip im2col permute pixel_shuffle pixel_unshuffle reflection_pad1d "
-    "reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d "
-    "replication_pad3d resize roll select select_scatter slice slice_scatter tril triu unfold "
-    "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
-    "_upsample_nearest_exact2d _upsample_nearest_exact3d",
+    "diagonal_scatter expand flip im2col permute pixel_shuffle pixel_unshuffle repeat resize roll "
+    "select select_scatter slice slice_scatter tril triu unfold "
+    + in_all_ranks(
+        "reflection_pad{}d replication_pad{}d upsample_nearest{}d _upsample_nearest_exact{}d"
+    ),
     rank=Rank.LAST_RESORT,
     takes="op",
 )

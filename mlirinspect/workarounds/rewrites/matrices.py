@@ -17,7 +17,7 @@ def identity_like(a: Tensor) -> Tensor:
 
 
 def eliminate(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Gauss-Jordan with row exchanges: the x of `a @ x == b`, and the factors of `det(a)`."""
+    """Find the x of `a @ x == b` and the factors of `det(a)`, by Gauss-Jordan with pivoting."""
     size = a.shape[-1]
     require(a.is_floating_point() and 0 < size <= 32, "a real matrix of at most 32 rows")
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -53,11 +53,8 @@ def solve_by_elimination(op: Any, a: Tensor, b: Tensor, left: bool = True, **_: 
         x = eliminate(a if left else a.mT, b.unsqueeze(-1))[0].squeeze(-1)
     else:
         x = eliminate(a, b)[0] if left else eliminate(a.mT, b.mT)[0].mT
-    results = {
-        "linalg_solve_ex": (x, no_errors(a)),
-        "_linalg_solve_ex": (x, None, None, no_errors(a)),
-    }
-    return results.get(name_of(op), x)
+    factors = (None, None) if name_of(op).startswith("_") else ()
+    return (x, *factors, no_errors(a)) if name_of(op).endswith("_ex") else x
 
 
 @rewrite("_linalg_det linalg_det", takes="op")
@@ -75,7 +72,7 @@ def slogdet_by_elimination(a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def substitute(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
-    """The x of `a @ x == b`. Only one triangle of `a` is read."""
+    """Find the x of `a @ x == b`. Only one triangle of `a` is read."""
     size = a.shape[-1]
     require(a.is_floating_point() and 0 < size <= 64, "a real matrix of at most 64 rows")
     places = torch.arange(size).unsqueeze(-1)

@@ -14,15 +14,16 @@ from mlirinspect.workarounds.rewrites.common import (
     padded,
     per_axis,
     require,
+    tensors_in,
 )
-from mlirinspect.workarounds.rewrites.registry import rewrite
+from mlirinspect.workarounds.rewrites.registry import in_all_ranks, rewrite
 
 # For each pooled axis, the positions that each of its windows covers, padding included.
 Windows = dict[int, list[range]]
 
 
 def spatial_axes(op: Any) -> range:
-    """The last one, two or three, as the "2d" in the op's name says."""
+    """An op works on the last one, two or three axes, as the "2d" in its name says."""
     return range(-next(count for count in (1, 2, 3) if f"{count}d" in name_of(op)), 0)
 
 
@@ -47,7 +48,7 @@ def adaptive_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Windows:
 
 
 def in_windows(x: Tensor, axis: int, windows: list[range], fill: float) -> Tensor:
-    """One more dimension, after `axis`, for the elements of each window."""
+    """Add a dimension, after `axis`, for the elements of each window."""
     size, width = x.shape[axis], max(map(len, windows))
     inside = [[at for at in window if 0 <= at < size] for window in windows]
     table = [at for window in inside for at in window + [size] * (width - len(window))]
@@ -57,7 +58,7 @@ def in_windows(x: Tensor, axis: int, windows: list[range], fill: float) -> Tenso
 
 
 def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
-    """The maxima and their flat indices: of the first among equals, or else of the last NaN."""
+    """Return maxima and flat indices, which name the first among equals, or else the last NaN."""
     plane = x.shape[-len(windows) :]
     index = torch.arange(plane.numel(), dtype=torch.int32).reshape(plane).expand(x.shape)
     for axis in reversed(windows):
@@ -70,7 +71,7 @@ def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
 
 
 def mean_of_windows(
-    x: Tensor, windows: Windows, count_padding: bool, divisor: int | None
+    x: Tensor, windows: Windows, count_padding: bool = True, divisor: Any = None
 ) -> Tensor:
     require(x.is_floating_point(), "floats")
     total, count = x, torch.ones((), dtype=x.dtype)
@@ -81,20 +82,17 @@ def mean_of_windows(
     return total / (divisor or count)
 
 
+def geometry_of(size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any) -> Any:
+    """The arguments of a pool that place its windows, with their defaults."""
+    return size, stride or size, padding, dilation
+
+
 @rewrite("max_pool2d_with_indices max_pool2d", takes="op")
-def max_pool_on_padded(
-    op: Any,
-    x: Tensor,
-    size: Sequence[int],
-    stride: Sequence[int] = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> Any:
+def max_pool_on_padded(op: Any, x: Tensor, *args: Any) -> Any:
     """A plain max pool of a padded batch."""
-    require(per_axis(dilation, 2) == [1, 1], "no dilation")
-    result = torch.max_pool2d(x, size, stride, padding, dilation, ceil_mode)
-    size, stride, padding = (per_axis(each, 2) for each in (size, stride or size, padding))
+    size, stride, padding, dilation = (per_axis(each, 2) for each in geometry_of(*args))
+    require(dilation == [1, 1], "no dilation")
+    result = torch.max_pool2d(x, *args)
     for axis in (-2, -1):
         covered = (result.shape[axis] - 1) * stride[axis] + size[axis]
         after = covered - padding[axis] - x.shape[axis]
@@ -103,58 +101,31 @@ def max_pool_on_padded(
     return pooled if name_of(op) == "max_pool2d" else (pooled,)
 
 
-@rewrite(
-    "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices", takes="op"
-)
-def max_pool_by_windows(
-    op: Any,
-    x: Tensor,
-    size: Sequence[int],
-    stride: Sequence[int] = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> Any:
+@rewrite(in_all_ranks("max_pool{}d max_pool{}d_with_indices"), takes="op")
+def max_pool_by_windows(op: Any, x: Tensor, *args: Any) -> Any:
     """A gather of each window and its maximum, one axis at a time."""
-    result = op(x, size, stride, padding, dilation, ceil_mode)
-    has_indices = isinstance(result, tuple)
-    geometry = size, stride or size, padding, dilation
-    windows = sliding_windows(op, x, result[0] if has_indices else result, *geometry)
-    pooled = max_of_windows(x, windows)
-    return pooled if has_indices else pooled[0]
+    result, *indices = tensors_in(op(x, *args))
+    pooled = max_of_windows(x, sliding_windows(op, x, result, *geometry_of(*args)))
+    return pooled if indices else pooled[0]
 
 
-@rewrite("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d", takes="op")
+@rewrite(in_all_ranks("adaptive_max_pool{}d"), takes="op")
 def adaptive_max_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Any:
     """A gather of each window and its maximum, one axis at a time."""
     return max_of_windows(x, adaptive_windows(op, x, output_size))
 
 
-@rewrite("avg_pool1d avg_pool2d avg_pool3d", takes="op")
-def avg_pool_by_windows(
-    op: Any,
-    x: Tensor,
-    size: Sequence[int],
-    stride: Sequence[int] = (),
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor: int | None = None,
-) -> Tensor:
+@rewrite(in_all_ranks("avg_pool{}d"), takes="op")
+def avg_pool_by_windows(op: Any, x: Tensor, *args: Any) -> Tensor:
     """A gather of each window and its sum, one axis at a time."""
-    result = op(x, size, stride, padding, ceil_mode)
-    windows = sliding_windows(op, x, result, size, stride or size, padding, 1)
-    return mean_of_windows(x, windows, count_include_pad, divisor)
+    windows = sliding_windows(op, x, op(x, *args), *geometry_of(*args[:3]))
+    return mean_of_windows(x, windows, *args[4:])
 
 
-@rewrite(
-    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
-    "_adaptive_avg_pool2d _adaptive_avg_pool3d",
-    takes="op",
-)
+@rewrite(in_all_ranks("adaptive_avg_pool{}d _adaptive_avg_pool{}d"), takes="op")
 def adaptive_avg_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Tensor:
     """A gather of each window and its sum, one axis at a time."""
-    return mean_of_windows(x, adaptive_windows(op, x, output_size), False, None)
+    return mean_of_windows(x, adaptive_windows(op, x, output_size), count_padding=False)
 
 
 @rewrite(

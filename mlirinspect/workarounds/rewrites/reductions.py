@@ -1,7 +1,7 @@
 """Reductions and scans."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -86,15 +86,9 @@ def norm_of_last(x: Tensor, p: float) -> Tensor:
 
 
 @rewrite("linalg_vector_norm")
-def norm_by_sum(
-    x: Tensor,
-    p: float = 2,
-    dim: Sequence[int] | None = None,
-    keepdim: bool = False,
-    dtype: Any = None,
-) -> Tensor:
+def norm_by_sum(x: Tensor, p: float = 2, dim: Any = None, *args: Any, dtype: Any = None) -> Tensor:
     """A root of the sum of powers."""
-    shape = torch.linalg.vector_norm(x, p, dim, keepdim).shape
+    shape = torch.linalg.vector_norm(x, p, dim, *args).shape
     dims = tuple(dim or range(x.dim()))
     rows = x.movedim(dims, tuple(range(-len(dims), 0))).reshape(shape.numel(), -1)
     return norm_of_last(rows.to(dtype or x.dtype), p).reshape(shape)

@@ -12,18 +12,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Rank(IntEnum):
-    """The least invasive first."""
+    """Rewrites are tried by rank, from the least invasive one."""
 
     WIDENING = 0
-    """Keeps the op, and only holds its operands in a type that the compiler reads rightly."""
+    """The op stays, and only gets its operands in a type that the compiler reads rightly."""
     DECOMPOSITION = 1
     FOR_THE_OP = 2
     FOR_ANY_OP = 3
     LAST_RESORT = 4
     FOLDING = 5
-    """Needs the op together with the constants that it is computed from."""
+    """The op is tried together with the constants that it is computed from."""
     NARROWING = 6
-    """Gives up range or precision, so the user must allow it."""
+    """The rewrite gives up range or precision, so the user must allow it."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Rewrite:
     """Each op is named with or without its overload. A rewrite that names none suits any op."""
     rank: Rank
     quadratic: str = ""
-    """What its cost grows with, if that is faster than the op's own."""
+    """If its cost grows faster than the op's own, this says with what."""
     assumes: str = ""
-    """What must hold that no trial can show."""
+    """This is a condition on the operands, without which it differs from the op."""
 
     @property
     def name(self) -> str:
@@ -68,6 +68,11 @@ def rewrite(
         return function
 
     return register
+
+
+def in_all_ranks(ops: str) -> str:
+    """Spell out "avg_pool{}d" as "avg_pool1d avg_pool2d avg_pool3d"."""
+    return " ".join(ops.replace("{}", rank) for rank in "123")
 
 
 def rewrites_for(op: str) -> list[Rewrite]:

@@ -17,7 +17,7 @@ _COST = "positions times updates"
 def scatter_last(
     base: Tensor, index: Tensor, updates: Tensor, how: str, include_self: bool = True
 ) -> Tensor:
-    """A scatter along the last dimension. `index` broadcasts to `updates`."""
+    """Scatter along the last dimension. `index` broadcasts to `updates`."""
     hits = index.unsqueeze(-2) == torch.arange(base.shape[-1]).unsqueeze(-1)
     if how == "replace":
         # Of several updates to one position, the last wins, as it does on the CPU.
@@ -102,7 +102,7 @@ def masked_put_by_where(
 
 
 def flat_index(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[list[int], Tensor, int]:
-    """The indexed dimensions, one index into them all, and its place in `x[indices]`."""
+    """Return the indexed dimensions, one index into them all, and its place in `x[indices]`."""
     given = {dim: each for dim, each in enumerate(indices) if each is not None}
     require(all(each.dtype in (torch.int32, torch.int64) for each in given.values()), "no mask")
     dims, flat = list(given), None

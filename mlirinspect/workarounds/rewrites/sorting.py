@@ -14,7 +14,7 @@ _STABLE = "Equal values keep their order, which PyTorch promises only with stabl
 
 
 def is_below(x: Tensor, y: Tensor) -> Tensor:
-    """In the order of `sort`, where NaN is greatest."""
+    """Compare in the order of `sort`, where NaN is greatest."""
     return (x < y) | ((x == x) & (y != y)) if x.is_floating_point() else x < y
 
 
@@ -126,26 +126,15 @@ def mode_by_counting(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     return put_back((value, index), x, dim, keepdim)
 
 
-@rewrite("searchsorted", quadratic="boundaries times values")
-def searchsorted_by_counting(
-    boundaries: Tensor,
-    x: Any,
-    out_int32: bool = False,
-    right: bool = False,
-    side: str | None = None,
-    sorter: Tensor | None = None,
-) -> Tensor:
+@rewrite("searchsorted bucketize", quadratic="boundaries times values", takes="op")
+def search_by_counting(op: Any, *operands: Any, **options: Any) -> Tensor:
     """A count of the boundaries below each value."""
+    boundaries, x = operands if name_of(op) == "searchsorted" else reversed(operands)
     x = x.unsqueeze(-1) if isinstance(x, Tensor) else x
     boundaries = boundaries.unsqueeze(-2) if boundaries.dim() > 1 else boundaries
-    beyond = boundaries > x if right or side == "right" else boundaries >= x
-    return (~beyond).int().sum(-1).to(torch.int32 if out_int32 else torch.int64)
-
-
-@rewrite("bucketize", quadratic="boundaries times values")
-def bucketize_by_counting(x: Any, boundaries: Tensor, **options: Any) -> Tensor:
-    """A count of the boundaries below each value."""
-    return searchsorted_by_counting(boundaries, x, **options)
+    is_right = options.get("right") or options.get("side") == "right"
+    beyond = boundaries > x if is_right else boundaries >= x
+    return (~beyond).int().sum(-1).to(op(*operands, **options).dtype)
 
 
 @rewrite("nonzero_static", quadratic="elements times size")

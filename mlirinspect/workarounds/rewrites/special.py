@@ -18,7 +18,7 @@ from mlirinspect.workarounds.rewrites.registry import rewrite
 
 
 def scaled_erfc(x: Tensor) -> Tensor:
-    """`exp(x*x) * erfc(x)`, by a continued fraction from 1 up."""
+    """Compute `exp(x*x) * erfc(x)`, by a continued fraction from 1 up."""
     fraction = x
     for n in range(40, 0, -1):
         fraction = x + (n / 2) / fraction
@@ -47,34 +47,31 @@ def log_ndtr_by_erfcx(x: Tensor) -> Tensor:
     return torch.where(t < 0, tail.log() - t * t, torch.log1p(-tail * (-t * t).exp()))
 
 
-@rewrite("erfinv")
-def erfinv_by_newton(x: Tensor) -> Tensor:
-    """A first guess, and Newton's steps on `erf`."""
-    size = floating(x).abs()
+def root_of_erf(size: Tensor, tail: Tensor) -> Tensor:
+    """Solve `erf(y) == size` by Newton's steps. `tail` is `1 - size`, without its rounding."""
     # erf(y)**2 is about 1 - exp(-4 * y*y / pi).
-    root = (torch.log1p(-size) + torch.log1p(size)).abs().sqrt() * (math.sqrt(math.pi) / 2)
+    root = (tail * (2 - tail)).log().abs().sqrt() * (math.sqrt(math.pi) / 2)
     for _ in range(4):
         scaled = scaled_erfc(root)
         # In the tail, the steps are on log(erfc), which is nearly a parabola.
-        far = (scaled.log() - root * root - (1 - size).log()) * scaled
+        far = (scaled.log() - root * root - tail.log()) * scaled
         near = (size - root.erf()) * (root * root).exp()
         root = root + torch.where(size < 0.5, near, far) * (math.sqrt(math.pi) / 2)
     root = torch.where(size < 1e-4, size * (math.sqrt(math.pi) / 2), root)
-    return with_sign_of(x, fill_unless(size != 1, root, math.inf))
+    return fill_unless(tail != 0, root, math.inf)
+
+
+@rewrite("erfinv")
+def erfinv_by_newton(x: Tensor) -> Tensor:
+    """A first guess, and Newton's steps on `erf`."""
+    return with_sign_of(x, root_of_erf(floating(x).abs(), 1 - floating(x).abs()))
 
 
 @rewrite("special_ndtri")
 def ndtri_by_newton(p: Tensor) -> Tensor:
     """A first guess, and Newton's steps on the logarithm of the tail."""
-    p = floating(p)
-    tail = 2 * torch.minimum(p, 1 - p)
-    root = (tail * (2 - tail)).log().abs().sqrt() * (math.sqrt(math.pi) / 2)
-    for _ in range(4):
-        scaled = scaled_erfc(root)
-        far = (scaled.log() - root * root - tail.log()) * scaled
-        near = (1 - tail - root.erf()) * (root * root).exp()
-        root = root + torch.where(tail > 0.5, near, far) * (math.sqrt(math.pi) / 2)
-    return with_sign_of(p - 0.5, fill_unless(tail != 0, root * math.sqrt(2), math.inf))
+    tail = 2 * torch.minimum(floating(p), 1 - floating(p))
+    return with_sign_of(floating(p) - 0.5, root_of_erf(1 - tail, tail) * math.sqrt(2))
 
 
 @rewrite("lgamma")

@@ -63,7 +63,7 @@ runpy.run_path(script)["export_and_import"](program, **options)
 
 class Rehearsal:
     def __init__(self, fixed: Fixed, folder: Path) -> None:
-        """Does all that needs torch in this process, so that `run` can have a thread of its own."""
+        """Do all that needs torch in this process, so that `run` can have a thread of its own."""
         self._folder = folder
         calls = (node for node in fixed.program.graph.nodes if node.op == "call_function")
         self._ops = _counted(str(node.target) for node in calls)
@@ -79,7 +79,7 @@ class Rehearsal:
             self._problem = f"torch.export.save refuses the model: {first_line(error)}"
 
     def run(self, limits: Limits) -> str:
-        """What went wrong, if anything."""
+        """Return what went wrong, if anything."""
         if self._problem:
             return self._problem
         command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2", *self._schemas]
@@ -99,7 +99,7 @@ def _counted(ops: Any) -> Counter[str]:
 
 
 def _portable(program: ExportedProgram) -> ExportedProgram:
-    """With flat inputs and outputs, since the classes that hold them are the user's."""
+    """Flatten the inputs and outputs, since the classes that hold them are the user's."""
 
     def light(tensor: Any) -> Any:
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.numel() <= _MOST_ELEMENTS:

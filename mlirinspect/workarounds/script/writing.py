@@ -143,7 +143,7 @@ def _docstring(name: str, found: Sequence[Workaround]) -> str:
 
 
 def _with_all_they_name(wanted: Iterable[str]) -> tuple[dict[str, str], set[str]]:
-    """The source of these definitions and of those that they use, and the imports for all."""
+    """Collect the source of these definitions and of those that they use, and their imports."""
     definitions, imports = _library()
     sources: dict[str, str] = {}
     needed: set[str] = set()
@@ -166,14 +166,10 @@ def _with_all_they_name(wanted: Iterable[str]) -> tuple[dict[str, str], set[str]
 
 @cache
 def _library() -> tuple[dict[str, str], dict[str, str]]:
-    """By name, what can be copied, without decorators, and the statement that imports the rest."""
+    """Map each name to its definition without decorators, or to the statement that imports it."""
     definitions, imports = dict[str, str](), dict[str, str]()
     families = (m for name, m in sys.modules.items() if name.startswith(f"{_PACKAGE}.rewrites."))
-    for module in (
-        applying,
-        transforms,
-        *(m for m in families if not m.__name__.endswith("registry")),
-    ):
+    for module in (applying, transforms, *families):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:
             text = "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])
@@ -192,7 +188,7 @@ def _library() -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _names_in(tree: ast.AST) -> list[str]:
-    """Those that it reads, and does not bind itself."""
+    """List the names that the code reads, and does not bind itself."""
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
     bound |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}

@@ -11,6 +11,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import NewBlocker, NewFile
 from mlirinspect.records.options import Options
+from mlirinspect.records.pipeline.passes import OWN_PASSES
 from mlirinspect.records.root_cause import RootCause
 from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import Depth, Problem, draft, finish
@@ -104,7 +105,8 @@ class Diagnosis:
 
     def _finished(self, problem: Problem, depth: Depth) -> NewBlocker:
         files = problem.files
-        if files and depth >= Depth.REDUCE and not problem.folder:
+        is_for_upstream = not problem.folder and problem.blocker.pass_name not in OWN_PASSES
+        if files and depth >= Depth.REDUCE and is_for_upstream:
             text = issue_text(problem.blocker, files, self.store.manifest)
             files += (NewFile("issue", "issue.md", text.encode()),)
         return NewBlocker(problem.blocker, files, problem not in self._cut_short, problem.folder)

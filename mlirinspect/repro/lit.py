@@ -20,7 +20,7 @@ _REPORTED = re.compile(
 _CRASHES = """sh -c '"$@"; test $? -gt 128' sh"""
 _HANGS = """sh -c 'timeout 10 "$@" > /dev/null 2>&1; test $? -eq 124' sh"""
 _UPSTREAM = "// These passes are upstream's, so this test belongs in LLVM's tree, under mlir/test."
-_NOT_UPSTREAM = re.compile(r"torch|refback|tm[-_]tensor|stablehlo|chlo")
+_NOT_UPSTREAM = re.compile(r"torch|refback|tm[-_]tensor|stablehlo|chlo|mlirinspect")
 
 
 def lit_test(case: Case, experiments: Experiments) -> tuple[NewFile, ...]:

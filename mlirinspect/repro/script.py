@@ -97,5 +97,6 @@ def _import_options(given: Mapping[str, object]) -> Iterator[str]:
 def _pipelines(passes: Sequence[Pass], manifest: Manifest) -> list[str]:
     """One for each stage: by name, unless the user has edited its passes."""
     written = passes if manifest.options.edits_passes else manifest.pipeline.passes
+    written = [each for each in written if not each.is_own]
     stages = dict.fromkeys(each.stage for each in passes)
     return [pipeline_text(each for each in written if each.stage == stage) for stage in stages]

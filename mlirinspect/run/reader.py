@@ -171,6 +171,7 @@ class Run:
     def step(self, name: int | str) -> Step:
         """Find a step by number, by stage (its last), or by pass (`cse:2` for its second use)."""
         name = str(name)
+        self.require_capture()
         if not self.steps:
             raise InputError(f"{self.path} has no steps", "Its source was never imported.")
         if name.removeprefix("-").isdecimal():
@@ -207,6 +208,12 @@ class Run:
             raise self._damaged(name, error.strerror) from None
         except zstandard.ZstdError as error:
             raise self._damaged(name, error) from None
+
+    def require_capture(self) -> None:
+        """Raise InputError if this is a recorded call of which only the verdict was kept."""
+        if self.manifest.reached:
+            message = f"{self.path} holds only the verdict of a call that succeeded"
+            raise InputError(message, "Record the script again, with --all.")
 
     def verify_source(self) -> None:
         """Raise InputError unless `source_file` is what the import stored."""

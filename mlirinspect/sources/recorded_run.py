@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mlirinspect.errors import InputError
 from mlirinspect.files import link_or_copy
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
@@ -22,9 +21,7 @@ from mlirinspect.toolchain import Toolchain
 def source_of(run: Run) -> Source:
     if run.program_file.is_file():
         return RecordedRun(run)
-    if run.manifest.reached:
-        hint = "Record the script again, with --all."
-        raise InputError(f"{run.path} holds only the verdict of a call that succeeded", hint)
+    run.require_capture()
     return EarlierRun(run)
 
 

@@ -8,16 +8,15 @@ import sys
 from pathlib import Path
 
 from mlirinspect.ir.text import embedded_pipeline
+from mlirinspect.records.pipeline import parse_passes
 from mlirinspect.toolchain import bundled_opt
 
 if len(sys.argv) == 1:
     print(bundled_opt())
 else:
-    from torch_mlir import ir
-    from torch_mlir.passmanager import PassManager
-
-    from mlirinspect.toolchain.bindings.context import context
+    from mlirinspect.toolchain.bindings.tasks import load, pass_manager
 
     text = Path(sys.argv[1]).read_text(encoding="utf-8")
-    module = ir.Module.parse(text, context())
-    PassManager.parse(embedded_pipeline(text), context()).run(module.operation)
+    module = load(text)
+    for each in parse_passes(embedded_pipeline(text) or ""):
+        pass_manager(each).run(module.operation)

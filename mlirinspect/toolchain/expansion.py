@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.process.protocol import TaskError
 from mlirinspect.records.pipeline import Pass, parse_passes, pipeline_text, shipped_pipelines
+
+DESCRIBES_TARGET = "attach-target"
+"""A pass with this in its name checks its options only when it runs, and needs no IR for that."""
 
 
 class Refused(TaskError):
@@ -30,6 +34,9 @@ class Expander:
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         """The compiler spells out every option. Without the defaults a pass is portable."""
+        for each in passes:
+            if each.name == "tosa-attach-target" and {"profiles=", "profiles={}"} & {*each.options}:
+                raise InputError("a TOSA target needs a profile", "Name pro_int, pro_fp or both.")
         expanded = self.spelt_out(passes)
         bare = self.spelt_out([replace(each, options=()) for each in expanded])
         return tuple(
@@ -38,8 +45,15 @@ class Expander:
         )
 
     def spelt_out(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
+        spelt_out: list[Pass] = []
+        for is_own, group in groupby(passes, lambda each: each.is_own):
+            written = list(group)
+            spelt_out += map(_checked_own, written) if is_own else self._ask_compiler(written)
+        return tuple(spelt_out)
+
+    def _ask_compiler(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         try:
-            return parse_passes(self.spell_out(pipeline_text(passes))) if passes else ()
+            return parse_passes(self.spell_out(pipeline_text(passes)))
         except Refused as refusal:
             if len(passes) == 1:
                 raise self._explain(passes[0], str(refusal)) from None
@@ -57,3 +71,10 @@ class Expander:
             message = f"the pass '{refused.name}' has no option '{option[1]}'"
             return InputError(message, suggest(option[1], known))
         return InputError(f"{self.compiler} refuses '{refused.text}'", complaint.strip())
+
+
+def _checked_own(own: Pass) -> Pass:
+    if own.options or own.anchors:
+        message = f"the pass '{own.name}' runs on the module, and has no options"
+        raise InputError(message, "Write its name alone.")
+    return own

@@ -3,6 +3,7 @@
 import re
 
 from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.pipeline.passes import CONSTANTS_FIT
 from mlirinspect.wording import joined
 
 _SHAPE_SYMBOL = re.compile(r"'torch\.(symbolic_int|bind_symbolic_shape)'")
@@ -18,6 +19,11 @@ _SCALAR_TYPES = {
 
 def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
     """In plain words. Both are empty unless the model's Python is known to be at fault."""
+    if blocker.pass_name == CONSTANTS_FIT:
+        return (
+            "the pipeline narrows 64-bit numbers to 32 bits, which would change this constant",
+            "use a constant that fits, or a pipeline that keeps 64 bits",
+        )
     if blocker.op != "func.func" or not blocker.origins:
         return blocker.failure.cause, blocker.failure.remedy
     if _SHAPE_SYMBOL.search(blocker.failure.brief):

@@ -17,6 +17,8 @@ from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
 
 _DISTANCES = (0, 1, 2, 4, 8)
+_LAST_PASSES = (1, 2)
+"""A repro takes two passes where the IR between them does not parse, as before tosa-validate."""
 
 
 def at_failing_pass(
@@ -28,10 +30,13 @@ def at_failing_pass(
         return None
     failure, passes = outcome.failure, tuple(passes[: outcome.completed + 1])
     # An op is left over by the whole stage: its last pass alone would leave any.
-    entering = None if failure.kind is Kind.LEFTOVER else experiments.lower(module, passes[:-1])
-    # Printing and parsing resets the order of uses, on which a failure can depend.
-    if entering and same_failure(experiments.failure(entering, passes[-1:]), failure):
-        module, passes = entering, passes[-1:]
+    for count in () if failure.kind is Kind.LEFTOVER else _LAST_PASSES:
+        entering = experiments.lower(module, passes[:-count])
+        # Printing and parsing resets the order of uses, on which a failure can depend.
+        if entering and same_failure(experiments.failure(entering, passes[-count:]), failure):
+            module, passes = entering, passes[-count:]
+            break
+    passes = _stock_if_enough(module, passes, failure, experiments)
     reducer = Reducer(module, SameTrigger(module, passes, failure, experiments))
     module = reducer.run(reductions.OF_OPS)
     return Case(module, passes, experiments.failure(module, passes) or failure).blaming_likeliest()
@@ -71,10 +76,19 @@ def in_source(
             outcome = experiments.run(module, passes)
             assert outcome
             if outcome.failure:
-                return Case(
-                    module, tuple(passes[: outcome.completed + 1]), outcome.failure, culprit.id
-                )
+                ran = tuple(passes[: outcome.completed + 1])
+                ran = _stock_if_enough(module, ran, outcome.failure, experiments)
+                return Case(module, ran, outcome.failure, culprit.id)
     return None
+
+
+def _stock_if_enough(
+    module: Module, passes: tuple[Pass, ...], failure: Failure, experiments: Experiments
+) -> tuple[Pass, ...]:
+    """Leave out our own passes if the failure does not need them: no other program has them."""
+    stock = tuple(each for each in passes if not each.is_own)
+    is_enough = stock != passes and same_failure(experiments.failure(module, stock), failure)
+    return stock if is_enough else passes
 
 
 def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:

@@ -30,7 +30,9 @@ from mlirinspect.postconditions import run_checked
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.origin import ids_in
 from mlirinspect.records.pipeline import Pass, Stage
+from mlirinspect.records.pipeline.passes import OWN_PASSES
 from mlirinspect.toolchain import Form, InvalidIR
 
 _MOST_BYTES_WITH_WEIGHTS = 32 << 20
@@ -132,8 +134,18 @@ class _Search:
             if self.result.flaky
             else "needs the weights or the earlier passes' state"
         )
+        if failure.pass_name in OWN_PASSES:
+            self._blame_location(failure)
         self.give_up(f"the failure {why}")
         return None
+
+    def _blame_location(self, failure: Failure) -> None:
+        """Take our own pass at its word: it may have read a weight that experiments lack."""
+        assert self.result.source
+        for op in ops_of(self.result.source, ids_in(failure.location))[-1:]:
+            passes = self._passes_through(failure.stage)
+            case = Case(cut(self.result.source, [op]), passes, failure, op.id)
+            self._add(Pinned(self._places.blocker(case, [[op]], None), case))
 
     def _repeats(self, failure: Failure) -> bool:
         with self._experiments.borrow() as toolchain:

@@ -8,6 +8,10 @@ from itertools import groupby
 from mlirinspect.errors import InputError
 
 DECOMPOSING_PASS = "torch-decompose-complex-ops"
+CONSTANTS_FIT = "mlirinspect-verify-constants-fit"
+DROP_UNPARSABLE = "mlirinspect-drop-unparsable-attributes"
+OWN_PASSES = CONSTANTS_FIT, "mlirinspect-narrow-resources", DROP_UNPARSABLE
+"""These are written in Python, in `toolchain/own_passes/`. No program has them."""
 
 _ROOT = "builtin.module"
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w=.-]+|.""", re.DOTALL)
@@ -32,6 +36,10 @@ class Pass:
     def text(self) -> str:
         """As in `func.func(canonicalize{top-down=false})`."""
         return _nest([self], 0)
+
+    @property
+    def is_own(self) -> bool:
+        return self.name in OWN_PASSES
 
     def with_option(self, key: str, value: str) -> "Pass":
         others = (option for option in self.options if option.partition("=")[0] != key)

@@ -1,11 +1,14 @@
 """What runs inside a worker. `toolchain.py` is the other end of each task."""
 
 import contextlib
+import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from torch_mlir import ir
 from torch_mlir._mlir_libs import _mlir
@@ -31,7 +34,8 @@ from mlirinspect.toolchain.bindings.modules import (
     save_bytecode,
     to_diagnostic,
 )
-from mlirinspect.toolchain.expansion import Refused
+from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, Refused
+from mlirinspect.toolchain.own_passes import tosa_profile
 
 # Made at import, so that every fork of the worker starts with it.
 _CONTEXT = context()
@@ -40,10 +44,28 @@ _mlir.globals.dialect_search_modules = []
 
 
 def spell_out(pipeline: str) -> Iterator[str]:
+    # MLIR says what is wrong with the value of an option on stderr alone.
+    with tempfile.TemporaryFile("w+") as said, _stderr_into(said):
+        try:
+            manager = PassManager.parse(pipeline, _CONTEXT)
+            if DESCRIBES_TARGET in pipeline:
+                manager.run(load("module {}").operation)
+        except (ValueError, ir.MLIRError) as error:
+            said.seek(0)
+            words = first_error(error).message if isinstance(error, ir.MLIRError) else str(error)
+            raise Refused(said.read().lstrip(": ") or words) from None
+    yield str(manager)
+
+
+@contextlib.contextmanager
+def _stderr_into(file: IO[str]) -> Iterator[None]:
+    stderr = os.dup(2)
+    os.dup2(file.fileno(), 2)
     try:
-        yield str(PassManager.parse(pipeline, _CONTEXT))
-    except ValueError as error:
-        raise Refused(str(error)) from None
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def ingest(source: Path | str | bytes, bytecode: Path) -> Iterator[list[LabelledOp]]:
@@ -123,7 +145,9 @@ def _verifier_complaint(module: ir.Module) -> str | None:
 
 @cache
 def pass_manager(applied: Pass) -> PassManager:
-    # Kept, because canonicalize spends longer collecting its patterns than running them.
+    """Managers are kept: canonicalize spends longer collecting its patterns than running them."""
+    if applied.is_own:
+        return tosa_profile.pass_manager(applied.name, _CONTEXT)
     return PassManager.parse(pipeline_text([applied]), _CONTEXT)
 
 

@@ -27,7 +27,7 @@ from mlirinspect.toolchain.base import (
     error_failure,
     fingerprint_of,
 )
-from mlirinspect.toolchain.expansion import Expander, Refused
+from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, Expander, Refused
 from mlirinspect.toolchain.listening import logs
 from mlirinspect.toolchain.listening.trace import PassTrace, PatternAttempt
 from mlirinspect.toolchain.opt import printing
@@ -204,11 +204,14 @@ class OptProgram(Toolchain):
 
     def _spell_out(self, pipeline: str) -> str:
         command = [str(self.opt.path), "--dump-pass-pipeline", f"--pass-pipeline={pipeline}"]
-        said = run_program(command, Limits(), stdin=b"module {}").stderr
-        # Whether the passes then like an empty module is of no interest.
-        if printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S):
-            return printed[0]
-        raise Refused(said)
+        finished = run_program(command, Limits(), stdin=b"module {}")
+        said = finished.stderr
+        if not (printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S)):
+            raise Refused(said)
+        # Whether other passes like an empty module is of no interest.
+        if DESCRIBES_TARGET in pipeline and finished.ending.status:
+            raise Refused(said[printed.end() :])
+        return printed[0]
 
 
 def _is_whole(printed: PassOutput) -> bool:

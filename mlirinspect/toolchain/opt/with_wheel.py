@@ -19,6 +19,7 @@ from mlirinspect.errors import InputError, SetupError
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.records.pipeline import Pass
+from mlirinspect.records.pipeline.passes import OWN_PASSES
 from mlirinspect.toolchain.base import (
     Form,
     InvalidIR,
@@ -45,7 +46,7 @@ class OptWithWheel(Toolchain):
         self._then_wheel = then_wheel
         self._program = OptProgram(opt)
         self._wheel = Bindings(python)
-        self._unnamed: set[str] = set()
+        self._unnamed: set[str] = set(OWN_PASSES)
         # Remembered, so that an experiment with a few passes runs them where the lowering did.
         self._taken_over: set[Pass] = set()
 

@@ -19,7 +19,7 @@ from mlirinspect.cli.common.arguments import (
 from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.records.options import Options
 from mlirinspect.views.json.run import run_json
-from mlirinspect.views.terminal.console import print_json, print_lines
+from mlirinspect.views.terminal.console import err, print_json
 from mlirinspect.views.terminal.live import LiveProgress
 from mlirinspect.views.terminal.recording import runs_lines, script_line
 
@@ -55,7 +55,9 @@ def record(
     if json:
         print_json({"runs": [run_json(run) for run in runs], "script_status": status})
     else:
-        print_lines([*([script_line(status)] if status else []), *runs_lines(runs)])
+        # Stdout is the script's, and may well be going into a file.
+        for line in (*([script_line(status)] if status else []), *runs_lines(runs)):
+            err.print(line)
     if status == -signal.SIGINT:
         raise click.Abort
     return 1 if status or recording.failed or not runs else 0

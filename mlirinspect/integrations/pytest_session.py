@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from mlirinspect.errors import MlirInspectError
 from mlirinspect.integrations.inside.hooks import Hooks
 from mlirinspect.integrations.recording import Request
 from mlirinspect.integrations.runs import UNKNOWN_ENDING, make_runs
-from mlirinspect.integrations.spool import State, calls_in, clear
+from mlirinspect.integrations.spool import Call, State, calls_in, discard
 from mlirinspect.integrations.survivor import survivor
 from mlirinspect.process import scratch_folder
 from mlirinspect.views.terminal.recording import brief_lines, runs_lines
@@ -34,7 +34,7 @@ class RecordedSession:
             self._spool = stack.enter_context(scratch_folder())
             stack.enter_context(survivor(self._spool, self._request("")))
         self._workers = stack.enter_context(scratch_folder()) if not given else self._spool
-        self._hooks = stack.enter_context(Hooks(self._spool, keep_all=False, programs=0))
+        stack.enter_context(Hooks(self._spool, keep_all=False, programs=0))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -43,15 +43,25 @@ class RecordedSession:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: Any) -> None:
-        self._explain(report, self._workers / report.node.gateway.id)
+        self._explain(report, calls_in(self._workers / report.node.gateway.id))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
-        return self._finished((yield))
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
+        """Each phase of a test gets a report, and so does each subtest, while its test goes on."""
+        report = yield
+        pending = calls_in(self._spool)
+        own = [each for each in pending if call.start <= each.started <= call.stop]
+        if report.failed:
+            # It may fail over what an earlier subtest, or a fixture, caught and kept.
+            self._settle(report, own if _failed_among(own) else pending)
+        elif call.when != "setup":
+            self._settle(report, own if call.when == "call" else pending)
+        return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self) -> Generator[None, Any, Any]:
-        return self._finished((yield))
+        self._settle(report := (yield), calls_in(self._spool))
+        return report
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._summary += getattr(report, _NAME, ())
@@ -64,16 +74,14 @@ class RecordedSession:
             terminalreporter.section(_NAME)
             terminalreporter.line("\n".join(self._summary))
 
-    def _finished(self, report: Any) -> Any:
+    def _settle(self, report: Any, calls: Sequence[Call]) -> None:
         """A call that fails in a test that passes was expected to."""
-        self._hooks.settle(draft=report.failed)
         if report.failed:
-            self._explain(report, self._spool)
-        clear(self._spool)
-        return report
+            self._explain(report, calls)
+        discard(calls)
 
-    def _explain(self, report: Any, spool: Path) -> None:
-        if not (calls := [call for call in calls_in(spool) if call.state is not State.RETURNED]):
+    def _explain(self, report: Any, calls: Sequence[Call]) -> None:
+        if not (calls := _failed_among(calls)):
             return
         try:
             runs = make_runs(calls, self._request(report.nodeid), UNKNOWN_ENDING)
@@ -93,3 +101,7 @@ class RecordedSession:
         command = shlex.join(["mlirinspect", "record", "-m", "pytest", *filter(None, [test])])
         name = test.rpartition("::")[2] or "session"
         return Request(name, command, {}, reports=self._reports)
+
+
+def _failed_among(calls: Sequence[Call]) -> list[Call]:
+    return [call for call in calls if call.state is not State.RETURNED]

@@ -68,7 +68,6 @@ class _RecordedCall(Source):
         call = self._call
         progress.status(f"reading the call at {self.description}")
         imported: Imported = call.get(FAILED_IMPORT) or self._ingest(bytecode, toolchain, limits)
-        self.draft = imported.draft
         if call.program_file.exists():
             link_or_copy(call.program_file, bytecode.with_name(format.PROGRAM))
         versions = {"torch": version_of("torch") or "unknown"}

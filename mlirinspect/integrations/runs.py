@@ -38,7 +38,7 @@ def make_runs(
 
 
 def _failure_of(call: Call, ending: Ending) -> Failure | None:
-    """As the script met it. Being stopped from outside is none."""
+    """Return the failure that the script met. Being stopped from outside is no failure."""
     if call.state in (State.RETURNED, State.RAISED):
         return call.error
     if not ending.kind or ending.signal in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -48,8 +48,8 @@ def _failure_of(call: Call, ending: Ending) -> Failure | None:
 
 
 def _run_of(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
-    is_light = call.state is State.RETURNED and not call.ir_file.exists()
-    if not is_light and (call.ir_file.exists() or call.get(FAILED_IMPORT)):
+    passes_matter = call.state is not State.RAISED or call.raised_in_a_pass
+    if (passes_matter and call.ir_file.exists()) or call.get(FAILED_IMPORT):
         # A script that succeeds should not wait for all that this imports.
         from mlirinspect.integrations.replayed import replayed_run
 

@@ -9,7 +9,7 @@ import os
 import pickle
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -20,9 +20,9 @@ from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Frame
 
 PLACES = "places"
-"""For each op of the IR, what the exporter knew of it."""
+"""This file holds what the exporter knew of each op of the IR."""
 FAILED_IMPORT = "failed-import"
-"""The `Imported` of a call that made no valid IR."""
+"""This file holds the `Imported` of a call that made no valid IR."""
 _RECORD, _COMPILING = "call", "compiling"
 
 
@@ -40,9 +40,11 @@ class Call:
     name: str
     caller: Frame
     options: Any
-    """Those of `lower` that ask for what the call asked for."""
+    """With these options, `lower` does what the call asked for."""
     state: State = State.IMPORTING
     error: Failure | None = None
+    raised_in_a_pass: bool = False
+    """If the call raised anywhere else, running its passes again would show nothing."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -53,6 +55,11 @@ class Call:
     @property
     def program_file(self) -> Path:
         return self.folder / "program.pt2"
+
+    @property
+    def started(self) -> float:
+        """When the call began, on the clock of `time.time`."""
+        return int(self.folder.name.partition("-")[0]) / 1e9
 
     def put(self, name: str, value: object) -> None:
         write_atomically(self.folder / name, pickle.dumps(value))
@@ -71,7 +78,7 @@ class Call:
 
 
 def new_folder_in(spool: Path) -> Path:
-    """Named so that the calls of all processes sort by time."""
+    """The folder's name begins with the time, so that the calls of all processes sort by it."""
     while True:
         with contextlib.suppress(FileExistsError):
             (folder := spool / f"{time.time_ns():020}-{os.getpid()}").mkdir()
@@ -89,6 +96,6 @@ def compiling_in(spool: Path) -> Iterator[tuple[Path, int]]:
             yield file.parent, pickle.loads(file.read_bytes())
 
 
-def clear(spool: Path) -> None:
-    for folder in spool.glob("*/"):
-        shutil.rmtree(folder, ignore_errors=True)
+def discard(calls: Iterable[Call]) -> None:
+    for call in calls:
+        shutil.rmtree(call.folder, ignore_errors=True)

@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 Mode = AbstractContextManager[object]
-"""Is entered while the model itself runs."""
+"""A mode is entered while the model itself runs."""
 
 STATE_KINDS = {
     OutputKind.USER_INPUT_MUTATION: "input",
@@ -27,7 +27,7 @@ class Call:
     inputs: Sequence[Any]
     """The flat inputs, as the call left them."""
     attributes: dict[str, Any]
-    """By their paths: the buffers and parameters that it wrote to, or that were asked for."""
+    """These are the buffers and parameters that it wrote to or that were asked for, by path."""
 
 
 def call_module(
@@ -101,11 +101,28 @@ def input_places(signature: Any) -> dict[str, int]:
 
 
 def is_same(left: Any, right: Any) -> bool:
-    """NaN is the same as NaN."""
-    return bool(
-        (left.shape, left.dtype) == (right.shape, right.dtype)
-        and (torch.equal(left, right) or torch.allclose(left, right, 0, 0, equal_nan=True))
-    )
+    """Whether two tensors of any layout hold the same values. NaN is the same as NaN."""
+    if (left.shape, left.dtype, left.layout) != (right.shape, right.dtype, right.layout):
+        return False
+    if left.is_meta or right.is_meta:
+        return bool(left.is_meta and right.is_meta)
+    return all(map(_has_same_values, _dense_parts(left), _dense_parts(right)))
+
+
+def _dense_parts(tensor: Any) -> tuple[Any, ...]:
+    """Few ops take sparse tensors, and the dense form of one may not fit into memory."""
+    if tensor.is_quantized:
+        return (tensor.dequantize(),)
+    if tensor.layout is torch.strided or tensor.is_mkldnn:
+        return (tensor.to_dense(),)
+    listed = tensor.to_sparse_coo().coalesce()
+    return listed.indices(), listed.values()
+
+
+def _has_same_values(left: Any, right: Any) -> bool:
+    if left.shape != right.shape:
+        return False
+    return bool(torch.equal(left, right) or ((left == right) | left.isnan() & right.isnan()).all())
 
 
 def _named(returned: Any) -> dict[str, Any]:

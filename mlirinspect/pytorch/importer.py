@@ -66,7 +66,9 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
     try:
         with quietly():
             run(
-                program, import_symbolic_shape_expressions=options.import_symbolic_shape_expressions
+                program,
+                func_name=options.func_name or "main",
+                import_symbolic_shape_expressions=options.import_symbolic_shape_expressions,
             )
     except Exception as error:
         return stopped_by([obstacle_of(error)])

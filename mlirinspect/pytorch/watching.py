@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch_mlir import ir
+from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
 from mlirinspect.importing.obstacles import blaming_invalid_op, stopped_by
@@ -17,20 +18,24 @@ from mlirinspect.importing.verified import store_if_valid
 from mlirinspect.pytorch.decompositions import has_own_functions, table_text
 from mlirinspect.pytorch.export import with_own_graph, without_logging
 from mlirinspect.pytorch.failures.locating import is_of_the_model, obstacle_of
-from mlirinspect.pytorch.importer import failed_export, frozen, with_functions
-from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.importer import frozen, with_functions
 from mlirinspect.pytorch.nodes import (
     Marks,
     lines_inside_blocks,
     place_of,
     replaced,
-    whole_stack_of,
     whole_stacks_unseen,
 )
-from mlirinspect.records.options import ImportOptions
+from mlirinspect.pytorch.saved.custom_ops import Kernels
+from mlirinspect.pytorch.saved.saving import save_program
 from mlirinspect.toolchain.bindings.modules import save_bytecode
 
-__all__ = ["ImportWatch", "fingerprint_of", "save_bytecode"]
+__all__ = ["ImportWatch", "Kernels", "error_outside_passes", "fingerprint_of", "save_bytecode"]
+
+_FIRST_OBSTACLE_ONLY = (
+    "this is the first obstacle to the export. mlirinspect.lower(model, inputs) runs the model "
+    "again to list the others"
+)
 
 
 class ImportWatch:
@@ -98,7 +103,7 @@ class ImportWatch:
             self._program = _copy_of(program) if self.table == "none" else program
 
     def places_in(self, module: ir.Module) -> list[Place | None]:
-        """Of each op. This also gives the ops back the locations that stock gave them."""
+        """Return the place of each op, and give the ops back their stock locations."""
         if self._signature and not self._given.get("experimental_support_mutation"):
             self.notes += frozen(self._signature)
         return with_functions(self._marks.take(module), module, self._signature)
@@ -114,39 +119,36 @@ class ImportWatch:
             return blaming_invalid_op(store_if_valid(copy, scratch, places))
         return None
 
-    def failed(self, error: Exception) -> tuple[Imported | None, Callable[[], Imported] | None]:
-        """What is known at once, and what tells more by running the model again."""
+    def failed(self, error: Exception) -> Imported | None:
+        """Locate the error. Looking past it would run the model again, effects and all."""
         if importer := self._given.get("fx_importer"):
             self._marks.take(importer.module)
         if not is_of_the_model(error):
-            return None, None
-        first, given = obstacle_of(error, self._model), self._given
-        if self._is_exported:
-            return stopped_by([first]), None
-        options = ImportOptions(given.get("decomposition_table"))
-        model = Model(
-            self._model, given["args"], given["kwargs"], given["dynamic_shapes"], options=options
-        )
-        return stopped_by([first]), lambda: failed_export(model, first)
+            return None
+        self.notes += [_FIRST_OBSTACLE_ONLY] * (not self._is_exported)
+        return stopped_by([obstacle_of(error, self._model)])
 
-    def save_program(self, file: Path) -> None:
-        """Unless the script imports it in a way of its own, which no later command could repeat."""
+    def save_program(self, file: Path, kernels: Kernels) -> None:
+        """Nothing is saved if the script imports in a way that no later command could repeat."""
         if self._program is None or self._given.get("hooks") or self._given.get("fx_importer"):
             return
         with _unheard():
-            program = with_own_graph(self._program)
-            for node in program.graph.nodes:
-                if stack := whole_stack_of(node):
-                    node.meta["stack_trace"] = stack
-            torch.export.save(program, partial := file.with_stem("partial"))
-        partial.replace(file)
+            save_program(self._program, file, kernels)
 
 
 def fingerprint_of(module: ir.Module) -> tuple[int, int]:
-    """Equal for the same object with the same IR. The weights are not read."""
+    """The result is equal for the same object with the same IR. The weights are not read."""
     return id(module), hash(
         module.operation.get_asm(large_elements_limit=16, large_resource_limit=0)
     )
+
+
+def error_outside_passes(error: Exception) -> BaseException | None:
+    """What went wrong in the Python around the passes. Returns None if a pass failed."""
+    if any(isinstance(each, ir.MLIRError) for each in (error, error.__context__)):
+        return None
+    # It wraps any error, such as that of a pipeline that cannot be parsed, in a fixed text.
+    return error.__context__ if isinstance(error, TorchMlirCompilerError) else error
 
 
 def _copy_of(program: Any) -> Any:

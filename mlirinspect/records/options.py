@@ -56,6 +56,7 @@ class Options(TypedDict, total=False):
     strict: bool
     import_symbolic_shape_expressions: bool
     experimental_support_mutation: bool
+    func_name: str | None
     import_: Sequence[str] | str
     kwargs: Mapping[str, Any] | None
     dynamic_shapes: Any
@@ -180,6 +181,7 @@ class ImportOptions(SourceOptions):
     strict: bool = False
     import_symbolic_shape_expressions: bool = False
     experimental_support_mutation: bool = False
+    func_name: str | None = None
     import_: tuple[str, ...] = ()
     """Modules or Python files to import first, for the ops that they register."""
 

@@ -15,7 +15,7 @@ _WHOLE = Expected(int, "a whole number")
 _SHARED_KEYS = {
     **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim"), STRINGS),
     "backend_legal_ops": STRINGS,
-    "decomposition_table": STRING,
+    **dict.fromkeys(("decomposition_table", "func_name"), STRING),
     **dict.fromkeys(("pass_pipeline", "from", "to", "task", "dtype", "revision"), STRING),
     **dict.fromkeys(("timeout", "budget"), Expected(float, "a number")),
     **dict.fromkeys(

@@ -22,6 +22,8 @@ def lacks_tosa(x):
 
 def branches(x):
     print("forward ran")
+    with open("forward.log", "a") as log:  # noqa: PTH123
+        log.write("ran\n")
     return x if x.sum() > 0 else -x
 
 

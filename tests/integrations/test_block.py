@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import runpy
 from pathlib import Path
 
 import pytest
@@ -76,7 +77,7 @@ def test_the_other_entry_points():
     *compiled, misspelt = recording.runs
     assert [run.failure.pass_name for run in compiled] == ["convert-torch-to-tosa"] * 3
     assert ("torch.aten.cumprod", "1") in {(each.op, each.module) for each in compiled[0].origins}
-    assert misspelt.status == "failed" and "no-such-pass" in misspelt.notes[0]
+    assert misspelt.status == "failed" and "pass pipeline" in misspelt.failure.message
 
 
 def test_a_failure_of_stocks_own_import_is_the_verdict_and_ours_gets_past_it():
@@ -113,6 +114,41 @@ def test_a_wrong_argument_is_not_blamed_on_a_line_of_the_model():
     assert "output_type" in run.failure.message and not run.blockers
     [blocker] = recorded(*model(lowers), dynamic_shapes=({}, {})).blockers
     assert "as a whole" in blocker.failure.cause
+
+
+def test_a_call_that_always_raises_around_its_passes_is_not_flaky():
+    module = export_and_import(*model(lowers), output_type="torch")
+    with mlirinspect.recording() as recording:
+        for output_type in ("tosa", OutputType.RAW):
+            with pytest.raises(Exception, match="Unknown OutputType"):
+                compiler_utils.lower_mlir_module(False, output_type, module)
+    assert len(recording.failed) == 2
+    for run in recording.failed:
+        assert "Unknown OutputType" in run.failure.message and not run.findings.flaky
+
+
+def test_a_write_to_a_buffer_is_blamed_with_the_option_that_refuses_it():
+    network = Computes(lambda x: network.total.add_(x) * 2)
+    network.register_buffer("total", torch.zeros(3))
+    options = {"experimental_support_mutation": True}
+    lowered = mlirinspect.lower(network, (torch.ones(3),), **options)
+    for run in (recorded(network, torch.ones(3), **options), lowered):
+        [blocker] = run.blockers
+        assert blocker.op == "write to a buffer" and "add_" in blocker.origins[0].source
+        assert (
+            "buffer total" in blocker.failure.cause and "support_mutation" in blocker.failure.cause
+        )
+    assert mlirinspect.lower(network, (torch.ones(3),), to="tosa").status == "lowered"
+
+
+def test_a_script_that_uses_its_workarounds_keeps_its_program():
+    network = Computes(lambda x: lacks_tosa(x) + network.shift)
+    network.register_buffer("shift", torch.rand(3), persistent=False)
+    fixed = mlirinspect.fix(network, (torch.rand(3),))
+    script = runpy.run_path(str(fixed.path / fixed.fix.script))
+    with mlirinspect.recording() as recording:
+        script["export_and_import"](network, torch.rand(3), output_type="tosa")
+    assert mlirinspect.check(recording.runs[0]).check.outputs[0].matches
 
 
 def test_invalid_ir_from_the_importer_is_blamed_on_its_op():

@@ -20,6 +20,13 @@ def test_cumprod(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     export_and_import(*model(lacks_tosa), output_type="tosa")
 
+def test_subtests(subtests):
+    with pytest.raises(Exception) as raised:
+        export_and_import(*model(branches))
+    with subtests.test("passes"), pytest.raises(Exception):
+        export_and_import(*model(lacks_tosa), output_type="tosa")
+    raise raised.value
+
 def test_crash():
     export_and_import(*model(crashes_linalg), output_type="linalg-on-tensors")
 """
@@ -33,10 +40,11 @@ def session(tests, *flags):
 
 def test_with_xdist_failures_and_crashes_get_their_verdicts(with_models):
     printed = session(TESTS, "--mlirinspect", "-n", "1").stdout
-    assert "2 failed, 1 passed" in printed
+    assert "3 failed, 1 passed" in printed
     assert "error[legalize]: torch.aten.cumprod" in printed and "error[crash]" in printed
     reports = sorted(Path("reports/pytest").resolve().glob("*/report.html"))
-    assert [each.parent.name for each in reports] == ["test_crash", "test_cumprod"]
+    assert [each.parent.name for each in reports] == ["test_crash", "test_cumprod", "test_subtests"]
+    assert mlirinspect.Run(reports[2].parent).blockers[0].op == "data-dependent branch"
     assert set(re.findall(r"report: (\S+)", printed)) == set(map(str, reports))
 
 

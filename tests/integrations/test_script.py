@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import mlirinspect
 from tests.support import CASES, MLIRINSPECT, cli
@@ -57,15 +58,15 @@ def test_the_script_sees_what_it_would_have_seen_and_each_call_is_a_run(with_mod
     words = ("script.py", "--json", "-o", "two words")
     plain = start(sys.executable, *words, input="piped")
     recorded = start(*MLIRINSPECT, "record", "-o", "out", *words, input="piped")
-    assert recorded.stdout.startswith(plain.stdout) and "at exit True" in plain.stdout
+    assert recorded.stdout == plain.stdout and "at exit True" in plain.stdout
     errors = [re.sub(r"(?m)^W\d+ [\d:. ]+", "", each.stderr) for each in (plain, recorded)]
     assert errors[1].startswith(errors[0]) and "TorchMlirCompilerError" in plain.stderr
-    assert recorded.returncode == 1 and "4 calls: 2 lowered, 2 did not" in recorded.stdout
+    assert recorded.returncode == 1 and "4 calls: 2 lowered, 2 did not" in recorded.stderr
 
     runs = [mlirinspect.Run(each) for each in sorted(Path("out").glob("*/"))]
     assert [run.status for run in runs] == ["lowered", "failed", "failed", "lowered"]
     assert not runs[0].steps and "`if`" in runs[1].blockers[0].failure.cause
-    assert "draft" in runs[1].notes[-1]
+    assert Path("forward.log").read_text() == "ran\n" * 2
     [blocker] = runs[2].blockers
     origin = blocker.origins[0]
     assert blocker.confirmed and (origin.module, origin.source) == (
@@ -73,6 +74,78 @@ def test_the_script_sees_what_it_would_have_seen_and_each_call_is_a_run(with_mod
         "return torch.cumprod(x, 0)",
     )
     assert "two words" not in runs[2].manifest.command
+
+
+OWN_OPS = """
+import torch
+
+SCALE = torch.tensor(2.0)
+library = torch.library.Library("shop", "FRAGMENT")
+library.define("halved(Tensor x) -> Tensor")
+library.impl("halved", lambda x: x / SCALE, "CompositeImplicitAutograd")
+library.define("opaque(Tensor x) -> Tensor")
+library.impl("opaque", lambda x: torch.from_numpy(x.numpy() + 1), "CPU")
+torch.library.register_fake("shop::opaque", torch.empty_like)
+
+@torch.library.custom_op("shop::clip", mutates_args=())
+def clip(x: torch.Tensor, limit: float) -> torch.Tensor:
+    return limit * torch.ops.shop.halved(x).tanh()
+
+clip.register_fake(lambda x, limit: torch.empty_like(x))
+"""
+OWN_CLASSES = """
+import contextlib, dataclasses, typing
+import own_ops
+from models import *
+from torch_mlir.fx import export_and_import
+from transformers.utils import ModelOutput
+
+open("script.log", "a").write("ran")
+
+class Pair(typing.NamedTuple):
+    left: torch.Tensor
+    right: torch.Tensor
+
+@dataclasses.dataclass
+class Box:
+    pair: Pair
+    unused: None = None
+
+@dataclasses.dataclass
+class Scores(ModelOutput):
+    logits: torch.Tensor = None
+    box: Box = None
+
+torch.export.register_dataclass(Box)
+x = torch.rand(3)
+for compute, given in [
+    (lambda p: Scores(p.left + 1, Box(Pair(p.right * 2, p.left * 3))), Pair(x, x + 5)),
+    (lambda x: own_ops.clip(torch.ops.shop.halved(x), 3.0), x),
+    (lambda x: torch.ops.shop.opaque(x), x),
+]:
+    with contextlib.suppress(Exception):
+        export_and_import(Computes(compute), given, output_type="tosa", func_name="forward")
+"""
+
+
+def test_a_run_goes_on_without_the_scripts_classes_and_ops(with_models):
+    Path("own_ops.py").write_text(OWN_OPS)
+    Path("script.py").write_text(OWN_CLASSES)
+    classes, inlinable, opaque = mlirinspect.record("script.py", diagnose=False).runs
+    Path("own_ops.py").unlink()
+
+    outputs = mlirinspect.check(classes).check.outputs
+    names = [
+        "output['logits']",
+        *(f"output['box']['pair']['{each}']" for each in ("left", "right")),
+    ]
+    assert [(each.name, each.matches) for each in outputs] == [(name, True) for name in names]
+    fixed = mlirinspect.fix(inlinable)
+    assert fixed.status == "lowered" and fixed.check.outputs[0].matches
+    assert "func.func @forward" in fixed.steps[0].ir
+    assert mlirinspect.lower(opaque, strict=True, diagnose=False).steps
+    assert torch.ops.shop.opaque(torch.ones(1)) == 2
+    assert Path("script.log").read_text() == "ran"
 
 
 def test_a_call_that_kills_the_script_is_diagnosed(with_models):
@@ -99,7 +172,7 @@ def test_a_script_without_calls_is_no_success_and_keeps_its_own_sitecustomize():
         "import sitecustomize as s, sys; print(s.mine, 'torch' in sys.modules)"
     )
     done = cli("record", "quiet.py", env={"PYTHONPATH": "site"})
-    assert done.returncode == 1 and done.stdout.startswith("7 False\nnothing recorded")
+    assert done.returncode == 1 and done.stdout == "7 False\n" and "nothing recorded" in done.stderr
     assert not Path("reports").exists()
 
 

@@ -1,4 +1,4 @@
-"""Saved programs whose ops `import torch` does not register."""
+"""Saved programs whose ops and classes `import torch` does not register."""
 
 import subprocess
 import sys
@@ -16,11 +16,13 @@ def blur(x: torch.Tensor) -> torch.Tensor:
 blur.register_fake(torch.empty_like)
 """
 SAVE = """
-import torch, torch.ao.quantization.fx._decomposed, studio
+import collections, torch, torch.ao.quantization.fx._decomposed, studio
 ops, how = torch.ops.quantized_decomposed, (0.05, 0, -128, 127, torch.int8)
+Out = collections.namedtuple("Out", "y")
+torch.utils._pytree._register_namedtuple(Out, serialized_type_name="studio.Out")
 class Model(torch.nn.Module):
     def forward(self, x):
-        return studio.blur(ops.dequantize_per_tensor(ops.quantize_per_tensor(x, *how), *how))
+        return Out(studio.blur(ops.dequantize_per_tensor(ops.quantize_per_tensor(x, *how), *how)))
 torch.export.save(torch.export.export(Model(), (torch.randn(2, 4),)), "saved.pt2")
 """
 

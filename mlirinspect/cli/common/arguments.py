@@ -99,6 +99,7 @@ IMPORT = (
     _import("strict", bool, None, "Export with TorchDynamo."),
     _import("import_symbolic_shape_expressions", bool, None, "Bind dynamic sizes to symbols."),
     _import("experimental_support_mutation", bool, None, "Let the function change its inputs."),
+    _import("func_name", str, "NAME", "The name of the function. Default: main."),
     _import("import_", list[str], "MODULE", "Import this module or .py file first. Repeatable."),
 )
 

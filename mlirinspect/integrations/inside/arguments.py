@@ -19,7 +19,7 @@ _FLAGS = ("strict", "import_symbolic_shape_expressions", "experimental_support_m
 
 
 def options_of(function: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """With notes on arguments that do not do what they seem to."""
+    """Return the options, and notes on the arguments that do not do what they seem to."""
     if function == "run_pipeline_with_repro_report":
         return {"pass_pipeline": str(given["pipeline"])}, []
     kind = str(getattr(given["output_type"], "value", given["output_type"]))
@@ -37,6 +37,8 @@ def options_of(function: str, given: Mapping[str, Any]) -> tuple[dict[str, Any],
     if not allows_non_finites and stage in ("linalg", "stablehlo"):
         options["set"] = [f"torch-backend-to-{kind}-backend-pipeline.allow-non-finites=false"]
     options |= {name: True for name in _FLAGS if given.get(name)}
+    if given.get("func_name", "main") != "main":
+        options["func_name"] = str(given["func_name"])
     legal = [op for each in given.get("backend_legal_ops") or () for op in str(each).split(",")]
     if (known := list(filter(LEGAL_OP.fullmatch, legal))) and stage != SOURCE_STAGE:
         options["backend_legal_ops"] = known

@@ -29,6 +29,8 @@ class Hooks:
 
     _entered: ClassVar[list["Hooks"]] = []
     _installed: ClassVar = contextlib.ExitStack()
+    _kernels: ClassVar[dict[str, dict[str, Callable[..., Any]]]] = {}
+    """PyTorch's dispatcher cannot be asked for an op's Python kernel, so they are noted here."""
 
     def __init__(self, spool: Path, *, keep_all: bool, programs: int = FIRST_PROGRAMS) -> None:
         self._settings = spool, keep_all, programs
@@ -41,31 +43,41 @@ class Hooks:
             # A module beside the script can hide one of ours. The script must still run.
             print(f"mlirinspect cannot record this process: {error!r}", file=sys.stderr)
             return None
-        return Recorder(*self._settings)
-
-    def settle(self, *, draft: bool = True) -> None:
-        """Finish what would have disturbed the program while it ran."""
-        if recorder := vars(self).get("_recorder"):
-            recorder.settle(draft=draft)
+        return Recorder(*self._settings, self._kernels)
 
     def __enter__(self) -> Self:
         if not self._entered:
             for module in _FUNCTIONS:
                 self._installed.enter_context(when_imported(module, self._intercept))
+            self._installed.enter_context(when_imported("torch.library", self._watch_kernels))
         self._entered.append(self)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None = None, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self._entered.remove(self)
         if not self._entered:
             self._installed.close()
-        self.settle(draft=kind is not KeyboardInterrupt)
 
     @classmethod
     def _intercept(cls, module: ModuleType) -> None:
         for name in _FUNCTIONS[module.__name__]:
             handler = partial(cls._handle, name)
             cls._installed.enter_context(intercepted(getattr(module, name), handler))
+
+    @classmethod
+    def _watch_kernels(cls, library: ModuleType) -> None:
+        def registering(stock: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+            stock(*args, **kwargs)
+            given = (
+                dict(zip(("self", "op_name", "fn", "dispatch_key"), args, strict=False)) | kwargs
+            )
+            owner = given["self"]
+            if owner.ns != "aten":
+                name = owner._resolve_op_name(given["op_name"], "impl").rpartition("::")[2]
+                key = given.get("dispatch_key") or owner.dispatch_key or "CompositeImplicitAutograd"
+                cls._kernels.setdefault(f"{owner.ns}::{name}", {})[key] = given["fn"]
+
+        cls._installed.enter_context(intercepted(library.Library.impl, registering))
 
     @classmethod
     def _handle(

@@ -1,6 +1,5 @@
 """Lets each call of torch-mlir go ahead as it is, and spools what a run of it needs."""
 
-import atexit
 import contextlib
 import inspect
 import threading
@@ -11,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mlirinspect.importing.result import Imported, import_failure
+from mlirinspect.importing.result import import_failure
 from mlirinspect.integrations.inside.arguments import options_of
 from mlirinspect.integrations.inside.handover import Handover
 from mlirinspect.integrations.inside.interception import PACKAGE
 from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State, new_folder_in
-from mlirinspect.pytorch.watching import ImportWatch, save_bytecode
+from mlirinspect.pytorch.watching import ImportWatch, Kernels, error_outside_passes, save_bytecode
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.origin import Frame, public_path, with_public_paths
 from mlirinspect.wording import first_line
@@ -28,13 +27,11 @@ _importing = threading.RLock()
 
 
 class Recorder:
-    def __init__(self, spool: Path, keep_all: bool, programs: int) -> None:
+    def __init__(self, spool: Path, keep_all: bool, programs: int, kernels: Kernels) -> None:
         self._spool, self._keep_all, self._programs = spool, keep_all, programs
+        self._kernels = kernels
         self._thread = threading.local()
         self._handover: Handover | None = None
-        self._drafts: list[tuple[Call, Callable[[], Imported]]] = []
-        # Registered after torch's own handlers, it runs before they take its ops away.
-        atexit.register(self.settle, draft=True)
 
     def handle(self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """One of these functions calling another is part of the same call."""
@@ -48,8 +45,7 @@ class Recorder:
             with call.watching():
                 result = stock(*args, **kwargs)
         except Exception as error:
-            if draft := call.raised(error):
-                self._drafts.append((call.record, draft))
+            call.raised(error)
             raise
         finally:
             self._thread.call = None
@@ -62,25 +58,20 @@ class Recorder:
     def _begin(
         self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any
     ) -> "_Watched | None":
-        """None if the arguments are so wrong that torch-mlir is about to say so."""
+        """Returns None if the arguments are so wrong that torch-mlir is about to say so."""
         with contextlib.suppress(Exception):
             bound = _signature_of(stock).bind(*args, **kwargs)
             bound.apply_defaults()
             keeps_program = self._keep_all or self._programs > 0
             self._programs -= function == "export_and_import"
             folder = new_folder_in(self._spool)
-            call = _Watched(folder, function, bound.arguments, self._keep_all, keeps_program)
+            call = _Watched(
+                folder, function, bound.arguments, self._keep_all, keeps_program, self._kernels
+            )
             if self._handover:
                 call.continue_from(self._handover)
             return call
         return None
-
-    def settle(self, *, draft: bool) -> None:
-        """A draft export runs the model again, which the program must not notice."""
-        drafts, self._drafts = self._drafts, []
-        for record, export in drafts if draft else ():
-            with contextlib.suppress(Exception):
-                record.put(FAILED_IMPORT, export())
 
 
 class _Watched:
@@ -93,8 +84,10 @@ class _Watched:
         given: dict[str, Any],
         keep_all: bool,
         keeps_program: bool,
+        kernels: Kernels,
     ) -> None:
         self._keep_all, self._keeps_program = keep_all, keeps_program
+        self._kernels = kernels
         self._import = ImportWatch(given) if function in _IMPORTS else None
         self._module = given.get("module")
         options, notes = options_of(function, given)
@@ -137,16 +130,17 @@ class _Watched:
         self._save(State.RETURNED)
         return handover
 
-    def raised(self, error: Exception) -> Callable[[], Imported] | None:
-        draft = None
+    def raised(self, error: Exception) -> None:
         if self._import and self.record.state is State.IMPORTING:
             with self._noting("locate the error"):
-                imported, draft = self._import.failed(error)
-                self.record.put(FAILED_IMPORT, imported)
-        self.record.error = replace(import_failure(error, [self.record.caller]), kind=Kind.ERROR)
+                self.record.put(FAILED_IMPORT, self._import.failed(error))
+                self.record.notes += self._import.notes
+        outside = error_outside_passes(error)
+        failure = import_failure(outside or error, [self.record.caller])
+        self.record.error = replace(failure, kind=Kind.ERROR)
+        self.record.raised_in_a_pass = outside is None
         self._save_program()
         self._save(State.RAISED)
-        return draft
 
     def _save_ir(self, module: Any) -> None:
         if self._import:
@@ -162,7 +156,7 @@ class _Watched:
     def _save_program(self) -> None:
         if self._import and not self.record.program_file.exists():
             with self._noting("save the exported program, which check and fix need"):
-                self._import.save_program(self.record.program_file)
+                self._import.save_program(self.record.program_file, self._kernels)
 
     def _save(self, state: State) -> None:
         with contextlib.suppress(OSError):

@@ -67,6 +67,16 @@ def non_persistent(buffers: str) -> Cause:
     )
 
 
+def buffer_write(name: str) -> Cause:
+    return Cause(
+        f"this line writes to the buffer {name}, which the importer cannot store under "
+        "experimental_support_mutation without hooks of your own",
+        f"pass {name} in as an input; or import without experimental_support_mutation, and the "
+        "function returns its new value",
+        "write to a buffer",
+    )
+
+
 def unsupported_dtype(dtype: str) -> Cause:
     return Cause(f"torch-mlir has no type for {dtype}", "use another dtype")
 

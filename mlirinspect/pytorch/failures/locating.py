@@ -139,6 +139,8 @@ def _known_cause(error: BaseException, stack: Stack, place: Place) -> Cause | No
     if "Could not find state mapping for buffer" in said:
         signature = list(_locals(stack, "prog"))[-1].graph_signature
         return causes.non_persistent(buffers_named(signature.non_persistent_buffers))
+    if "Store of a mutation to" in said:
+        return causes.buffer_write(list(_locals(stack, "info"))[-1].input_spec.target)
     if isinstance(error, KeyError) and error.args and isinstance(error.args[0], torch.dtype):
         return causes.unsupported_dtype(str(error))
     if ".numpy() is not supported" in said:

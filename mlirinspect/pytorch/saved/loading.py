@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from torch._export.serde import serialize
 
 from mlirinspect.errors import InputError
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import replaced
+from mlirinspect.pytorch.saved import custom_ops
+from mlirinspect.pytorch.saved.containers import load_structure
 from mlirinspect.wording import first_line, joined
 
 _OPERATOR = re.compile(r'"torch\.ops\.(\w+)\.(\w+)\.\w+"')
@@ -21,33 +24,45 @@ _REGISTERED_BY = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
     "_c10d_functional": "torch.distributed._functional_collectives",
 }
-"""PyTorch's own ops that `import torch` may leave out, by namespace."""
+"""These modules register PyTorch's own ops that `import torch` may leave out, by namespace."""
 
 
 def load_saved(file: Path) -> Model:
-    ops = _operators_in(file)
     with warnings.catch_warnings(action="ignore"), _logged_errors() as logged:
-        for namespace in {namespace for namespace, _ in ops} & _REGISTERED_BY.keys():
-            importlib.import_module(_REGISTERED_BY[namespace])
-        if missing := [".".join(op) for op in ops if not hasattr(getattr(torch.ops, op[0]), op[1])]:
-            raise InputError(
-                f"{file} uses {joined(missing)}, which no loaded module registers",
-                "Name the module or .py file that does, with --import.",
-            )
+        _register_ops_of(file)
         try:
-            return Model(torch.export.load(file))
+            with replaced(serialize, "treespec_loads", load_structure):
+                return Model(torch.export.load(file))
         except Exception as error:
             hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."
             cause = first_line([*logged, error][0])
             raise InputError(f"cannot load {file}: {cause}", hint) from None
 
 
-def _operators_in(file: Path) -> list[tuple[str, str]]:
-    """By namespace and name. Whatever is wrong with the archive, torch will say."""
+def _register_ops_of(file: Path) -> None:
+    graphs = b"".join(_members(file, r"models/.*\.json$"))
+    ops = sorted(set(_OPERATOR.findall(graphs.decode(errors="replace"))))
+
+    def missing() -> list[str]:
+        return [".".join(op) for op in ops if not hasattr(getattr(torch.ops, op[0]), op[1])]
+
+    for namespace in {namespace for namespace, _ in ops} & _REGISTERED_BY.keys():
+        importlib.import_module(_REGISTERED_BY[namespace])
+    problems: dict[str, str] = {}
+    for packed in _members(file, f"/{custom_ops.FILE}$") if missing() else ():
+        problems |= custom_ops.restore_ops(packed)
+    if names := missing():
+        why = (f" ({each})" for op, each in problems.items() if op.replace("::", ".") in names)
+        raise InputError(
+            f"{file} uses {joined(names)}, which no loaded module registers{next(why, '')}",
+            "Name the module or .py file that does, with --import.",
+        )
+
+
+def _members(file: Path, pattern: str) -> list[bytes]:
+    """The archive's files with such names. Whatever is wrong with the archive, torch will say."""
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
-        graphs = (name for name in archive.namelist() if re.search(r"models/.*\.json$", name))
-        text = "".join(archive.read(name).decode(errors="replace") for name in graphs)
-        return sorted(set(_OPERATOR.findall(text)))
+        return [archive.read(name) for name in archive.namelist() if re.search(pattern, name)]
     return []
 
 

@@ -24,8 +24,8 @@ from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.tensors import to_numpy
 from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, load_pipeline
+from mlirinspect.runtime import PlainJit
 from mlirinspect.toolchain import Bindings, Form
-from mlirinspect.toolchain.execution.executor import Executor
 
 PIPELINES = ("tosa", "linalg")
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
@@ -99,16 +99,16 @@ def all_cases(turn):
 def compiled_cases(cases, folder):
     """Each case that imports, with what it compiled to. `folder` keeps that for the next time."""
     folder.mkdir(parents=True, exist_ok=True)
-    with Bindings() as toolchain, Executor(toolchain, LIMITS) as executor:
+    with Bindings() as toolchain:
         for case in cases:
             file = folder / f"{case.name}.pickle"
             if not file.exists():
-                file.write_bytes(pickle.dumps(compile_case(case, toolchain, executor)))
+                file.write_bytes(pickle.dumps(compile_case(case, toolchain)))
             if compiled := pickle.loads(file.read_bytes()):
                 yield case, compiled
 
 
-def compile_case(case, toolchain, executor):
+def compile_case(case, toolchain):
     with scratch_folder() as scratch, contextlib.redirect_stdout(io.StringIO()):
         file, input_sets, results = scratch / "case.mlirbc", {}, {}
         for magnitude in MAGNITUDES:
@@ -122,10 +122,10 @@ def compile_case(case, toolchain, executor):
                 return None
             for pipeline in PIPELINES:
                 passes = load_pipeline(pipeline).between(SOURCE_STAGE, LLVM_STAGE).passes
-                executions = executor.run_each(file, passes, list(input_sets.values()))
-                for magnitude, execution in zip(input_sets, executions, strict=False):
-                    if execution.outputs:
-                        results[pipeline, magnitude] = execution.outputs
+                with PlainJit().compile(toolchain, file, passes, LIMITS, 60) as executable:
+                    for magnitude, inputs in input_sets.items():
+                        if outputs := executable(inputs).outputs:
+                            results[pipeline, magnitude] = outputs
         except Exception:
             return None
         ir = toolchain.run(file, (), LIMITS, form=Form.GENERIC_WITH_WEIGHTS).ir

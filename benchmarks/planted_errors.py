@@ -23,11 +23,11 @@ from compiled_ops import MAGNITUDES, all_cases, compiled_cases
 from torch.utils import _pytree as pytree
 
 from mlirinspect import InputError
-from mlirinspect.diagnose.numerics.checker import Criterion
-from mlirinspect.diagnose.numerics.program import Program
-from mlirinspect.diagnose.numerics.reference import Reference
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.pytorch.eager import EagerModel
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.expected import Reference
+from mlirinspect.reference.program import Program
 
 PLANTED = {"bfloat16": 0.25, "float16": 0.03, "float32": 1e-3, "float64": 1e-7}
 """The relative size of a planted error."""

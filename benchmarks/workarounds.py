@@ -23,6 +23,7 @@ from buried_ops import Subject, usual_sample, write_cases
 from torch.utils import _pytree as pytree
 
 from mlirinspect.api.planning.passes import make_plan
+from mlirinspect.diagnose.experiments import Engine
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.export import quietly, trace
@@ -31,11 +32,9 @@ from mlirinspect.records.options import ImportOptions, LoweringOptions
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.records.workaround import Request
 from mlirinspect.toolchain import Bindings
-from mlirinspect.toolchain.execution.executor import Executor
-from mlirinspect.workarounds.compiler import Budget, Compiler
+from mlirinspect.workarounds.edge_cases import InputCase
 from mlirinspect.workarounds.fixer import find_workarounds
-from mlirinspect.workarounds.reference import expected_of
-from mlirinspect.workarounds.trials import try_compiled
+from mlirinspect.workarounds.trials import Expected, Trials, coarsest_precision
 
 TARGET = 90
 SECONDS = 300
@@ -64,7 +63,7 @@ def model_of(info, sample):
     return Model(subject, tuple(subject.__dict__.pop("examples")))
 
 
-def judge(name, info, compiler, others):
+def judge(name, info, trials, others):
     torch.manual_seed(0)
     try:
         usual = usual_sample(info)
@@ -72,7 +71,7 @@ def judge(name, info, compiler, others):
         has_results = bool(model.module(*(each.clone() for each in model.args)))
     except Exception:
         has_results = False
-    fixed = has_results and find_workarounds(model, name, compiler, Request(), Progress())
+    fixed = has_results and find_workarounds(model, name, trials, Request(), Progress())
     if not fixed:
         return {"outcome": "has no export"}
     found = fixed.fix
@@ -84,8 +83,8 @@ def judge(name, info, compiler, others):
         return result | {"outcome": "remains", "notes": found.notes}
     script = {}
     exec(fixed.script, script)
-    compiler = compiler.with_legal_ops(fixed.legal_ops)
-    verdicts = [on_sample(info, each, script, compiler) for each in spread(info, usual, others)]
+    trials = trials.with_legal_ops(fixed.legal_ops)
+    verdicts = [on_sample(info, each, script, trials) for each in spread(info, usual, others)]
     return result | {"outcome": "fixed", "others": verdicts}
 
 
@@ -98,15 +97,16 @@ def spread(info, usual, count):
     return samples[:: -max(len(samples) // count, 1)][:count] if count else []
 
 
-def on_sample(info, sample, script, compiler):
+def on_sample(info, sample, script, trials):
     model = model_of(info, sample)
     try:
         traced = trace(model)
         program = script["apply"](traced)
-        wanted = expected_of(model, program, model.args, None, None)[:1]
+        module = traced.module()
+        wanted = Expected.of_op(module, InputCase("it", model.args), coarsest_precision(module))
     except Exception:
         return "declined"
-    verdict = try_compiled(compiler, program, wanted)
+    verdict = trials.verdict(program, [wanted])
     if not verdict.wrong_on:
         return "declined" if verdict.problem else "right"
     script["REWRITES"], rules = {}, script.get("REWRITES")
@@ -131,15 +131,15 @@ def results_for(names, cases, others, file):
     with Bindings() as toolchain, scratch_folder() as scratch:
         limits = Limits(seconds=10)
         plan = make_plan(load_pipeline("tosa"), SOURCE_STAGE, LoweringOptions(), toolchain)
-        tools = toolchain, Executor(toolchain, limits), plan.passes, ImportOptions()
-        compiler = Compiler(*tools, limits, scratch, SECONDS, Budget(SECONDS))
+        engine = Engine(plan, toolchain, limits, jobs=1, budget=SECONDS)
+        trials = Trials(engine, ImportOptions(), scratch, SECONDS)
         names = names or failing_ops((cases or scratch) / "usual", toolchain) - results.keys()
         for info in op_db:
             name = re.sub(r"\W", "_", f"{info.name} {info.variant_test_name}".strip())
             if name in names:
                 start = time.perf_counter()
                 with quietly(), contextlib.redirect_stdout(io.StringIO()):
-                    results[name] = judge(name, info, compiler, others)
+                    results[name] = judge(name, info, trials, others)
                 print(f"{name} ({time.perf_counter() - start:.1f} s): {results[name]}", flush=True)
                 if file:
                     file.write_text(json.dumps(results))

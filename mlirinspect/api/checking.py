@@ -12,35 +12,37 @@ from typing import Any, Unpack
 from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.experiments import OutOfTime
-from mlirinspect.diagnose.lowering import Lowering
+from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.numerics.blame import Blame
-from mlirinspect.diagnose.numerics.checker import Criterion, load_program, run_and_compare
+from mlirinspect.diagnose.numerics.checker import (
+    load_program,
+    refuse_what_is_cut_off,
+    run_and_compare,
+)
 from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
-from mlirinspect.diagnose.numerics.inputs import PLAIN_TYPES_HINT, Arrays, refuse_what_is_cut_off
-from mlirinspect.diagnose.numerics.reference import (
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
+from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import dtype_of
+from mlirinspect.ir.text import dialect_of
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.findings import NewBlocker
+from mlirinspect.records.options import Options, StrPath, flags_for
+from mlirinspect.records.origin import public_path
+from mlirinspect.records.pipeline import SOURCE_STAGE
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.expected import (
     Reference,
     as_npz,
     read_arrays,
     without_weights,
 )
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import dtype_of
-from mlirinspect.ir.text import dialect_of
-from mlirinspect.process import Limits
-from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.findings import NewBlocker
-from mlirinspect.records.options import Options, StrPath, flags_for
-from mlirinspect.records.origin import public_path
-from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE
+from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays
 from mlirinspect.repro.finish import Depth
 from mlirinspect.repro.wrong_values import WrongValues
 from mlirinspect.run import Run, is_run
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
-from mlirinspect.toolchain.codegen.steps import mlir_passes
-from mlirinspect.toolchain.execution.executor import Executor
 
 SECONDS_TO_RUN = 600.0
 """LLVM's JIT takes some 100 s over resnet-50, too near the default limit for one pass."""
@@ -66,7 +68,8 @@ def check(
     def vet(source: Source, lowering: Lowering, toolchain: Toolchain) -> None:
         """Before any pass runs, so that a refusal is quick and leaves no run."""
         tolerances = chosen.get("rtol"), chosen.get("atol")
-        criteria.append(criterion_for(source, lowering, toolchain, given, *tolerances))
+        with Experiments(lowering, toolchain) as experiments:
+            criteria.append(criterion_for(source, experiments, given, *tolerances))
 
     with open_run("check", Plan.of(source, args, options), vet=vet) as opened:
         store = opened.store
@@ -75,7 +78,6 @@ def check(
         for reference in (each.reference for each in criteria):
             store.save_reference(as_npz(reference.inputs), as_npz(reference.outputs))
         if not store.manifest.failure:
-            _require_llvm_dialect(opened.run)
             check_values(opened, criteria[0], diagnose=diagnose)
         elif diagnose:
             opened.diagnose(Depth.REDUCE)
@@ -84,13 +86,13 @@ def check(
 
 def criterion_for(
     source: Source,
-    lowering: Lowering,
-    toolchain: Toolchain,
+    experiments: Experiments,
     given: Arrays | None = None,
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Criterion:
     """What an imported source is held to. Raises InputError if it has no reference."""
+    lowering, toolchain = experiments.lowering, experiments.toolchain
     manifest = lowering.manifest
     assert manifest.plan
     ops = {origin.op for origin in lowering.origins}
@@ -102,10 +104,11 @@ def criterion_for(
         )
     if not manifest.has_weights:
         raise without_weights(manifest.source)
-    if LLVM_STAGE in manifest.pipeline.stage_names[len(manifest.plan.stage_names) :]:
+    last_stage = experiments.runtime.last_stage
+    if last_stage in manifest.pipeline.stage_names and not experiments.can_run:
         stop = manifest.plan.stage_names[-1]
-        message = f"check runs the LLVM dialect, but the lowering would stop at {stop}"
-        raise InputError(message, f"Give --to {LLVM_STAGE}.")
+        message = f"check needs the stage {last_stage}, but the lowering would stop at {stop}"
+        raise InputError(message, f"Give --to {last_stage}.")
 
     weighted = partial(load_program, lowering, toolchain, weights=True)
     stored = Reference.stored_in(source.earlier.path) if source.earlier and given is None else None
@@ -126,9 +129,7 @@ def criterion_for(
         reference = Reference.of_onnx(onnx_model, program, lowering, given).measured_on(weighted)
     else:
         reference = Reference.of_ir(program, lowering, given)
-    with Executor(toolchain, Limits.of(manifest.options)) as executor:
-        passes = mlir_passes(manifest.plan.passes)
-        refuse_what_is_cut_off(reference.inputs, program.arguments, passes, executor)
+    refuse_what_is_cut_off(reference.inputs, program.arguments, experiments)
     return Criterion.choose(reference, program, rtol, atol)
 
 
@@ -138,19 +139,20 @@ def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> No
     seconds = opened.plan.options.get("timeout") or max(
         store.manifest.options.timeout, SECONDS_TO_RUN
     )
-    with (
-        opened.experiments() as experiments,
-        Executor(opened.toolchain, experiments.limits) as executor,
-    ):
+    with opened.experiments() as experiments:
+        last = [step for step in opened.run.steps if step.suffix == ".mlir"][-1]
+        if refusal := experiments.runtime.refusal(last.op_counts):
+            hint = f"Use a pipeline that includes stages/llvm.toml. The steps are in {store.path}."
+            raise InputError(refusal, hint)
         progress.status("compiling and running the model")
-        compared = run_and_compare(experiments.lowering, criterion, executor, seconds)
+        compared = run_and_compare(experiments, criterion, seconds)
         store.save_check(compared.check, compared.failure)
         if not (compared.failure and diagnose):
             return
         experiments.renew_budget()
-        runner = PartRunner(experiments, executor)
+        runner = PartRunner(experiments)
         blame = Blame(compared, criterion, runner)
-        # All its experiments run in the one executor.
+        # The reference is evaluated in this process, and PyTorch's modes are not for threads.
         diagnosis = Diagnosis(store, experiments, progress, in_parallel=False)
         try:
             blame.search(progress)
@@ -188,12 +190,3 @@ def _chosen(
     if inputs is not None:
         chosen["inputs"] = public_path(str(inputs)) if isinstance(inputs, str | Path) else None
     return chosen
-
-
-def _require_llvm_dialect(run: Run) -> None:
-    last = [step for step in run.steps if step.suffix == ".mlir"][-1]
-    if left := sorted({dialect_of(op) for op in last.op_counts} - {"llvm", "builtin"}):
-        raise InputError(
-            f"the pipeline leaves {', '.join(left)} ops, and only the LLVM dialect can be run",
-            f"Use a pipeline that includes stages/llvm.toml. The steps so far are in {run.path}.",
-        )

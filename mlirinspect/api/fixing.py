@@ -13,20 +13,19 @@ from mlirinspect.api.checking import SECONDS_TO_RUN, check_values
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.experiments import DEFAULT_BUDGET
-from mlirinspect.diagnose.lowering import Lowering
-from mlirinspect.diagnose.numerics.checker import Criterion, load_program
-from mlirinspect.diagnose.numerics.reference import Reference, as_npz
+from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.numerics.checker import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import Options
 from mlirinspect.records.workaround import Fix, Request
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.expected import Reference, as_npz
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, is_run
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.sources import Source
-from mlirinspect.toolchain.codegen.steps import mlir_passes
-from mlirinspect.toolchain.execution.executor import Executor
 from mlirinspect.views.workarounds import fix_command
 from mlirinspect.workarounds.source import FixedSource
 
@@ -71,31 +70,27 @@ def fix(
 
 def search_for(plan: Plan, request: Request) -> "Fixed | None":
     """Search without storing anything. Return None if the model cannot be exported."""
-    source, options, progress, limits = plan.source, plan.options, plan.progress, plan.limits
+    options, source = plan.options, plan.source
     with (
         plan.compiler.open() as toolchain,
-        Executor(toolchain, limits) as executor,
+        Engine(
+            plan.stages(toolchain),
+            toolchain,
+            plan.limits,
+            options.get("jobs"),
+            options.get("budget"),
+        ) as engine,
         scratch_folder() as scratch,
         # A model's prints must not end up in our JSON.
         contextlib.redirect_stdout(sys.stderr),
     ):
-        stages = plan.stages(toolchain)
-        progress.status(f"loading {source.description}")
+        plan.progress.status(f"loading {source.description}")
         model = _model_of(source)
-        from mlirinspect.workarounds.compiler import Budget, Compiler
         from mlirinspect.workarounds.fixer import find_workarounds
+        from mlirinspect.workarounds.trials import Trials
 
-        compiler = Compiler(
-            toolchain,
-            executor,
-            tuple(mlir_passes(stages.passes)),
-            model.options,
-            limits,
-            scratch,
-            seconds_to_run=options.get("timeout") or SECONDS_TO_RUN,
-            budget=Budget(options.get("budget") or DEFAULT_BUDGET),
-        )
-        return find_workarounds(model, source.name, compiler, request, progress)
+        trials = Trials(engine, model.options, scratch, options.get("timeout") or SECONDS_TO_RUN)
+        return find_workarounds(model, source.name, trials, request, plan.progress)
 
 
 def _model_of(source: Source) -> Model:

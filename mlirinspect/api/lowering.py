@@ -15,7 +15,6 @@ from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.planning.saved_ir import start_of_saved_ir
 from mlirinspect.api.planning.sparse import adapted_to_sparse
 from mlirinspect.capture import Recorder, capture
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
@@ -26,6 +25,7 @@ from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.run import format
 from mlirinspect.run.files import timestamp
 from mlirinspect.run.format import Manifest
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Form, InvalidIR, Toolchain

@@ -10,10 +10,10 @@ from mlirinspect.api.drafts import diagnose_draft
 from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.progress import Progress
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.views.html.page import render_report

@@ -6,7 +6,6 @@ from pathlib import Path
 from mlirinspect.api.planning.own_program import plan_with
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.numerics.replay import failure_when_run
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import embedded_pipeline
@@ -16,6 +15,7 @@ from mlirinspect.records.options import Options, StrPath, given
 from mlirinspect.records.pipeline import Pass, parse_passes
 from mlirinspect.repro import native
 from mlirinspect.run import Run
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.toolchain import UnknownPass, open_toolchain
 
 

@@ -3,13 +3,13 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Self, TypeVar
 
 from mlirinspect.diagnose.case import same_failure
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.toolchain_pool import ToolchainPool
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
@@ -20,6 +20,8 @@ from mlirinspect.process import Limits
 from mlirinspect.process.machine import usable_cores
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.run.lowering import Lowering
+from mlirinspect.runtime import Executable, PlainJit, Runtime
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.codegen.steps import is_codegen
 from mlirinspect.toolchain.listening.trace import PassTrace
@@ -45,7 +47,100 @@ class OutOfTime(Exception):
     """The budget is spent, or the user interrupted."""
 
 
-class Experiments:
+class Engine:
+    """The toolchains, the runtime and the budget that `pin`, `check` and `fix` all work with."""
+
+    def __init__(
+        self,
+        plan: Pipeline,
+        toolchain: Toolchain,
+        limits: Limits,
+        jobs: int | None = None,
+        budget: float | None = None,
+    ) -> None:
+        stages = (each for each in plan.stages if not any(map(is_codegen, each.passes)))
+        self.plan = replace(plan, stages=tuple(stages))
+        """These are the run's stages, as far as they are MLIR."""
+        self.toolchain = toolchain
+        """Ask this one only what starts no process, such as `native_opt`, or else `borrow` one."""
+        self.runtime: Runtime = PlainJit()
+        self.limits = limits
+        self.budget = budget or DEFAULT_BUDGET
+        jobs = jobs or usable_cores()
+        self._pool = ToolchainPool(toolchain, jobs)
+        self._local = threading.local()
+        self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
+        self._closed = False
+        self.renew_budget()
+
+    @property
+    def can_run(self) -> bool:
+        return self.runtime.last_stage in self.plan.stage_names
+
+    @property
+    def out_of_budget(self) -> str:
+        return f"the budget of {self.budget:g} s ran out"
+
+    def renew_budget(self) -> None:
+        self._deadline = time.monotonic() + self.budget
+
+    def check_budget(self) -> None:
+        is_late = time.monotonic() > self._deadline and not hasattr(self._local, "off_budget")
+        if is_late or self._closed:
+            raise OutOfTime
+
+    @contextlib.contextmanager
+    def off_budget(self) -> Iterator[None]:
+        """Experiments in this block are neither stopped by the budget nor counted against it."""
+        self._local.off_budget, start = True, time.monotonic()
+        try:
+            yield
+        finally:
+            del self._local.off_budget
+            if not hasattr(self._local, "in_pool"):
+                self._deadline += time.monotonic() - start
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Items are taken one by one on this thread, while the pool is at work on earlier ones."""
+        if (isinstance(items, Sized) and len(items) < 2) or hasattr(self._local, "in_pool"):
+            return [task(item) for item in items]
+        return list(self._threads.map(task, items))
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Toolchain]:
+        with self._pool.borrow() as toolchain:
+            self.check_budget()
+            yield toolchain
+
+    @contextlib.contextmanager
+    def compiled(
+        self, source: Path | str, passes: Sequence[Pass] | None = None, seconds: float = 0
+    ) -> Iterator[Executable]:
+        """`seconds` limits generating the code, and again each call of it."""
+        passes = self.plan.passes if passes is None else passes
+        seconds = seconds or self.limits.seconds
+        limits = replace(self.limits, seconds=min(seconds, self.limits.seconds))
+        with (
+            self.borrow() as toolchain,
+            self.runtime.compile(toolchain, source, passes, limits, seconds) as executable,
+        ):
+            yield executable
+
+    def _mark_thread(self) -> None:
+        self._local.in_pool = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, interrupted: object, *_: object) -> None:
+        self._closed = True
+        clones = self._pool.clones
+        for each in (*clones, self.toolchain) if interrupted else clones:
+            each.close()
+        self._threads.shutdown(cancel_futures=True)
+
+
+class Experiments(Engine):
     """An experiment depends on its IR and passes alone, so any job count gives one result."""
 
     def __init__(
@@ -57,21 +152,11 @@ class Experiments:
         *,
         listens: bool = True,
     ) -> None:
-        self.listens = listens
-        """Whether blockers get their reasons."""
-        self.lowering = lowering
-        self.limits = Limits.of(lowering.manifest.options)
         plan = lowering.manifest.plan or Pipeline("none", ())
-        stages = (each for each in plan.stages if not any(map(is_codegen, each.passes)))
-        self.plan = replace(plan, stages=tuple(stages))
-        """The run's stages, as far as they are MLIR."""
-        self.toolchain = toolchain
-        """For questions that start no process, such as `native_opt`."""
-        self.budget = budget or DEFAULT_BUDGET
-        jobs = jobs or usable_cores()
-        self._pool = ToolchainPool(toolchain, jobs)
-        self._local = threading.local()
-        self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
+        super().__init__(plan, toolchain, Limits.of(lowering.manifest.options), jobs, budget)
+        self.listens = listens
+        """Blockers get their reasons only if this is set."""
+        self.lowering = lowering
         self._known: dict[tuple[str, tuple[Pass, ...]], Outcome | None] = {}
         # Short runs are mostly fixed costs, which say nothing about the time for an op.
         rates = (
@@ -81,34 +166,16 @@ class Experiments:
         hung = lowering.failure and lowering.failure.kind.is_runaway
         timed = (s.seconds for s in lowering.steps if (not hung if s.failed else s.ops <= _FEW_OPS))
         self._least_seconds = _LEAST_SECONDS + _MARGIN * max(timed, default=0)
-        self._closed = False
-        self.renew_budget()
-
-    def renew_budget(self) -> None:
-        self._deadline = time.monotonic() + self.budget
-
-    @contextlib.contextmanager
-    def off_budget(self) -> Iterator[None]:
-        """For the few experiments without which the work done so far would be of no use."""
-        self._local.off_budget = True
-        try:
-            yield
-        finally:
-            del self._local.off_budget
-
-    @property
-    def out_of_budget(self) -> str:
-        return f"the budget of {self.budget:g} s ran out"
 
     def run(self, ir: Module | str, passes: Sequence[Pass]) -> Outcome | None:
-        """How the passes end on this IR, or None if it is not valid."""
+        """Tell how the passes end on this IR, or None if it is not valid."""
         key = _text(ir), tuple(passes)
         if key not in self._known:
             self._known[key] = self._ask(*key)
         return self._known[key]
 
     def run_patiently(self, module: Module, passes: Sequence[Pass]) -> Outcome | None:
-        """As `run`. A pass that the lowering never timed gets longer before it is said to hang."""
+        """A pass that the lowering never timed gets longer here before it is said to hang."""
         outcome, known = self.run(module, passes), self.lowering.failure
         failure = outcome.failure if outcome else None
         if (
@@ -134,17 +201,17 @@ class Experiments:
         return bool(outcome and not outcome.failure)
 
     def replay(self, text: str, passes: Sequence[Pass]) -> Outcome | None:
-        """As `run`, but in a fresh process and from no cache."""
+        """Run the passes in a fresh process, and take nothing from the cache."""
         return self._ask(text, passes, fresh=True, patience=_PATIENCE_WHEN_FRESH)
 
     def source(self, passes: Sequence[Pass] = (), form: Form = Form.GENERIC) -> Graph:
-        """The lowering's source, after passes that are known to succeed on it."""
+        """Read the lowering's source, after passes that are known to succeed on it."""
         with self.borrow() as toolchain:
             outcome = toolchain.run(self.lowering.source_file, passes, self.limits, form=form)
         return Graph(parse_generic(outcome.ir or ""))
 
     def lower(self, module: Module, passes: Sequence[Pass]) -> Module | None:
-        """The IR after the passes, with its origins, or None if they fail."""
+        """Return the IR after the passes, with its origins, or None if they fail."""
         if not passes:
             return module
         outcome = self._ask(print_generic(module, locations=True), passes, form=Form.GENERIC)
@@ -155,7 +222,7 @@ class Experiments:
         return outcome.ir if outcome else None
 
     def listen(self, module: Module, passes: Sequence[Pass]) -> list[PassTrace]:
-        """What the patterns of each pass do. No verdict may rest on it."""
+        """Trace what the patterns of each pass do. No verdict may rest on it."""
         text = print_generic(module)
         with contextlib.suppress(InvalidIR), self.borrow() as toolchain:
             return toolchain.listen(text, passes, self.limits_for(text, _PATIENCE_WHEN_LISTENING))
@@ -165,23 +232,6 @@ class Experiments:
         healthy = self._seconds_per_op * max(text.count("\n"), len(text) / _CHARACTERS_PER_OP)
         seconds = self._least_seconds + _HEALTHY_TIMES * healthy
         return replace(self.limits, seconds=min(seconds * patience, self.limits.seconds))
-
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        items = list(items)
-        if len(items) < 2 or hasattr(self._local, "in_pool"):
-            return [task(item) for item in items]
-        return list(self._threads.map(task, items))
-
-    @contextlib.contextmanager
-    def borrow(self) -> Iterator[Toolchain]:
-        with self._pool.borrow() as toolchain:
-            self.check_budget()
-            yield toolchain
-
-    def check_budget(self) -> None:
-        is_late = time.monotonic() > self._deadline and not hasattr(self._local, "off_budget")
-        if is_late or self._closed:
-            raise OutOfTime
 
     def _ask(
         self,
@@ -202,19 +252,6 @@ class Experiments:
             # Closing killed the worker, which is no finding about the IR.
             raise OutOfTime
         return outcome
-
-    def _mark_thread(self) -> None:
-        self._local.in_pool = True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, interrupted: object, *_: object) -> None:
-        self._closed = True
-        clones = self._pool.clones
-        for each in (*clones, self.toolchain) if interrupted else clones:
-            each.close()
-        self._threads.shutdown(cancel_futures=True)
 
 
 def _text(ir: Module | str) -> str:

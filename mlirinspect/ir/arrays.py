@@ -56,6 +56,12 @@ def dtype_of(type_: str) -> DType | None:
     return np.dtype(_DTYPES[element]) if element in _DTYPES else None
 
 
+def with_sign_of(dtype: DType | None, array: Array) -> Array:
+    """Lowered integers have no sign, so what was declared as unsigned comes back as signed."""
+    is_unsigned = dtype is not None and dtype.kind == "u" and array.dtype.kind == "i"
+    return array.view(f"u{array.itemsize}") if is_unsigned else array
+
+
 def is_inexact(dtype: DType) -> bool:
     return dtype.kind in "fc" or is_bfloat16(dtype)
 

@@ -101,4 +101,6 @@ class Check:
     """How many ops were compiled and run, search included, in multiples of the model's."""
     experiments: int = 0
     reference: str = PYTORCH
-    """What computed the expected values."""
+    """This computed the expected values."""
+    runtime: str = "jit"
+    """This ran the compiled model."""

@@ -13,7 +13,6 @@ from enum import IntEnum
 import numpy as np
 
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
-from mlirinspect.diagnose.numerics.program import Values
 from mlirinspect.diagnose.reduce.reducer import Reducer, Reduction
 from mlirinspect.diagnose.reduce.reductions import all_reductions
 from mlirinspect.ir.arrays import Array, dtype_of, is_inexact
@@ -24,6 +23,7 @@ from mlirinspect.ir.tensors import TensorType
 from mlirinspect.ir.weights import with_noise, with_ones
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import NewFile
+from mlirinspect.reference.program import Values
 from mlirinspect.repro.mlir import tidy
 
 REPRO = "repro.mlir"

@@ -7,11 +7,9 @@ from dataclasses import replace
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED, attribute
 from mlirinspect.diagnose.numerics.blame import Blame
-from mlirinspect.diagnose.numerics.program import Program, Values
-from mlirinspect.diagnose.numerics.reference import as_npz, name_outputs
-from mlirinspect.diagnose.numerics.repro import Repro, weight_dependent, wrong_result
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.search import Culprit
+from mlirinspect.diagnose.numerics.culprits import Culprit
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
+from mlirinspect.diagnose.numerics.wrong_part import Repro, weight_dependent, wrong_result
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.reduce.shapes import shrink_sizes
@@ -22,6 +20,8 @@ from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.records.values import Comparison, Mismatch
+from mlirinspect.reference.expected import as_npz, name_outputs
+from mlirinspect.reference.program import Program, Values
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
 from mlirinspect.repro.python_text import NoScript
 from mlirinspect.repro.script import script_file, script_text, try_script
@@ -97,7 +97,7 @@ class WrongValues(Problem):
     def replay(self, example: Example, ir: str) -> Replayed | None:
         repro, blocker = self._repro_of(example), self.blocker
         inputs = {f"arg{index}": array for index, array in enumerate(repro.inputs.values())}
-        replayed = self._runner.executor.run(ir, self._runner.passes, list(inputs.values()))
+        replayed = self._runner.execute(repro.program, repro.inputs, text=ir)
         if self._wrong:
             if not replayed.outputs or (values := repro.judge(replayed.outputs)).matches:
                 return None

@@ -109,8 +109,8 @@ class Toolchain(ABC):
 
     program_name: str | None = None
     """This names the user's own program, if one runs the passes."""
-    worker: Worker | None = None
-    """Set if all passes run in the bindings, whose worker can then execute the result as well."""
+    worker: Worker
+    """This process has torch-mlir's bindings loaded, and a runtime may work in it too."""
 
     @abstractmethod
     def versions(self) -> dict[str, str]: ...
@@ -163,6 +163,18 @@ class Toolchain(ABC):
         """Run passes, and print the IR in `form` if they succeed. May raise InvalidIR."""
         *earlier, last = self.results(source, passes, limits, RunOptions(form=form, fresh=fresh))
         return Outcome(len(earlier) - 1 if last.failure else len(passes), last.failure, last.ir)
+
+    def hand_over(
+        self, source: Path | str, passes: Sequence[Pass], file: Path, limits: Limits
+    ) -> Failure | None:
+        """Run passes, and store their result with its weights for the `worker` to read."""
+        # Printing the weights is slow, but the bindings may not read another program's bytecode.
+        form = Form.CUSTOM_WITH_WEIGHTS if self.program_name else None
+        options = RunOptions(form=form, file=None if form else file)
+        *_, last = self.results(source, passes, limits, options)
+        if form and last.ir:
+            file.write_text(last.ir, "utf-8")
+        return last.failure
 
     def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
         """Trace the patterns of each pass, up to a failure. A pass that dies has no trace.

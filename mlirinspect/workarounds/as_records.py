@@ -9,25 +9,25 @@ from mlirinspect.pytorch.nodes import place_of
 from mlirinspect.records.workaround import Attempt, Cost, Place, Unfixed, Workaround
 from mlirinspect.wording import joined
 from mlirinspect.workarounds import excerpts
-from mlirinspect.workarounds.excerpts import Call
-from mlirinspect.workarounds.mending import Culprit
-from mlirinspect.workarounds.plan import Change
+from mlirinspect.workarounds.cures import FailingCall
+from mlirinspect.workarounds.excerpts import CallKey
+from mlirinspect.workarounds.recipe import Remedy
 from mlirinspect.workarounds.rewrites import Rank
 from mlirinspect.workarounds.rewrites.registry import replacement_in_words
-from mlirinspect.workarounds.search import Search
+from mlirinspect.workarounds.search import WorkaroundSearch
 from mlirinspect.workarounds.transforms import TRANSFORMS
 
 _KINDS = {Rank.DECOMPOSITION: "decomposition", Rank.NARROWING: "interface"}
 
 
-def workarounds_of(search: Search) -> tuple[Workaround, ...]:
-    changes = search.plan.changes
+def workarounds_of(search: WorkaroundSearch) -> tuple[Workaround, ...]:
+    changes = search.recipe.changes
     return tuple(_of_step(each, search) if each.step else _of_cures(each) for each in changes)
 
 
-def unfixed_of(search: Search) -> tuple[Unfixed, ...]:
+def unfixed_of(search: WorkaroundSearch) -> tuple[Unfixed, ...]:
     """Calls of one op that fail in the same words are told together, by the first of them."""
-    groups: dict[tuple[str, str], list[Culprit]] = {}
+    groups: dict[tuple[str, str], list[FailingCall]] = {}
     for call, culprit in search.uncured.items():
         groups.setdefault((call.op, culprit.problem), []).append(culprit)
     return tuple(
@@ -41,7 +41,7 @@ def unfixed_of(search: Search) -> tuple[Unfixed, ...]:
     )
 
 
-def _of_cures(change: Change) -> Workaround:
+def _of_cures(change: Remedy) -> Workaround:
     cures, rewrites = change.cures, list(dict.fromkeys(change.rules.values()))
     if rewrites:
         is_narrowed = any(each.rank is Rank.NARROWING for each in rewrites)
@@ -74,9 +74,9 @@ def _of_cures(change: Change) -> Workaround:
     )
 
 
-def _of_step(change: Change, search: Search) -> Workaround:
+def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
     assert change.step
-    program = search.programs.before_rewrites(search.plan.without(change))
+    program = search.programs.before_rewrites(search.recipe.without(change))
     declared = TRANSFORMS[change.step]
     nodes = list(filter(declared.is_for, program.graph.nodes))
     arguments = [f"{each.name}={each.meta['val']!r}" for each in nodes if each.op == "placeholder"]
@@ -91,11 +91,13 @@ def _of_step(change: Change, search: Search) -> Workaround:
     )
 
 
-def _nodes_like(culprits: Sequence[Culprit]) -> list[fx.Node]:
+def _nodes_like(culprits: Sequence[FailingCall]) -> list[fx.Node]:
     calls = {each.call for each in culprits}
     work = excerpts.work_in(culprits[0].node.graph.owning_module)
     return [
-        node for node in work if node.target is culprits[0].node.target and Call.of(node) in calls
+        node
+        for node in work
+        if node.target is culprits[0].node.target and CallKey.of(node) in calls
     ]
 
 

@@ -30,7 +30,7 @@ _OPEN_TIES = "The model sorts or selects, and PyTorch leaves the order of equal 
 
 
 @dataclass(frozen=True)
-class Case:
+class InputCase:
     name: str
     inputs: Sequence[Any]
     unless: str = ""
@@ -81,7 +81,9 @@ _BEYOND_FOR_INTEGERS = tuple(
 )
 
 
-def edge_cases(node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any]) -> Iterator[Case]:
+def edge_cases(
+    node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any]
+) -> Iterator[InputCase]:
     """For an op whose operands are, or are computed from, these inputs."""
     op, roles = name_of(node.target), [_role(node, each)[0] for each in inputs]
     numbers = [
@@ -98,11 +100,11 @@ def edge_cases(node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any])
             torch.manual_seed(seed)
             drawn = [_redraw(node, each, x, kind) for each, x in zip(inputs, example, strict=True)]
         name = "fractions" if kind.name == "negative indices" and not can_be_negative else kind.name
-        yield Case(name, drawn, kind.unless, _has_open_ties(node, drawn))
+        yield InputCase(name, drawn, kind.unless, _has_open_ties(node, drawn))
 
 
-def example_case(node: fx.Node, operands: Sequence[Any]) -> Case:
-    return Case("the example", operands, values_only=_has_open_ties(node, operands))
+def example_case(node: fx.Node, operands: Sequence[Any]) -> InputCase:
+    return InputCase("the example", operands, values_only=_has_open_ties(node, operands))
 
 
 def _has_open_ties(node: fx.Node, operands: Sequence[Any]) -> bool:
@@ -118,9 +120,9 @@ def seeded_operands(node: fx.Node, inputs: Sequence[fx.Node]) -> list[Tensor]:
     return list(next(edge_cases(node, inputs, zeros)).inputs)
 
 
-def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[Case]:
+def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[InputCase]:
     """Nothing says what a model's inputs mean, so these stay among the example's own values."""
-    yield Case("the example", example)
+    yield InputCase("the example", example)
     ops = {name_of(node.target) for node in work_in(module)}
     special, arguments = _with_structure(module), module.graph.find_nodes(op="placeholder")
     arguments = arguments[len(arguments) - len(example) :]
@@ -139,14 +141,14 @@ def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[Case
             _like(x, x.reshape(-1)[order(x.numel())].reshape(x.shape)) if is_free else x
             for x, is_free in zip(example, are_free, strict=True)
         ]
-        yield Case(name, drawn, unless=_OPEN_TIES * has_open_ties)
+        yield InputCase(name, drawn, unless=_OPEN_TIES * has_open_ties)
     if not special.intersection(arguments):
         yield from _at_other_sizes(module, arguments, example)
 
 
 def _at_other_sizes(
     module: fx.GraphModule, arguments: Sequence[fx.Node], example: Sequence[Any]
-) -> Iterator[Case]:
+) -> Iterator[InputCase]:
     """Each dynamic dimension one shorter or else one longer, if the export allows that."""
     for change in (-1, 1):
         drawn = list(example)
@@ -162,7 +164,7 @@ def _at_other_sizes(
             # The graph asserts what else it has assumed about its sizes.
             with contextlib.suppress(Exception):
                 evaluate(module, drawn)
-                return iter([Case("other sizes", drawn)])
+                return iter([InputCase("other sizes", drawn)])
     return iter(())
 
 

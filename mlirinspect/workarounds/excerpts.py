@@ -15,14 +15,14 @@ from mlirinspect.workarounds.applying import Rules, apply_rules, describe, resul
 from mlirinspect.workarounds.rewrites.common import Rule, tensors_in
 
 
-class Call(NamedTuple):
+class CallKey(NamedTuple):
     """What the nodes that one rule rewrites have in common."""
 
     op: str
     arguments: str
 
     @classmethod
-    def of(cls, node: fx.Node) -> "Call":
+    def of(cls, node: fx.Node) -> "CallKey":
         return cls(str(node.target), describe(node)[1])
 
 
@@ -31,11 +31,11 @@ def work_in(module: fx.GraphModule) -> list[fx.Node]:
     return [each for each in module.graph.nodes if isinstance(each.target, torch._ops.OpOverload)]
 
 
-def distinct_calls(module: fx.GraphModule) -> dict[Call, fx.Node]:
+def distinct_calls(module: fx.GraphModule) -> dict[CallKey, fx.Node]:
     """Each with the first node that makes it."""
-    calls: dict[Call, fx.Node] = {}
+    calls: dict[CallKey, fx.Node] = {}
     for node in work_in(module):
-        calls.setdefault(Call.of(node), node)
+        calls.setdefault(CallKey.of(node), node)
     return calls
 
 
@@ -138,7 +138,7 @@ def trace_once(node: fx.Node, rewrite: Rule) -> fx.GraphModule:
     layouts = tuple((x.fake_mode, x.stride(), x.storage_offset()) for x in tensors_in(values))
     wiring = str(fx.map_arg((node.args, node.kwargs), inputs.index))
     order = tuple(each.args[1] for each in results_of(node) if each is not node)
-    return _traced(_Use((Call.of(node), layouts, wiring, order), rewrite, node))
+    return _traced(_Use((CallKey.of(node), layouts, wiring, order), rewrite, node))
 
 
 @lru_cache(maxsize=512)

@@ -7,7 +7,7 @@ passes without it, since an op that fails alone may be folded away in its place.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -18,32 +18,31 @@ from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts, transforms
-from mlirinspect.workarounds.compiler import CannotRun, Compiler
+from mlirinspect.workarounds.cures import Cure, CureFinder, FailingCall
 from mlirinspect.workarounds.edge_cases import seeded_operands
-from mlirinspect.workarounds.excerpts import Call, Excerpt
-from mlirinspect.workarounds.mending import Culprit, Cure, Mender
-from mlirinspect.workarounds.plan import GRAPH_STEPS, Change, Plan, Programs
-from mlirinspect.workarounds.trials import Expected, Verdict, try_compiled, try_in_pytorch
+from mlirinspect.workarounds.excerpts import CallKey, Excerpt
+from mlirinspect.workarounds.recipe import GRAPH_STEPS, Programs, Recipe, Remedy
+from mlirinspect.workarounds.trials import CannotRun, Expected, Trials, Verdict, try_in_pytorch
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
 _UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
 
 
 @dataclass
-class Search:
+class WorkaroundSearch:
     programs: Programs
-    compiler: Compiler
+    trials: Trials
     example: Sequence[Any] | None
     """The model's flat inputs. None if it cannot be run."""
     wanted: Sequence[Expected]
     """What the original model gives. Empty if it cannot be run."""
     allowed: Collection[str]
     progress: Progress
-    plan: Plan = field(default_factory=Plan)
+    recipe: Recipe = field(default_factory=Recipe)
     verdict: Verdict = field(default_factory=lambda: Verdict("it was not tried"))
-    """On the whole model, with the plan."""
-    uncured: dict[Call, Culprit] = field(default_factory=dict)
-    attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
+    """On the whole model, with the recipe."""
+    uncured: dict[CallKey, FailingCall] = field(default_factory=dict)
+    attempts: dict[CallKey, list[tuple[str, str]]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
     """The steps that the program does not suit, and why."""
     cut_short: str = ""
@@ -52,11 +51,11 @@ class Search:
     """Why the compiled model was given up on, if it was."""
 
     def run(self) -> None:
-        self.compiler.budget.start()
+        self.trials.engine.renew_budget()
         try:
             self._mend()
             if self.verdict.problem and "static" in self.allowed and self.is_dynamic:
-                self.plan = Plan((Change(step=transforms.with_static_sizes),))
+                self.recipe = Recipe((Remedy(step=transforms.with_static_sizes),))
                 self._mend()
             if not self.verdict.problem:
                 self._drop_needless()
@@ -80,73 +79,74 @@ class Search:
     def _mend(self) -> None:
         self.uncured.clear()
         self.declined.clear()
-        mender = self._mender()
+        finder = self._finder()
         while True:
-            self.progress.status(f"trying the model with {len(self.plan.changes)} workarounds")
-            # Once each op has lowered alone or has a cure, no pass is likely to hang.
-            self.verdict = self._try(self.plan, may_hang=bool(self.uncured or not self.plan.rules))
+            self.progress.status(f"trying the model with {len(self.recipe.changes)} workarounds")
+            self.verdict = self._try(self.recipe)
             if not self.verdict.problem:
                 self.uncured, self.cut_short = {}, ""
                 return
-            found = self._steps() or self._for_calls(mender)
+            found = self._steps() or self._for_calls(finder)
             if not found:
                 return
-            # Made first, so that the plan never holds a change that cannot be applied.
-            self.programs.imported(larger := self.plan.plus(found))
-            self.plan = larger
+            # Made first, so that the recipe never holds a change that cannot be applied.
+            self.programs.imported(larger := self.recipe.plus(found))
+            self.recipe = larger
             if any(each.legal_op for each in found):
-                mender = self._mender()
+                finder = self._finder()
 
-    def _mender(self) -> Mender:
-        compiler = self.compiler.with_legal_ops(self.plan.legal_ops)
-        return Mender(compiler, "narrow" in self.allowed, self.attempts)
+    def _finder(self) -> CureFinder:
+        trials = self.trials.with_legal_ops(self.recipe.legal_ops)
+        return CureFinder(trials, "narrow" in self.allowed, self.attempts)
 
-    def _try(self, plan: Plan, *, may_hang: bool = True) -> Verdict:
-        compiler = replace(self.compiler.with_legal_ops(plan.legal_ops), may_hang=may_hang)
-        drops = plan.has(transforms.without_frozen_arguments)
+    def _try(self, recipe: Recipe) -> Verdict:
+        trials = self.trials.with_legal_ops(recipe.legal_ops)
+        drops = recipe.has(transforms.without_frozen_arguments)
         kinds = Tensor if drops else Tensor | int | float | complex
         passed = [isinstance(x, kinds) for x in self.example or ()]
         try:
-            with compiler.budget.paused():
-                verdict = try_compiled(compiler, self.programs.imported(plan), self.wanted, passed)
+            with trials.engine.off_budget():
+                verdict = trials.verdict(self.programs.imported(recipe), self.wanted, passed)
         except CannotRun as error:
             self.cannot_run, self.wanted = str(error), []
             return Verdict()
-        if verdict.problem or compiler.can_run:
+        if verdict.problem or trials.engine.can_run:
             return verdict
-        return try_in_pytorch(self.programs.applied(plan).graph_module, self.wanted)
+        return try_in_pytorch(self.programs.applied(recipe).graph_module, self.wanted)
 
-    def _steps(self) -> list[Change]:
-        nodes = self.programs.before_rewrites(self.plan).graph.nodes
+    def _steps(self) -> list[Remedy]:
+        nodes = self.programs.before_rewrites(self.recipe).graph.nodes
         changes = (
-            Change(step=step)
+            Remedy(step=step)
             for step in (*GRAPH_STEPS, transforms.without_frozen_arguments)
-            if not (self.plan.has(step) or step in self.declined)
+            if not (self.recipe.has(step) or step in self.declined)
             and any(map(transforms.TRANSFORMS[step].is_for, nodes))
         )
         return [each for each in changes if self._can_apply(each)]
 
-    def _can_apply(self, change: Change) -> bool:
+    def _can_apply(self, change: Remedy) -> bool:
         """A number that is used as a size, for one, cannot stay in a tensor."""
         try:
-            self.programs.imported(self.plan.plus([change]))
+            self.programs.imported(self.recipe.plus([change]))
         except Exception as error:
             self.declined[change.step] = first_line(error)
         return change.step not in self.declined
 
-    def _for_calls(self, mender: Mender) -> list[Change]:
-        module = self.programs.applied(self.plan).graph_module
+    def _for_calls(self, finder: CureFinder) -> list[Remedy]:
+        module = self.programs.applied(self.recipe).graph_module
         self.progress.status("compiling each op alone")
-        culprits = mender.culprits(module, self.verdict, self.example)
-        culprits = [each for each in culprits if each.call not in {*self.uncured, *self.plan.rules}]
-        if options := [*self._options(mender, culprits)]:
+        culprits = finder.culprits(module, self.verdict, self.example)
+        culprits = [
+            each for each in culprits if each.call not in {*self.uncured, *self.recipe.rules}
+        ]
+        if options := [*self._options(finder, culprits)]:
             return options
-        cures = [cure for each in culprits if (cure := self._cure(mender, each))]
+        cures = [cure for each in culprits if (cure := self._cure(finder, each))]
         if not (cures or self.cut_short):
             self.progress.status("looking for ops that fail together")
-            group = mender.culprits_together(module, self.verdict, self.example)
-            if group and group[0].call not in {*self.uncured, *self.plan.rules}:
-                tried = (mender.cure(each) for each in group if each.call not in self.plan.rules)
+            group = finder.culprits_together(module, self.verdict, self.example)
+            if group and group[0].call not in {*self.uncured, *self.recipe.rules}:
+                tried = (finder.cure(each) for each in group if each.call not in self.recipe.rules)
                 cures = [cure for cure in [next(filter(None, tried), None)] if cure]
                 self.uncured |= {} if cures else {group[0].call: group[0]}
         by_rewrite: dict[tuple[str, str], list[Cure]] = {}
@@ -154,14 +154,14 @@ class Search:
             call = cure.culprit.call
             by_rewrite.setdefault((call.op, cure.rules[call].name), []).append(cure)
         return [
-            Change(group, {call: each for cure in group for call, each in cure.rules.items()})
+            Remedy(group, {call: each for cure in group for call, each in cure.rules.items()})
             for group in by_rewrite.values()
         ]
 
-    def _cure(self, mender: Mender, culprit: Culprit) -> Cure | None:
+    def _cure(self, finder: CureFinder, culprit: FailingCall) -> Cure | None:
         self.progress.status(f"trying rewrites of {culprit.call.op}")
         try:
-            cure = mender.cure(culprit)
+            cure = finder.cure(culprit)
         except OutOfTime:
             # The cures that this round has found are still worth a trial.
             self.cut_short = _OUT_OF_TIME
@@ -170,46 +170,46 @@ class Search:
             self.uncured[culprit.call] = culprit
         return cure
 
-    def _options(self, mender: Mender, culprits: Sequence[Culprit]) -> Iterator[Change]:
+    def _options(self, finder: CureFinder, culprits: Sequence[FailingCall]) -> Iterator[Remedy]:
         """An option holds for every call of its op, so each of them must pass with it."""
         traced = {node.name: node for node in excerpts.work_in(self.programs.traced.graph_module)}
-        asked = {*self.plan.kept_whole, *self.plan.legal_ops}
+        asked = {*self.recipe.kept_whole, *self.recipe.legal_ops}
         for culprit in culprits:
             whole = traced.get(_traced_name(culprit.node))
             op = culprit.call.op.removesuffix(".default")
             if whole and whole.target not in asked and whole.target is not culprit.node.target:
                 asked.add(whole.target)
                 if whole.target in self.programs.table and (
-                    cures := _pass_as_they_are(mender, whole, culprit)
+                    cures := _pass_as_they_are(finder, whole, culprit)
                 ):
-                    yield Change(cures, kept_whole=whole.target)
+                    yield Remedy(cures, kept_whole=whole.target)
                     continue
-            if op not in asked and mender.compiler.decomposes:
+            if op not in asked and finder.trials.decomposes:
                 asked.add(op)
-                legal = Mender(mender.compiler.with_legal_ops([op]))
+                legal = CureFinder(finder.trials.with_legal_ops([op]))
                 if cures := _pass_as_they_are(legal, culprit.node, culprit):
-                    yield Change(cures, legal_op=op)
+                    yield Remedy(cures, legal_op=op)
 
     def _drop_needless(self) -> None:
-        for change in reversed(self.plan.changes):
-            if len(self.plan.changes) > 1 and change.step not in _UNDER_ALL_OTHERS:
+        for change in reversed(self.recipe.changes):
+            if len(self.recipe.changes) > 1 and change.step not in _UNDER_ALL_OTHERS:
                 self.progress.status("leaving out each workaround in turn")
-                verdict = self._try(smaller := self.plan.without(change))
+                verdict = self._try(smaller := self.recipe.without(change))
                 if not verdict.problem:
-                    self.plan, self.verdict = smaller, verdict
+                    self.recipe, self.verdict = smaller, verdict
 
 
-def _pass_as_they_are(mender: Mender, first: fx.Node, culprit: Culprit) -> list[Cure]:
+def _pass_as_they_are(finder: CureFinder, first: fx.Node, culprit: FailingCall) -> list[Cure]:
     """The trials of all calls of the node's op, or none if one fails."""
     cures = []
     others = excerpts.distinct_calls(first.graph.owning_module).values()
     for node in (each for each in others if each.target is first.target):
         excerpt = Excerpt([node])
-        if mender.compiler.refusal(excerpt.module):
+        if finder.trials.refusal(excerpt.module):
             return []
-        seeded = Culprit(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
+        seeded = FailingCall(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
         alone = culprit if node is culprit.node else seeded
-        verdict = try_compiled(mender.compiler, excerpt.module, mender.expected(alone))
+        verdict = finder.trials.verdict(excerpt.module, finder.expected(alone))
         if verdict.problem:
             return []
         cures.append(Cure(alone, {}, excerpt.module, verdict))

@@ -1,78 +1,93 @@
-"""Tries a graph: does it lower, and does it give the values that it should?"""
+"""Puts graphs to the engine: does one lower, and does it give the values that it should?"""
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import torch
 from torch import fx
+from torch_mlir.extras.fx_importer import FxImporter
 
-from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
-from mlirinspect.ir.arrays import Array, is_inexact
+from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.errors import InputError
+from mlirinspect.importing.verified import new_context
+from mlirinspect.ir.arrays import Array
+from mlirinspect.postconditions import run_checked
+from mlirinspect.pytorch.export import quietly, with_own_graph
+from mlirinspect.pytorch.importer import import_program
+from mlirinspect.pytorch.rounding import rounding_differently
 from mlirinspect.pytorch.tensors import to_numpy
-from mlirinspect.records.values import Comparison
-from mlirinspect.workarounds.compiler import Compiler
-from mlirinspect.workarounds.edge_cases import Case
+from mlirinspect.pytorch.weights import WeightHooks
+from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
+from mlirinspect.records.options import ImportOptions
+from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.expected import Reference
+from mlirinspect.reference.spread import spread
+from mlirinspect.reference.tolerance import default_for
+from mlirinspect.toolchain import InvalidIR
+from mlirinspect.toolchain.bindings.modules import save_bytecode
+from mlirinspect.wording import first_line
+from mlirinspect.workarounds.edge_cases import InputCase
 from mlirinspect.workarounds.excerpts import evaluate
-from mlirinspect.workarounds.rewrites.common import map_tensors, tensors_in
+from mlirinspect.workarounds.rewrites.common import tensors_in
 
-_NOISE_TIMES = 8
-"""A result may be off by this many times PyTorch's own rounding error."""
+_LEGAL_OPS = "legal-ops"
+_SECONDS_FOR_AN_OP = 30.0
 
 
-@dataclass(frozen=True)
-class Expected(ABC):
+class CannotRun(Exception):
+    """A whole model lowers, but it takes too long or too much memory, or cannot be called."""
+
+
+class Expected(NamedTuple):
     """What PyTorch gives in one case."""
 
-    case: Case
-    outputs: Sequence[Array]
+    case: InputCase
+    criterion: Criterion
 
-    @abstractmethod
-    def compare(self, actual: Sequence[Array]) -> Sequence[Comparison]: ...
+    @classmethod
+    def of_op(cls, module: fx.GraphModule, case: InputCase, precision: float) -> "Expected | None":
+        """Return None if PyTorch refuses the case, or draws random numbers for it."""
+        with torch.random.fork_rng(devices=()):
+            before, outputs = torch.get_rng_state(), _eager(module, case.inputs)
+            if outputs is None or not torch.equal(before, torch.get_rng_state()):
+                return None
+
+        def rerun(seed: int) -> list[Array]:
+            with rounding_differently(seed):
+                return _eager(module, case.inputs) or []
+
+        inputs = {str(n): to_numpy(x) for n, x in enumerate(case.inputs)}
+        named = {str(n): each for n, each in enumerate(outputs)}
+        reference = Reference(inputs, named, cache(lambda: spread(outputs, rerun)))
+        return cls(case, Criterion.at_precision(reference, precision))
 
     def error_of(self, actual: Sequence[Array]) -> tuple[str, float]:
-        """What is wrong, if anything, and the largest absolute error."""
-        if len(actual) != len(self.outputs):
-            return f"it gives {len(actual)} results, not {len(self.outputs)}", 0.0
-        comparisons = self.compare(actual)
+        """Say what is wrong, if anything, and give the largest absolute error."""
+        if len(actual) != len(outputs := self.criterion.reference.outputs):
+            return f"it gives {len(actual)} results, not {len(outputs)}", 0.0
+        comparisons = [
+            each
+            for each in self.criterion.compare(self.criterion.with_signs(actual))
+            if not (self.case.values_only and outputs[each.name].dtype == np.int64)
+        ]
         for each in comparisons:
             if not each.matches:
                 return f"on {self.case.name}, the result {each.summary}", 0.0
         return "", max((each.max_abs_error for each in comparisons), default=0.0)
 
 
-@dataclass(frozen=True)
-class ExpectedOfOp(Expected):
-    """Each output is held to its own scale, since later ops may magnify it."""
-
-    tolerances: Sequence[Tolerance]
-
-    @classmethod
-    def of(cls, module: fx.GraphModule, case: Case, precision: float) -> "ExpectedOfOp | None":
-        """None if PyTorch refuses the case."""
-        outputs = _repeatable(module, case.inputs)
-        if outputs is None:
-            return None
-        widened = map_tensors(lambda x: x.double() if x.is_floating_point() else x, case.inputs)
-        pairs = zip(outputs, _eager(_in_float64(module), widened) or outputs, strict=True)
-        return cls(case, outputs, [_with_noise(each, best, precision) for each, best in pairs])
-
-    def compare(self, actual: Sequence[Array]) -> Sequence[Comparison]:
-        return [
-            _as_returned(tolerance, right, given).compare("", right, given)
-            for right, given, tolerance in zip(self.outputs, actual, self.tolerances, strict=True)
-            if not (self.case.values_only and right.dtype == np.int64)
-        ]
-
-
 @dataclass
 class Verdict:
     problem: str = ""
     """Empty if the graph passed."""
-    wrong_on: Case | None = None
+    wrong_on: InputCase | None = None
     """None if it did not get as far as giving values."""
     assumptions: list[str] = field(default_factory=list)
     cases: list[str] = field(default_factory=list)
@@ -112,40 +127,111 @@ def try_in_pytorch(module: fx.GraphModule, wanted: Sequence[Expected]) -> Verdic
     return Verdict.of(["PyTorch cannot run it" if r is None else r for r in results], wanted)
 
 
-def try_compiled(
-    compiler: Compiler, graph: Any, wanted: Sequence[Expected], passed: Sequence[bool] | None = None
-) -> Verdict:
-    """`graph` is a module or a program. `passed` tells its arguments from its frozen inputs."""
-    if not (wanted and compiler.can_run):
-        return Verdict(compiler.refusal(graph))
-    input_sets = [
-        [to_numpy(x) for n, x in enumerate(each.case.inputs) if passed is None or passed[n]]
-        for each in wanted
-    ]
-    results = compiler.run(graph, input_sets)
-    return Verdict(results) if isinstance(results, str) else Verdict.of(results, wanted)
+@dataclass(frozen=True)
+class Trials:
+    """Takes graph modules and exported programs, and answers in a few words."""
+
+    engine: Engine
+    importing: ImportOptions
+    scratch: Path
+    seconds_to_run: float
+    """Generating the code of a whole model may take this long, and so may each call of it."""
+    legal_ops: Collection[str] = ()
+    """These are not decomposed, as with torch-mlir's `backend_legal_ops`."""
+
+    @property
+    def passes(self) -> list[Pass]:
+        return [
+            _with_legal(each, self.legal_ops) if each.name == DECOMPOSING_PASS else each
+            for each in self.engine.plan.passes
+        ]
+
+    @property
+    def decomposes(self) -> bool:
+        return any(each.name == DECOMPOSING_PASS for each in self.engine.plan.passes)
+
+    def with_legal_ops(self, ops: Collection[str]) -> "Trials":
+        return replace(self, legal_ops=(*self.legal_ops, *ops))
+
+    def refusal(self, graph: Any) -> str:
+        """Say why the graph does not lower, or nothing if it does."""
+        return self._refusal(self._imported(graph))
+
+    def refusals(self, graphs: Iterable[Any]) -> list[str]:
+        return self.engine.map(self._refusal, map(self._imported, graphs))
+
+    def verdict(
+        self, graph: Any, wanted: Sequence[Expected], passed: Sequence[bool] | None = None
+    ) -> Verdict:
+        """`passed` tells the graph's arguments from those of its inputs that are frozen."""
+        imported = self._imported(graph)
+        if imported.problem or not (wanted and self.engine.can_run):
+            return Verdict(self._refusal(imported))
+        is_whole, results = isinstance(graph, torch.export.ExportedProgram), list[Any]()
+        try:
+            with self.engine.compiled(imported.file, self.passes, imported.seconds) as executable:
+                for each in wanted:
+                    given = (x for n, x in enumerate(each.case.inputs) if not passed or passed[n])
+                    ended = executable(list(map(to_numpy, given)))
+                    failure = ended.failure
+                    has_lowered = failure and failure.stage in (JIT_STAGE, EXECUTION_STAGE)
+                    if failure and is_whole and has_lowered and failure.kind.is_runaway:
+                        raise CannotRun(failure.brief)
+                    if failure and failure.stage != EXECUTION_STAGE:
+                        return Verdict(failure.brief)
+                    results.append(failure.brief if failure else ended.outputs)
+                    if failure:
+                        break
+        except InputError as refusal:
+            if is_whole:
+                raise CannotRun(refusal.message) from None
+            return Verdict(refusal.message)
+        finally:
+            imported.file.unlink()
+        return Verdict.of(results, wanted)
+
+    def _refusal(self, imported: "_Imported") -> str:
+        limits = self.engine.limits
+        limits = replace(limits, seconds=min(imported.seconds / 3, limits.seconds))
+        if imported.problem:
+            return imported.problem
+        try:
+            with self.engine.borrow() as toolchain:
+                failure = run_checked(toolchain, imported.file, self.passes, limits).failure
+        except InvalidIR as invalid:
+            return f"the importer makes invalid IR: {invalid.error.message}"
+        finally:
+            imported.file.unlink()
+        return failure.brief if failure else ""
+
+    def _imported(self, graph: Any) -> "_Imported":
+        self.engine.check_budget()
+        file = self.scratch / uuid4().hex
+        if isinstance(graph, torch.export.ExportedProgram):
+            failure = import_program(with_own_graph(graph), file, self.importing).failure
+            return _Imported(file, self.seconds_to_run, failure.brief if failure else "")
+        importer = FxImporter(context=new_context(), hooks=WeightHooks())
+        try:
+            with quietly():
+                importer.import_stateless_graph(copy.deepcopy(graph).graph)
+            importer.module.operation.verify()
+        except Exception as error:
+            return _Imported(file, 0, f"the importer refuses it: {first_line(error)}")
+        save_bytecode(importer.module, file)
+        return _Imported(file, _SECONDS_FOR_AN_OP + len(graph.graph.nodes) / 3)
+
+
+class _Imported(NamedTuple):
+    file: Path
+    seconds: float
+    problem: str = ""
 
 
 def coarsest_precision(module: fx.GraphModule) -> float:
-    """The default tolerance of the coarsest floats that the graph computes with."""
+    """Return the default tolerance of the coarsest floats that the graph computes with."""
     dtypes = {x.dtype for x in tensors_in([node.meta.get("val") for node in module.graph.nodes])}
-    known = (torch.bfloat16, torch.float16, torch.float32)
-    return max(
-        (default_for(to_numpy(torch.empty(0, dtype=d)).dtype) for d in dtypes & {*known}),
-        default=0.0,
-    )
-
-
-def _as_returned(tolerance: Tolerance, expected: Array, actual: Array) -> Tolerance:
-    """A result that the pipeline narrows is only as exact as its new type."""
-    if actual.dtype == expected.dtype:
-        return tolerance
-    narrowed = Tolerance.default(expected, default_for(actual.dtype))
-    return Tolerance(max(tolerance.rtol, narrowed.rtol), max(tolerance.atol, narrowed.atol))
-
-
-def _in_float64(module: fx.GraphModule) -> fx.GraphModule:
-    return copy.deepcopy(module).double() if any(True for _ in module.buffers()) else module
+    known = dtypes & {torch.bfloat16, torch.float16, torch.float32}
+    return max((default_for(to_numpy(torch.empty(0, dtype=d)).dtype) for d in known), default=0.0)
 
 
 def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:
@@ -155,25 +241,11 @@ def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:
         return None
 
 
-def _repeatable(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:
-    """None also if the graph draws random numbers."""
-    with torch.random.fork_rng(devices=()):
-        before, outputs = torch.get_rng_state(), _eager(module, inputs)
-        return outputs if torch.equal(before, torch.get_rng_state()) else None
-
-
-def _with_noise(expected: Array, exact: Array, precision: float) -> Tolerance:
-    """Where the op cancels or is ill-conditioned, PyTorch's own result is no better than this."""
-    if not is_inexact(expected.dtype):
-        return Tolerance(0.0, 0.0)
-    wide, default = expected.astype(complex), Tolerance.default(expected, precision)
-    if (sizes := np.abs(wide[np.isfinite(wide)])).size:
-        # The default stops growing with the values, which here are huge on purpose.
-        default = Tolerance(default.rtol, max(default.atol, default.rtol * float(np.median(sizes))))
-    if exact.shape != expected.shape:
-        return default
-    with np.errstate(all="ignore"):
-        noise = np.abs(wide - exact.astype(complex)) - default.rtol / _NOISE_TIMES * np.abs(wide)
-    return Tolerance(
-        default.rtol, max(default.atol, _NOISE_TIMES * noise[np.isfinite(noise)].max(initial=0))
+def _with_legal(decomposing: Pass, ops: Collection[str]) -> Pass:
+    options = dict(each.partition("=")[::2] for each in decomposing.options)
+    legal = {*options.get(_LEGAL_OPS, "").strip("{}").split(","), *ops} - {""}
+    return (
+        decomposing.with_option(_LEGAL_OPS, f"{{{','.join(sorted(legal))}}}")
+        if ops
+        else decomposing
     )

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 import mlirinspect
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.search import needed_subset
@@ -24,6 +23,7 @@ from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
 from mlirinspect.process import Limits
 from mlirinspect.records.pipeline import parse_passes
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.toolchain import Form, bundled_opt
 from tests.programs import F32, I64, binary, fmod, function, repro_ir, saved, unary
 from tests.support import CASES, EXAMPLES, MLIRINSPECT, cli, need_program

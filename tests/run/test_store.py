@@ -17,11 +17,10 @@ from mlirinspect import InputError, Run
 from mlirinspect.api.checking import criterion_for
 from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.api.planning.plan import Plan
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.checker import run_and_compare
-from mlirinspect.process import Limits
 from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import bundled_opt
-from mlirinspect.toolchain.execution.executor import Executor
 from tests.programs import saved
 from tests.run.weights import leaks, marked_program
 from tests.support import CASES, EXAMPLES, cli
@@ -187,10 +186,8 @@ def test_a_model_can_be_lowered_and_checked_without_a_run(toolchain):
     options = {"pipeline": "linalg"}
     plan = Plan.of(EXAMPLES / "pixels.py", None, options)
     source = plan.source
-    with contextlib.closing(source), lower_unstored(plan, toolchain) as lowering:
-        criterion = criterion_for(source, lowering, toolchain)
-        with Executor(toolchain, Limits()) as executor:
-            assert run_and_compare(lowering, criterion, executor, 60).failure.kind == "mismatch"
+    with lower_unstored(plan, toolchain) as lowering, Experiments(lowering, toolchain) as engine:
+        assert run_and_compare(engine, criterion_for(source, engine), 60).failure.kind == "mismatch"
     assert (list(Path().iterdir()), lowering.source_file.exists()) == ([], False)
 
 

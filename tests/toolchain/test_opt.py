@@ -12,12 +12,12 @@ import pytest
 
 import mlirinspect
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.lowering import Lowering
 from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.pipeline import load_pipeline, parse_passes
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.toolchain import Form, InvalidIR, OptWithWheel, bundled_opt, find_opt
 from mlirinspect.toolchain.opt.program import torch_mlir_folder
 from tests.importing import capture_with

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mlirinspect.diagnose.experiments import OutOfTime
-from mlirinspect.diagnose.numerics.program import Program, arrays
-from mlirinspect.diagnose.numerics.repro import Repro
-from mlirinspect.diagnose.numerics.runner import PartRunner
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
+from mlirinspect.diagnose.numerics.wrong_part import Repro
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import Array, MissingData
+from mlirinspect.ir.arrays import Array, MissingData, with_sign_of
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.pipeline import SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+from mlirinspect.reference.program import Program, arrays
 
 UNDETERMINED = "undetermined"
 
@@ -34,7 +34,7 @@ class Attribution:
 
 
 @dataclass(frozen=True)
-class _Change:
+class _PassEffect:
     """What a pass did to the repro."""
 
     applied: Pass
@@ -79,7 +79,7 @@ class _Inquiry:
                 f"Of the passes not cleared, only {self.found.pass_name} rewrites the op."
             )
 
-    def _changes(self, origins: Sequence[int]) -> Iterator[_Change]:
+    def _changes(self, origins: Sequence[int]) -> Iterator[_PassEffect]:
         def made_of_culprit(module: Module) -> Counter[str]:
             ops = (op for op in module.walk() if not set(origins).isdisjoint(op.origins))
             return Counter(op.name for op in ops if not roles.is_glue(op.name))
@@ -89,10 +89,12 @@ class _Inquiry:
             if not (after := self._runner.experiments.lower(before, [each])):
                 return
             if print_generic(after) != print_generic(before):
-                yield _Change(each, after, bool(made_of_culprit(after) - made_of_culprit(before)))
+                yield _PassEffect(
+                    each, after, bool(made_of_culprit(after) - made_of_culprit(before))
+                )
             before = after
 
-    def _evaluate_each(self, changes: list[_Change]) -> list[_Change]:
+    def _evaluate_each(self, changes: list[_PassEffect]) -> list[_PassEffect]:
         """Those after the last IR that evaluates right, up to the first that is as wrong."""
         compiled, start = self._repro.run(self._runner), 0
         for index, change in enumerate(changes):
@@ -120,11 +122,7 @@ class _Inquiry:
             values = arrays(program.results, program.evaluate(list(self._repro.inputs.values())))
         except (CannotEvaluate, MissingData):
             return None
-        # Lowered integers have no sign.
-        return [
-            got.view(right.dtype) if (got.dtype.kind, right.dtype.kind) == ("i", "u") else got
-            for got, right in zip(values, self._repro.expected, strict=True)
-        ]
+        return list(map(with_sign_of, (each.dtype for each in self._repro.expected), values))
 
     def _try_other_pipelines(self, plan: Pipeline) -> set[str]:
         """Returns the last stage if another pipeline, which ends in the same one, is right."""
@@ -137,7 +135,9 @@ class _Inquiry:
                     cleared.add(other.stages[-1].name)
         return cleared
 
-    def _leave_each_out(self, suspects: list[_Change], cleared_stages: set[str]) -> list[_Change]:
+    def _leave_each_out(
+        self, suspects: list[_PassEffect], cleared_stages: set[str]
+    ) -> list[_PassEffect]:
         """The pass without which the values are right; or else those that cannot be left out."""
         names = dict.fromkeys(each.applied.name for each in suspects)
         verdicts = {name: self._try_without(name) for name in names}

@@ -14,10 +14,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
-from mlirinspect.diagnose.numerics.checker import Compared, Criterion, load_program
-from mlirinspect.diagnose.numerics.program import Values, arrays
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.search import Culprit, Search
+from mlirinspect.diagnose.numerics.checker import Compared, load_program
+from mlirinspect.diagnose.numerics.culprits import Culprit, CulpritSearch
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
@@ -26,6 +25,8 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.records.values import Check, ErrorPoint
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.program import Values, arrays
 
 _ONLY_ROUNDS = "Its own error is no more than rounding: the model is sensitive to that here."
 _IMPORT_DIFFERS = "The imported IR already differs from the model, before any pass runs."
@@ -57,7 +58,7 @@ class Blame:
             self.notes.append(_IMPORT_DIFFERS)
             if results:
                 self.failure = replace(self.failure, stage=SOURCE_STAGE)
-        search = Search(self.model, self.right, self._runner, self._differs)
+        search = CulpritSearch(self.model, self.right, self._runner, self._differs)
         if not results:
             progress.status(f"{self.failure.message}: bisecting the model")
             self.culprits = list(filter(None, [search.ending_like(self.failure)]))
@@ -98,7 +99,7 @@ class Blame:
         outputs = (arrays(self.model.results, each) for each in (self.right, values))
         return self._criterion.differ(*outputs)
 
-    def _find_wrong_ops(self, search: Search, progress: Progress) -> None:
+    def _find_wrong_ops(self, search: CulpritSearch, progress: Progress) -> None:
         trace = Trace(self.model, self.right)
         try:
             trace.record(self._runner, progress)

@@ -1,31 +1,31 @@
 """Runs a lowered model, and holds it to its reference."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mlirinspect.diagnose.lowering import Lowering
+import numpy as np
+
+from mlirinspect.diagnose.experiments import Engine, Experiments
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
-from mlirinspect.diagnose.numerics.program import Program
-from mlirinspect.diagnose.numerics.reference import Reference
-from mlirinspect.diagnose.numerics.rounding import allowing_for
-from mlirinspect.diagnose.numerics.tolerance import (
-    Tolerance,
-    are_comparable,
-    default_for,
-    distances,
-)
 from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import Array, DType, dtype_of, is_inexact
+from mlirinspect.ir.arrays import Array, is_inexact
 from mlirinspect.ir.generic import parse_generic
+from mlirinspect.ir.model import Value
 from mlirinspect.process import Limits
 from mlirinspect.records.failure import Failure, Kind
-from mlirinspect.records.values import Check, Comparison
+from mlirinspect.records.values import Check
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.inputs import Arrays
+from mlirinspect.reference.program import Program
+from mlirinspect.reference.tolerance import NARROWED
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.toolchain import Form, Toolchain
-from mlirinspect.toolchain.codegen.steps import mlir_passes
-from mlirinspect.toolchain.execution.executor import Executor
-from mlirinspect.wording import joined
 
-_STATE = ("input ", "buffer ", "parameter ", "state[")
+# The attribute lets the function through ONNX's stage too.
+_IDENTITY = """\
+func.func @main(%x: {0}) -> {0} attributes {{torch.onnx_meta.opset_version = 17 : si64}} {{
+  return %x : {0}
+}}"""
 
 
 def load_program(lowering: Lowering, toolchain: Toolchain, *, weights: bool) -> Program:
@@ -36,102 +36,23 @@ def load_program(lowering: Lowering, toolchain: Toolchain, *, weights: bool) -> 
     )
 
 
-@dataclass(frozen=True)
-class Criterion:
-    """The outputs that a model should have, and how near to them is near enough."""
-
-    reference: Reference
-    declared: tuple[DType | None, ...]
-    """The dtype of each result in the imported IR."""
-    precisions: tuple[float, ...]
-    evaluator: str
-    rtol: float | None = None
-    atol: float | None = None
-
-    @classmethod
-    def choose(
-        cls, reference: Reference, program: Program, rtol: float | None, atol: float | None
-    ) -> "Criterion":
-        results = program.results
-        if not results or len(reference.outputs) != len(results):
-            counts = f"the model returns {len(reference.outputs)} values and the IR {len(results)}"
-            hint = "Wrap the model so that it returns only tensors and numbers."
-            raise InputError(f"the outputs cannot be compared: {counts}", hint)
-        declared = tuple(dtype_of(each.type) for each in results)
-        return cls(
-            reference,
-            declared,
-            tuple(map(program.precision, results)),
-            program.evaluator,
-            rtol,
-            atol,
-        )
-
-    def compare(self, results: Sequence[Array]) -> tuple[Comparison, ...]:
-        """What the model returns comes first, and then its state."""
-        comparisons = []
-        for index, (name, expected, actual) in self._paired(results):
-            comparison = self._tolerance(index, expected, actual).compare(name, expected, actual)
-            if self.declared[index] == actual.dtype != expected.dtype:
-                # No pass narrowed it: the import has the wrong type.
-                comparison = replace(comparison, problem="dtype")
-            comparisons.append(comparison)
-        return tuple(sorted(comparisons, key=lambda each: each.name.startswith(_STATE)))
-
-    def differ(self, expected: Sequence[Array], actual: Sequence[Array]) -> bool:
-        return any(
-            self._tolerance(index, right, got).error(right, got) > 1
-            for index, (right, got) in enumerate(zip(expected, actual, strict=True))
-        )
-
-    def as_returned(self, results: Sequence[Array]) -> "Criterion":
-        """A narrowed output is only as exact as its new type, whoever computes it."""
-        precisions = map(max, self.precisions, (default_for(each.dtype) for each in results))
-        return replace(self, precisions=tuple(precisions)) if results else self
-
-    def notes_on(self, results: Sequence[Array]) -> tuple[str, ...]:
-        """Where the comparison was more lenient than the types and the values suggest."""
-        narrowed, allowed = [], []
-        for index, (name, expected, actual) in self._paired(results):
-            if self.declared[index] != actual.dtype and are_comparable(expected, actual):
-                narrowed.append(f"{name} to {actual.dtype}")
-            final = self._tolerance(index, expected, actual)
-            if final != self._plain(index, expected, actual) and final.error(expected, actual) <= 1:
-                allowed.append(name)
-        notes = list(self.reference.notes)
-        if narrowed:
-            notes.append(f"The pipeline narrows {_some(narrowed)}, so only values are compared.")
-        if allowed:
-            why = "other rounding moves the reference's own result about as far"
-            notes.append(f"The atol of {_some(allowed)} is raised, since {why}.")
-        return tuple(notes)
-
-    def _paired(self, results: Sequence[Array]) -> Iterable[tuple[int, tuple[str, Array, Array]]]:
-        outputs = self.reference.outputs
-        return enumerate(zip(outputs, outputs.values(), results, strict=True))
-
-    def _plain(self, index: int, expected: Array, actual: Array) -> Tolerance:
-        default = Tolerance.default(
-            expected, max(self.precisions[index], default_for(actual.dtype))
-        )
-        return Tolerance(
-            default.rtol if self.rtol is None else self.rtol,
-            default.atol if self.atol is None else self.atol,
-        )
-
-    def _tolerance(self, index: int, expected: Array, actual: Array) -> Tolerance:
-        plain = self._plain(index, expected, actual)
-        if self.atol is None and is_inexact(expected.dtype) and are_comparable(expected, actual):
-            wrong = plain.errors(expected, distances(expected, actual)) > 1
-            spreads = self.reference.spreads() if wrong.any() else ()
-            if spreads and spreads[index].shape == wrong.shape:
-                moved = float(spreads[index][wrong].max())
-                return allowing_for(plain, moved, expected, self.reference.inputs.values())
-        return plain
-
-
-def _some(names: Sequence[str]) -> str:
-    return joined([*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else names)
+def refuse_what_is_cut_off(inputs: Arrays, arguments: Sequence[Value], engine: Engine) -> None:
+    """A pipeline may narrow 64 bits to 32. A function that returns its argument shows if so."""
+    for (name, array), argument in zip(inputs.items(), arguments, strict=True):
+        if not (narrow := NARROWED.get(array.dtype.name)):
+            continue
+        with np.errstate(all="ignore"):
+            cut = array.astype(narrow)
+        lost = np.isinf(cut) & np.isfinite(array) if is_inexact(array.dtype) else cut != array
+        if lost.any():
+            with engine.compiled(_IDENTITY.format(argument.type)) as identity:
+                returned = identity([array]).outputs
+            if returned and returned[0].dtype == narrow:
+                raise InputError(
+                    f"the input '{name}' holds {array[lost][0]}, which does not fit the {narrow} "
+                    "that this pipeline narrows it to",
+                    "Give smaller values with --inputs, or use a pipeline that keeps 64 bits.",
+                )
 
 
 @dataclass(frozen=True)
@@ -142,15 +63,12 @@ class Compared:
     """Empty if the compiled code did not return."""
 
 
-def run_and_compare(
-    lowering: Lowering, criterion: Criterion, executor: Executor, seconds: float
-) -> Compared:
+def run_and_compare(experiments: Experiments, criterion: Criterion, seconds: float) -> Compared:
     """`seconds` limits compiling the whole model, and again running it."""
-    assert lowering.manifest.plan
-    passes, inputs = mlir_passes(lowering.manifest.plan.passes), criterion.reference.inputs
-    execution = executor.run(lowering.source_file, passes, list(inputs.values()), seconds)
-    results = execution.outputs or ()
-    check = Check(reference=criterion.evaluator)
+    with experiments.compiled(experiments.lowering.source_file, seconds=seconds) as executable:
+        execution = executable(list(criterion.reference.inputs.values()))
+    results = criterion.with_signs(execution.outputs or ())
+    check = Check(reference=criterion.evaluator, runtime=experiments.runtime.name)
     if results:
         check = replace(
             check, outputs=criterion.compare(results), notes=criterion.notes_on(results)

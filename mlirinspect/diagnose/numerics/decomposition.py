@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mlirinspect.diagnose.numerics.checker import Criterion
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir import roles
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Origin, public_path
+from mlirinspect.reference.criterion import Criterion
 from mlirinspect.sources import Source
 
 if TYPE_CHECKING:

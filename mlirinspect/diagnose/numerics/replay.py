@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.numerics.reference import Reference
-from mlirinspect.diagnose.numerics.repro import wrong_result
-from mlirinspect.diagnose.numerics.tolerance import Tolerance
+from mlirinspect.diagnose.numerics.wrong_part import wrong_result
 from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import with_sign_of
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
-from mlirinspect.toolchain.execution.executor import Executor
+from mlirinspect.reference.expected import Reference
+from mlirinspect.reference.tolerance import Tolerance
 
 
 def failure_when_run(
@@ -17,8 +17,8 @@ def failure_when_run(
 ) -> Failure | None:
     if not (reference := Reference.stored_in(folder)):
         raise InputError(f"{folder} has lost its .npz files", "Run `mlirinspect check` again.")
-    with experiments.borrow() as toolchain, Executor(toolchain, experiments.limits) as executor:
-        execution = executor.run(text, experiments.plan.passes, list(reference.inputs.values()))
+    with experiments.compiled(text) as executable:
+        execution = executable(list(reference.inputs.values()))
     if execution.outputs is None:
         return execution.failure
     held_to = blocker.mismatch and blocker.mismatch.values
@@ -26,6 +26,8 @@ def failure_when_run(
         tolerance = Tolerance.default(expected)
         if held_to and held_to.rtol:
             tolerance = Tolerance(held_to.rtol, held_to.atol)
-        if not (values := tolerance.compare("result", expected, actual)).matches:
+        if not (
+            values := tolerance.compare("result", expected, with_sign_of(expected.dtype, actual))
+        ).matches:
             return wrong_result(values, blocker.failure.stage, blocker.pass_name)
     return None

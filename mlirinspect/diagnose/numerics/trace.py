@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.program import Program, Values
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import error_of
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import ErrorPoint
+from mlirinspect.reference.program import Program, Values
+from mlirinspect.reference.tolerance import error_of
 
 # LLVM takes more than linear time over a function that returns hundreds of tensors.
 _OPS_AT_A_TIME = 48

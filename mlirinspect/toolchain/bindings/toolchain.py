@@ -35,8 +35,6 @@ TASKS = "mlirinspect.toolchain.bindings.tasks"
 
 
 class Bindings(Toolchain):
-    worker: Worker
-
     def __init__(self, python: Interpreter = OWN_PYTHON) -> None:
         self._python = python
         self.worker = Worker(TASKS, python=python)

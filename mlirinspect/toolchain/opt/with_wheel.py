@@ -47,6 +47,7 @@ class OptWithWheel(Toolchain):
         self._program = OptProgram(opt)
         self._wheel = Bindings(python)
         self._unnamed: set[str] = set(OWN_PASSES)
+        self.worker = self._wheel.worker
         # Remembered, so that an experiment with a few passes runs them where the lowering did.
         self._taken_over: set[Pass] = set()
 
@@ -111,6 +112,7 @@ class OptWithWheel(Toolchain):
     def clone(self) -> Self:
         twin = copy.copy(self)
         twin._program, twin._wheel = self._program.clone(), self._wheel.clone()
+        twin.worker = twin._wheel.worker
         return twin
 
     def close(self) -> None:

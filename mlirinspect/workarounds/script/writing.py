@@ -1,4 +1,4 @@
-"""Writes `workarounds.py`: the rules of a plan, and a copy of each function that they need."""
+"""Writes `workarounds.py`: the rules of a recipe, and a copy of each function that they need."""
 
 import ast
 import inspect
@@ -12,7 +12,7 @@ from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.records.workaround import Workaround
 from mlirinspect.workarounds import applying, transforms
 from mlirinspect.workarounds.applying import Rules
-from mlirinspect.workarounds.plan import Plan, Programs
+from mlirinspect.workarounds.recipe import Programs, Recipe
 from mlirinspect.workarounds.rewrites.common import Rule
 
 _PACKAGE = "mlirinspect.workarounds"
@@ -42,11 +42,11 @@ _ALWAYS_IMPORTED = (
 )
 
 
-def write_script(name: str, plan: Plan, programs: Programs, found: Sequence[Workaround]) -> str:
-    rules = _general_rules(plan, programs)
+def write_script(name: str, recipe: Recipe, programs: Programs, found: Sequence[Workaround]) -> str:
+    rules = _general_rules(recipe, programs)
     entry_points = _ENTRY_POINTS.format(
-        body=_indented(_body_of_apply(plan, programs, bool(rules))),
-        ending=_indented(_before_the_import(plan, programs)),
+        body=_indented(_body_of_apply(recipe, programs, bool(rules))),
+        ending=_indented(_before_the_import(recipe, programs)),
     ).replace("None))\n\n", "None))\n")
     rows = (
         f"    ({json.dumps(op)}, {json.dumps(on)}): {_as_code(rule)},\n"
@@ -72,7 +72,7 @@ def _as_code(rule: Rule) -> str:
     return f"Rule({rule.function.__name__}{''.join(fields)})"
 
 
-def _general_rules(plan: Plan, programs: Programs) -> Rules:
+def _general_rules(recipe: Recipe, programs: Programs) -> Rules:
     """Where all calls of an op on some dtypes get one rewrite, its rule leaves out their shapes.
 
     The script then still serves when a batch size or a width changes.
@@ -80,10 +80,10 @@ def _general_rules(plan: Plan, programs: Programs) -> Rules:
     dtypes: dict[tuple[str, str], str] = {}
 
     def code_with(rules: Rules) -> str:
-        return str(programs.with_rules(plan, rules).graph_module.code)
+        return str(programs.with_rules(recipe, rules).graph_module.code)
 
-    rules: Rules = {call: each.rule for call, each in plan.rules.items()}
-    for change in plan.changes:
+    rules: Rules = {call: each.rule for call, each in recipe.rules.items()}
+    for change in recipe.changes:
         dtypes |= {call: on for cure in change.cures for call, on in cure.dtypes.items()}
     proved = code_with(rules)
     for op, on, function in dict.fromkeys((c[0], dtypes[c], f) for c, f in rules.items()):
@@ -94,8 +94,8 @@ def _general_rules(plan: Plan, programs: Programs) -> Rules:
     return rules
 
 
-def _body_of_apply(plan: Plan, programs: Programs, has_rules: bool) -> Iterator[str]:
-    if plan.has(transforms.with_static_sizes):
+def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Iterator[str]:
+    if recipe.has(transforms.with_static_sizes):
         yield "program = with_static_sizes(program)"
     stock = table_for(None)
     added = [op for op in programs.table if op not in stock]
@@ -107,11 +107,11 @@ def _body_of_apply(plan: Plan, programs: Programs, has_rules: bool) -> Iterator[
         yield "known = dict(torch.export.default_decompositions().materialize())"
         yield "known |= torch._decomp.decomposition_table"
         yield "table = {op: how for op, how in known.items() if str(op) in added} | table"
-    if kept := sorted(map(str, {*plan.kept_whole, *(removed if programs.table else ())})):
+    if kept := sorted(map(str, {*recipe.kept_whole, *(removed if programs.table else ())})):
         yield f"kept_whole = {json.dumps(kept)}"
         yield "table = {op: how for op, how in table.items() if str(op) not in kept_whole}"
     yield "program = program.run_decompositions(table) if table else program"
-    yield from (f"program = {step.__name__}(program)" for step in plan.graph_steps)
+    yield from (f"program = {step.__name__}(program)" for step in recipe.graph_steps)
     yield (
         "return edited(program, lambda module: apply_rules(module, REWRITES))"
         if has_rules
@@ -119,15 +119,15 @@ def _body_of_apply(plan: Plan, programs: Programs, has_rules: bool) -> Iterator[
     )
 
 
-def _before_the_import(plan: Plan, programs: Programs) -> Iterator[str]:
-    if plan.has(transforms.without_frozen_arguments):
+def _before_the_import(recipe: Recipe, programs: Programs) -> Iterator[str]:
+    if recipe.has(transforms.without_frozen_arguments):
         yield "program = without_frozen_arguments(program)"
     if programs.traced.graph_signature.non_persistent_buffers:
         yield "# The importer looks for buffers only in the state dict, which lacks these."
         yield "for name in program.graph_signature.non_persistent_buffers:"
         yield "    program.state_dict.setdefault(name, program.constants.get(name))"
-    if plan.legal_ops:
-        yield f"legal = {json.dumps(plan.legal_ops)}"
+    if recipe.legal_ops:
+        yield f"legal = {json.dumps(recipe.legal_ops)}"
         yield 'kwargs["backend_legal_ops"] = [*(kwargs.get("backend_legal_ops") or ()), *legal]'
 
 

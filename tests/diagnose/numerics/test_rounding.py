@@ -6,8 +6,9 @@ import torch
 from mlirinspect import check
 from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.numerics.checker import Criterion, load_program
-from mlirinspect.diagnose.numerics.reference import Reference
+from mlirinspect.diagnose.numerics.checker import load_program
+from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.expected import Reference
 from tests.diagnose.numerics.support import Function, verdicts
 
 

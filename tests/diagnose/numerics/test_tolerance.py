@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as strategies
 
-from mlirinspect.diagnose.numerics.tolerance import Tolerance, error_of
 from mlirinspect.ir.arrays import MissingData, bfloat16, read_literal
+from mlirinspect.reference.tolerance import Tolerance, error_of
 
 NAN, INF = float("nan"), float("inf")
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.tolerance import Tolerance, distances, largest
 from mlirinspect.ir.arrays import Array, is_inexact
+from mlirinspect.reference.tolerance import Tolerance, distances, largest
 
 _TRIALS = 4
 _MARGIN = 4

@@ -18,17 +18,15 @@ from torch import fx
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts
 from mlirinspect.workarounds.applying import describe, results_of
-from mlirinspect.workarounds.compiler import Compiler
 from mlirinspect.workarounds.edge_cases import edge_cases, example_case, seeded_operands
-from mlirinspect.workarounds.excerpts import Call, Excerpt
+from mlirinspect.workarounds.excerpts import CallKey, Excerpt
 from mlirinspect.workarounds.rewrites import Rank, Rewrite, rewrites_for
 from mlirinspect.workarounds.rewrites.common import name_of
 from mlirinspect.workarounds.trials import (
     Expected,
-    ExpectedOfOp,
+    Trials,
     Verdict,
     coarsest_precision,
-    try_compiled,
     try_in_pytorch,
 )
 
@@ -38,11 +36,11 @@ _MOST_NESTING = 3
 _CONTEXT_DEPTHS = (1, 2, 4, 8)
 _FLOAT32_PRECISION = 1e-5
 
-Rules = dict[Call, Rewrite]
+Rules = dict[CallKey, Rewrite]
 
 
 @dataclass(frozen=True)
-class Culprit:
+class FailingCall:
     """A call that fails, in as small a graph as shows it."""
 
     node: fx.Node
@@ -51,56 +49,60 @@ class Culprit:
     problem: str
 
     @property
-    def call(self) -> Call:
-        return Call.of(self.node)
+    def call(self) -> CallKey:
+        return CallKey.of(self.node)
 
 
 @dataclass(frozen=True)
 class Cure:
-    culprit: Culprit
+    culprit: FailingCall
     rules: Rules
     """For the culprit first, and then for the calls that its rewrite brings in."""
     module: fx.GraphModule
     """The excerpt, cured."""
     verdict: Verdict
-    dtypes: dict[Call, str] = field(default_factory=dict)
+    dtypes: dict[CallKey, str] = field(default_factory=dict)
     """Those of the operands of each call that has a rule."""
 
 
 @dataclass
-class Mender:
-    compiler: Compiler
+class CureFinder:
+    trials: Trials
     may_narrow: bool = False
-    attempts: dict[Call, list[tuple[str, str]]] = field(default_factory=dict)
+    attempts: dict[CallKey, list[tuple[str, str]]] = field(default_factory=dict)
     """For each culprit, the proposals that failed, and how."""
-    _cures: dict[tuple[Call, int, Rank], Cure | None] = field(default_factory=dict)
-    _refusals: dict[Call, str] = field(default_factory=dict)
-    _dtypes: dict[Call, str] = field(default_factory=dict)
+    _cures: dict[tuple[CallKey, int, Rank], Cure | None] = field(default_factory=dict)
+    _refusals: dict[CallKey, str] = field(default_factory=dict)
+    _dtypes: dict[CallKey, str] = field(default_factory=dict)
 
     def culprits(
         self, module: fx.GraphModule, verdict: Verdict, example: Sequence[Any] | None
-    ) -> list[Culprit]:
+    ) -> list[FailingCall]:
         """The calls that fail alone as the graph does. Without an example, operands are seeded."""
         calls = excerpts.distinct_calls(module)
         alone = {node: Excerpt([node]) for node in calls.values()}
         if not verdict.wrong_on:
-            for call in calls.keys() - self._refusals.keys():
-                self._refusals[call] = self._refusal(calls[call], alone[calls[call]])
-            alone = {node: each for node, each in alone.items() if self._refusals[Call.of(node)]}
+            new = {call: node for call, node in calls.items() if call not in self._refusals}
+            refusals = self.trials.refusals(alone[node].module for node in new.values())
+            for (call, node), refusal in zip(new.items(), refusals, strict=True):
+                self._refusals[call] = refusal or self._refusal_where_empty(node)
+            alone = {node: each for node, each in alone.items() if self._refusals[CallKey.of(node)]}
         operands = _operands(
             module, verdict.wrong_on.inputs if verdict.wrong_on else example, alone
         )
         found = (
-            Culprit(node, excerpt, operands[node], self._refusals[Call.of(node)])
+            FailingCall(node, excerpt, operands[node], self._refusals[CallKey.of(node)])
             if not verdict.wrong_on
-            else Culprit(node, excerpt, operands[node], self._wrong(node, excerpt, operands[node]))
+            else FailingCall(
+                node, excerpt, operands[node], self._wrong(node, excerpt, operands[node])
+            )
             for node, excerpt in alone.items()
         )
         return [each for each in found if each.problem]
 
     def culprits_together(
         self, module: fx.GraphModule, verdict: Verdict, example: Sequence[Any] | None
-    ) -> list[Culprit]:
+    ) -> list[FailingCall]:
         """The nodes of the first group that fails, the last one first. Curing one is enough."""
         inputs, work = (
             verdict.wrong_on.inputs if verdict.wrong_on else example,
@@ -109,7 +111,7 @@ class Mender:
 
         def problem_of(node: fx.Node, excerpt: Excerpt) -> str:
             if not verdict.wrong_on:
-                return self.compiler.refusal(excerpt.module)
+                return self.trials.refusal(excerpt.module)
             return self._wrong(node, excerpt, _operands(module, inputs, {node: excerpt})[node])
 
         place = bisect.bisect(work, False, key=lambda n: bool(problem_of(n, Excerpt.up_to(n))))
@@ -119,10 +121,12 @@ class Mender:
                 if problem := problem_of(last, excerpt := Excerpt(group)):
                     operands = _operands(module, inputs, {last: excerpt})[last]
                     suspects = sorted(group.intersection(work), reverse=True)
-                    return [Culprit(each, excerpt, operands, problem) for each in suspects]
+                    return [FailingCall(each, excerpt, operands, problem) for each in suspects]
         return []
 
-    def cure(self, culprit: Culprit, nesting: int = 0, last: Rank = Rank.NARROWING) -> Cure | None:
+    def cure(
+        self, culprit: FailingCall, nesting: int = 0, last: Rank = Rank.NARROWING
+    ) -> Cure | None:
         """The first proposal that passes.
 
         One that needs an assumption, or a decomposition that needs rewrites in turn or much
@@ -138,7 +142,7 @@ class Mender:
                 del self._cures[key]
         return self._cures.get(key)
 
-    def expected(self, culprit: Culprit, precision: float = 0.0) -> list[Expected]:
+    def expected(self, culprit: FailingCall, precision: float = 0.0) -> list[Expected]:
         node, excerpt = culprit.node, culprit.excerpt
         if _is_uninitialised(node) or not results_of(node):
             return []
@@ -147,17 +151,15 @@ class Mender:
             *edge_cases(node, excerpt.inputs, culprit.example),
         ]
         precision = max(precision, coarsest_precision(excerpt.module))
-        wanted = (ExpectedOfOp.of(excerpt.module, each, precision) for each in cases)
+        wanted = (Expected.of_op(excerpt.module, each, precision) for each in cases)
         return [each for each in wanted if each]
 
-    def _refusal(self, node: fx.Node, alone: Excerpt) -> str:
+    def _refusal_where_empty(self, node: fx.Node) -> str:
         """An empty tensor may pass as an argument, and yet be refused where it is made."""
-        if refusal := self.compiler.refusal(alone.module):
-            return refusal
         empty = excerpts.empty_sources(node)
-        return self.compiler.refusal(Excerpt({*empty, node}).module) if empty else ""
+        return self.trials.refusal(Excerpt({*empty, node}).module) if empty else ""
 
-    def _best_cure(self, culprit: Culprit, nesting: int, last: Rank) -> Cure | None:
+    def _best_cure(self, culprit: FailingCall, nesting: int, last: Rank) -> Cure | None:
         wanted, fallback = self.expected(culprit), None
         failed = self.attempts[culprit.call] = []
         if excerpts.is_empty(culprit.node):
@@ -186,7 +188,7 @@ class Mender:
         return fallback
 
     def _propose(
-        self, culprit: Culprit, rewrite: Rewrite, wanted: Sequence[Expected], nesting: int
+        self, culprit: FailingCall, rewrite: Rewrite, wanted: Sequence[Expected], nesting: int
     ) -> Cure | str:
         """The cure, or why it is none. No reason is given for a general rewrite that declines."""
         if rewrite.rank is Rank.FOLDING:
@@ -217,7 +219,7 @@ class Mender:
         in_pytorch = try_in_pytorch(module, wanted)
         if in_pytorch.problem:
             return in_pytorch.problem
-        while (verdict := try_compiled(self.compiler, module, wanted)).problem:
+        while (verdict := self.trials.verdict(module, wanted)).problem:
             more = self._inner_rules(module, verdict, culprit, rewrite, nesting + 1)
             if more.keys() <= rules.keys():
                 return verdict.problem
@@ -227,14 +229,14 @@ class Mender:
             return "it works, but needs --allow narrow"
         dtypes = {call: self._dtypes[call] for call in rules}
         return Cure(
-            culprit, rules, module, verdict if self.compiler.can_run else in_pytorch, dtypes
+            culprit, rules, module, verdict if self.trials.engine.can_run else in_pytorch, dtypes
         )
 
     def _inner_rules(
         self,
         module: fx.GraphModule,
         verdict: Verdict,
-        outer: Culprit,
+        outer: FailingCall,
         rewrite: Rewrite,
         nesting: int,
     ) -> Rules:
@@ -258,13 +260,13 @@ class Mender:
 
     def _wrong(self, node: fx.Node, excerpt: Excerpt, operands: Sequence[Any]) -> str:
         case, precision = example_case(node, operands), coarsest_precision(excerpt.module)
-        expected = not _is_uninitialised(node) and ExpectedOfOp.of(excerpt.module, case, precision)
-        if not (expected and expected.outputs):
+        expected = not _is_uninitialised(node) and Expected.of_op(excerpt.module, case, precision)
+        if not (expected and expected.criterion.reference.outputs):
             return ""
-        return try_compiled(self.compiler, excerpt.module, [expected]).problem
+        return self.trials.verdict(excerpt.module, [expected]).problem
 
 
-def _changes_nothing(culprit: Culprit, traced: fx.GraphModule) -> bool:
+def _changes_nothing(culprit: FailingCall, traced: fx.GraphModule) -> bool:
     """The call is still there, or only the primitive that PyTorch defines the op by."""
     calls, namesake = excerpts.distinct_calls(traced), f"prims.{name_of(culprit.node.target)}."
     is_renamed = not culprit.call.op.startswith(namesake) and any(
@@ -290,7 +292,7 @@ def _operands(
     return {node: [values[n] for n in each.inputs] for node, each in parts.items()}
 
 
-def _with_its_constants(culprit: Culprit) -> Culprit:
+def _with_its_constants(culprit: FailingCall) -> FailingCall:
     node = culprit.node
     if len(excerpts.work_in(culprit.excerpt.module)) > 1:
         return culprit

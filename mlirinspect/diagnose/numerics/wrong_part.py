@@ -7,9 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.program import Program, Values, arrays
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.ir.arrays import Array
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
@@ -18,6 +16,8 @@ from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.records.values import Comparison
+from mlirinspect.reference.program import Program, Values, arrays
+from mlirinspect.reference.tolerance import Tolerance, default_for
 
 
 @dataclass(frozen=True)

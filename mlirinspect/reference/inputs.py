@@ -1,45 +1,17 @@
 """Fits the arrays that the user gave to the arguments of a program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.tolerance import NARROWED
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, DType, describe, dtype_of, is_inexact
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
-from mlirinspect.records.pipeline import Pass
-from mlirinspect.toolchain.execution.executor import Executor
 
 Arrays = dict[str, Array]
 
 PLAIN_TYPES_HINT = "Wrap the model so that it takes and returns only plain tensors and numbers."
-# The attribute lets the function through ONNX's stage too.
-_IDENTITY = """\
-func.func @main(%x: {0}) -> {0} attributes {{torch.onnx_meta.opset_version = 17 : si64}} {{
-  return %x : {0}
-}}"""
-
-
-def refuse_what_is_cut_off(
-    inputs: Arrays, arguments: Sequence[Value], passes: Sequence[Pass], executor: Executor
-) -> None:
-    """A pipeline may narrow 64 bits to 32. A function that returns its argument shows if so."""
-    for (name, array), argument in zip(inputs.items(), arguments, strict=True):
-        if not (narrow := NARROWED.get(array.dtype.name)):
-            continue
-        with np.errstate(all="ignore"):
-            cut = array.astype(narrow)
-        lost = np.isinf(cut) & np.isfinite(array) if is_inexact(array.dtype) else cut != array
-        if lost.any():
-            returned = executor.run(_IDENTITY.format(argument.type), passes, [array]).outputs
-            if returned and returned[0].dtype == narrow:
-                raise InputError(
-                    f"the input '{name}' holds {array[lost][0]}, which does not fit the {narrow} "
-                    "that this pipeline narrows it to",
-                    "Give smaller values with --inputs, or use a pipeline that keeps 64 bits.",
-                )
 
 
 def made_up(slots: Mapping[str, Value]) -> Arrays:

@@ -10,8 +10,8 @@ from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
 from mlirinspect.ir.arrays import Array
+from mlirinspect.runtime.jit.calling import Function, view_memref
 from mlirinspect.toolchain.bindings.tasks import load
-from mlirinspect.toolchain.execution.calling import view_memref
 
 # LLVM calls these to round to bf16, and only the newest C runtimes have them.
 _BF16_RUNTIME = """
@@ -39,7 +39,26 @@ llvm.func @__truncdfbf2(%x: f64) -> bf16 {
 }"""
 
 
-def add_runtime(module: ir.Module) -> None:
+class Refused(Exception):
+    """The JIT cannot make code of the module."""
+
+
+class Engine:
+    """An engine owns the code of one module in the LLVM dialect."""
+
+    def __init__(self, module: ir.Module) -> None:
+        _add_runtime(module)
+        self._module = module
+
+    def function(self, name: str, type_: ir.FunctionType) -> Function:
+        """`type_` is the one that the function had before its types became LLVM's."""
+        self._engine, address = _compile(self._module, name)
+        if not address:
+            raise Refused(_why_it_fails(self._module, name))
+        return Function(self, address, list(map(str, type_.inputs)), list(map(str, type_.results)))
+
+
+def _add_runtime(module: ir.Module) -> None:
     runtime = load(_BF16_RUNTIME)
     for function in runtime.body.operations:
         function.operation.clone(ip=ir.InsertionPoint(module.body))
@@ -52,8 +71,8 @@ def add_runtime(module: ir.Module) -> None:
         libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, unbuffered, 0)
 
 
-def compile_function(module: ir.Module, name: str) -> tuple[object, int]:
-    """The engine, which owns the code, and the function's address: 0 if it cannot be had."""
+def _compile(module: ir.Module, name: str) -> tuple[object, int]:
+    """Return the engine and the function's address, which is 0 if it cannot be had."""
     try:
         engine = ExecutionEngine(module)
         engine.raw_register_runtime("memrefCopy", ctypes.cast(_copy_memref, ctypes.c_void_p))
@@ -62,12 +81,12 @@ def compile_function(module: ir.Module, name: str) -> tuple[object, int]:
         return None, 0
 
 
-def why_it_fails(module: ir.Module, name: str) -> str:
+def _why_it_fails(module: ir.Module, name: str) -> str:
     """The engine tells only stderr. On the first try, that must stay free for last words."""
     with tempfile.TemporaryFile() as said:
         stderr = os.dup(2)
         os.dup2(said.fileno(), 2)
-        compile_function(module, name)
+        _compile(module, name)
         os.dup2(stderr, 2)
         os.close(stderr)
         said.seek(0)

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.evaluators import onnx_ops, tosa_ops
-from mlirinspect.diagnose.numerics.tolerance import Tolerance, default_for
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import Array, dtype_of, is_inexact
@@ -19,6 +17,8 @@ from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import PYTORCH
+from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
+from mlirinspect.reference.tolerance import Tolerance, default_for
 
 Values = dict[int, Any]
 """By the ids of a program's values, which its cuts keep."""

@@ -10,8 +10,8 @@ from torch.export import ExportedProgram
 from mlirinspect.pytorch.export import decompose
 from mlirinspect.workarounds import applying, transforms
 from mlirinspect.workarounds.applying import apply_rules, edited
+from mlirinspect.workarounds.cures import Cure, Rules
 from mlirinspect.workarounds.excerpts import trace_once
-from mlirinspect.workarounds.mending import Cure, Rules
 
 Step = Callable[[ExportedProgram], ExportedProgram]
 GRAPH_STEPS = (
@@ -24,7 +24,7 @@ GRAPH_STEPS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class Remedy:
     """One workaround. It has exactly one of `rules`, `legal_op`, `kept_whole` and `step`."""
 
     cures: Sequence[Cure] = ()
@@ -38,14 +38,14 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Plan:
-    changes: tuple[Change, ...] = ()
+class Recipe:
+    changes: tuple[Remedy, ...] = ()
 
-    def plus(self, changes: Iterable[Change]) -> "Plan":
-        return Plan((*self.changes, *changes))
+    def plus(self, changes: Iterable[Remedy]) -> "Recipe":
+        return Recipe((*self.changes, *changes))
 
-    def without(self, change: Change) -> "Plan":
-        return Plan(tuple(each for each in self.changes if each is not change))
+    def without(self, change: Remedy) -> "Recipe":
+        return Recipe(tuple(each for each in self.changes if each is not change))
 
     def has(self, step: Step) -> bool:
         return any(each.step is step for each in self.changes)
@@ -69,17 +69,17 @@ class Plan:
 
 
 class Programs:
-    """Makes the program of each plan. Decomposing is slow, so it is done once for each table."""
+    """Makes the program of each recipe. Decomposing is slow, so it is done once for each table."""
 
     def __init__(self, traced: ExportedProgram, table: Mapping[Any, Any]) -> None:
         self.traced = traced
         self.table = table
-        self._applied: dict[Plan, ExportedProgram] = {}
+        self._applied: dict[Recipe, ExportedProgram] = {}
         self._made: dict[tuple[Any, ...], ExportedProgram] = {}
 
-    def before_rewrites(self, plan: Plan) -> ExportedProgram:
+    def before_rewrites(self, recipe: Recipe) -> ExportedProgram:
         return self._after(
-            plan.has(transforms.with_static_sizes), plan.kept_whole, *plan.graph_steps
+            recipe.has(transforms.with_static_sizes), recipe.kept_whole, *recipe.graph_steps
         )
 
     def _after(self, is_static: bool, kept_whole: frozenset[Any], *taken: Step) -> ExportedProgram:
@@ -93,21 +93,21 @@ class Programs:
             program = decompose(traced, table)
         return self._made.setdefault(key, program)
 
-    def applied(self, plan: Plan) -> ExportedProgram:
+    def applied(self, recipe: Recipe) -> ExportedProgram:
         """What `apply` of `workarounds.py` returns."""
-        if plan not in self._applied:
-            rules: applying.Rules = {call: each.rule for call, each in plan.rules.items()}
-            program = self.with_rules(plan, rules) if rules else self.before_rewrites(plan)
+        if recipe not in self._applied:
+            rules: applying.Rules = {call: each.rule for call, each in recipe.rules.items()}
+            program = self.with_rules(recipe, rules) if rules else self.before_rewrites(recipe)
             # Once more, so that the constants that the rewrites bring in have their values at hand.
-            self._applied[plan] = edited(program)
-        return self._applied[plan]
+            self._applied[recipe] = edited(program)
+        return self._applied[recipe]
 
-    def with_rules(self, plan: Plan, rules: applying.Rules) -> ExportedProgram:
+    def with_rules(self, recipe: Recipe, rules: applying.Rules) -> ExportedProgram:
         rewrite = partial(apply_rules, rules=rules, trace=trace_once)
-        return edited(self.before_rewrites(plan), rewrite)
+        return edited(self.before_rewrites(recipe), rewrite)
 
-    def imported(self, plan: Plan) -> ExportedProgram:
+    def imported(self, recipe: Recipe) -> ExportedProgram:
         """What goes to the importer."""
-        program = self.applied(plan)
-        drops = plan.has(transforms.without_frozen_arguments)
+        program = self.applied(recipe)
+        drops = recipe.has(transforms.without_frozen_arguments)
         return transforms.without_frozen_arguments(program) if drops else program

@@ -15,34 +15,33 @@ from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, DType, dtype_of
 from mlirinspect.ir.tensors import tensor_type
 
 
-class FunctionType(NamedTuple):
+class Function(NamedTuple):
+    owner: object
+    """The code lives as long as this does."""
+    address: int
     arguments: list[str]
     results: list[str]
 
+    def __call__(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        # The copies are contiguous, as the function expects, and it may write to them.
+        arrays = [
+            np.array(array, _dtype(type_), order="C")
+            for array, type_ in zip(inputs, self.arguments, strict=True)
+        ]
+        fields: list[Array] = []
+        for array, type_ in zip(arrays, self.arguments, strict=True):
+            fields += _descriptor(array) if tensor_type(type_) else [array]
+        layout = [(f"result{index}", _slot(type_)) for index, type_ in enumerate(self.results)]
+        returned = np.zeros((), np.dtype(layout, align=True))
 
-def call(
-    address: int, lowered: FunctionType, declared: FunctionType, inputs: Sequence[Array]
-) -> tuple[Array, ...]:
-    """`declared` tells which integers are unsigned: the lowered types have no signs."""
-    # The copies are contiguous, as the function expects, and it may write to them.
-    arrays = [
-        np.array(array, _dtype(type_), order="C")
-        for array, type_ in zip(inputs, lowered.arguments, strict=True)
-    ]
-    fields: list[Array] = []
-    for array, type_ in zip(arrays, lowered.arguments, strict=True):
-        fields += _descriptor(array) if tensor_type(type_) else [array]
-    layout = [(f"result{index}", _slot(type_)) for index, type_ in enumerate(lowered.results)]
-    returned = np.zeros((), np.dtype(layout, align=True))
-
-    pointers = np.array([each.ctypes.data for each in (*fields, returned)], np.uintp)
-    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)(pointers.ctypes.data)
-
-    outputs = [
-        _read_memref(returned[name], _dtype(type_)) if tensor_type(type_) else returned[name].copy()
-        for (name, _), type_ in zip(layout, lowered.results, strict=True)
-    ]
-    return tuple(map(_with_sign, outputs, declared.results))
+        pointers = np.array([each.ctypes.data for each in (*fields, returned)], np.uintp)
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address)(pointers.ctypes.data)
+        return tuple(
+            _read_memref(returned[name], _dtype(type_))
+            if tensor_type(type_)
+            else returned[name].copy()
+            for (name, _), type_ in zip(layout, self.results, strict=True)
+        )
 
 
 def view_memref(descriptor: Sequence[int], dtype: DType) -> Array:
@@ -66,7 +65,7 @@ def _dtype(type_: str) -> DType:
 
 
 def _descriptor(array: Array) -> list[Array]:
-    """The allocation, the data, the offset, the sizes and the strides."""
+    """A descriptor has the allocation, the data, the offset, the sizes and the strides."""
     strides = [stride // array.itemsize for stride in array.strides]
     fields = (array.ctypes.data, array.ctypes.data, 0, *array.shape, *strides)
     return [np.array(field, np.int64) for field in fields]
@@ -81,9 +80,3 @@ def _read_memref(descriptor: Array, dtype: DType) -> Array:
     array = view_memref(descriptor.tolist(), dtype).copy()
     # Only the lowest bit of an i1 is defined.
     return np.asarray(array.view(np.uint8) & 1).view(bool) if dtype.kind == "b" else array
-
-
-def _with_sign(array: Array, declared: str) -> Array:
-    dtype = _dtype(declared)
-    unsigned = dtype.kind == "u" and array.dtype == f"i{dtype.itemsize}"
-    return array.view(dtype) if unsigned else array

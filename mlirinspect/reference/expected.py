@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from mlirinspect.diagnose.lowering import Lowering
-from mlirinspect.diagnose.numerics.evaluators import onnx_ops
-from mlirinspect.diagnose.numerics.inputs import Arrays, fit, made_up
-from mlirinspect.diagnose.numerics.program import Program, arrays
-from mlirinspect.diagnose.numerics.rounding import spread
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array, MissingData, dtype_of, with_bfloat16
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.records.options import StrPath
+from mlirinspect.reference.evaluators import onnx_ops
+from mlirinspect.reference.inputs import Arrays, fit, made_up
+from mlirinspect.reference.program import Program, arrays
+from mlirinspect.reference.spread import spread
 from mlirinspect.run import format
+from mlirinspect.run.lowering import Lowering
 from mlirinspect.wording import joined
 
 _MADE_UP = "The inputs are seeded random values. Give real ones with --inputs FILE.npz."
@@ -47,7 +47,6 @@ class Reference:
         given: Arrays | None,
     ) -> "Reference":
         from mlirinspect.pytorch.eager import EagerModel
-        from mlirinspect.pytorch.rounding import rounding_differently
 
         eager = EagerModel(model, signature)
         inputs = eager.examples
@@ -57,18 +56,23 @@ class Reference:
         if given is not None:
             inputs = fit(given, dict(zip(inputs, program.arguments, strict=True)))
         with _refusing_randomness(program, lowering):
-            outputs = eager.run(inputs)
-        # Measured now, so that the model need not stay in memory while the compiler runs.
-        spreads = spread(
-            list(outputs.values()), lambda seed: eager.run_in(inputs, rounding_differently(seed))
-        )
-        lost = sorted(eager.lost_state)
-        if len(program.results) == len(outputs) - len(eager.state):
-            # An import that supports mutation returns no state.
-            lost += eager.state
-            spreads = spreads[len(eager.state) :]
-            outputs = {name: each for name, each in outputs.items() if name not in eager.state}
-        return cls(inputs, outputs, lambda: spreads, (_not_compared(lost),) if lost else ())
+            return cls.of_eager(eager, inputs, not model.options.experimental_support_mutation)
+
+    @classmethod
+    def of_eager(cls, eager: Any, inputs: Arrays, returns_state: bool) -> "Reference":
+        from mlirinspect.pytorch.rounding import rounding_differently
+
+        outputs, unreturned = eager.run(inputs), [] if returns_state else eager.state
+
+        @cache
+        def spreads() -> list[Array]:
+            arrays = list(outputs.values())
+            moved = spread(arrays, lambda seed: eager.run_in(inputs, rounding_differently(seed)))
+            return moved[len(unreturned) :]
+
+        returned = {name: each for name, each in outputs.items() if name not in unreturned}
+        lost = [*sorted(eager.lost_state), *unreturned]
+        return cls(inputs, returned, spreads, (_not_compared(lost),) if lost else ())
 
     @classmethod
     def of_onnx(

@@ -6,8 +6,8 @@ from pathlib import Path
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.run import Run
 from mlirinspect.run.format import Manifest, StepRecord
+from mlirinspect.run.reader import Run
 
 
 @dataclass(frozen=True)

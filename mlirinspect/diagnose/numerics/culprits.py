@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlirinspect.diagnose.numerics.program import Program, Values
-from mlirinspect.diagnose.numerics.runner import PartRunner
-from mlirinspect.diagnose.numerics.tolerance import error_of
+from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.diagnose.search import needed_subset
 from mlirinspect.ir import roles
@@ -16,6 +14,8 @@ from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.model import Op
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.failure import Failure
+from mlirinspect.reference.program import Program, Values
+from mlirinspect.reference.tolerance import error_of
 
 _MOST_OPS_TOGETHER = 5
 _LEAST_GAIN = 30
@@ -38,7 +38,7 @@ class Culprit:
         return "magnified" if self.magnifier else "together" if len(self.ops) > 1 else "alone"
 
 
-class Search:
+class CulpritSearch:
     def __init__(
         self, program: Program, right: Values, runner: PartRunner, differs: Callable[[Values], bool]
     ) -> None:

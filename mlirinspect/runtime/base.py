@@ -1,0 +1,49 @@
+"""The interface to a runtime: it compiles IR once, and runs it on many inputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlirinspect.ir.arrays import Array
+from mlirinspect.process import Limits
+from mlirinspect.records.failure import Failure
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Execution:
+    outputs: tuple[Array, ...] | None = None
+    """Code that did not return has none. Scalars are arrays too, and all integers are signed."""
+    failure: Failure | None = None
+
+
+Executable = Callable[[Sequence[Array]], Execution]
+"""If the IR did not compile, each call gives that failure."""
+
+
+class Runtime(ABC):
+    name: str
+    """A check records this name."""
+    last_stage: str
+    """A lowering that stops before this stage cannot be run."""
+
+    @abstractmethod
+    def refusal(self, ops: Collection[str]) -> str:
+        """Say why a lowering that ends with these ops cannot be run, if it cannot."""
+
+    @abstractmethod
+    def compile(
+        self,
+        toolchain: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        seconds: float,
+    ) -> AbstractContextManager[Executable]:
+        """Have the toolchain run those of the passes that this runtime needs, and take it on.
+
+        `limits` are for each pass. Generating code may take `seconds`, and so may each call.
+        """

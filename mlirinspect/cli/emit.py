@@ -31,10 +31,17 @@ from mlirinspect.views.terminal.live import LiveProgress
     help="Text, or bytecode for .mlirbc.",
 )
 @option("--bytecode", is_flag=True, help="Write bytecode, whatever the file's name.")
+@option("--force", is_flag=True, help="Replace any file, and emit even a model that is wrong.")
 @json_flag
 @with_options(TOOLCHAIN)
 def emit(
-    options: Options, folder: Path, step: str | None, output: Path, bytecode: bool, json: bool
+    options: Options,
+    folder: Path,
+    step: str | None,
+    output: Path,
+    bytecode: bool,
+    force: bool,
+    json: bool,
 ) -> None:
     with LiveProgress() as progress:
         written = mlirinspect.emit(
@@ -42,6 +49,7 @@ def emit(
             step,
             output=output,
             bytecode=bytecode or None,
+            force=force,
             opt=options["opt"],
             then_wheel=options["then_wheel"],
             progress=progress,

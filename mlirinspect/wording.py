@@ -14,7 +14,17 @@ def joined(words: Sequence[str]) -> str:
 
 
 def first_line(said: object) -> str:
-    return str(said).strip().partition("\n")[0]
+    """A line that ends in a colon only announces the next, so the two count as one."""
+    return split_first_line(said)[0]
+
+
+def split_first_line(said: object) -> tuple[str, str]:
+    """Return what `first_line` does, and the rest of the text."""
+    first, _, rest = str(said).strip().partition("\n")
+    while first.rstrip().endswith(":") and rest:
+        following, _, rest = rest.lstrip().partition("\n")
+        first = f"{first.rstrip()} {following}"
+    return first.strip(), rest.strip()
 
 
 def last_line(said: object) -> str:

@@ -5,6 +5,7 @@ Other dialects need none of this: their verifiers check shapes.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.ir import roles
@@ -12,9 +13,12 @@ from mlirinspect.ir.functions import retype_values
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.lexer import dictionary, entries
 from mlirinspect.ir.model import Module, Op, Value
-from mlirinspect.ir.tensors import TensorType, tensor_type
+from mlirinspect.ir.tensors import Shape, TensorType, tensor_type
 from mlirinspect.records.pipeline import Stage
 from mlirinspect.records.pipeline.files import shipped_pipeline_file
+
+_Calculations = dict[Op, Op | None]
+"""This maps each op to the `calculate` op that the library wrapped it in, if it knows the op."""
 
 
 class Inference:
@@ -35,10 +39,23 @@ class Inference:
             current = [each and next(inferred) for each in current]
         return current
 
+    def contradictions(self, modules: Sequence[Module]) -> list[str | None]:
+        """Say for each module what is impossible about the shapes of its ops, if anything is."""
+        return [
+            next(filter(None, starmap(_contradiction, (each or {}).items())), None)
+            for each in self._calculations(modules, self._stages[0])
+        ]
+
     def _infer(self, modules: Sequence[Module], stage: Stage) -> list[Module | None]:
+        return [
+            None if calculations is None else _answered(each, calculations, stage.name)
+            for each, calculations in zip(modules, self._calculations(modules, stage), strict=True)
+        ]
+
+    def _calculations(self, modules: Sequence[Module], stage: Stage) -> list[_Calculations | None]:
         """Loading the library takes far longer than using it, so all go in one module."""
         if not any(_torch_ops(each) for each in modules):
-            return list(modules)
+            return [{} for _ in modules]
         # An op's number in the batch travels as its origin.
         numbers = {
             (index, op.id): number
@@ -56,7 +73,8 @@ class Inference:
             if len(modules) == 1:
                 return [None]
             half = len(modules) // 2
-            return self._infer(modules[:half], stage) + self._infer(modules[half:], stage)
+            halves = modules[:half], modules[half:]
+            return [each for part in halves for each in self._calculations(part, stage)]
         calculations = {
             origin: op
             for op in answer.walk()
@@ -64,11 +82,7 @@ class Inference:
             for origin in op.origins
         }
         return [
-            _answered(
-                each,
-                {op: calculations.get(numbers[index, op.id]) for op in _torch_ops(each)},
-                stage.name,
-            )
+            {op: calculations.get(numbers[index, op.id]) for op in _torch_ops(each)}
             for index, each in enumerate(modules)
         ]
 
@@ -107,7 +121,9 @@ def _question(module: Module, index: int, numbers: dict[tuple[int, int], int], p
     return retype_values(module, blank).rewrite(mark)
 
 
-def _answered(module: Module, calculations: dict[Op, Op | None], part: str) -> Module | None:
+def _answered(module: Module, calculations: _Calculations, part: str) -> Module | None:
+    if not calculations:
+        return module
     types: dict[int, TensorType] = {}
     for op, calculation in calculations.items():
         if not calculation or _always_raises(calculation):
@@ -121,6 +137,24 @@ def _answered(module: Module, calculations: dict[Op, Op | None], part: str) -> M
             shape, element = (after, before) if part == "shape" else (before, after)
             types[old.id] = TensorType(before.container, shape.shape, element.element)
     return retype_values(module, lambda v: Value(v.id, str(types[v.id])) if v.id in types else v)
+
+
+def _contradiction(op: Op, calculation: Op | None) -> str | None:
+    if not calculation:
+        return None
+    if _always_raises(calculation):
+        operands = filter(None, (tensor_type(value.type) for value in op.operands))
+        return f"it cannot take the sizes {', '.join(each.sizes for each in operands)}".strip()
+    for declared, given in zip(op.results, calculation.results, strict=True):
+        old, new = tensor_type(declared.type), tensor_type(given.type)
+        if old and new and not _can_be_equal(old.shape, new.shape):
+            return f"its result is declared as {old.sizes}, but would be {new.sizes}"
+    return None
+
+
+def _can_be_equal(one: Shape, other: Shape) -> bool:
+    sizes = zip(one, other, strict=False)
+    return len(one) == len(other) and all(None in pair or pair[0] == pair[1] for pair in sizes)
 
 
 def _always_raises(calculation: Op) -> bool:

@@ -9,6 +9,7 @@ from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, Provenance, with_public_paths
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, PassResult
+from mlirinspect.wording import split_first_line
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Imported:
 
 
 def import_failure(error: BaseException, frames: Iterable[Frame] = ()) -> Failure:
-    message, _, rest = with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]).partition("\n")
+    message, rest = split_first_line(with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]))
     return Failure(
-        Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest.strip(), frames=tuple(frames)
+        Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest, frames=tuple(frames)
     )

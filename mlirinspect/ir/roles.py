@@ -76,6 +76,11 @@ def attribute(op: Op, name: str) -> str | None:
     return (entries(op.attributes) | entries(op.properties)).get(name)
 
 
+def title(op: Op) -> str:
+    """Name the op, and for a `torch.operator` the operator inside it too."""
+    return f"{op.name} {attribute(op, 'name')}" if op.name == "torch.operator" else op.name
+
+
 def symbol_name(op: Op) -> str | None:
     name = attribute(op, "sym_name")
     return name and name.strip('"')

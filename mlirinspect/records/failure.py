@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mlirinspect.records.origin import Frame
+from mlirinspect.wording import first_line
 
 JIT_STAGE, EXECUTION_STAGE = "jit", "execution"
 """Where a model that has lowered can still fail, once it is run."""
@@ -72,6 +73,8 @@ class Failure:
     """For an import failure of a known kind: what is wrong, in plain words."""
     remedy: str = ""
     """What to change in the model to get past it."""
+    surfaces_as: "Failure | None" = None
+    """If the pass succeeds but makes an impossible op, this is how a later pass fails on it."""
 
     @property
     def brief(self) -> str:
@@ -80,6 +83,8 @@ class Failure:
 
     @property
     def signature(self) -> Signature:
+        if self.surfaces_as:
+            return self.surfaces_as.signature
         if self.kind.is_runaway:
             return Signature(Kind.TIMEOUT, self.pass_name, "")
         if self.kind is Kind.CRASH:
@@ -99,7 +104,7 @@ _PARTICULARS = re.compile(
 
 def headline(message: str) -> str:
     """A compiler message without the op that it embeds."""
-    return _EMBEDDED_OP.sub("", message).partition("\n")[0].strip()
+    return first_line(_EMBEDDED_OP.sub("", message))
 
 
 def normalise(message: str) -> str:

@@ -3,6 +3,7 @@
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.user_command import last_words, run_on
 from mlirinspect.errors import InputError
+from mlirinspect.ir import roles
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.records.blocker import Blocker
@@ -57,5 +58,5 @@ class UserTest(Problem):
             Failure(Kind.ERROR, message, lowering.steps[-1].stage),
             count=1,
             origins=tuple(lowering.origins[each] for each in origins),
-            together_with=tuple(dict.fromkeys(op.name for op in ops[:-1])),
+            together_with=tuple(dict.fromkeys(map(roles.title, ops[:-1]))),
         )

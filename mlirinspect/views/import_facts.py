@@ -15,10 +15,14 @@ _SCALAR_TYPES = {
     r".*": r"f64|!torch\.float",
 }
 """For the first of these that a Python value matches, the types that it has in a signature."""
+_PYTHON_TYPES = {"i1": "bool", "i64": "int", "f64": "float"} | {
+    f"!torch.{name}": name for name in ("bool", "int", "float", "str", "none")
+}
+_SCALAR_RESULT = re.compile(rf"(?:^|[( ])({'|'.join(_PYTHON_TYPES)})(?:[,)]|$)")
 
 
 def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
-    """In plain words. Both are empty unless the model's Python is known to be at fault."""
+    """Both are in plain words, and empty unless the model's Python is known to be at fault."""
     if blocker.pass_name == CONSTANTS_FIT:
         return (
             "the pipeline narrows 64-bit numbers to 32 bits, which would change this constant",
@@ -30,6 +34,12 @@ def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
         return (
             "the import binds dynamic sizes to symbols, with ops that this pass does not take",
             "import without import_symbolic_shape_expressions",
+        )
+    if result := _SCALAR_RESULT.search(_without_brackets(blocker.types).partition(" -> ")[2]):
+        return (
+            f"the function returns a Python {_PYTHON_TYPES[result[1]]}, and the stage "
+            f"{blocker.failure.stage} takes only tensors in a signature",
+            "return a tensor in its place, or leave it out of the results",
         )
     scalars = [each for each in blocker.origins[0].parameters if "=" in each]
     if not (blamed := [each for each in scalars if _is_among(each, blocker.types)]):
@@ -47,5 +57,9 @@ def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
 def _is_among(parameter: str, function_type: str) -> bool:
     value = parameter.partition("=")[2]
     types = next(each for text, each in _SCALAR_TYPES.items() if re.fullmatch(text, value))
-    arguments = re.sub(r"<.*?>", "", function_type.partition(" -> ")[0])
+    arguments = _without_brackets(function_type).partition(" -> ")[0]
     return bool(re.search(rf"[( ](?:{types})[,)]", arguments))
+
+
+def _without_brackets(function_type: str) -> str:
+    return re.sub(r"<.*?>", "", function_type)

@@ -155,3 +155,30 @@ def test_the_opset_is_not_blamed_for_a_node_that_fails_in_every_opset(lowered):
     }"""
     run = lowered(saved(graph, 11))
     assert (run.status, run.notes) == ("failed", ())
+
+
+@pytest.mark.parametrize(
+    ("graph", "words"),
+    [
+        ("(float[1,1,4,4] x) => (float[1,1,2,2] y) { y = MaxPool(x) }", "kernel_shape.*MaxPool_0"),
+        ("(float[2] x) => (float[2] y) { y = Add(x) }", "input size 1"),
+        ("(float[2] x) => (float[2] y) { y = Relux(x) }", "Relux"),
+        ("(float[2] x) => (float[2] y) { y = Add(x, z) }", "'z'"),
+        ("(float[2] x, int64[2] n) => (float[2] y) { y = Add(x, n) }", "Add_0.*int64"),
+        ("(float[2,3] x) => (float[2,3] y) { y = MatMul(x, x) }", "MatMul_0"),
+        ("(float[2,3] x) => (float[2,3] y) { y = Transpose(x) }", "Transpose_0"),
+    ],
+)
+def test_an_invalid_model_is_bad_input(lowered, graph, words):
+    with pytest.raises(mlirinspect.InputError, match=f"is not valid ONNX: .*{words}"):
+        lowered(saved(graph))
+
+
+def test_what_exporters_leave_open_is_not_invalid(lowered):
+    def edit(model):
+        model.graph.name = ""
+        model.graph.output[0].type.tensor_type.ClearField("shape")
+        model.graph.output[1].type.tensor_type.shape.dim[0].dim_value = -1
+
+    graph = "(float[2] x) => (float[2] y, float[2] z) { y = Relu(x) z = Tanh(x) }"
+    assert lowered(saved(graph, edit=edit)).status == "lowered"

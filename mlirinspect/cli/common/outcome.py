@@ -30,9 +30,11 @@ def carry_out(
         print_json(run_json(run))
     else:
         flags, fix = toolchain_flags(options), _fix_for(run, verb.args[0], options)
-        print_lines(
-            verdict_lines(run, flags, announced=progress.announced, in_full=in_full, fix=fix)
-        )
+        announced = progress.announced
+        if announced and run.blockers and announced.cause != run.blockers[0].cause:
+            # The search went on to find the real culprit elsewhere.
+            announced = None
+        print_lines(verdict_lines(run, flags, announced=announced, in_full=in_full, fix=fix))
     if debugger and run.failure:
         start_debugger(run, debugger, options.get("opt"))
     return 0 if run.status == "lowered" and not run.blockers else 1

@@ -7,7 +7,7 @@ from mlirinspect.diagnose.case import Case, same_failure_ignoring_glue
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.inference import Inference
 from mlirinspect.ir import roles
-from mlirinspect.ir.functions import arguments, replace_op, retype_tensors, with_signature
+from mlirinspect.ir.functions import arguments, replace_op, returned, retype_tensors, with_signature
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value, new_id
 from mlirinspect.ir.tensors import Shape, TensorType, tensor_type
@@ -62,6 +62,9 @@ def explain(case: Case, passes: Sequence[Pass], experiments: Experiments) -> tup
         return (Variant("sizes", f"a result of {before}", after, True),) if before != after else ()
     for change, module in zip(changes, retyped, strict=True):
         outcome = module and experiments.run(module, passes)
+        if module and outcome and not outcome.failure and _is_idle(module, passes, experiments):
+            # A cast to the type that it already has lowers, but that explains nothing.
+            continue
         if outcome and (
             not outcome.failure or same_failure_ignoring_glue(outcome.failure, case.failure)
         ):
@@ -69,6 +72,16 @@ def explain(case: Case, passes: Sequence[Pass], experiments: Experiments) -> tup
                 Variant(change.aspect, change.before, change.after, not outcome.failure)
             )
     return tuple(variants)
+
+
+def _is_idle(module: Module, passes: Sequence[Pass], experiments: Experiments) -> bool:
+    """Tell whether the module, once lowered, only returns its arguments."""
+    [function] = Graph(module).functions
+    if not {each.type for each in returned(function)} <= {e.type for e in arguments(function)}:
+        return False
+    lowered = experiments.lower(module, passes)
+    functions = Graph(lowered).functions if lowered else []
+    return any(returned(each) and {*returned(each)} <= {*arguments(each)} for each in functions)
 
 
 def _result_sizes(module: Module, culprit: Op) -> str:

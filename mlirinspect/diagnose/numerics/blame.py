@@ -18,6 +18,7 @@ from mlirinspect.diagnose.numerics.checker import Compared, load_program
 from mlirinspect.diagnose.numerics.culprits import Culprit, CulpritSearch
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.trace import Trace
+from mlirinspect.ir import roles
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
 from mlirinspect.progress import Progress
@@ -88,7 +89,7 @@ class Blame:
             count=len(places),
             origins=tuple(places | dict.fromkeys(self.origins(others))),
             types=f"({operands}) -> {', '.join(each.type for each in op.results)}",
-            together_with=tuple(dict.fromkeys(each.name for each in others)),
+            together_with=tuple(dict.fromkeys(map(roles.title, others))),
             notes=(_ONLY_ROUNDS,) if culprit.only_rounds else (),
         )
 

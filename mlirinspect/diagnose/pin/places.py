@@ -1,6 +1,6 @@
 """Describes a case as a blocker, with the imported ops at which it occurs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import Case
@@ -10,6 +10,7 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.printer import function_type
 from mlirinspect.records.blocker import Blocker
+from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Origin
 from mlirinspect.wording import counted
 
@@ -45,7 +46,7 @@ class Places:
             else roles.attribute(culprit, "function_type") or "",
             conditions=conditions(case.graph, culprit),
             together_with=tuple(
-                dict.fromkeys(op.name for op in case.graph.work if op is not culprit)
+                dict.fromkeys(roles.title(op) for op in case.graph.work if op is not culprit)
             ),
         )
         if unknown := places.count([]):
@@ -72,6 +73,30 @@ def merged(old: Blocker, new: Blocker) -> Blocker:
     """Two findings of one cause."""
     both = replace(old, ops=old.ops + new.ops, fed_by=tuple(dict.fromkeys(old.fed_by + new.fed_by)))
     return _with_places(both, old.places + new.places, old.origins + new.origins)
+
+
+def at_maker(blocker: Blocker, source: Case, failure: Failure) -> Blocker:
+    """Restate a blocker as the failure of the pass that made its op out of the imported one."""
+    culprit, seen = source.culprit, source.failure
+    return Blocker(
+        culprit.name,
+        failure,
+        blocker.count,
+        blocker.origins,
+        types=function_type(culprit.operands, culprit.results),
+        notes=(
+            f"No verifier notices, and the lowering stops only in {seen.pass_name}: {seen.brief}",
+        ),
+    )
+
+
+def without_places(blocker: Blocker, gone: Collection[Origin]) -> Blocker | None:
+    """Return None if the blocker had no other places than those."""
+    places = [each for each in blocker.places if each not in gone]
+    if len(places) == len(blocker.places):
+        return blocker
+    others = blocker.origins[blocker.count :]
+    return _with_places(replace(blocker, ops=0), places, others) if places else None
 
 
 def _with_places(blocker: Blocker, places: Sequence[Origin], others: Sequence[Origin]) -> Blocker:

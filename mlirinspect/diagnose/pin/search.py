@@ -13,12 +13,14 @@ the same steps find `tosa.negate`. The compiler itself would never have got that
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 
 from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.pin.culprit import at_failing_pass, in_source, ops_of
+from mlirinspect.diagnose.pin.impossible import failure_of_maker, flaws_of_culprits
 from mlirinspect.diagnose.pin.locate import Located, Locator, Site
-from mlirinspect.diagnose.pin.places import Places, merged
+from mlirinspect.diagnose.pin.places import Places, at_maker, merged, without_places
 from mlirinspect.diagnose.pin.sections import in_sections
 from mlirinspect.diagnose.pin.stand_ins import StandIns
 from mlirinspect.ir.edits import cut, without
@@ -63,6 +65,7 @@ def pin(experiments: Experiments, progress: Progress) -> Pinning:
     search = _Search(experiments, progress)
     try:
         search.go()
+        search.blame_makers()
     except OutOfTime:
         search.give_up(f"{experiments.out_of_budget}; raise it with --budget")
     except InvalidIR as invalid:
@@ -84,6 +87,8 @@ class _Search:
         self._stand_ins = StandIns()
         self._emptied: set[int] = set()
         """The origins of the ops from whose regions a blocker was removed."""
+        self._found: list[Pinned] = []
+        """This has every finding, before those of one cause are merged."""
         self.result = Pinning()
 
     def go(self) -> None:
@@ -107,6 +112,43 @@ class _Search:
                     self.give_up("the stage failed when it was run again")
                 module = lowered and self._stand_ins.narrow(lowered)
             del self._stages_left[0]
+
+    def blame_makers(self) -> None:
+        """Where a pass made an impossible op of an imported one, that is its only blocker."""
+        made = [
+            each
+            for each in self._found
+            if each.blocker.origins and each.blocker.origins[0].op != each.blocker.op
+        ]
+        flaws = flaws_of_culprits([each.case for each in made], self._experiments)
+        flawed = [(each, flaw) for each, flaw in zip(made, flaws, strict=True) if flaw]
+        makers = list(filter(None, starmap(self._at_maker, flawed)))
+        if not makers:
+            return
+        spoilt = {place for each in makers for place in each.blocker.places}
+        self.result.pinned = []
+        for each in self._found:
+            # A maker takes the rank of the first blocker that it stands in for.
+            for maker in [m for m in makers if {*m.blocker.places} & {*each.blocker.places}]:
+                makers.remove(maker)
+                self._merge(maker)
+            if blocker := without_places(each.blocker, spoilt):
+                self._merge(replace(each, blocker=blocker))
+
+    def _at_maker(self, pinned: Pinned, flaw: str) -> Pinned | None:
+        assert self.result.source
+        blocker, source = pinned.blocker, self.result.source
+        ops, passes = (
+            ops_of(source, [blocker.origins[0].id]),
+            self._passes_through(blocker.failure.stage),
+        )
+        imported = cut(source, ops)
+        outcome = self._experiments.run(imported, passes)
+        if not (ops and outcome and outcome.failure):
+            return None
+        case = Case(imported, passes[: outcome.completed + 1], outcome.failure, ops[-1].id)
+        failure = failure_of_maker(blocker.op, flaw, case, self._experiments)
+        return Pinned(at_maker(blocker, case, failure), case) if failure else None
 
     def give_up(self, why: str) -> None:
         stages = ", ".join(stage.name for stage in self._stages_left)
@@ -254,11 +296,19 @@ class _Search:
         return self._passes_of(*self._plan.stages[: self._plan.position(stage)])
 
     def _add(self, new: Pinned) -> None:
+        self._found.append(new)
+        self._merge(new)
+        # What an ONNX node became may yet give way to the pass that converted the node.
+        is_final = not any(each.operator for each in new.blocker.places) or (
+            new.blocker.op == "torch.operator"
+        )
+        if len(self._found) == 1 and is_final:
+            self._progress.culprit(new.blocker)
+
+    def _merge(self, new: Pinned) -> None:
         pinned = self.result.pinned
         for index, old in enumerate(pinned):
             if old.blocker.cause == new.blocker.cause:
                 pinned[index] = replace(old, blocker=merged(old.blocker, new.blocker))
                 return
         pinned.append(new)
-        if len(pinned) == 1:
-            self._progress.culprit(new.blocker)

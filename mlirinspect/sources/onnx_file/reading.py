@@ -16,6 +16,7 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.options import OnnxOptions
 from mlirinspect.sources.onnx_file.graphs import constants_in, nodes_in, opset_of, values_in
+from mlirinspect.sources.onnx_file.validity import check_structure, with_inferred_shapes
 from mlirinspect.wording import first_line
 
 _SMALL_TENSOR_ELEMENTS = 1024
@@ -32,11 +33,12 @@ def read_graph(path: Path, options: OnnxOptions) -> onnx.ModelProto:
     if not model.graph.node:
         raise InputError(f"{path} holds no nodes", "Check that it is the right file.")
     _name_nodes(model.graph)
+    check_structure(model, path)
     _fix_dimensions(model.graph, options.dim)
     if options.opset:
         model = converted(model, options.opset)
     with _unreadable(path):
-        return onnx.shape_inference.infer_shapes(model, data_prop=True)
+        return with_inferred_shapes(model, path)
 
 
 def with_weights(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
@@ -112,6 +114,8 @@ def _name_nodes(graph: onnx.GraphProto) -> None:
 def _unreadable(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:
         hint = "Check that it is a whole ONNX model, with any data files beside it."
         raise InputError(f"cannot load {path}: {first_line(error)}", hint) from None

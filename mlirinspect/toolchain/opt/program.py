@@ -14,6 +14,7 @@ from mlirinspect.errors import InputError, SetupError
 from mlirinspect.process import Limits, run_program
 from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.records.options import StrPath
+from mlirinspect.records.origin import with_public_paths
 from mlirinspect.wording import first_line
 
 
@@ -56,6 +57,18 @@ class Opt:
     def has_debug_log(self) -> bool:
         """Only a build with assertions has."""
         return "--debug-only" in self.flags
+
+    def require_working(self) -> None:
+        """Raise InputError if the program refuses everything, as it does given an unknown flag."""
+        if self._complaint:
+            message = f"{self.name} fails even on an empty module: {self._complaint}"
+            raise InputError(message, "The source is not at fault. Check the program's flags.")
+
+    @cached_property
+    def _complaint(self) -> str:
+        finished = run_program([str(self.path)], Limits(seconds=60), stdin=b"module {}")
+        said = first_line(with_public_paths(finished.stderr)) or finished.ending.description
+        return said if finished.ending.status else ""
 
     @cached_property
     def _help(self) -> str:

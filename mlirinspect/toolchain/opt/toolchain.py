@@ -75,7 +75,8 @@ class OptProgram(Toolchain):
         ):
             for number, (each, printed) in enumerate(zip((None, *passes), outputs, strict=False)):
                 if not each and printed.ending:
-                    self.expander.expand(passes)
+                    self.opt.require_working()
+                    self.expander.spelt_out(passes)
                     raise _unreadable(printed)
                 result = _result_of(each, printed) if each else PassResult()
                 failure = result.failure and self._classify(
@@ -207,6 +208,7 @@ class OptProgram(Toolchain):
         finished = run_program(command, Limits(), stdin=b"module {}")
         said = finished.stderr
         if not (printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S)):
+            self.opt.require_working()
             raise Refused(said)
         # Whether other passes like an empty module is of no interest.
         if DESCRIBES_TARGET in pipeline and finished.ending.status:

@@ -14,6 +14,7 @@ from mlirinspect.records.pipeline import Pass
 from mlirinspect.run import StepRecord
 from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import PassResult, Toolchain
+from mlirinspect.toolchain.base import Checkpoint
 from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_after
 
 
@@ -26,7 +27,7 @@ class Recorder:
         self._last: StepRecord | None = None
 
     def record(self, applied: Pass | None, result: PassResult) -> Failure | None:
-        """Returns the pass's own failure, or else that of the IR that it left."""
+        """Return the pass's own failure, or else that of the IR that it left."""
         last = self._last
         suffix = suffix_after(applied) if applied else ".mlir"
         if result.ir is not None:
@@ -67,10 +68,11 @@ def capture(
     toolchain: Toolchain,
     limits: Limits,
     progress: Progress,
+    checkpoint: Checkpoint | None = None,
 ) -> Failure | None:
     """Record the source and each pass's result, up to the first failure."""
     recorder = Recorder(store, first_stage)
-    with contextlib.closing(_results(store, passes, toolchain, limits)) as results:
+    with contextlib.closing(_results(store, passes, toolchain, limits, checkpoint)) as results:
         for done, result in enumerate(results):
             if done < len(passes) and not result.failure:
                 progress.status(f"{passes[done].stage}: {passes[done].name}", done, len(passes))
@@ -80,10 +82,16 @@ def capture(
 
 
 def _results(
-    store: RunStore, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
+    store: RunStore,
+    passes: Sequence[Pass],
+    toolchain: Toolchain,
+    limits: Limits,
+    checkpoint: Checkpoint | None,
 ) -> Generator[PassResult, None, None]:
     in_mlir = mlir_passes(passes)
-    with contextlib.closing(toolchain.steps(store.source_file, in_mlir, limits)) as results:
+    with contextlib.closing(
+        toolchain.steps(store.source_file, in_mlir, limits, checkpoint)
+    ) as results:
         for last in results:
             yield last
     if past_mlir := () if last.failure else passes[len(in_mlir) :]:

@@ -29,15 +29,16 @@ from mlirinspect.run.lowering import Lowering
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Form, InvalidIR, Toolchain
-from mlirinspect.toolchain.base import PassResult
+from mlirinspect.toolchain.base import Checkpoint, PassResult
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.versions import own_versions
 
 _NO_PASS_RAN = "there may be more blockers: no pass has run"
 _BARE_FUNCTION = {"builtin.module", "func.func", "func.return"}
 
-Vet = Callable[[Source, Lowering, Toolchain], None]
-"""A vet sees a source once it is imported, before any pass runs, and may still refuse it."""
+Vet = Callable[[Source, Lowering, Toolchain], Checkpoint | None]
+"""A vet sees a source once it is imported, before any pass runs, and may still refuse it.
+It may ask for the IR of a later step."""
 
 
 @contextlib.contextmanager
@@ -57,8 +58,9 @@ def make_run(
         with contextlib.closing(source):
             imported, lowering = _import(plan, manifest, store.source_file, toolchain)
             store.save_import(lowering.manifest, imported.provenance)
-            if vet and lowering.manifest.plan:
-                vet(source, lowering, toolchain)
+            checkpoint = (
+                vet(source, lowering, toolchain) if vet and lowering.manifest.plan else None
+            )
         if why_not := store.keep(source.file):
             progress.note(why_not)
         progress.started(store.path)
@@ -72,7 +74,13 @@ def make_run(
             before_capture(store.path)
             with _loadable(source):
                 failure = capture(
-                    store, lowering.first_stage, stages.passes, toolchain, plan.limits, progress
+                    store,
+                    lowering.first_stage,
+                    stages.passes,
+                    toolchain,
+                    plan.limits,
+                    progress,
+                    checkpoint,
                 )
         elif imported.broken_ir:
             Recorder(store, SOURCE_STAGE).record(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -21,7 +22,7 @@ from mlirinspect.process.machine import usable_cores
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.run.lowering import Lowering
-from mlirinspect.runtime import Executable, PlainJit, Runtime
+from mlirinspect.runtime import Executable, Runtime, runtime_for
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.codegen.steps import is_codegen
 from mlirinspect.toolchain.listening.trace import PassTrace
@@ -63,7 +64,6 @@ class Engine:
         """These are the run's stages, as far as they are MLIR."""
         self.toolchain = toolchain
         """Ask this one only what starts no process, such as `native_opt`, or else `borrow` one."""
-        self.runtime: Runtime = PlainJit()
         self.limits = limits
         self.budget = budget or DEFAULT_BUDGET
         jobs = jobs or usable_cores()
@@ -72,6 +72,11 @@ class Engine:
         self._threads = ThreadPoolExecutor(jobs, initializer=self._mark_thread)
         self._closed = False
         self.renew_budget()
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        with self._pool.borrow() as toolchain:
+            return runtime_for(self.plan, toolchain)
 
     @property
     def can_run(self) -> bool:
@@ -117,12 +122,12 @@ class Engine:
         self, source: Path | str, passes: Sequence[Pass] | None = None, seconds: float = 0
     ) -> Iterator[Executable]:
         """`seconds` limits generating the code, and again each call of it."""
-        passes = self.plan.passes if passes is None else passes
+        runtime, passes = self.runtime, self.plan.passes if passes is None else passes
         seconds = seconds or self.limits.seconds
         limits = replace(self.limits, seconds=min(seconds, self.limits.seconds))
         with (
             self.borrow() as toolchain,
-            self.runtime.compile(toolchain, source, passes, limits, seconds) as executable,
+            runtime.compile(toolchain, source, passes, limits, seconds) as executable,
         ):
             yield executable
 

@@ -56,6 +56,11 @@ def dtype_of(type_: str) -> DType | None:
     return np.dtype(_DTYPES[element]) if element in _DTYPES else None
 
 
+def raw_dtype_of(type_: str) -> DType | None:
+    """A worker takes bfloat16 as two bytes, or each new one would have to load its package."""
+    return RAW_BFLOAT16 if type_.endswith(("bf16", "xbf16>")) else dtype_of(type_)
+
+
 def with_sign_of(dtype: DType | None, array: Array) -> Array:
     """Lowered integers have no sign, so what was declared as unsigned comes back as signed."""
     is_unsigned = dtype is not None and dtype.kind == "u" and array.dtype.kind == "i"
@@ -70,19 +75,27 @@ def describe(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
 
 
-def read_literal(attribute: str, resources: Mapping[str, str]) -> Array:
+def read_literal(
+    attribute: str, resources: Mapping[str, str | memoryview], dtype: DType | None = None
+) -> Array:
     """Read `dense<...> : tensor<...>`, or a `dense_resource` whose blob is in `resources`."""
     match = _LITERAL.fullmatch(attribute)
-    tensor, dtype = (tensor_type(match[3]), dtype_of(match[3])) if match else (None, None)
+    tensor = tensor_type(match[3]) if match else None
+    dtype = dtype_of(match[3]) if match and dtype is None else dtype
     if not match or not tensor or dtype is None:
         raise ValueError(f"cannot read the constant {attribute[:60]}")
     shape = tuple(size or 0 for size in tensor.shape)
     if match[1]:
-        if match[2] not in resources:
+        if (blob := resources.get(match[2], resources.get(match[2].strip('"')))) is None:
             raise MissingData(match[2])
-        flat = _from_hex(resources[match[2]][len("0x") + _ALIGNMENT_DIGITS :], dtype, shape)
+        data = (
+            bytearray.fromhex(blob[len("0x") + _ALIGNMENT_DIGITS :])
+            if isinstance(blob, str)
+            else blob
+        )
+        flat = _from_bytes(data, dtype, shape)
     elif match[2].startswith('"0x'):
-        flat = _from_hex(match[2][len('"0x') : -1], dtype, shape)
+        flat = _from_bytes(bytearray.fromhex(match[2][len('"0x') : -1]), dtype, shape)
     else:
         flat = _from_words(re.findall(r"[^][(),\s]+", match[2]), dtype)
     return np.full(shape, flat[0], dtype) if flat.size == 1 else flat.reshape(shape)
@@ -92,6 +105,9 @@ def read_number(word: str, dtype: DType) -> Array:
     """A float that has no short decimal form is printed as its bits."""
     if word.startswith("0x"):
         return np.array(int(word, 16), f"u{dtype.itemsize}").view(dtype)
+    if dtype == RAW_BFLOAT16:
+        rounded = (int(np.float32(word).view(np.uint32)) + 0x8000) >> 16
+        return np.array(rounded, np.uint16).view(dtype)
     if word in ("true", "false"):
         return np.array(word == "true", dtype)
     return np.array(float(word) if is_inexact(dtype) else int(word)).astype(dtype)
@@ -102,8 +118,8 @@ def _from_words(words: list[str], dtype: DType) -> Array:
     return np.array([read_number(word, part) for word in words], part).view(dtype)
 
 
-def _from_hex(digits: str, dtype: DType, shape: tuple[int, ...]) -> Array:
-    data = np.frombuffer(bytearray.fromhex(digits), np.uint8)
+def _from_bytes(blob: bytearray | memoryview, dtype: DType, shape: tuple[int, ...]) -> Array:
+    data = np.frombuffer(blob, np.uint8)
     if dtype.kind == "b" and data.size != math.prod(shape):
         data = np.unpackbits(data, count=math.prod(shape), bitorder="little")
     return data.view(dtype)

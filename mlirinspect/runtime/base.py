@@ -27,6 +27,8 @@ Executable = Callable[[Sequence[Array]], Execution]
 class Runtime(ABC):
     name: str
     """A check records this name."""
+    first_stage: str | None = None
+    """The runtime takes the IR of this stage, so a lowering may as well keep that for it."""
     last_stage: str
     """A lowering that stops before this stage cannot be run."""
 

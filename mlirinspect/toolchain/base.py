@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from mlirinspect.process import Ending, Limits
 from mlirinspect.process.protocol import TaskError
@@ -46,6 +46,13 @@ class Form(Enum):
     """Repros have this form: custom syntax without locations, and nothing elided."""
 
 
+class Checkpoint(NamedTuple):
+    """A toolchain may store the IR after so many passes, weights and all, as it goes by."""
+
+    passes: int
+    file: Path
+
+
 @dataclass(frozen=True)
 class RunOptions:
     snapshots: bool = False
@@ -56,6 +63,7 @@ class RunOptions:
     """If all passes succeed, the IR is stored here as bytecode, with its weights and locations."""
     fresh: bool = False
     """Use a process that has done nothing else, and keep the backtrace of a crash."""
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -146,10 +154,16 @@ class Toolchain(ABC):
         """
 
     def steps(
-        self, source: Path, passes: Sequence[Pass], limits: Limits
+        self,
+        source: Path,
+        passes: Sequence[Pass],
+        limits: Limits,
+        checkpoint: Checkpoint | None = None,
     ) -> Generator[PassResult, None, None]:
         """Yield the source's snapshot, then each pass's, up to a failure."""
-        return self.results(source, passes, limits, RunOptions(snapshots=True, fresh=True))
+        return self.results(
+            source, passes, limits, RunOptions(snapshots=True, fresh=True, checkpoint=checkpoint)
+        )
 
     def run(
         self,

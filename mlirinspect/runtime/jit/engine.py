@@ -4,14 +4,18 @@ import contextlib
 import ctypes
 import os
 import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
 from mlirinspect.ir.arrays import Array
-from mlirinspect.runtime.jit.calling import Function, view_memref
-from mlirinspect.toolchain.bindings.tasks import load
+from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.pipeline import Pass
+from mlirinspect.runtime.jit.calling import Function, slot_for, view_memref
+from mlirinspect.runtime.jit.runtimes import JIT
+from mlirinspect.toolchain.bindings.tasks import load, run_pass
 
 # LLVM calls these to round to bf16, and only the newest C runtimes have them.
 _BF16_RUNTIME = """
@@ -40,22 +44,46 @@ llvm.func @__truncdfbf2(%x: f64) -> bf16 {
 
 
 class Refused(Exception):
-    """The JIT cannot make code of the module."""
+    """No code can be made of the module."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
-class Engine:
-    """An engine owns the code of one module in the LLVM dialect."""
+_engines: list[ExecutionEngine] = []
+"""An engine owns its code, which stays for as long as the worker does."""
 
-    def __init__(self, module: ir.Module) -> None:
-        _add_runtime(module)
-        self._module = module
 
-    def function(self, name: str, type_: ir.FunctionType) -> Function:
-        """`type_` is the one that the function had before its types became LLVM's."""
-        self._engine, address = _compile(self._module, name)
-        if not address:
-            raise Refused(_why_it_fails(self._module, name))
-        return Function(self, address, list(map(str, type_.inputs)), list(map(str, type_.results)))
+def lower(module: ir.Module, passes: Sequence[Pass]) -> Iterator[Pass]:
+    """Yield each pass as it begins, and at the end `JIT`."""
+    for each in passes:
+        yield each
+        if failure := run_pass(module, each).failure:
+            raise Refused(failure)
+    yield JIT
+
+
+def functions_of(
+    module: ir.Module,
+    types: Mapping[str, ir.FunctionType],
+    *,
+    opt_level: int = 2,
+    borrows: bool = False,
+) -> list[Function]:
+    """Compile a module in the LLVM dialect. `types` are those that its functions had before."""
+    slots = [
+        [[slot_for(str(each)) for each in side] for side in (type_.inputs, type_.results)]
+        for type_ in types.values()
+    ]
+    _add_runtime(module)
+    if not (addresses := _addresses(module, list(types), opt_level)):
+        message = f"{JIT.name} refuses the module: {_why_it_fails(module, list(types))}"
+        raise Refused(Failure(Kind.ERROR, message, JIT.stage))
+    return [
+        Function(at, takes, gives, borrows=borrows)
+        for at, (takes, gives) in zip(addresses, slots, strict=True)
+    ]
 
 
 def _add_runtime(module: ir.Module) -> None:
@@ -71,22 +99,23 @@ def _add_runtime(module: ir.Module) -> None:
         libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, unbuffered, 0)
 
 
-def _compile(module: ir.Module, name: str) -> tuple[object, int]:
-    """Return the engine and the function's address, which is 0 if it cannot be had."""
+def _addresses(module: ir.Module, names: list[str], opt_level: int) -> list[int]:
+    """Return none unless every function can be had."""
     try:
-        engine = ExecutionEngine(module)
+        _engines.append(engine := ExecutionEngine(module, opt_level, enable_object_dump=False))
         engine.raw_register_runtime("memrefCopy", ctypes.cast(_copy_memref, ctypes.c_void_p))
-        return engine, engine.raw_lookup(name)
+        addresses = list(map(engine.raw_lookup, names))
     except RuntimeError:
-        return None, 0
+        return []
+    return addresses if all(addresses) else []
 
 
-def _why_it_fails(module: ir.Module, name: str) -> str:
+def _why_it_fails(module: ir.Module, names: list[str]) -> str:
     """The engine tells only stderr. On the first try, that must stay free for last words."""
     with tempfile.TemporaryFile() as said:
         stderr = os.dup(2)
         os.dup2(said.fileno(), 2)
-        _compile(module, name)
+        _addresses(module, names, 0)
         os.dup2(stderr, 2)
         os.close(stderr)
         said.seek(0)

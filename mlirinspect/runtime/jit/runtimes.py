@@ -1,17 +1,19 @@
 """The runtimes that use MLIR's JIT, in the toolchain's worker. `tasks.py` is the other end."""
 
 import contextlib
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, is_bfloat16, with_bfloat16
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind
-from mlirinspect.records.pipeline import LLVM_STAGE, Pass
+from mlirinspect.records.pipeline import LLVM_STAGE, Pass, Pipeline, shipped_pipeline_file
 from mlirinspect.runtime.base import Executable, Execution, Runtime
 from mlirinspect.toolchain import InvalidIR, Toolchain
 from mlirinspect.toolchain.base import death_failure
@@ -23,10 +25,20 @@ CALL = Pass("the compiled code", stage=EXECUTION_STAGE)
 _ERASE_TYPES = ("convert-func-to-llvm", "convert-to-llvm")
 
 
-class PlainJit(Runtime):
-    """Runs the very code that the pipeline makes, with its weights as globals."""
+OUT_OF_BOUNDS = "the compiled code accesses memory out of bounds"
 
-    name = "jit"
+
+class Job(NamedTuple):
+    """What the worker is to compile."""
+
+    typed: Path
+    """This IR still has the function's signature. LLVM's pointers have no element type."""
+    passes: tuple[Pass, ...] = ()
+    lowered: Path | None = None
+    """The toolchain has made this of it, unless the `passes` are left for the worker."""
+
+
+class _Jit(Runtime):
     last_stage = LLVM_STAGE
 
     def refusal(self, ops: Collection[str]) -> str:
@@ -42,54 +54,125 @@ class PlainJit(Runtime):
         limits: Limits,
         seconds: float,
     ) -> Iterator[Executable]:
-        # LLVM's pointers have no element type, so the signature is read before they come in.
-        typed = list(takewhile(lambda each: each.name not in _ERASE_TYPES, passes))
         with scratch_folder() as scratch:
-            files = scratch / "typed", scratch / "lowered"
             try:
-                failure = toolchain.hand_over(source, typed, files[0], limits)
-                failure = failure or toolchain.hand_over(
-                    files[0], passes[len(typed) :], files[1], limits
-                )
+                job = self._prepare(toolchain, source, passes, limits, scratch)
             except InvalidIR as invalid:
-                failure = Failure(Kind.VERIFY, invalid.error.message)
-            yield _InWorker(toolchain.worker, files, replace(limits, seconds=seconds), failure)
+                job = Failure(Kind.VERIFY, invalid.error.message)
+            yield _InWorker(toolchain.worker, job, replace(limits, seconds=seconds))
+
+    @abstractmethod
+    def _prepare(
+        self,
+        toolchain: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        scratch: Path,
+    ) -> Job | Failure: ...
+
+
+class PlainJit(_Jit):
+    """Runs the very code that the pipeline makes, with its weights as globals."""
+
+    name = "jit"
+
+    def _prepare(
+        self,
+        toolchain: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        scratch: Path,
+    ) -> Job | Failure:
+        passes = _with_bounds_checks(passes, toolchain)
+        before = list(takewhile(lambda each: each.name not in _ERASE_TYPES, passes))
+        typed, lowered = scratch / "typed", scratch / "lowered"
+        return (
+            toolchain.hand_over(source, before, typed, limits)
+            or toolchain.hand_over(typed, passes[len(before) :], lowered, limits)
+            or Job(typed, lowered=lowered)
+        )
+
+
+class LibraryJit(_Jit):
+    """From linalg on, NumPy does the matmuls and convolutions, and the `llvm` stage the rest."""
+
+    name = "jit with library kernels"
+    first_stage = "linalg"
+
+    @staticmethod
+    def suits(plan: Pipeline, toolchain: Toolchain) -> bool:
+        """What the user has added after linalg, changed there or built is what they want to run."""
+        if toolchain.program_name or plan.stage_names[-2:] != (LibraryJit.first_stage, LLVM_STAGE):
+            return False
+        shipped = toolchain.expand(shipped_pipeline_file("stages/llvm.toml").passes)
+        return [each.text for each in plan.stages[-1].passes] == [each.text for each in shipped]
+
+    def _prepare(
+        self,
+        toolchain: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        scratch: Path,
+    ) -> Job | Failure:
+        before = list(takewhile(lambda each: each.stage != LLVM_STAGE, passes))
+        rest = [each for each in passes[len(before) :] if each.name != "llvm-request-c-wrappers"]
+        checked, typed = _with_bounds_checks(rest, toolchain), scratch / "linalg"
+        if isinstance(source, Path) and not before:
+            return Job(source.absolute(), checked)
+        return toolchain.hand_over(source, before, typed, limits) or Job(typed, checked)
+
+
+def _with_bounds_checks(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[Pass, ...]:
+    """Ahead of its loops, a linalg op is checked once and not for each element."""
+    loops = [n for n, each in enumerate(passes) if each.name == "convert-linalg-to-loops"]
+    if not loops:
+        return tuple(passes)
+    # Quoting each op takes long in a large function. Older programs always do so.
+    terse = () if toolchain.program_name else ("verbose-level=0",)
+    checks = (
+        Pass("generate-runtime-verification", terse),
+        Pass("canonicalize"),
+        Pass("convert-index-to-llvm"),
+    )
+    staged = (replace(each, stage=passes[loops[0]].stage) for each in checks)
+    return (*passes[: loops[0]], *staged, *passes[loops[0] :])
 
 
 class _InWorker:
     """The worker compiles at the first call, and again if a call has killed it."""
 
-    def __init__(
-        self, worker: Worker, job: object, limits: Limits, failure: Failure | None
-    ) -> None:
+    def __init__(self, worker: Worker, job: Job | Failure, limits: Limits) -> None:
         self._worker, self._job, self._limits = worker, job, limits
-        self._cannot_compile = failure
         self._is_first = True
 
     def __call__(self, inputs: Sequence[Array]) -> Execution:
-        execution = Execution(failure=self._cannot_compile)
-        if not self._cannot_compile:
-            execution = self._execute(inputs)
+        if isinstance(self._job, Failure):
+            return Execution(failure=self._job)
+        execution = self._execute(inputs)
         if execution.failure and execution.failure.stage != EXECUTION_STAGE:
-            self._cannot_compile = execution.failure
+            self._job = execution.failure
         return execution
 
     def _execute(self, inputs: Sequence[Array]) -> Execution:
-        # Each new worker would otherwise have to load the package that defines bfloat16.
         raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
         # Wrong code may write anywhere in the process that runs it.
         fresh, self._is_first = self._is_first, False
+        replies = self._worker.call(
+            _TASK, self._job, raw, limits=self._limits, fresh=fresh, spoils=True
+        )
         running, done = JIT, Execution()
         try:
-            for reply in self._worker.call(
-                _TASK, self._job, raw, limits=self._limits, fresh=fresh, spoils=True
-            ):
+            for reply in replies:
                 running, done = (reply, done) if isinstance(reply, Pass) else (running, reply)
         except InvalidIR as invalid:
             return Execution(failure=Failure(Kind.VERIFY, invalid.error.message))
         except WorkerDied as death:
             failure = death_failure(running, death.ending, death.last_words)
-            return Execution(
-                failure=replace(failure, pass_name=None) if running in (JIT, CALL) else failure
-            )
+            if "Runtime op verification failed" in death.last_words:
+                failure = replace(failure, message=OUT_OF_BOUNDS)
+            is_a_pass = running not in (JIT, CALL)
+            return Execution(failure=failure if is_a_pass else replace(failure, pass_name=None))
         return replace(done, outputs=done.outputs and tuple(map(with_bfloat16, done.outputs)))

@@ -1,46 +1,55 @@
 """Compiles a module with MLIR's ExecutionEngine and calls it, inside a worker."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
-from pathlib import Path
-
-from torch_mlir import ir
+from collections.abc import Generator, Iterator, Sequence
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import Array
+from mlirinspect.ir.arrays import Array, MissingData
+from mlirinspect.ir.bytecode import resources_in
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.runtime.base import Execution
-from mlirinspect.runtime.jit.calling import Function
-from mlirinspect.runtime.jit.engine import Engine, Refused
-from mlirinspect.runtime.jit.runtimes import CALL, JIT
-from mlirinspect.toolchain.bindings.tasks import load
+from mlirinspect.runtime.jit.engine import Refused, functions_of, lower
+from mlirinspect.runtime.jit.library import OutOfBounds, Routine
+from mlirinspect.runtime.jit.runtimes import CALL, OUT_OF_BOUNDS, Job
+from mlirinspect.runtime.jit.schedule import Schedule, can_be_scheduled
+from mlirinspect.toolchain.bindings.tasks import load, run_pass
+
+_GENERALISE = Pass("linalg-generalize-named-ops", anchors=("func.func",))
+_compiled: dict[Job, Routine] = {}
 
 
-def execute(files: tuple[Path, Path], inputs: Sequence[Array]) -> Iterator[Pass | Execution]:
-    """Yield `CALL` as the call begins, and then how it ended."""
+def execute(job: Job, inputs: Sequence[Array]) -> Iterator[Pass | Execution]:
+    """Yield each pass as it begins, likewise `JIT` and `CALL`, and then how the call ended."""
     try:
-        function = _compiled(*files)
-    except Refused as why:
-        message = f"{JIT.name} refuses the module: {why}"
-        yield Execution(failure=Failure(Kind.ERROR, message, JIT.stage))
-        return
-    yield CALL
-    yield Execution(function(inputs))
+        if job not in _compiled:
+            _compiled[job] = yield from _compile(job)
+        yield CALL
+        yield Execution(tuple(_compiled[job](inputs)))
+    except Refused as refused:
+        yield Execution(failure=refused.failure)
+    except OutOfBounds as error:
+        yield Execution(failure=Failure(Kind.CRASH, OUT_OF_BOUNDS, CALL.stage, detail=str(error)))
+    except MissingData as name:
+        raise InputError(f"the constant {name} has no data, so the model cannot be run") from None
 
 
-@cache
-def _compiled(typed: Path, lowered: Path) -> Function:
-    entry = _entry(load(typed))
+def _compile(job: Job) -> Generator[Pass, None, Routine]:
+    module = load(job.typed)
+    functions = (op for op in module.body.operations if op.operation.name == "func.func")
+    entry = next(op for op in functions if "sym_visibility" not in op.attributes).operation
     name, type_ = (entry.attributes[key].value for key in ("sym_name", "function_type"))
     if not type_.results:
         raise InputError(
             f"once lowered, @{name} returns nothing, so there is nothing to compare",
             "If the pipeline has refback-munge-calling-conventions, leave it out with --skip.",
         )
-    return Engine(load(lowered)).function(name, type_)
-
-
-def _entry(module: ir.Module) -> ir.OpView:
-    functions = (op for op in module.body.operations if op.operation.name == "func.func")
-    return next(op for op in functions if "sym_visibility" not in op.attributes)
+    if job.lowered:
+        module = load(job.lowered)
+    elif can_be_scheduled(entry):
+        run_pass(module, _GENERALISE)
+        schedule = Schedule(entry, resources_in(job.typed))
+        yield from schedule.kernels.compile(job.passes)
+        return schedule
+    yield from lower(module, job.passes)
+    [function] = functions_of(module, {name: type_})
+    return function

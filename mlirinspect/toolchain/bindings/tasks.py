@@ -79,7 +79,7 @@ def results(
     source: Path | str, passes: Sequence[Pass], options: RunOptions
 ) -> Iterator[PassResult]:
     module = load(source)
-    for each in (None, *passes):
+    for done, each in enumerate((None, *passes)):
         result = run_pass(module, each) if each else PassResult()
         if options.snapshots:
             # Printing broken IR can crash, which must not hide how the pass failed.
@@ -90,6 +90,8 @@ def results(
         yield result
         if result.failure:
             return
+        if options.checkpoint and options.checkpoint.passes == done:
+            save_bytecode(module, options.checkpoint.file)
     if options.form:
         yield PassResult(ir=print_module(module, options.form))
     elif options.file:

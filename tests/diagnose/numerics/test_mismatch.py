@@ -182,5 +182,7 @@ def test_compiled_code_that_takes_too_long_is_stopped():
         def forward(self, x):
             return x @ x
 
-    run = check(Slow(), torch.ones(3000, 3000), pipeline="linalg", timeout=4, diagnose=False)
+    # With a change to the llvm stage, the product is plain loops.
+    options = {"pipeline": "linalg", "skip": "inline", "timeout": 2, "diagnose": False}
+    run = check(Slow(), torch.ones(3000, 3000), **options)
     assert (run.failure.kind, run.failure.stage) == ("timeout", "execution")

@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter
 
-from mlirinspect.diagnose.explain.reasons import NO_WORDS
+from mlirinspect.records.blocker import NO_WORDS
 
 TARGET = 0.95
 SAMPLE = 30

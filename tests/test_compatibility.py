@@ -19,6 +19,7 @@ RESULTS = (
     "records.values",
     "records.failure",
     "records.origin",
+    "records.upstream",
     "records.workaround",
     "compare",
     "api.bisecting",

@@ -9,6 +9,7 @@ from mlirinspect.api.diagnosing import diagnose_failure
 from mlirinspect.api.drafts import diagnose_draft
 from mlirinspect.api.lowering import Vet, make_run, plain_disk_errors
 from mlirinspect.api.planning.plan import Plan
+from mlirinspect.api.upstream import add_cpp_lines
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.progress import Progress
 from mlirinspect.repro.finish import Depth
@@ -27,6 +28,7 @@ _LEAVE_A_RUN_AS_IT_IS = {
     "no_reasons",
     "opt",
     "then_wheel",
+    "torch_mlir",
 }
 
 
@@ -104,6 +106,7 @@ def open_run(
             store = stack.enter_context(making)
         opened = OpenRun(store, toolchain, plan)
         yield opened
+        add_cpp_lines(store, plan.lookup, plan.compiler)
         progress.status("writing the report")
         opened.result = store.run.loaded()
         store.save_report(render_report(opened.result, packer))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlirinspect.diagnose.upstream.checkout import chosen_checkout
 from mlirinspect.errors import InputError
 from mlirinspect.files import write_atomically
 from mlirinspect.records.options import Options, flag_of, given
@@ -17,6 +18,7 @@ from mlirinspect.run.store import RunStore
 _INDEX = "recording.json"
 _OPTIONS = (
     "no_reasons",
+    "torch_mlir",
     "timeout",
     "memory_limit",
     "jobs",
@@ -60,6 +62,7 @@ class Request:
             raise InputError(f"{flag_of(option)} does not apply to a recording", hint)
         if output := options.get("output"):
             _check_folder(Path(output), force=options.get("force", False))
+        chosen_checkout(options.get("torch_mlir"))
         return cls(name, command, options, diagnose)
 
     def folders_for(self, names: Sequence[str]) -> list[Path]:

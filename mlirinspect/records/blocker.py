@@ -6,10 +6,16 @@ from dataclasses import dataclass, field, replace
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.root_cause import RootCause
+from mlirinspect.records.upstream import CheckoutLine, Upstream
 from mlirinspect.records.values import Mismatch
 from mlirinspect.wording import joined
 
-ROLES = ("repro", "torch", "python", "lit", "issue", "inputs", "expected", "draft")
+E2E_TEST = "e2e_test.py"
+ROLES = (
+    *("repro", "torch", "python", "lit", E2E_TEST, "filecheck"),
+    *("issue", "inputs", "expected", "draft"),
+)
+NO_WORDS = "the pattern failed without saying why"
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,18 @@ class Reason:
     text: str
     pattern: str
     """Its C++ class, without namespaces. Empty if it has no name."""
+    file: str | None = None
+    """The C++ that gave it is in this file of torch-mlir's checkout, if that is certain."""
+    line: int | None = None
+    url: str | None = None
+    doubt: str = ""
+    """If a checkout was searched in vain, this says why there is no line."""
+    candidates: tuple[CheckoutLine, ...] = ()
+    """If the line is in doubt, these are the lines to read instead."""
+
+    @property
+    def cpp_line(self) -> CheckoutLine | None:
+        return CheckoutLine(self.file, self.line, self.url) if self.file else None
 
     def __str__(self) -> str:
         return f"{self.text} ({self.pattern})" if self.pattern else self.text
@@ -89,6 +107,8 @@ class Blocker:
     """The decompositions and patterns that turned what the user wrote into the culprit."""
     root_causes: tuple[RootCause, ...] = ()
     """The properties of the source without any one of which it is gone."""
+    upstream: Upstream | None = None
+    """This is known only with a checkout of torch-mlir."""
 
     @property
     def places(self) -> tuple[Origin, ...]:

@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     opt: StrPath | None
     then_wheel: bool
     no_reasons: bool
+    torch_mlir: StrPath | None
     timeout: float | None
     memory_limit: int | str | None
     jobs: int | None

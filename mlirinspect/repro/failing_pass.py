@@ -15,10 +15,12 @@ from mlirinspect.diagnose.reduce.trigger import SameTrigger
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
+from mlirinspect.ir.weights import with_ones
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.options import flags_for
 from mlirinspect.repro import native
+from mlirinspect.repro.end_to_end import end_to_end_test
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed, finish
 from mlirinspect.repro.lit import lit_test
 from mlirinspect.repro.mlir import repro_text
@@ -79,6 +81,8 @@ class FailingPass(Problem):
                 self.files += as_imported.files
             if self.repro:
                 self.files += lit_test(self.case, self.experiments)
+                shared = as_imported.case.module if as_imported and as_imported.repro else None
+                self.files += self._end_to_end_test(shared or self._cut_from_source(source_case))
         if depth >= Depth.SCRIPTS and as_imported and as_imported.repro:
             try:
                 self.files += (failing_script(as_imported.case, self.experiments),)
@@ -115,17 +119,24 @@ class FailingPass(Problem):
             role, name, repro_text(ir, case.passes, case.failure, command).encode(), command
         )
 
-    def _try_other_pipelines(self, source_case: Case | None) -> None:
+    def _cut_from_source(self, source_case: Case | None) -> Module | None:
+        """Cut out the imported ops with the real producers of their scalars."""
         origins = [origin.id for origin in self.blocker.origins[:1]]
         origins += (
             [each for op in source_case.graph.work for each in op.origins] if source_case else []
         )
-        if self._source and (ops := ops_of(self._source, origins)):
-            # With the real producers of its scalars, which another pipeline may well lower.
-            verdicts = other_pipelines(
-                cut(self._source, ops), self.blocker.failure.stage, self.experiments
-            )
+        ops = ops_of(self._source, origins) if self._source else None
+        return cut(self._source, ops) if self._source and ops else None
+
+    def _try_other_pipelines(self, source_case: Case | None) -> None:
+        """Another pipeline may well lower the producers of the culprit's scalars."""
+        if module := self._cut_from_source(source_case):
+            verdicts = other_pipelines(module, self.blocker.failure.stage, self.experiments)
             self.blocker = replace(self.blocker, other_pipelines=verdicts)
+
+    def _end_to_end_test(self, imported: Module | None) -> tuple[NewFile, ...]:
+        op = next((each.op for each in self.blocker.origins), self.blocker.op)
+        return end_to_end_test(Graph(with_ones(imported)), op) if imported else ()
 
     def _explain(self, source_case: Case | None) -> None:
         passes = passes_to_judge_by(self.experiments.plan, self.blocker.failure.stage)

@@ -12,7 +12,7 @@ from mlirinspect.ir.model import Op, Value
 from mlirinspect.ir.tensors import TensorType, tensor_type
 from mlirinspect.ir.text import unquote
 
-_DYNAMIC_SIZE = 8
+DYNAMIC_SIZE = 8
 _DTYPES = {
     "ui8": "uint8",
     "si8": "int8",
@@ -37,7 +37,11 @@ _ENUMS = {
 # What the importer adds around a Python scalar, and will add again.
 _IMPLIED = ("torch.prim.NumToTensor.Scalar", "torch.aten.Int.bool", "torch.aten.Float.bool")
 _SHAPE_SYMBOLS = ("torch.symbolic_int", "torch.bind_symbolic_shape")
-_RENAMED = {"aten.size.int": "aten.sym_size.int"}
+_RENAMED = {
+    "aten.size.int": "aten.sym_size.int",
+    "aten.index.Tensor_hacked_twin": "aten.index.Tensor",
+    "aten.index_put.hacked_twin": "aten.index_put",
+}
 
 
 class Parameter(TypedDict):
@@ -55,7 +59,11 @@ class NoScript(Exception):
 
 
 def operators_in(graph: Graph) -> list[str]:
-    return [operator_of(op) for op in graph.work if op.name not in _SHAPE_SYMBOLS]
+    return [operator_of(op) for op in calls_in(graph)]
+
+
+def calls_in(graph: Graph) -> list[Op]:
+    return [op for op in graph.work if op.name not in (*_SHAPE_SYMBOLS, *_IMPLIED)]
 
 
 def operator_of(op: Op) -> str:
@@ -68,15 +76,10 @@ def operator_of(op: Op) -> str:
 
 def module_text(graph: Graph, schemas: Mapping[str, Sequence[Parameter]]) -> str:
     """The class `Repro`, its example `inputs`, and their `dynamic_shapes`."""
-    if len(graph.functions) != 1 or any(op.regions for op in graph.work):
-        raise NoScript("the repro has control flow")
-    [function] = graph.functions
-    inputs = arguments(function)
-    writer = _Writer(inputs, schemas)
-    for op in function.children:
-        writer.add(op)
-    body = "\n".join(f"        {line}" for line in writer.lines)
-    parameters = ", ".join(["self", *(writer.names[value] for value in inputs)])
+    inputs = [value for function in graph.functions for value in arguments(function)]
+    names = {value: f"x{index}" for index, value in enumerate(inputs)}
+    body = "\n".join(f"        {line}" for line in forward_lines(graph, schemas, names))
+    parameters = ", ".join(["self", *names.values()])
     dynamic = [_dynamic_shape(value) for value in inputs]
     shapes = _tuple(dynamic) if set(dynamic) - {"None"} else "None"
     return (
@@ -86,9 +89,23 @@ def module_text(graph: Graph, schemas: Mapping[str, Sequence[Parameter]]) -> str
     )
 
 
+def forward_lines(
+    graph: Graph, schemas: Mapping[str, Sequence[Parameter]], inputs: Mapping[Value, str]
+) -> list[str]:
+    """Write the body of `forward`. `inputs` has the expression for each argument."""
+    if len(graph.functions) != 1 or any(op.regions for op in graph.work):
+        raise NoScript("the repro has control flow")
+    writer = _Writer(inputs, schemas)
+    for op in graph.functions[0].children:
+        writer.add(op)
+    return writer.lines
+
+
 class _Writer:
-    def __init__(self, inputs: Sequence[Value], schemas: Mapping[str, Sequence[Parameter]]) -> None:
-        self.names = {value: f"x{index}" for index, value in enumerate(inputs)}
+    def __init__(
+        self, inputs: Mapping[Value, str], schemas: Mapping[str, Sequence[Parameter]]
+    ) -> None:
+        self.names = dict(inputs)
         self.lines: list[str] = []
         self._schemas = schemas
 
@@ -142,7 +159,7 @@ def _tensor_constant(tensor: TensorType, value: str) -> str:
         raise NoScript("it needs the exact bytes of a constant")
     data = elements[1].replace("true", "True").replace("false", "False")
     maker = f"tensor({data}" if data.startswith("[") else f"full({list(tensor.shape)}, {data}"
-    return f"torch.{maker}, dtype={_dtype(tensor)})"
+    return f"torch.{maker}, dtype={torch_dtype(tensor)})"
 
 
 def _number(text: str, is_float: bool) -> str:
@@ -156,11 +173,11 @@ def _number(text: str, is_float: bool) -> str:
 
 def _example(value: Value) -> str:
     if value.type == "!torch.int":
-        return str(_DYNAMIC_SIZE)
+        return str(DYNAMIC_SIZE)
     if not (tensor := tensor_type(value.type)):
         raise NoScript(f"torch.export takes no argument of type {value.type}")
-    sizes = [_DYNAMIC_SIZE if size is None else size for size in tensor.shape]
-    return f"torch.ones({sizes}, dtype={_dtype(tensor)})"
+    sizes = [DYNAMIC_SIZE if size is None else size for size in tensor.shape]
+    return f"torch.ones({sizes}, dtype={torch_dtype(tensor)})"
 
 
 def _dynamic_shape(value: Value) -> str:
@@ -171,7 +188,7 @@ def _dynamic_shape(value: Value) -> str:
     return f"{{{', '.join(axes)}}}" if axes else "None"
 
 
-def _dtype(tensor: TensorType) -> str:
+def torch_dtype(tensor: TensorType) -> str:
     if tensor.element not in _DTYPES:
         raise NoScript(f"its element type is {tensor.element}")
     return f"torch.{_DTYPES[tensor.element]}"

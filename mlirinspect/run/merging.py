@@ -4,10 +4,14 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from mlirinspect.records.blocker import ROLES, Blocker, ReproFile
-from mlirinspect.records.findings import NewBlocker
+from mlirinspect.records.findings import NewBlocker, NewFile
 from mlirinspect.run.format import REPROS
+
+_OF_REPLAY = "filecheck"
+"""No diagnosis writes the file of this role, so it passes from an old blocker to the new one."""
 
 
 def merge_blockers(
@@ -27,13 +31,11 @@ def merge_blockers(
         if old and not _supersedes(new, old):
             merged.append(old)
             continue
-        folder = _folder_of(new, number)
-        contents |= {f"{folder}/{each.name}": each.content for each in new.files}
-        files = (
-            ReproFile(f.role, f"{folder}/{f.name}", f.command, f.private, digest_of(f.content))
-            for f in sorted(new.files, key=lambda each: ROLES.index(each.role))
+        kept = tuple(each for each in old.files if each.role == _OF_REPLAY) if old else ()
+        blocker, added = with_files(
+            replace(new.blocker, files=kept), new.files, _folder_of(new, number)
         )
-        blocker = replace(new.blocker, files=tuple(files))
+        contents |= added
         if old and old.reasons is not None and blocker.reasons is None:
             blocker = replace(blocker, reasons=old.reasons, made_by=old.made_by)
         merged.append(blocker)
@@ -42,12 +44,28 @@ def merge_blockers(
     return tuple(merged), contents
 
 
+def with_files(
+    blocker: Blocker, new: Sequence[NewFile], folder: str = ""
+) -> tuple[Blocker, dict[str, bytes]]:
+    """List new files in the place of those of their roles, and return their contents by path.
+
+    Unless another folder is named, they go beside the blocker's repro.
+    """
+    folder = folder or str(PurePosixPath(blocker.repro or "").parent)
+    files = {each.role: each for each in blocker.files} | {
+        f.role: ReproFile(f.role, f"{folder}/{f.name}", f.command, f.private, digest_of(f.content))
+        for f in new
+    }
+    in_order = tuple(sorted(files.values(), key=lambda each: ROLES.index(each.role)))
+    return replace(blocker, files=in_order), {f"{folder}/{each.name}": each.content for each in new}
+
+
 def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _supersedes(new: NewBlocker, old: Blocker) -> bool:
-    if replayed := {file.role for file in old.files} - {"draft"}:
+    if replayed := {file.role for file in old.files} - {"draft", _OF_REPLAY}:
         return new.is_finished and replayed <= {file.role for file in new.files}
     return bool(new.files) or not old.files
 

@@ -7,7 +7,7 @@ finished. It removes only files that it wrote, and stores no weight in a snapsho
 import contextlib
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +18,9 @@ import zstandard
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum, write_atomically
 from mlirinspect.ir.weights import elide_weights
+from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
-from mlirinspect.records.findings import Findings, NewBlocker
+from mlirinspect.records.findings import Findings, NewBlocker, NewFile
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Provenance
 from mlirinspect.records.values import Check
@@ -33,7 +34,7 @@ from mlirinspect.run.files import (
     new_folder,
 )
 from mlirinspect.run.format import Manifest, StepRecord
-from mlirinspect.run.merging import digest_of, merge_blockers
+from mlirinspect.run.merging import digest_of, merge_blockers, with_files
 from mlirinspect.run.reader import Run, is_run
 from mlirinspect.run.swap import complete_swap, swap_in
 
@@ -48,7 +49,8 @@ class RunStore:
         self.path = path
         self.manifest = manifest
         self._compiler = compiler
-        self._earlier = Findings()
+        self.earlier = Findings()
+        """These are the findings that the run had when it was opened."""
         self._is_kept = False
 
     @classmethod
@@ -57,7 +59,7 @@ class RunStore:
         """`compiler` is the fingerprint of the toolchain that gives the findings to come."""
         with _locked(path := Run(run).path):
             store = cls(path, Run(path).manifest, compiler)
-            store._earlier = store.run.findings
+            store.earlier = store.run.findings
             yield store
 
     @classmethod
@@ -159,7 +161,7 @@ class RunStore:
         self, found: Sequence[NewBlocker], untried: Sequence[str], *, flaky: bool = False
     ) -> None:
         """Merge them with those that the run had when it was opened. A call replaces the last."""
-        earlier, stored = self._earlier, _own_repros(self.run)
+        earlier, stored = self.earlier, _own_repros(self.run)
         blockers, contents = merge_blockers(earlier.blockers, found, found_all=not untried)
         if earlier.has_every_blocker and all(each.confirmed for each in earlier.blockers):
             untried, flaky = (), False
@@ -171,6 +173,19 @@ class RunStore:
             "blockers", blockers=blockers, untried=tuple(untried), flaky=flaky
         )
         self._swap(changed, stored, obsolete=stored.keys() - listed)
+
+    def revise_blockers(self, revised: Sequence[tuple[Blocker, Sequence[NewFile]]]) -> None:
+        """Store all the run's blockers again. Each new file joins its blocker's folder."""
+        blockers, contents = [], dict[str, bytes]()
+        for blocker, files in revised:
+            blocker, added = with_files(blocker, files)
+            blockers.append(blocker)
+            contents |= added
+        findings = replace(self.run.findings, blockers=tuple(blockers))
+        self._swap(contents | {format.FINDINGS: _public(as_json(findings))}, self.unedited_repros())
+
+    def unedited_repros(self) -> Collection[str]:
+        return _own_repros(self.run).keys()
 
     def save_fix(self, fix: Fix, script: str | None = None) -> None:
         files = {}

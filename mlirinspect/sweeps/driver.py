@@ -8,24 +8,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import msgspec
+
 from mlirinspect.api.lowering import plain_disk_errors
+from mlirinspect.api.upstream import looked_up
+from mlirinspect.diagnose.upstream.lookup import Lookup
 from mlirinspect.errors import InputError
 from mlirinspect.process.machine import usable_cores
 from mlirinspect.progress import Progress
 from mlirinspect.records.options import Options, StrPath, given
 from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
+from mlirinspect.run import Run, is_run
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
 from mlirinspect.sweeps.folder import open_folder
 from mlirinspect.sweeps.inputs import fingerprints
 from mlirinspect.sweeps.manifest import read_manifest
 from mlirinspect.sweeps.models import SweptModel, named
-from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.results import Cause, Result
 from mlirinspect.sweeps.running.cluster import dask_pool
 from mlirinspect.sweeps.running.dispatcher import Dispatcher
 from mlirinspect.sweeps.running.job import Job
 from mlirinspect.sweeps.running.pools import Pool, local_pool, remote_pool
 from mlirinspect.sweeps.stored import RECORD, Sweep
-from mlirinspect.toolchain import chosen_opt, find_opt
+from mlirinspect.toolchain import CompilerLocation, chosen_opt, find_opt
 
 DEFAULT_RUN_TIMEOUT = 3600.0
 DEFAULT_WORKER_TIMEOUT = 600.0
@@ -58,6 +63,7 @@ def sweep(
     name = folder_name(alone.stem) if alone else "sweep"
     output = Path(options.get("output") or DEFAULT_FOLDER / name)
     chosen = _listed(pipelines) + _listed(options.get("pipeline") or ())
+    lookup = Lookup.of(options)
     models = _models(listed, chosen, _for_every_run(options, is_local=not (scheduler or executor)))
     progress = options.get("progress", Progress())
 
@@ -80,7 +86,21 @@ def sweep(
                     else _pool(executor, at_a_time, left)
                 ) as pool:
                     dispatcher.carry_out(pool, progress, on_result)
+            if lookup:
+                compiler = CompilerLocation.of(options)
+                for key, each in dispatcher.results.items():
+                    dispatcher.results[key] = _with_cpp_lines(each, output, lookup, compiler)
             return dispatcher.publish()
+
+
+def _with_cpp_lines(
+    result: Result, sweep: Path, lookup: Lookup, compiler: CompilerLocation
+) -> Result:
+    """A run may be an earlier sweep's, or come from a worker that has no checkout."""
+    if not (result.blockers and result.folder and is_run(sweep / result.folder)):
+        return result
+    blockers = looked_up(Run(sweep / result.folder), lookup, compiler)
+    return msgspec.structs.replace(result, blockers=tuple(map(Cause.of_blocker, blockers)))
 
 
 def _listed(given: StrPath | Iterable[StrPath]) -> list[str]:
@@ -99,6 +119,8 @@ def _for_every_run(options: Options, *, is_local: bool) -> Options:
     shared: Any = {name: value for name, value in options.items() if name not in _OF_THE_SWEEP}
     if program := chosen_opt(options.get("opt")):
         shared["opt"] = str(find_opt(program).path) if is_local else program
+    if checkout := options.get("torch_mlir"):
+        shared["torch_mlir"] = str(Path(checkout).expanduser().resolve()) if is_local else None
     return given(shared)
 
 

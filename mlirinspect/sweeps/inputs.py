@@ -13,6 +13,7 @@ from mlirinspect.sweeps.models import SweptModel
 from mlirinspect.versions import IMPORTERS, version_of
 
 _MOST_BYTES_HASHED = 16 << 20
+_CHANGE_NO_RESULT = ("jobs", "torch_mlir")
 
 
 def source_files(model: SweptModel) -> list[Path]:
@@ -34,7 +35,9 @@ def source_files(model: SweptModel) -> list[Path]:
 def fingerprints(model: SweptModel, *also: object) -> list[str]:
     """Give each of the model's pipelines a hash that changes when its result might."""
     files = [(file.name, _stamp(file)) for file in source_files(model)]
-    options = {name: value for name, value in model.options.items() if name != "jobs"}
+    options = {
+        name: value for name, value in model.options.items() if name not in _CHANGE_NO_RESULT
+    }
     program = model.options.get("opt")
     built = Path(program).stat().st_mtime_ns if program and Path(program).is_file() else None
     shared = model.name, model.description, files, sorted(options.items()), built, _versions(), also

@@ -5,7 +5,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from mlirinspect.records.upstream import CheckoutLine
 from mlirinspect.sweeps.results import Cause, Result
+from mlirinspect.views.upstream_facts import cited_lines, cpp_lines
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class RankedBlocker:
         if known and not counts:
             return ("no pattern for this op",)
         return tuple(reason for reason, _ in counts.most_common())
+
+    @cached_property
+    def cpp_lines(self) -> tuple[str, ...]:
+        """With a checkout of torch-mlir, these say where to work. The most common comes first."""
+        lines = (line for _, c in self.occurrences for line in cpp_lines(c.reasons, c.upstream))
+        return tuple(line for line, _ in Counter(lines).most_common())
+
+    @property
+    def cited(self) -> list[CheckoutLine]:
+        return [each for _, c in self.occurrences for each in cited_lines(c.reasons, c.upstream)]
 
     @property
     def pipelines(self) -> tuple[str, ...]:

@@ -4,12 +4,14 @@ These records are stored, and printed by `--json`. Add fields with defaults; ren
 """
 
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Failure, Kind
+from mlirinspect.records.upstream import Upstream
 from mlirinspect.run import Run
 from mlirinspect.views.html.stages import stages_of
 from mlirinspect.wording import counted, first_line
@@ -35,6 +37,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     """The path of the repro is relative to the run."""
     reasons: tuple[Reason, ...] | None = None
     """The reasons are empty if there is no pattern for the op, and None if that is not known."""
+    upstream: Upstream | None = None
 
     @classmethod
     def of_failure(cls, failure: Failure) -> "Cause":
@@ -59,6 +62,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
             position=next((each.position for each in blocker.origins if each.file), None),
             repro=blocker.repro,
             reasons=blocker.reasons,
+            upstream=blocker.upstream and replace(blocker.upstream, expected_failures=()),
         )
 
     @property

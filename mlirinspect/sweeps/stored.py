@@ -50,6 +50,12 @@ class Sweep:
         return rank(self.results)
 
     @property
+    def checkout_caveats(self) -> tuple[str, ...]:
+        """Each says how the checkout that gave the lines of C++ may differ from the compiler."""
+        known = (cause.upstream for each in self.results for cause in each.blockers)
+        return tuple(dict.fromkeys(caveat for each in known if each for caveat in each.caveats))
+
+    @property
     def regressions(self) -> tuple[Change, ...]:
         return tuple(each for each in self.changes if each.verdict == "regression")
 

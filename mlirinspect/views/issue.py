@@ -9,6 +9,7 @@ from mlirinspect.records.findings import NewFile
 from mlirinspect.run.format import Manifest
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
 from mlirinspect.views.root_causes import description
+from mlirinspect.views.upstream_facts import cited_lines, with_links
 
 _LANGUAGES = {"repro": "mlir", "torch": "mlir", "python": "python"}
 
@@ -32,7 +33,9 @@ def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -
         *finding_facts(blocker),
         Fact("found with", (manifest.command,), is_code=True),
     ]
-    parts += ["## What is known", elide_weights("\n".join(map(_item, facts)))]
+    known = elide_weights("\n".join(map(_item, facts)))
+    cited = cited_lines(blocker.reasons, blocker.upstream)
+    parts += ["## What is known", with_links(known, cited, "[{}]({})".format)]
     parts += [
         "## Versions",
         "\n".join(f"- {name} {each}" for name, each in manifest.versions.items()),
@@ -42,7 +45,7 @@ def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -
 
 def _item(fact: Fact) -> str:
     lines = (f"`{line}`" if fact.is_code else line for line in fact.lines)
-    return f"- {fact.label.capitalize()}: " + "\n  ".join(lines)
+    return f"- {fact.label[0].upper()}{fact.label[1:]}: " + "\n  ".join(lines)
 
 
 def _fenced(language: str, text: str) -> str:

@@ -52,7 +52,9 @@ def test_the_terminal_json_and_issue_have_the_reason_and_the_maker(roll):
         assert NOT_STATIC.pattern in text
         assert "DecomposeAtenRollOp" in text
     [blocker] = json.loads(cli("pin", roll.path, "--json").stdout)["blockers"]
-    assert blocker["reasons"] == [{"text": NOT_STATIC.text, "pattern": NOT_STATIC.pattern}]
+    [reason] = blocker["reasons"]
+    assert (reason["text"], reason["pattern"]) == (NOT_STATIC.text, NOT_STATIC.pattern)
+    assert (reason["file"], reason["line"], blocker["upstream"]) == (None, None, None)
     assert blocker["made_by"] == ["DecomposeAtenRollOp"]
 
 

@@ -111,7 +111,7 @@ def test_weights_and_paths_stay_out_of_the_repros():
         fmod("a", "w"),
     ]
     run = mlirinspect.lower(saved(function(lines, {"a": F32})).resolve(), pipeline="linalg")
-    assert len(run.blockers[0].files) == 4
+    assert len(run.blockers[0].files) == 5
     for file in run.blockers[0].files:
         text = run.read(file.path).decode()
         assert "3.750000e-01" not in text

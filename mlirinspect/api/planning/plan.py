@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from mlirinspect.api.planning.own_program import plan_with
 from mlirinspect.api.planning.passes import choose_pipeline
+from mlirinspect.diagnose.upstream.lookup import Lookup
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.options import LoweringOptions, Options, given
@@ -22,12 +23,15 @@ class Plan:
     lowering: LoweringOptions
     """These hold for the lowering: the given options, over those of an earlier run."""
     compiler: CompilerLocation
+    lookup: Lookup | None = None
+    """With a checkout of torch-mlir, this finds the C++ behind each blocker."""
 
     @classmethod
     def of(cls, source: object, args: Any, options: Options) -> Self:
         options = given(options)
         resolved = resolve(source, args, options)
-        return cls(resolved, options, _lowering(resolved, options), CompilerLocation.of(options))
+        lowering, compiler = _lowering(resolved, options), CompilerLocation.of(options)
+        return cls(resolved, options, lowering, compiler, Lookup.of(options))
 
     @property
     def progress(self) -> Progress:

@@ -73,6 +73,9 @@ LIMITS = (
     _limit("jobs", int, "N", "Experiments at a time. Default: one per core.", "-j"),
     _limit("budget", float, "SECONDS", "For each search: pinning, reducing. Default: 300."),
     _limit("no_reasons", bool, None, "Do not listen for why the compiler's patterns decline."),
+    _toolchain(
+        "torch_mlir", str, "CHECKOUT", "Source, for C++ lines. Default: $MLIRINSPECT_TORCH_MLIR."
+    ),
 )
 
 _model = functools.partial(_option, "Hugging Face models")

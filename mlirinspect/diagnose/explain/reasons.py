@@ -19,12 +19,10 @@ from mlirinspect.diagnose.explain.makers import Makers
 from mlirinspect.diagnose.pin.search import Pinned
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
-from mlirinspect.records.blocker import Blocker, Reason
+from mlirinspect.records.blocker import NO_WORDS, Blocker, Reason
 from mlirinspect.records.failure import Kind, headline
 from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
 from mlirinspect.toolchain.listening.trace import OpRef, PassTrace, PatternAttempt
-
-NO_WORDS = "the pattern failed without saying why"
 
 _REFUSALS = Kind.LEGALIZE, Kind.LEFTOVER, Kind.ERROR
 _SIMPLIFIERS = "canonicalize", "inline"

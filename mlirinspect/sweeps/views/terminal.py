@@ -8,7 +8,7 @@ from rich.text import Text
 
 from mlirinspect.run import format
 from mlirinspect.sweeps import Change, FixResult, RankedBlocker, Result, Sweep
-from mlirinspect.views.terminal.console import text
+from mlirinspect.views.terminal.console import note_line, text
 from mlirinspect.wording import counted
 
 _MOST_ROWS = 10
@@ -33,7 +33,10 @@ def sweep_lines(sweep: Sweep) -> Iterator[Text]:
             yield _blocker_line(blocker)
             for reason in blocker.reasons[:_MOST_REASONS]:
                 yield text((f"{'':19}{_clipped(reason)}", "dim"))
+            for line in blocker.cpp_lines[:_MOST_REASONS]:
+                yield text((f"{'':19}{_clipped(line)}", "cyan"))
         yield from _rest(sweep.blockers)
+        yield from map(note_line, sweep.checkout_caveats)
         yield text()
     if errors := [each for each in sweep.results if each.error]:
         for each in errors[:_MOST_ROWS]:
@@ -129,4 +132,5 @@ def _blocker_json(sweep: Sweep, blocker: RankedBlocker) -> dict[str, Any]:
         "blocks": blocker.blocks,
         "unblocks": blocker.unblocks,
         "pipelines": blocker.pipelines,
+        "cpp_lines": blocker.cpp_lines,
     }

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
@@ -9,11 +10,14 @@ from markupsafe import Markup, escape
 
 from mlirinspect.files import write_atomically
 from mlirinspect.records.failure import headline
+from mlirinspect.records.upstream import CheckoutLine
 from mlirinspect.views.html import formats
 from mlirinspect.views.html.privacy import Censor
+from mlirinspect.views.upstream_facts import cited_lines, with_links
 from mlirinspect.wording import counted
 
 _HERE = Path(__file__).parent
+_EXTERNAL_LINK = '<a href="{1}" target="_blank" rel="noreferrer">{0}</a>'
 _SCRIPTS, _STYLES = _HERE / "scripts", _HERE / "styles"
 
 
@@ -24,9 +28,10 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
     def finalize(value: object) -> object:
         return censor(value) if type(value) is str else value
 
-    def prose(text: str) -> Markup:
-        """What stands between backticks is set as code."""
-        return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(censor(text)))))
+    def prose(text: str, cited: Iterable[CheckoutLine] = ()) -> Markup:
+        """What stands between backticks is set as code, and the cited lines become links."""
+        html = re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(censor(text))))
+        return Markup(with_links(html, cited, _EXTERNAL_LINK.format))
 
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -37,7 +42,9 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
         finalize=finalize,
         bytecode_cache=_compiled_templates(),
     )
-    jinja.globals.update(styles=_styles, import_map=_import_map, link=formats.link)
+    jinja.globals.update(
+        styles=_styles, import_map=_import_map, link=formats.link, cited_lines=cited_lines
+    )
     jinja.filters.update(
         counted=counted,
         duration=formats.duration,

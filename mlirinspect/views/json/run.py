@@ -110,6 +110,7 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "origins": [asdict(origin) for origin in blocker.origins],
         "types": blocker.types,
         "reasons": None if blocker.reasons is None else list(map(asdict, blocker.reasons)),
+        "upstream": asdict(blocker.upstream) if blocker.upstream else None,
         "made_by": blocker.made_by,
         "conditions": blocker.conditions,
         "together_with": blocker.together_with,

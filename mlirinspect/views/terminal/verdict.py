@@ -20,6 +20,7 @@ from mlirinspect.views.terminal.summary import (
     stage_lines,
     status_line,
 )
+from mlirinspect.views.upstream_facts import cited_lines
 from mlirinspect.views.workarounds import (
     fix_notes,
     unfixed_facts,
@@ -128,6 +129,8 @@ def finding_lines(run: Run, blocker: Blocker) -> Iterator[Text]:
     """What was learnt after the culprit was known."""
     frames = tuple(frame.partition("(mlir::")[0] for frame in blocker.backtrace[:3])
     yield from fact_lines([Fact("backtrace", frames), *finding_facts(blocker)])
+    for first in cited_lines(blocker.reasons, blocker.upstream)[:1]:
+        yield text(_label("permalink"), (first.url, "dim"))
     if blocker.repro:
         others = [PurePosixPath(file.path).name for file in blocker.files if file.role != "repro"]
         beside = f" (with {', '.join(others)})" if others else ""

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from mlirinspect.errors import InputError
 from mlirinspect.ir.lexer import ALIAS, FINAL_LOCATION, METADATA, NAME, STRING, closing, split_list
 from mlirinspect.ir.model import Block, Module, Op, Region, Value, new_id
 from mlirinspect.ir.text import OriginIndex, split_locations
 
+MAX_REGIONS = 100
+"""The edits of a module recurse into its regions, and Python's stack is short."""
 _HEAD = re.compile(r'(?:(%[^=]*) = )?"([^"]+)"\(([^)]*)\)(\[[^\]]*\])?')
 _LABEL = re.compile(rf"(\^{NAME})(?:\((.*)\))?:\s*(?://.*)?")
 _DEFINITION = re.compile(rf"({ALIAS.pattern}) = (.*)")
@@ -17,6 +20,12 @@ _BLOB = re.compile(rf'^\s*({STRING}|{NAME}): "(0x[0-9A-Fa-f]*)"', re.MULTILINE)
 
 class UnreadableIR(ValueError):
     """The text is not generic form."""
+
+
+class TooDeep(InputError):
+    def __init__(self) -> None:
+        hint = "Such IR can be lowered and shown, but not searched or run."
+        super().__init__(f"the IR nests more than {MAX_REGIONS} regions deep", hint)
 
 
 def parse_generic(text: str) -> Module:
@@ -30,7 +39,7 @@ def parse_generic(text: str) -> Module:
     reader = _Reader(iter(lines), OriginIndex(body))
     try:
         root = reader.op(reader.next_line())
-    except (ValueError, IndexError, RecursionError) as error:
+    except (ValueError, IndexError) as error:
         raise UnreadableIR(str(error)) from None
     return Module(root, aliases, dict(_BLOB.findall(metadata)))
 
@@ -47,6 +56,7 @@ class _Reader:
         self._origins = origins
         self._ids: dict[str, int] = {}
         self._defined: list[str] = []
+        self._depth = 0
 
     def next_line(self) -> str:
         if (line := next(self._lines, None)) is None:
@@ -84,6 +94,9 @@ class _Reader:
     def _region(self) -> tuple[Region, str]:
         """Read blocks up to the closing brace, and return them with the rest of its line."""
         outer, self._defined = self._defined, []
+        self._depth += 1
+        if self._depth > MAX_REGIONS:
+            raise TooDeep
         blocks: list[tuple[str, tuple[Value, ...], list[Op]]] = []
         while not (line := self.next_line()).startswith("}"):
             if label := _LABEL.fullmatch(line):
@@ -98,6 +111,7 @@ class _Reader:
         for name in self._defined:
             self._ids.pop(name, None)
         self._defined = outer
+        self._depth -= 1
         return tuple(Block(args, tuple(ops), label) for label, args, ops in blocks), line[1:]
 
     def _id(self, name: str) -> int:

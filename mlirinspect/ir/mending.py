@@ -3,16 +3,17 @@
 import gzip
 import json
 import re
+import tempfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedReader, BytesIO, RawIOBase
+from io import BufferedIOBase, BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.files import decode
+from mlirinspect.files import check_unpacking, decode, within_memory
 from mlirinspect.ir.lexer import METADATA, STRING_OR_COMMENT, depths
 from mlirinspect.ir.text import count_ops
 
@@ -23,6 +24,8 @@ CHUNK_BYTES = 1 << 20
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_OTHER_PACKERS = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"(\xb5/\xfd": "zstd", b"PK\3\4": "zip"}
+_SPOOLED_BYTES = 256 << 20
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[\w +-]*")
 # A gist's table has a cell for the line number, which may come out empty.
 _TABLE_ROW = re.compile(r"[ \t]*+\|(?:[ \t]*+\d*+[ \t]*+\|)? ?(.*)\|[ \t]*+")
@@ -51,6 +54,7 @@ def read_ir(path: Path) -> Mended:
     """Read and mend the text of an IR file, without asking a compiler whether it is valid."""
     try:
         with path.open("rb") as stream:
+            check_size(str(path), path.stat().st_size)
             return mend(Unpacked(stream, str(path)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -64,7 +68,8 @@ class Unpacked(RawIOBase):
         buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
         self.gzipped = buffered.peek(2).startswith(_GZIP_MAGIC)
         self.cut_off = False
-        self._source = cast(BufferedReader, gzip.open(buffered) if self.gzipped else buffered)  # noqa: SIM115
+        self._packed, self._unpacked_bytes = _Counted(buffered), 0
+        self._source = gzip.GzipFile(fileobj=self._packed) if self.gzipped else buffered
         self.stream = BufferedReader(self, 4 * CHUNK_BYTES)
         self.head = self.stream.peek()
         self.encoding = json.detect_encoding(self.head[:4])
@@ -74,13 +79,17 @@ class Unpacked(RawIOBase):
         return cls(BytesIO(content), name)
 
     def whole(self) -> bytes:
-        content = BytesIO()
-        while chunk := self.stream.read(CHUNK_BYTES):
-            check_size(self.name, content.tell() + len(chunk))
-            content.write(chunk)
-        if self.cut_off:
-            raise InputError(f"{self.name} is truncated: its gzip data ends early", "Get it again.")
-        return content.getvalue()
+        """A stream of unknown length waits on the disk until it proves to be within limits."""
+        is_of_known_length = not self.gzipped and self._source.seekable()
+        with tempfile.SpooledTemporaryFile(0 if is_of_known_length else _SPOOLED_BYTES) as content:
+            while chunk := self.stream.read(CHUNK_BYTES):
+                check_size(self.name, content.tell() + len(chunk))
+                content.write(chunk)
+            if self.cut_off:
+                message = f"{self.name} is truncated: its gzip data ends early"
+                raise InputError(message, "Get it again.")
+            content.seek(0)
+            return content.read()
 
     def readable(self) -> bool:
         return True
@@ -94,7 +103,21 @@ class Unpacked(RawIOBase):
             self.cut_off = True
         except (gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self.name} is damaged: {error}", "Get it again.") from None
+        self._unpacked_bytes += filled
+        if self.gzipped:
+            check_unpacking(self.name, self._packed.count, self._unpacked_bytes)
         return filled
+
+
+class _Counted(RawIOBase):
+    """Counts the bytes that are read from a stream, which may be a pipe."""
+
+    def __init__(self, stream: BufferedIOBase) -> None:
+        self._stream, self.count = stream, 0
+
+    def readinto(self, buffer: Any) -> int:
+        self.count += (size := self._stream.readinto(buffer))
+        return size
 
 
 def check_size(name: str, size: int) -> None:
@@ -106,11 +129,19 @@ def check_size(name: str, size: int) -> None:
 
 
 def mend(content: Unpacked) -> Mended:
-    mends = ["unpacked gzip"] if content.gzipped else []
-    text = decode(content.whole())
-    if re.search(r"[\x00-\x08]", text[:CHUNK_BYTES]):
+    if packer := _OTHER_PACKERS.get(content.head[:4]):
+        message = f"{content.name} is packed with {packer}, and only gzip is read"
+        raise InputError(message, "Unpack it first.")
+    if re.search(r"[\x00-\x08]", decode(content.head[:CHUNK_BYTES])):
         message = f"{content.name} is neither MLIR text nor MLIR bytecode"
         raise InputError(message, "`mlirinspect lower --help` lists the sources.")
+    with within_memory(content.name):
+        return _mended(content)
+
+
+def _mended(content: Unpacked) -> Mended:
+    mends = ["unpacked gzip"] if content.gzipped else []
+    text = decode(content.whole())
     if content.encoding != "utf-8":
         has_mark = content.encoding == "utf-8-sig"
         name = content.encoding[:6].upper()

@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mlirinspect.errors import InputError
+from mlirinspect.files import check_archive, within_memory
 from mlirinspect.ir.arrays import Array, MissingData, dtype_of, with_bfloat16
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.records.options import StrPath
@@ -177,12 +179,13 @@ def read_arrays(source: StrPath | Mapping[str, Any]) -> Arrays:
         from mlirinspect.pytorch.tensors import to_numpy
 
         return {name: to_numpy(value) for name, value in source.items()}
+    check_archive(Path(source))
     try:
-        with open(source, "rb") as stream:  # noqa: PTH123
+        with within_memory(source), open(source, "rb") as stream:  # noqa: PTH123
             if not zipfile.is_zipfile(stream):
                 raise ValueError("it is not an .npz file")
             with np.load(source) as archive:
                 return {name: with_bfloat16(np.asarray(archive[name])) for name in archive.files}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {os.fspath(source)}: {cause}", _NPZ_HINT) from None

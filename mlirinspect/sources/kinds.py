@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
+from mlirinspect.files import MAX_SETTINGS_BYTES, check_archive, refuse_larger, within_memory
 from mlirinspect.ir.mending import Unpacked, check_size, mend
 from mlirinspect.records.options import ModelOptions, OnnxOptions, Options
 from mlirinspect.records.origin import public_path
@@ -34,7 +35,8 @@ def resolve(source: object, args: Any, options: Options) -> Source:
     if isinstance(source, str | os.PathLike):
         if args is not None or "kwargs" in options or "dynamic_shapes" in options:
             raise InputError("example inputs and dynamic_shapes go only with a live model")
-        resolved = _from_name(os.fspath(source), options)
+        with within_memory(source):
+            resolved = _from_name(os.fspath(source), options)
     else:
         resolved = LiveModel(source, args, options.get("kwargs"), options.get("dynamic_shapes"))
     resolved.check_options(options)
@@ -58,15 +60,18 @@ def _from_name(name: str, options: Options) -> Source:
     if is_run(path):
         return source_of(Run(path))
     if path.is_dir():
-        if (path / "config.json").is_file():
+        if (config := path / "config.json").is_file():
+            refuse_larger(config, config.stat().st_size, MAX_SETTINGS_BYTES)
             return HuggingFaceModel(name, ModelOptions.pick(options))
         if files := dump_files(path):
             return DumpLog(str(path), Log.of_files(files))
         kinds = "a run, a model folder with a config.json, or a folder of dumps"
         raise InputError(f"{path} is not {kinds}", _KINDS)
     if python:
+        refuse_larger(path, path.stat().st_size, MAX_SETTINGS_BYTES)
         return PythonFile(path, python[2] or "build")
     if path.suffix.lower() == ".pt2":
+        check_archive(path)
         return ExportedFile(path)
     if path.suffix.lower() == ".onnx":
         return OnnxFile(path, OnnxOptions.pick(options))

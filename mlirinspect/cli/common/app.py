@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from mlirinspect.cli.common.help import SUMMARIES
-from mlirinspect.errors import MlirInspectError
+from mlirinspect.errors import MlirInspectError, SetupError
 
 _COMPILING = ("lower", "check", "fix", "pin", "reduce", "bisect")
 _INTERRUPTED = 130
@@ -80,6 +80,8 @@ def _run() -> int:
         return _INTERRUPTED
     except MlirInspectError as error:
         return _report(error)
+    except MemoryError:
+        return _report(SetupError("mlirinspect ran out of memory", "Give this process more."))
     except Exception as bug:
         if os.environ.get("MLIRINSPECT_TRACEBACK"):
             sys.excepthook(type(bug), bug, bug.__traceback__)

@@ -25,7 +25,7 @@ from mlirinspect.diagnose.pin.sections import in_sections
 from mlirinspect.diagnose.pin.stand_ins import StandIns
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import with_empty_body
-from mlirinspect.ir.generic import UnreadableIR
+from mlirinspect.ir.generic import TooDeep, UnreadableIR
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.postconditions import run_checked
@@ -70,6 +70,8 @@ def pin(experiments: Experiments, progress: Progress) -> Pinning:
         search.give_up(f"{experiments.out_of_budget}; raise it with --budget")
     except InvalidIR as invalid:
         search.give_up(f"the toolchain no longer reads the source: {invalid.error.message}")
+    except TooDeep as error:
+        search.give_up(error.message)
     except UnreadableIR as error:
         search.give_up(f"the toolchain's generic form cannot be read: {error}")
     return search.result

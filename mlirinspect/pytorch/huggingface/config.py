@@ -58,7 +58,7 @@ def _parse(setting: str) -> tuple[str, Any]:
         raise InputError(f"cannot read --config '{setting}'", hint)
     try:
         return key, json.loads(text.lower() if text in ("True", "False") else text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return key, text
 
 

@@ -11,6 +11,7 @@ from mlirinspect.records.settings import STRING, STRINGS, Expected, check_table,
 
 DEFAULT_PIPELINE = "tosa"
 
+_MOST_FILES = 100
 _PACKAGE = Path(__file__).parents[2]
 # A wheel has the folder inside the package; a checkout has it beside the package.
 _SHIPPED = next(
@@ -74,6 +75,9 @@ def _read_pipeline(file: Path, read: list[Path], including: tuple[Path, ...] = (
     if file.resolve() in including:
         raise InputError(f"{file} includes itself", "Rename the file, or remove the include.")
     read.append(file)
+    if len(read) > _MOST_FILES:
+        message = f"{read[0]} includes more than {_MOST_FILES} files, directly or not"
+        raise InputError(message, "Write its stages into fewer files.")
     table = read_toml(file, "A pipeline file")
     check_table(table, {"description": STRING, "stage": _STAGES}, str(file))
 

@@ -52,6 +52,7 @@ _SYMBOL = re.compile(rf"{SYMBOL}|sym_name = ({STRING})")
 _TREE_FILE = re.compile(r"((?:\d+_)+)[^_].*\.mlir")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+")
 _UNCONVENTIONAL = {"canonicalizer": "canonicalize", "inliner": "inline"}
+MAX_DUMPS = 200_000
 _KEPT_CHARS = 1 << 20
 
 
@@ -133,6 +134,9 @@ class Log:
             if header is None:
                 self._last_output = self._store(_shortened(body)) if body else self._last_output
             else:
+                if len(self.dumps) == MAX_DUMPS:
+                    hint = "Print fewer, with --mlir-print-ir-after-change or by naming passes."
+                    raise InputError(f"{content.name} has more than {MAX_DUMPS:,} dumps", hint)
                 line += 1
                 self.dumps.append(self._dump(header, body, content.name, line))
             line += body.count("\n")

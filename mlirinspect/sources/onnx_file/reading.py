@@ -25,6 +25,9 @@ _SMALL_TENSOR_ELEMENTS = 1024
 def read_graph(path: Path, options: OnnxOptions) -> onnx.ModelProto:
     """The model, with a name for each node, and without its large external tensors."""
     with _unreadable(path):
+        if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+            hint = "Save its weights as external data."
+            raise InputError(f"{path} has more than the 2 GB that protobuf reads", hint)
         model = onnx.load(str(path), load_external_data=False)
         for tensor in constants_in(model.graph).values():
             if uses_external_data(tensor) and is_small(tensor):

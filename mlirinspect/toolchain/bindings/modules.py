@@ -22,6 +22,7 @@ from mlirinspect.toolchain.base import (
     LocationPart,
 )
 
+_MOST_LOCATION_PARTS = 1000
 _PRINTING: dict[Form, dict[str, int]] = {
     # Any resource limit but 0 encodes all the weights as hex before it drops them.
     Form.SNAPSHOT: {"large_resource_limit": 0, "large_elements_limit": SNAPSHOT_ELEMENTS},
@@ -68,18 +69,21 @@ def label_ops(module: ir.Module) -> list[LabelledOp]:
 
 
 def _parts(location: ir.Location) -> Iterator[LocationPart]:
-    """The names and the (file, line) pairs in a location, innermost first."""
-    if isinstance(location, ir.FileLineColLoc):
-        yield location.filename, location.start_line
-    elif isinstance(location, ir.NameLoc):
-        yield location.name_str
-        yield from _parts(location.child_loc)
-    elif isinstance(location, ir.CallSiteLoc):
-        yield from _parts(location.callee)
-        yield from _parts(location.caller)
-    elif isinstance(location, ir.FusedLoc):
-        for part in location.locations:
-            yield from _parts(part)
+    """Yield the names and the (file, line) pairs in a location, innermost first."""
+    pending = [location]
+    for _ in range(_MOST_LOCATION_PARTS):
+        if not pending:
+            return
+        location = pending.pop()
+        if isinstance(location, ir.FileLineColLoc):
+            yield location.filename, location.start_line
+        elif isinstance(location, ir.NameLoc):
+            yield location.name_str
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += location.caller, location.callee
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)
 
 
 def print_module(module: ir.Module, form: Form, *, valid: bool = True) -> str:

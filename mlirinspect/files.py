@@ -64,13 +64,13 @@ def within_memory(name: object) -> Iterator[None]:
 
 
 def decode(content: bytes) -> str:
-    """UTF-8, with or without a byte order mark, or the UTF-16 that PowerShell's `>` writes."""
+    """Decode UTF-8, with or without a byte order mark, or the UTF-16 that PowerShell writes."""
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
 @contextlib.contextmanager
 def replacing(file: Path) -> Iterator[IO[bytes]]:
-    """A stream that replaces the file once it is complete, so that readers never see a part."""
+    """Yield a stream that replaces the file once it is complete, so no reader sees a part."""
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as stream:
@@ -92,7 +92,7 @@ def checksum(file: Path) -> int:
 
 
 def link_or_copy(file: Path, twin: Path) -> None:
-    """For weights, which can be gigabytes and are never changed in place."""
+    """A link suits weights, which can be gigabytes and are never changed in place."""
     try:
         twin.hardlink_to(file)
     except OSError:

@@ -15,13 +15,13 @@ _MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class Obstacle:
-    """One place at which an export or an import cannot go on."""
+    """An obstacle is one place at which an export or an import cannot go on."""
 
     op: str
     failure: Failure
     place: Place
     is_understood: bool = True
-    """Its error is of a known kind."""
+    """An obstacle is understood if its error is of a known kind."""
 
 
 def stopped_by(obstacles: Sequence[Obstacle], known: Provenance | None = None) -> Imported:

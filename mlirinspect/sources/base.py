@@ -31,42 +31,42 @@ class Source(ABC):
     """The defaults suit a file that is quick to read and takes no options of its own."""
 
     name: str
-    """Names the run."""
+    """The run is named after this."""
     description: str
-    """As the user would write it, without absolute paths."""
+    """This is the source as the user would write it, without absolute paths."""
     file: Path | None = None
-    """Where it is read from. It outlives a run that is replaced around it."""
+    """The source is read from this file, which outlives a run that is replaced around it."""
     embedded_pipeline: str | None = None
     earlier: Run | None = None
-    """The run that it goes on from, whose pipeline and options hold unless others are given."""
+    """The source goes on from this run, whose pipeline and options hold unless others are given."""
     is_slow_to_load = False
     signature: Any = None
-    """Once a model is loaded: the `graph_signature` of the program that was imported."""
+    """Once a model is loaded, this is the `graph_signature` of the program that was imported."""
     draft: bytes | None = None
-    """Once a model has failed to load: `Imported.draft`."""
+    """Once a model has failed to load, this is `Imported.draft`."""
     own_options: type[SourceOptions] | None = None
 
     @property
     def model(self) -> Model | None:
-        """The PyTorch model, if the source is one."""
+        """Return the PyTorch model, if the source is one."""
         return None
 
     def onnx_model(self) -> Any:
-        """The `onnx.ModelProto` with its weights, if the source is one."""
+        """Return the `onnx.ModelProto` with its weights, if the source is one."""
         return None
 
     @property
     def recorded_by(self) -> str:
-        """The `record` command, if the source goes back to a recorded call."""
+        """Return the `record` command, if the source goes back to a recorded call."""
         return self.earlier.manifest.recorded_by if self.earlier else ""
 
     @property
     def parts(self) -> Sequence["Part"]:
-        """The tests of a lit file, of which a run lowers one."""
+        """List the tests of a lit file, of which a run lowers one."""
         return ()
 
     def check_options(self, options: Options) -> None:
-        """Keep those for its import, and refuse those that would have no effect."""
+        """Keep the options for this source's import, and refuse those that would have no effect."""
         for group in (*SOURCE_OPTIONS, ImportOptions):
             if group is not self.own_options and (unused := group.chosen_in(options)):
                 raise InputError(
@@ -86,9 +86,9 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Part:
-    """What lies between two `// -----` lines."""
+    """A part is what lies between two `// -----` lines."""
 
     line: int
     text: str
     source: Callable[[Sequence[str]], Source]
-    """The part alone, with these notes."""
+    """This makes a source of the part alone, with the given notes."""

@@ -119,7 +119,7 @@ class HuggingFaceModel(ModelSource):
 
 
 def _checked(options: ModelOptions) -> ModelOptions:
-    """With PyTorch's name for the dtype."""
+    """Refuse options that cannot hold, and give the dtype PyTorch's name for it."""
     if options.task and options.task not in _TASKS:
         raise unknown("task", options.task, _TASKS)
     for dimension in options.dynamic:

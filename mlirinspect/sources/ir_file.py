@@ -41,17 +41,17 @@ class IRFile(Source):
 
     @property
     def is_input_of_a_failure(self) -> bool:
-        """It has the name under which torch-mlir saves the input of a pipeline that fails."""
+        """Tell whether the file is named as torch-mlir names a failed pipeline's input."""
         return self.name.startswith("UnnammedModule")
 
     @property
     def may_be_input_of_a_failure(self) -> bool:
-        """torch-mlir saves that with its locations, and people rename it."""
+        """torch-mlir saves a failed pipeline's input with its locations, and people rename it."""
         return self.is_input_of_a_failure or " loc(" in self.text
 
     @property
     def parts(self) -> list[Part]:
-        """Those that hold ops. A file without separators has none."""
+        """List the parts that hold ops. A file without separators has none."""
         pieces = _SEPARATOR.split(self.text) if "// -----" in self.text else []
         lines = itertools.accumulate((piece.count("\n") for piece in pieces), initial=1)
         parts = [
@@ -61,7 +61,7 @@ class IRFile(Source):
         return [part for part in parts if count_ops(part.text)] if len(parts) > 1 else []
 
     def _only(self, line: int, text: str, notes: Sequence[str]) -> Self:
-        """The part alone, still on its own lines."""
+        """Make a source of the part alone, which keeps its line numbers."""
         alone = copy.copy(self)
         alone.text = "\n" * (line - 1) + text
         alone.embedded_pipeline = embedded_pipeline(text)

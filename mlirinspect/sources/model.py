@@ -28,7 +28,7 @@ class ModelSource(Source):
 
     @abstractmethod
     def build(self) -> Model:
-        """The model with its example inputs."""
+        """Return the model with its example inputs."""
 
     @cached_property
     def model(self) -> Model:

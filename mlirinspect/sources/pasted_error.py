@@ -55,7 +55,7 @@ _GET_THE_MODULE = (
 
 
 def ir_or_error(name: str, content: Mended) -> IRFile:
-    """For text that may have a compiler's errors in it."""
+    """Make a source of text that may have a compiler's errors in it."""
     text = content.text
     may_have_errors = any(words in text for words in ("error: ", _CURRENT_OP, _PYTHONS_ERROR))
     lines = text.split("\n") if may_have_errors else []
@@ -68,7 +68,7 @@ def ir_or_error(name: str, content: Mended) -> IRFile:
 
 
 def _ir_among(lines: list[str]) -> Iterator[str]:
-    """Each line if it is IR, and a blank one if not. What an error quotes does not count."""
+    """Keep each line that is IR, and blank the others. What an error quotes does not count."""
     depth, is_ir = 0, False
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
         if _DIAGNOSTIC.match(line) or _CARET.fullmatch(after):
@@ -88,7 +88,7 @@ def _opened_by(line: str) -> int:
 
 
 class RebuiltOp(IRFile):
-    """The op that an error prints, in a function whose arguments are its operands."""
+    """This is the op that an error prints, in a function whose arguments are its operands."""
 
     def __init__(self, file_name: str, content: Mended) -> None:
         found = next(filter(None, (each.search(content.text) for each in _BEFORE_THE_OP)), None)
@@ -133,7 +133,7 @@ class RebuiltOp(IRFile):
 
 
 def _read_op(text: str, file_name: str) -> Op:
-    """The op that the text starts with. In the midst of a conversion, a value may have no name."""
+    """Read the op that the text starts with. In mid-conversion, a value may have no name."""
     first, *others = text.split("<<UNKNOWN SSA VALUE>>")
     named = first + "".join(f"%unknown{number}{rest}" for number, rest in enumerate(others))
     try:
@@ -146,7 +146,7 @@ def _read_op(text: str, file_name: str) -> Op:
 
 
 def _quoted_operands(op: Op, error: str) -> dict[Value, str]:
-    """The names that its operands have in the line of source that the error quotes."""
+    """Find the names that the op's operands have in the line of source that the error quotes."""
     for line in error.split("\n"):
         names = re.findall(rf"%{NAME}", line.partition(" = ")[2])
         if op_name(line) == op.name and len(names) == len(op.operands):
@@ -155,7 +155,7 @@ def _quoted_operands(op: Op, error: str) -> dict[Value, str]:
 
 
 def _as_function(op: Op, names: dict[Value, str], lines_above: int) -> tuple[str, list[str]]:
-    """Its text, in which the op keeps its line, and what had to be made up."""
+    """Return the text of a function in which the op keeps its line, and what was made up."""
     operands = list(dict.fromkeys(Graph(Module(op)).inputs(op)))
     constants = {value: _constant(value, names.get(value, "")) for value in operands}
     arguments = [value for value in operands if not constants[value]]

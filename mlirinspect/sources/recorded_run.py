@@ -52,7 +52,7 @@ class RecordedRun(ModelSource):
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
-        """The script's own IR, unless there is none or another import is asked for."""
+        """Use the script's own IR, unless there is none or another import is asked for."""
         link_or_copy(self._run.program_file, bytecode.with_name(format.PROGRAM))
         if self._run.source_file.exists() and self._chosen.keys() <= {"import_"}:
             return EarlierRun(self._run).load(bytecode, toolchain, limits, progress)

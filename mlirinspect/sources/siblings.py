@@ -14,7 +14,7 @@ from mlirinspect.wording import first_line
 
 @contextlib.contextmanager
 def imports_beside(file: Path) -> Iterator[None]:
-    """Afterwards its modules are forgotten: the next model may have a `layers.py` of its own."""
+    """The block's modules are forgotten afterwards: the next model may have its own `layers.py`."""
     path, writes_no_bytecode = list(sys.path), sys.dont_write_bytecode
     hidden = _take_modules({name for name in _top_level() if _is_shadowed(name, file.parent)})
     loaded = _top_level()
@@ -32,7 +32,7 @@ def imports_beside(file: Path) -> Iterator[None]:
 
 
 def import_first(name: str) -> None:
-    """A module, as `python -m` finds it, or a Python file. It stays: its ops register only once."""
+    """Import a module or a Python file, and keep it loaded, since its ops register only once."""
     file, path = Path(name), list(sys.path)
     folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), name)
     sys.path.insert(0, str(folder.resolve()))
@@ -58,14 +58,14 @@ def _take_modules(packages: Collection[str]) -> dict[str, ModuleType]:
 
 
 def _root_of(name: str) -> Path | None:
-    """The entry of `sys.path` under which a loaded module was found."""
+    """Find the entry of `sys.path` under which a loaded module was found."""
     spec = getattr(sys.modules[name], "__spec__", None)
     places = spec and (spec.submodule_search_locations or [spec.origin] * spec.has_location)
     return next((Path(each).parent.resolve() for each in places or ()), None)
 
 
 def _is_shadowed(name: str, folder: Path) -> bool:
-    """The caller has loaded a module of this name from elsewhere. Installed packages stay."""
+    """Tell whether the caller has loaded a module of this name from outside installed packages."""
     spec = PathFinder.find_spec(name, [str(folder)])
     if not (spec and spec.has_location) or name in ("__main__", "mlirinspect"):
         return False

@@ -27,7 +27,7 @@ class Prefix:
 
 
 def needed_passes(run: Run, source: Graph, experiments: Experiments) -> tuple[Pass, ...] | None:
-    """The earlier passes that the failure cannot do without, and the failing one."""
+    """Find the earlier passes that the failure cannot do without, and the failing one."""
     assert run.failure
     failure = run.failure
     *earlier, failing = experiments.plan.passes[: run.steps[-1].index]
@@ -61,7 +61,7 @@ def needed_passes(run: Run, source: Graph, experiments: Experiments) -> tuple[Pa
 
 
 def helpful_skips(run: Run, source: Graph, experiments: Experiments) -> tuple[str, ...]:
-    """The passes for which `--skip` alone makes the whole lowering succeed."""
+    """Find the passes for which `--skip` alone makes the whole lowering succeed."""
     plan = experiments.plan
     target = plan.stages[-1]
     ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index])

@@ -32,7 +32,7 @@ def first_matching(run: Run, pattern: re.Pattern[str]) -> Step | None:
 
 
 def first_with_culprit(run: Run, blocker: Blocker) -> Step | None:
-    """The step that made the culprit: an op of its name that has one of its origins."""
+    """Find the step that made the culprit: an op of its name that has one of its origins."""
     wanted = {origin.id for origin in blocker.origins}
 
     def holds_it(step: Step) -> bool:
@@ -51,7 +51,7 @@ def first_with_culprit(run: Run, blocker: Blocker) -> Step | None:
 
 
 def first_bad(run: Run, command: str, limits: Limits, progress: Progress) -> list[Step]:
-    """As `git bisect run`. Several steps if skips hide which is first; none if all are good."""
+    """Search as `git bisect run` does. Skips may leave several steps; if all are good, none."""
 
     def is_bad(step: Step) -> bool | None:
         progress.status(f"testing step {step.index}")

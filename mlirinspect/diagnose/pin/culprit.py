@@ -24,7 +24,7 @@ _LAST_PASSES = (1, 2)
 def at_failing_pass(
     module: Module, passes: Sequence[Pass], experiments: Experiments
 ) -> Case | None:
-    """The fewest ops that fail as `module` does, with the failing pass alone if that is enough."""
+    """Find the fewest ops that fail as `module` does, and the last passes if those are enough."""
     outcome = experiments.run(module, passes)
     if not outcome or not outcome.failure:
         return None
@@ -50,7 +50,7 @@ def in_source(
     blocked: Collection[int],
     experiments: Experiments,
 ) -> Case | None:
-    """The fewest ops of step 0 that lead to the failure.
+    """Find the fewest ops of step 0 that lead to the failure.
 
     Locations are only where the search starts: a pattern can give an op its consumer's.
     `blocked` are the origins of blockers that feed this one.
@@ -92,7 +92,7 @@ def _stock_if_enough(
 
 
 def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
-    """The work of step 0 with these origins. An unpack stands for the op that it unpacks."""
+    """Find the work of step 0 with these origins. An unpack stands for the op that it unpacks."""
     labelled = source.with_origins(origins)
     unpacked = (op.operands[0] for op in labelled if roles.unwraps_result(op.name))
     found = {*labelled, *filter(None, map(source.producer, unpacked))}
@@ -100,7 +100,7 @@ def ops_of(source: Graph, origins: Collection[int]) -> list[Op]:
 
 
 def conditions(graph: Graph, op: Op) -> tuple[str, ...]:
-    """Which operands are dynamic or not constant."""
+    """Say which operands are dynamic or not constant."""
     found = []
     for index, operand in enumerate(op.operands):
         leaves = leaves_of(graph, operand)
@@ -112,7 +112,7 @@ def conditions(graph: Graph, op: Op) -> tuple[str, ...]:
 
 
 def leaves_of(graph: Graph, value: Value) -> list[Value]:
-    """What a value is made of, looking through lists and casts and leaving out constants."""
+    """List what a value is made of, looking through lists and casts and leaving out constants."""
     producer = graph.producer(value)
     if not producer or not roles.prepares_operand(producer.name):
         return [value]

@@ -21,24 +21,24 @@ _MOST_CONFIRMED_IN_THE_WHOLE = 40
 _NEIGHBOURHOOD = 4
 
 Place = tuple[Op, ...]
-"""An op, or ops that fail only together, in the order of the text."""
+"""A place is an op, or ops that fail only together, in the order of the text."""
 
 
 @dataclass(frozen=True)
 class Site:
-    """Places that are the same program once they are cut out, so one trial serves them all."""
+    """A site's places are the same program once they are cut out, so one trial serves all."""
 
     module: Module
     places: tuple[Place, ...]
 
     @property
     def ops(self) -> list[Op]:
-        """What to remove so that the failure is gone."""
+        """Removing these ops makes the failure go away."""
         return [place[-1] for place in self.places]
 
     @property
     def origins(self) -> list[int]:
-        """Those of its first place."""
+        """The origins of the first place stand for those of all."""
         return [each for op in self.places[0] for each in op.origins]
 
 
@@ -46,11 +46,11 @@ class Site:
 class Located:
     site: Site
     in_place: Module
-    """The site among the ops around it, without the other suspects. It fails there too."""
+    """The site fails in this module too, among its neighbours and without the other suspects."""
 
 
 class Locator:
-    """Serves one stage, whose module loses its blockers one failure at a time."""
+    """A locator serves one stage, whose module loses its blockers one failure at a time."""
 
     def __init__(self, experiments: Experiments, passes: Sequence[Pass]) -> None:
         self._experiments = experiments
@@ -58,7 +58,7 @@ class Locator:
         self._cuts: dict[tuple[int, ...], tuple[str, Module]] = {}
 
     def locate(self, graph: Graph, failure: Failure, *, connected: bool) -> list[Located]:
-        """The sites of this failure, the likeliest to have stopped the pass first.
+        """Find the sites of this failure, the likeliest to have stopped the pass first.
 
         With `connected`, ops that fail together must feed one another. Unrelated ones may fail
         only because removing earlier blockers made the function return them all.
@@ -161,7 +161,7 @@ def _not_needed_by(graph: Graph, site: Site, ops: Iterable[Op]) -> list[Op]:
 
 
 def _same_pattern(graph: Graph, group: Place, last: Op) -> Place | None:
-    """The ops that lead to `last` in the way that the group's lead to its own last."""
+    """Find the ops that lead to `last` in the way that the group's lead to its own last."""
     image = {group[-1]: last}
     pending = [group[-1]]
     while pending:

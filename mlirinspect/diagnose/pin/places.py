@@ -70,7 +70,7 @@ class Places:
 
 
 def merged(old: Blocker, new: Blocker) -> Blocker:
-    """Two findings of one cause."""
+    """Join two findings of one cause into one blocker."""
     both = replace(old, ops=old.ops + new.ops, fed_by=tuple(dict.fromkeys(old.fed_by + new.fed_by)))
     return _with_places(both, old.places + new.places, old.origins + new.origins)
 

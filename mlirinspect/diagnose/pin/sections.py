@@ -18,7 +18,7 @@ _OPS_IN_A_SECTION = 1000
 
 
 def in_sections(module: Module) -> Module:
-    """Only for printing: an op that two sections share stands twice under one id."""
+    """The result is only for printing: an op that two sections share stands twice under one id."""
     graph = Graph(module)
     called = graph.symbols_needed(graph.functions)
     straight = {each for each in graph.functions if len(each.regions[0]) == 1} - called

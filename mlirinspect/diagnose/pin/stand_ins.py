@@ -21,7 +21,7 @@ class StandIns:
 
     def __init__(self) -> None:
         self._producers: dict[str | None, list[str | None]] = {}
-        """For each argument, the blocker that it stands in for, or None for the model's own."""
+        """Each argument has the blocker that it stands in for, or None if it is the model's own."""
         self._own_results: dict[str | None, int] = {}
 
     def note(self, before: Graph, after: Module) -> None:
@@ -36,7 +36,7 @@ class StandIns:
                 known.append(producer.name if producer else None)
 
     def feeding(self, graph: Graph, ops: Iterable[Op]) -> tuple[str, ...]:
-        """The removed blockers that these ops took an operand from."""
+        """Name the removed blockers that these ops took an operand from."""
         names: list[str | None] = []
         for op in ops:
             function = graph.function_of(op)

@@ -11,7 +11,7 @@ from mlirinspect.ir.printer import RESOURCE, print_generic
 from mlirinspect.ir.tensors import tensor_type
 
 Reduction = Callable[[Graph, Op | None], Iterable[Module]]
-"""Proposes simpler modules, the boldest first, that still hold the culprit if there is one."""
+"""A reduction proposes simpler modules, the boldest first, that still hold any culprit."""
 
 
 class Reducer:
@@ -29,7 +29,7 @@ class Reducer:
         self._on_better = on_better
 
     def run(self, reductions: Sequence[Reduction]) -> Module:
-        """Until a whole round gains nothing, which makes the result 1-minimal."""
+        """Reduce until a whole round gains nothing, which makes the result 1-minimal."""
         while True:
             before = self.best
             for reduction in reductions:
@@ -58,7 +58,7 @@ class Reducer:
 
 
 def size(graph: Graph) -> tuple[int, ...]:
-    """The one "simpler than" order. Each accepted module is lower in it, so reducing ends.
+    """This is the one order of simplicity. Each accepted module is lower in it, so reducing ends.
 
     What costs a reader most comes first, and a gain there is worth any loss further down:
 

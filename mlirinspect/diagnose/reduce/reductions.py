@@ -49,7 +49,7 @@ def drop_symbols(graph: Graph, culprit: Op | None) -> Iterator[Module]:
 
 
 def drop_ops(graph: Graph, culprit: Op | None) -> Iterator[Module]:
-    """Delta debugging, at every depth: this also empties regions."""
+    """Drop ops by delta debugging. It works at every depth, so it also empties regions."""
     fixed = {culprit, *graph.enclosing(culprit)} if culprit else set()
     for chunk in _chunks([op for op in graph.work if op not in fixed]):
         staying = graph.with_context(set(graph.work).difference(chunk))
@@ -132,7 +132,7 @@ def _substitute(module: Module, values: dict[Value, Value]) -> Module:
 
 
 def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    """All, then halves, then quarters, down to single items. Later ones come first."""
+    """Yield all the items, then halves, then quarters, down to single ones, later ones first."""
     length = len(items)
     while length:
         starts = reversed(range(0, len(items), length))
@@ -141,7 +141,7 @@ def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 
 OF_OPS = (drop_symbols, isolate, drop_ops, forward_operands, tidy_glue, narrow_signatures)
-"""Enough to tell which op is at fault."""
+"""These reductions are enough to tell which op is at fault."""
 
 
 def all_reductions(experiments: Experiments) -> tuple[Reduction, ...]:

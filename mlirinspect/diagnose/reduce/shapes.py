@@ -41,7 +41,7 @@ def shrink_sizes(graph: Graph, culprit: Op | None) -> Iterator[Module]:
 
 
 class ShrinkRank:
-    """Drops a dimension where all tensors have one shape, and no constant could name an axis."""
+    """This drops a dimension where all tensors have one shape, and no constant names an axis."""
 
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
@@ -64,7 +64,7 @@ class ShrinkRank:
 
 
 def _bound_sizes(graph: Graph, constants: set[int]) -> set[int | None]:
-    """Sizes that an op computes, or computes with, instead of passing them through."""
+    """Collect sizes that an op computes, or computes with, instead of passing them through."""
     bound: set[int | None] = set()
     for op in graph.work:
         taken = [Counter(shape) for shape in _shapes(_tensors_used(graph, op, results=False))]
@@ -84,7 +84,7 @@ def _bound_sizes(graph: Graph, constants: set[int]) -> set[int | None]:
 def _tensors_used(
     graph: Graph, op: Op, *, operands: bool = True, results: bool = True
 ) -> list[Value]:
-    """Its operands and results, also those that are packed in lists."""
+    """List the op's operands and results, also those that are packed in lists."""
     values = []
     if operands:
         glue = (each for each in graph.with_context([op]) if roles.prepares_operand(each.name))
@@ -104,7 +104,7 @@ def _shapes(values: Iterable[Value]) -> list[Shape]:
 
 
 def _integers(graph: Graph) -> set[int]:
-    """The magnitudes of all integers in constants and attributes."""
+    """Collect the magnitudes of all integers in constants and attributes."""
     texts = (
         f"{op.properties} {op.attributes}" for op in graph.ops.values() if not roles.is_function(op)
     )

@@ -77,7 +77,7 @@ class InIR:
         return Changed(inferred, self._origins, control=control) if inferred and control else None
 
     def _retyped(self, inputs: Sequence[Input], swap: Callable[[TensorType], TensorType]) -> Module:
-        """The inputs, and all that they hand their type on to."""
+        """Retype the inputs, and all that they hand their type on to."""
         source = self._source
         ops = {op for each in inputs for op in dependents(source, each, same_dtype=True)}
         # Torch ops promote their operands. In other dialects a constant beside them must follow.
@@ -149,7 +149,7 @@ class InIR:
         return [done[0] if done and not done[1] else None for done in map(self._refine, modules)]
 
     def _refine(self, module: Module) -> tuple[Module, Collection[str | None]] | None:
-        """With the names of the functions in which an op is sure to refuse its shapes."""
+        """Refine the types, and name the functions in which an op is sure to refuse its shapes."""
         *stages, other, cleanup = shipped_pipeline_file("inference/refinement.toml").stages
         dialects = {dialect_of(op.name) for op in module.walk()}
         stage = next((each for each in stages if dialects & set(each.dialects)), other)

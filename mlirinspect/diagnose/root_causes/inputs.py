@@ -14,11 +14,11 @@ from mlirinspect.records.origin import Origin
 
 @dataclass(frozen=True)
 class Input:
-    """An argument of a public function."""
+    """An input is an argument of a public function."""
 
     name: str
     place: int
-    """Among all inputs of the source."""
+    """This is the input's position among all those of the source."""
     value: Value
     function: Op
 
@@ -56,7 +56,7 @@ def inputs_of(graph: Graph, origins: Sequence[Origin]) -> list[Input]:
 
 
 def dependents(graph: Graph, start: Input, *, same_dtype: bool = False) -> Iterator[Op]:
-    """Its function, and the ops that take it or what is computed from it.
+    """List the input's function, and the ops that take the input or what is computed from it.
 
     With `same_dtype`, an input is followed only as far as its element type is handed on.
     """

@@ -11,7 +11,7 @@ from functools import partial
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.root_causes.inputs import Axis, Input
-from mlirinspect.diagnose.root_causes.trials import Changed, Trials
+from mlirinspect.diagnose.root_causes.trials import Changed, RemovalTrials
 from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.progress import Progress
@@ -26,7 +26,7 @@ _ONNX_SIZE = 8
 
 
 class _Reimport:
-    def __init__(self, experiments: Experiments, trials: Trials) -> None:
+    def __init__(self, experiments: Experiments, trials: RemovalTrials) -> None:
         self._experiments = experiments
         self._trials = trials
 
@@ -42,7 +42,7 @@ class _Reimport:
 
 class InModel(_Reimport):
     def __init__(
-        self, model: Model, inputs: Sequence[Input], experiments: Experiments, trials: Trials
+        self, model: Model, inputs: Sequence[Input], experiments: Experiments, trials: RemovalTrials
     ) -> None:
         super().__init__(experiments, trials)
         self._model = model
@@ -50,9 +50,13 @@ class InModel(_Reimport):
 
     @classmethod
     def of(
-        cls, source: Source, inputs: Sequence[Input], experiments: Experiments, trials: Trials
+        cls,
+        source: Source,
+        inputs: Sequence[Input],
+        experiments: Experiments,
+        trials: RemovalTrials,
     ) -> "InModel | None":
-        """None unless the source is a module, whose example tensors are these inputs."""
+        """Return None unless the source is a module, whose example tensors are these inputs."""
         # The model is built again, and its prints must not end up in our JSON.
         with contextlib.redirect_stdout(sys.stderr):
             if not (model := source.model):
@@ -87,7 +91,11 @@ class InModel(_Reimport):
 
 class InOnnx(_Reimport):
     def __init__(
-        self, source: OnnxFile, options: OnnxOptions, experiments: Experiments, trials: Trials
+        self,
+        source: OnnxFile,
+        options: OnnxOptions,
+        experiments: Experiments,
+        trials: RemovalTrials,
     ) -> None:
         from mlirinspect.sources.onnx_file.reading import read_graph
 

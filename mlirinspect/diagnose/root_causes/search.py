@@ -20,7 +20,7 @@ from mlirinspect.diagnose.root_causes import wording
 from mlirinspect.diagnose.root_causes.in_ir import InIR, can_be_constant
 from mlirinspect.diagnose.root_causes.inputs import Axis, Input, dependents, inputs_of
 from mlirinspect.diagnose.root_causes.reimport import InModel, InOnnx
-from mlirinspect.diagnose.root_causes.trials import Changed, Effect, Trials
+from mlirinspect.diagnose.root_causes.trials import Changed, Effect, RemovalTrials
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir import roles
 from mlirinspect.ir.graph import Graph
@@ -37,7 +37,7 @@ Item = TypeVar("Item")
 
 _MOST_CHOICES = 12
 _INTEGERS = (2, 1, 0)
-"""Tried in turn for a scalar. 1 and 0 come last, as many ops fold with them."""
+"""A scalar is given these values in turn. 1 and 0 come last, as many ops fold with them."""
 _OTHER_ELEMENTS = {
     "f32": (),
     "si32": ("si64", "f32"),
@@ -45,7 +45,7 @@ _OTHER_ELEMENTS = {
     **dict.fromkeys(("si64", "si16", "si8", "ui8"), ("si32", "f32")),
     **dict.fromkeys(("i64", "i16", "i8"), ("i32", "f32")),
 }
-"""What is tried in place of an element type. For any other it is f32."""
+"""These are tried in place of an element type. For any other, f32 is."""
 
 
 def root_causes(
@@ -55,10 +55,10 @@ def root_causes(
     options: Options,
     experiments: Experiments,
 ) -> list[tuple[RootCause, ...]]:
-    """Those of each blocker. `graph` is the import of `source`."""
+    """Find the root causes of each blocker. `graph` is the import of `source`."""
     progress = options.get("progress", Progress())
     with scratch_folder() as scratch, contextlib.closing(source):
-        search = _Search(blockers, graph, source, options, experiments, scratch)
+        search = _RootCauseSearch(blockers, graph, source, options, experiments, scratch)
         for attempt in (search.try_scalars, search.try_dynamic_sizes, search.try_dtypes):
             try:
                 attempt()
@@ -70,14 +70,14 @@ def root_causes(
     return [tuple(each) for each in search.found]
 
 
-class _Result(NamedTuple, Generic[Item]):
+class _Removal(NamedTuple, Generic[Item]):
     items: tuple[Item, ...]
-    """What was removed: what was chosen, and whatever is tied to that."""
+    """These were removed: what was chosen, and whatever is tied to that."""
     changed: Changed
     effect: Effect
 
 
-class _Search:
+class _RootCauseSearch:
     def __init__(
         self,
         blockers: Sequence[Blocker],
@@ -93,13 +93,13 @@ class _Search:
         self._options = options
         self._progress = options.get("progress", Progress())
         self._experiments = experiments
-        self._trials = Trials(experiments, blockers, scratch)
+        self._trials = RemovalTrials(experiments, blockers, scratch)
         self._inputs = inputs_of(graph, experiments.lowering.origins)
         self._in_ir = InIR(graph, experiments)
         self.found: list[list[RootCause]] = [[] for _ in blockers]
 
     def try_scalars(self) -> None:
-        """Always in the IR: an export has made constants of them already, but for its signature."""
+        """Scalars are fixed in the IR, since an export keeps them only in its signature."""
         scalars = [
             each
             for each in self._inputs
@@ -156,14 +156,14 @@ class _Search:
         groups: Iterable[Sequence[Item]],
         remove: Callable[[Iterable[Sequence[Item]]], Iterator[Changed | None]],
         removed_in: Callable[[Changed], tuple[Item, ...]] | None = None,
-    ) -> list[_Result[Item]]:
-        """Items alone, then groups, until these do all that removing everything does.
+    ) -> list[_Removal[Item]]:
+        """Remove items alone, then in groups, until that does all that removing everything does.
 
         The first item comes before everything, which it may turn out to be tied to.
         """
         everything, singles = tuple(items), [(each,) for each in items]
         plan = dict.fromkeys([*singles[:1], everything, *singles, *map(tuple, groups)])
-        results: list[_Result[Item]] = []
+        results: list[_Removal[Item]] = []
         asked: list[tuple[Item, ...]] = []
         tied: list[set[Item]] = []
 
@@ -178,7 +178,7 @@ class _Search:
                 continue
             removed = removed_in(changed) if removed_in else asked[number]
             tied += [set(removed)] if len(asked[number]) == 1 else []
-            results.append(_Result(removed, changed, self._trials.effect_of(changed)))
+            results.append(_Removal(removed, changed, self._trials.effect_of(changed)))
             whole = next((each for each in results if set(each.items) >= set(items)), None)
             is_enough = results[-1].effect.lowers and results[-1] is not whole
             if is_enough or (whole and whole not in _needed(results)):
@@ -199,7 +199,7 @@ class _Search:
         return any(not wanted.isdisjoint(op.origins) for op in ops)
 
     def _sizes(self, changed: Changed) -> dict[Axis, int]:
-        """Of the dynamic axes that are static in the changed source."""
+        """List the sizes of the dynamic axes that are static in the changed source."""
         axes = (axis for each in self._inputs for axis in each.dynamic_axes)
         inputs = inputs_of(Graph(changed.module), changed.origins)
         tensors = {axis: inputs[axis.input.place].tensor for axis in axes}
@@ -219,9 +219,9 @@ class _Search:
         return InModel.of(source, self._inputs, *tools) or self._in_ir
 
 
-def _needed(results: Sequence[_Result[Item]]) -> list[_Result[Item]]:
-    """Those that do something which no smaller removal does."""
-    needed: list[_Result[Item]] = []
+def _needed(results: Sequence[_Removal[Item]]) -> list[_Removal[Item]]:
+    """Keep the removals that do something which no smaller one does."""
+    needed: list[_Removal[Item]] = []
     for result in sorted(results, key=lambda each: len(each.items)):
         known = {index for each in needed for index in each.effect.gone}
         first_to_lower = result.effect.lowers and not any(each.effect.lowers for each in needed)

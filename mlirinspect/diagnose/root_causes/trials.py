@@ -22,26 +22,26 @@ _PATIENCE = 10
 
 @dataclass(frozen=True)
 class Changed:
-    """The source without one of its properties."""
+    """This is the source without one of its properties."""
 
     module: Module
     origins: tuple[Origin, ...]
     file: Path | None = None
-    """If it was imported anew: the same with its weights."""
+    """If the source was imported anew, this file has the module with its weights."""
     control: Module | None = None
-    """If its types were inferred anew: the unchanged source after the same treatment."""
+    """If types were inferred anew, this is the unchanged source after the same treatment."""
     how: str = ""
-    """What was changed, where the types of its inputs do not tell."""
+    """This says what was changed, where the types of the inputs do not tell."""
 
 
 @dataclass(frozen=True)
 class Effect:
     gone: frozenset[int] = frozenset()
-    """Indices of the original's blockers."""
+    """The original's blockers at these indices no longer occur."""
     lowers: bool = False
 
 
-class Trials:
+class RemovalTrials:
     def __init__(
         self, experiments: Experiments, blockers: Sequence[Blocker], scratch: Path
     ) -> None:
@@ -85,7 +85,7 @@ class Trials:
     def _blockers_of(
         self, file: Path, origins: tuple[Origin, ...], failure: Failure
     ) -> list[Blocker]:
-        """Empty unless the list is whole: a blocker that was not reached may still be there."""
+        """Return none unless the list is whole: a blocker that was not reached may be there."""
         experiments, original = self._experiments, self._experiments.lowering
         manifest = replace(original.manifest, failure=failure)
         lowering = replace(original, manifest=manifest, source_file=file, origins=origins)
@@ -98,7 +98,7 @@ class Trials:
 
 
 def _is_same(old: Blocker, new: Blocker) -> bool:
-    """Also if an op of the user's now fails in another way. A new export numbers its ops anew."""
+    """An op that now fails in another way is the same blocker. A new export has new op numbers."""
     places = (
         {(each.title, each.file, each.line, each.module) for each in blocker.places}
         for blocker in (old, new)

@@ -14,7 +14,7 @@ def scalars(names: Sequence[str]) -> str:
 
 
 def dynamic(axes: Iterable[tuple[str, int]]) -> str:
-    """As in "dimension 1 of input_ids and attention_mask is dynamic"."""
+    """Word a cause as in "dimension 1 of input_ids and attention_mask is dynamic"."""
     dimensions: dict[str, list[str]] = {}
     for name, dimension in axes:
         dimensions.setdefault(name, []).append(str(dimension))

@@ -40,12 +40,12 @@ from mlirinspect.records.failure import Failure, Kind
 @dataclass
 class Draft:
     obstacles: list[Obstacle]
-    """The one that stopped the plain export comes first."""
+    """The obstacle that stopped the plain export comes first."""
     program: Any = None
-    """Without the draft's assertions, if it can be imported."""
+    """If the draft can be imported, this is it without its assertions."""
     lacks_kernels: bool = False
     guards: list[tuple[str, Place]] = field(default_factory=list)
-    """What the model's lines require of a dynamic dimension."""
+    """These are what the model's lines require of a dynamic dimension."""
 
 
 def draft_of(model: Model, first: Obstacle) -> Draft:
@@ -124,7 +124,7 @@ def _of_the_real_size(mode: Any, op: Any, real: Any) -> Any:
 
 
 def _without_assertions(program: Any) -> Any:
-    """They say which branch was taken. The compiler would refuse them, but the model has none."""
+    """Drop the assertions that say which branch was taken: the model itself has none."""
     graph = program.graph
     for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default):
         graph.erase_node(node)

@@ -24,7 +24,7 @@ from mlirinspect.records.failure import Failure
 from mlirinspect.wording import joined
 
 Stack = Sequence[tuple[FrameType, int]]
-"""Live frames with their lines, outermost first."""
+"""A stack has live frames with their lines, outermost first."""
 
 _MACHINERY = (
     *torch.__path__,
@@ -46,7 +46,7 @@ _PHASES = {
     "decomposition": {"run_decompositions"},
     "export": {"export"},
 }
-"""By the functions that they begin with."""
+"""A phase is known by the functions that it begins with."""
 _MOST_NAMES = 6
 
 
@@ -66,7 +66,7 @@ def obstacle_of(error: BaseException, model: Any = None) -> Obstacle:
 
 
 def is_of_the_model(error: BaseException) -> bool:
-    """Whether the export or the import raised it, and not a check of torch-mlir's own arguments."""
+    """Tell whether the export or import raised the error, and not a check of the arguments."""
     return _phase_of(list(traceback.walk_tb(error.__traceback__))) is not None
 
 
@@ -75,7 +75,7 @@ def obstacle(cause: Cause, failure: Failure, place: Place, op: str = "") -> Obst
 
 
 def place_in(stack: Stack, model: Any) -> Place:
-    """The model's own lines in a stack, and the innermost layer that they belong to."""
+    """Find the model's own lines in a stack, and the innermost layer that they belong to."""
     layers = model.named_modules() if isinstance(model, torch.nn.Module) else ()
     names = {id(layer): name for name, layer in layers}
     inside = [names[id(each)] for each in _locals(stack, "self") if id(each) in names]

@@ -34,14 +34,14 @@ class DumpedModule:
     def __init__(self) -> None:
         self._pieces = [_Piece(_UNSEEN, "", 0)]
         self._places: dict[tuple[str, str], tuple[int, str]] | None = None
-        """By op and symbol, the index of its piece and its indent. Found when first needed."""
+        """This maps an op and symbol to its piece's index and its indent, once that is needed."""
 
     @property
     def text(self) -> str:
         return "".join(piece.text for piece in self._pieces)
 
     def place(self, line: int) -> tuple[str, int]:
-        """Where a line of `text` is in the log."""
+        """Say where a line of `text` is in the log."""
         starts = list(accumulate((piece.text.count("\n") for piece in self._pieces), initial=1))
         index = min(max(bisect_right(starts, line) - 1, 0), len(self._pieces) - 1)
         piece = self._pieces[index]

@@ -62,16 +62,16 @@ class Dump:
     applied: Pass
     failed: bool
     op: str
-    """What was printed: the module, or without module scope the op that the pass ran on."""
+    """The dump prints the module, or without module scope the op that the pass ran on."""
     symbol: str
     whole: bool
     file: str
     line: int
-    """Where its IR starts. The slices are for `Log.read`."""
+    """The dump's IR starts at this line. The slices below are for `Log.read`."""
     output_before: slice
     ir: slice
     output_after: slice
-    """What was printed between its IR and the next header."""
+    """This was printed between the dump's IR and the next header."""
 
 
 class Log:
@@ -105,13 +105,13 @@ class Log:
 
     @cached_property
     def final_output(self) -> str | None:
-        """What the program printed as its result, if that went to the log too."""
+        """Return what the program printed as its result, if that went to the log too."""
         text = self.read(self.dumps[-1].output_after).lstrip("\n")
         first_line, end, whole = _extent_of_op(text)
         return text[:end] if whole and op_name(first_line) == MODULE else None
 
     def only_dump(self) -> Mended:
-        """As if the log's other lines were blank. Ops that were added after the dump stay."""
+        """Read the dump as if the log's other lines were blank. Ops added after it stay."""
         [dump] = self.dumps
         rest = self.read(dump.output_after)
         is_ir = not self.final_output and re.search(r"^\s*[%#}]|\{$", rest, re.MULTILINE)
@@ -167,7 +167,7 @@ class Log:
 
 
 def _extent_of_op(text: str) -> tuple[str, int, bool]:
-    """Of the op that a text starts with: its first line, its end, and whether it is all there."""
+    """Return the first line and the end of a text's first op, and whether it is all there."""
     start = _OP_START.search(text)
     if not start:
         return "", len(text), False
@@ -188,13 +188,13 @@ def _extent_of_op(text: str) -> tuple[str, int, bool]:
 
 
 def is_plain_log(content: Unpacked) -> bool:
-    """Whether it is a log that can be streamed as it is. One that was pasted may need mending."""
+    """Tell whether the log can be streamed as it is. One that was pasted may need mending."""
     head = re.sub(r"\r\n?", "\n", content.head.decode(content.encoding, errors="ignore"))
     return bool(find_header(_as_printed(head)))
 
 
 def dump_files(folder: Path) -> list[Path]:
-    """Those of a `--mlir-print-ir-tree-dir` folder, in the order in which they were written.
+    """List the dumps of a `--mlir-print-ir-tree-dir` folder, in the order of their writing.
 
     A name starts with a counter for each op from the module down to the one that was printed.
     """
@@ -224,7 +224,7 @@ def find_header(text: str, start: int = 0) -> re.Match[str] | None:
 
 
 def _sections(content: Unpacked) -> Iterator[tuple[re.Match[str] | None, str]]:
-    """Each header with the text up to the next. What comes before the first has None."""
+    """Yield each header with the text up to the next. What comes before the first has None."""
     header, size = None, 0
     pieces: list[str] = []
     text = io.TextIOWrapper(content.stream, content.encoding, errors="replace")
@@ -240,7 +240,7 @@ def _sections(content: Unpacked) -> Iterator[tuple[re.Match[str] | None, str]]:
 
 
 def _as_printed(lines: str) -> str:
-    """Without what a terminal or a web page has added."""
+    """Remove what a terminal or a web page has added."""
     if not lines.isascii():
         lines = lines.translate(PLAIN_SPACES)
     if "\x1b" in lines:

@@ -35,7 +35,7 @@ _OF_A_PIPELINE = ("pipeline", "pass_pipeline", "set", "skip", "from_", "to")
 
 
 class _Repeated(NamedTuple):
-    """The log's last pass, run again on the IR that went into it."""
+    """The log's last pass was run again on the IR that went into it, with this result."""
 
     plan: Pipeline
     provenance: Provenance
@@ -96,12 +96,12 @@ class DumpLog(Source):
 
     @property
     def _ends_inside_a_pass(self) -> bool:
-        """Its last dump is whole and comes before a pass, and nothing shows how that ended."""
+        """Tell whether the last dump is whole and precedes a pass whose end is not in the log."""
         is_explained = self._failure or self._is_truncated or self._log.final_output
         return self._last.is_before and not is_explained
 
     def _judge_unfinished_pass(self, again: Failure | None) -> tuple[bool, str]:
-        """Whether the log is whole, and a note. `again` is how the pass fails here, if it does."""
+        """Return whether the log is whole, and a note. `again` is how the pass fails here."""
         ends = f"the log ends before its last pass, {self._last.applied.name}, has finished"
         if again and again.kind.ends_process:
             self._failure = again
@@ -185,7 +185,7 @@ class DumpLog(Source):
                 yield applied, PassResult(0.0, ir, diagnostics, dropped, failure)
 
     def _repeat_last_pass(self, bytecode: Path, toolchain: Toolchain, limits: Limits) -> _Repeated:
-        """Store the IR that went into it, so that a failure can be pinned, and run it on that."""
+        """Store the last pass's input, so that a failure can be pinned, and run the pass on it."""
         module = DumpedModule()
         for dump in latest_of([dump for step in self._steps[:-1] for dump in step.dumps]):
             module.update(dump, self._log.read(dump.ir))

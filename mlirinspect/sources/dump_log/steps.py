@@ -13,13 +13,13 @@ from mlirinspect.sources.dump_log.reader import MODULE, Dump
 class LoggedStep:
     applied: Pass | None
     dumps: Sequence[Dump]
-    """They show the IR after it. There are none if the log does not."""
+    """These show the IR after the pass. There are none if the log does not."""
     output: Sequence[slice]
-    """Where its diagnostics are."""
+    """The pass's diagnostics are in these parts of the log."""
 
 
 def steps_of(dumps: Sequence[Dump], *, stopped: bool) -> list[LoggedStep]:
-    """A step for each pass, however many ops it ran on. Only the last dump may be of a failure."""
+    """Make one step of each pass, however many ops it ran on. Only the last may have failed."""
     befores = _by_pass([dump for dump in dumps if dump.is_before])
     afters = _by_pass([dump for dump in dumps if not dump.is_before and not dump.failed])
     last = dumps[-1]
@@ -49,7 +49,7 @@ def steps_of(dumps: Sequence[Dump], *, stopped: bool) -> list[LoggedStep]:
 
 
 def latest_of(dumps: Sequence[Dump]) -> list[Dump]:
-    """The whole dumps that no later one replaces."""
+    """Return the whole dumps that no later one replaces."""
     latest: dict[tuple[str, str], Dump] = {}
     for dump in dumps:
         if dump.whole:
@@ -79,7 +79,7 @@ def _by_pass(dumps: Sequence[Dump]) -> list[list[Dump]]:
 
 
 def _as_far_as(last: Dump, passes: list[list[Dump]]) -> list[list[Dump]]:
-    """Without the passes that other functions got to, but the one that failed did not."""
+    """Leave out the passes that other functions got to, but the one that failed did not."""
     end = len(passes)
     while (
         last.whole

@@ -29,7 +29,7 @@ def values_in(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
 
 
 def constants_in(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
-    """Initializers and the results of Constant nodes, by the name of the value."""
+    """Collect initializers and the results of Constant nodes, by the name of the value."""
     constants = {tensor.name: tensor for each in graphs_in(graph) for tensor in each.initializer}
     for node in nodes_in(graph):
         if node.op_type == "Constant":
@@ -43,13 +43,13 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def later_definitions(op_types: Collection[str], opset: int) -> list[int]:
-    """The newer opsets that define one of these operators anew, oldest first."""
+    """List the newer opsets that define one of these operators anew, oldest first."""
     schemas = onnx.defs.get_all_schemas_with_history() if op_types else ()
     versions = {each.since_version for each in schemas if not each.domain and each.name in op_types}
     return sorted(version for version in versions if version > opset)
 
 
 def title_of(node: onnx.NodeProto) -> str:
-    """As in "node 'fold' (Reshape)"."""
+    """Word a node as in "node 'fold' (Reshape)"."""
     domain = "" if node.domain in DEFAULT_DOMAINS else f"{node.domain}."
     return f"node '{node.name}' ({domain}{node.op_type})"

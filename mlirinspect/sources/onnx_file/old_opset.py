@@ -77,7 +77,7 @@ def old_opset_notes(
 def _needed_opsets(
     model: onnx.ModelProto, lowers: Callable[[str], bool]
 ) -> Iterator[tuple[onnx.NodeProto, int]]:
-    """The first node of each type that needs a newer opset, with the oldest that will do."""
+    """Yield the first node of each type that needs a newer opset, with the oldest that will do."""
 
     def lowers_at(alone: onnx.ModelProto, opset: int) -> bool:
         try:
@@ -101,7 +101,7 @@ def _needed_opsets(
 
 
 def _alone(node: onnx.NodeProto, model: onnx.ModelProto) -> onnx.ModelProto:
-    """A model of this node and its small constants. Its other operands are inputs."""
+    """Make a model of this node and its small constants. Its other operands are inputs."""
     constants = constants_in(model.graph)
     values = {value.name: value for value in values_in(model.graph)}
     for name, tensor in constants.items():

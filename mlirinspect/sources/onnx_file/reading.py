@@ -23,7 +23,7 @@ _SMALL_TENSOR_ELEMENTS = 1024
 
 
 def read_graph(path: Path, options: OnnxOptions) -> onnx.ModelProto:
-    """The model, with a name for each node, and without its large external tensors."""
+    """Read the model, with a name for each node, and without its large external tensors."""
     with _unreadable(path):
         if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
             hint = "Save its weights as external data."
@@ -79,7 +79,7 @@ def converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 
 def open_dimensions(graph: onnx.GraphProto) -> dict[str, onnx.TensorShapeProto.Dimension]:
-    """Those of the inputs that have no size. One without a name is called INPUT:AXIS."""
+    """Collect the inputs' dimensions that have no size. An unnamed one is called INPUT:AXIS."""
     return {
         dimension.dim_param or f"{value.name}:{axis}": dimension
         for value in graph.input

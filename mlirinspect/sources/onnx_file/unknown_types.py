@@ -28,7 +28,7 @@ _IMPORTED_AS = {"type": "!torch.none", "rank": "a scalar"}
 def opset_that_types_all(
     model: onnx.ModelProto, converted_to: Callable[[int], onnx.ModelProto]
 ) -> int | None:
-    """If types are lost: the oldest opset in which none is. Newer definitions infer more.
+    """If types are lost, find the oldest opset in which none is. Newer definitions infer more.
 
     Before opset 14, for one, a Reshape knows nothing of a shape that the graph computes.
     """
@@ -41,7 +41,7 @@ def opset_that_types_all(
 
 
 def unknown_type_notes(model: onnx.ModelProto, better_opset: int | None) -> tuple[str, ...]:
-    """Names the first place where one is lost, and counts the rest."""
+    """Name the first place where a type or a rank is lost, and count the rest."""
     lacking = _lacking(model.graph)
     nodes = _losing_nodes(model.graph, lacking)
     if name := next((each.name for each in model.graph.input if each.name in lacking), None):
@@ -61,7 +61,7 @@ def unknown_type_notes(model: onnx.ModelProto, better_opset: int | None) -> tupl
 
 
 def _losing_nodes(graph: onnx.GraphProto, lacking: dict[str, str]) -> list[onnx.NodeProto]:
-    """Those whose operands are all known, and whose results are not."""
+    """List the nodes whose operands are all known, and whose results are not."""
     unknown = lacking.keys()
     return [
         node
@@ -71,7 +71,7 @@ def _losing_nodes(graph: onnx.GraphProto, lacking: dict[str, str]) -> list[onnx.
 
 
 def _lacking(graph: onnx.GraphProto) -> dict[str, str]:
-    """For each value that is used and not fully known: "type" or "rank"."""
+    """Say what each value that is used and not fully known lacks: "type" or "rank"."""
     types = {value.name: value.type for value in values_in(graph)}
     used = {name for node in nodes_in(graph) for name in node.input}
     used |= {value.name for each in graphs_in(graph) for value in each.output}

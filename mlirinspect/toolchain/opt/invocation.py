@@ -26,7 +26,7 @@ _KEPT_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class PassOutput:
-    """The time from one marker to the next, or to the program's end."""
+    """This is what happened from one marker to the next, or to the program's end."""
 
     seconds: float
     output: str
@@ -35,7 +35,7 @@ class PassOutput:
 
     @property
     def is_abridged(self) -> bool:
-        """Whether the middle of the output may have been dropped."""
+        """Tell whether the middle of the output may have been dropped."""
         return len(self.output) > _KEPT_BYTES
 
 
@@ -62,7 +62,7 @@ class Invocation:
         )
 
     def outputs(self, limits: Limits) -> Generator[PassOutput, None, None]:
-        """Each is held to `limits`. The last, and only the last, has an ending."""
+        """Each output is held to `limits`. The last, and only the last, has an ending."""
         try:
             printed = self._next_output(_at_least_a_minute(limits))
             while not printed.ending:

@@ -14,7 +14,7 @@ _PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{NAME})")
 
 
 def label_text(text: str) -> tuple[str, list[LabelledOp]]:
-    """Takes what `--mlir-print-op-generic --mlir-print-debuginfo` prints."""
+    """Label the ops in what `--mlir-print-op-generic --mlir-print-debuginfo` prints."""
     code, separator, metadata = text.partition(METADATA)
     aliases: dict[str, list[LocationPart]] = {}
     for alias, location in LOCATION_ALIAS.findall(code):
@@ -45,7 +45,7 @@ def label_text(text: str) -> tuple[str, list[LabelledOp]]:
 
 
 def _parts(location: str, aliases: dict[str, list[LocationPart]]) -> list[LocationPart]:
-    """The names and the (file, line) pairs in a location, innermost first."""
+    """List the names and the (file, line) pairs in a location, innermost first."""
     parts: list[LocationPart] = []
     for string, line, alias in _PART.findall(location):
         if line:

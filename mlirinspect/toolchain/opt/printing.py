@@ -49,7 +49,7 @@ def dump_name(number: int) -> str:
 
 
 def take_dump(folder: Path, number: int, failure: Failure | None) -> str | None:
-    """The dump before a marker, or that of the pass that failed. A dying program leaves none."""
+    """Take the dump before a marker, or that of the pass that failed. A crash leaves none."""
     pattern = f"*_{failure.pass_name}.mlir" if failure else dump_name(number)
     dumps = [] if failure and failure.kind.ends_process else list(folder.rglob(pattern))
     if not dumps:
@@ -63,7 +63,7 @@ def take_dump(folder: Path, number: int, failure: Failure | None) -> str | None:
 
 
 def tidy(printed: bytes, form: Form) -> str:
-    """As the bindings would print it: they keep no reproducer, and end with one newline."""
+    """Make IR look as the bindings print it: without a reproducer, and with one final newline."""
     code, separator, metadata = printed.decode(errors="replace").partition(METADATA)
     if form is Form.SNAPSHOT or not separator:
         return code.rstrip("\n") + "\n"

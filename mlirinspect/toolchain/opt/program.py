@@ -35,7 +35,7 @@ class Opt:
 
     @cached_property
     def versions(self) -> dict[str, str]:
-        """Its LLVM, and its build type: "optimized", say, or "debug with assertions"."""
+        """Ask for the program's LLVM version and build type, such as "debug with assertions"."""
         banner, found = self._ask("--version"), {}
         if llvm := re.search(r"LLVM version (\S+)", banner):
             found["llvm"] = llvm[1]
@@ -45,7 +45,7 @@ class Opt:
 
     @cached_property
     def passes(self) -> frozenset[str]:
-        """Named pipelines too."""
+        """Named pipelines count as passes too."""
         listed = self._help.partition("Passes:")[2]
         return frozenset(re.findall(r"^ {6}--([\w-]+)", listed, re.MULTILINE))
 
@@ -55,7 +55,7 @@ class Opt:
 
     @property
     def has_debug_log(self) -> bool:
-        """Only a build with assertions has."""
+        """Only a build with assertions has `--debug-only`."""
         return "--debug-only" in self.flags
 
     def require_working(self) -> None:
@@ -83,12 +83,12 @@ class Opt:
 
 
 def chosen_opt(option: StrPath | None) -> str | None:
-    """Never taken from a stored run, which may have come from someone else."""
+    """The program is never taken from a stored run, which may have come from someone else."""
     return os.fspath(option) if option else os.environ.get("MLIRINSPECT_OPT")
 
 
 def find_opt(program: str) -> Opt:
-    """By its path, or by its name on the PATH or in this Python's environment."""
+    """Find a program by its path, or by its name on the PATH or in this Python's environment."""
     folders = os.pathsep.join((os.environ.get("PATH", ""), str(Path(sys.executable).parent)))
     path = Path(program).expanduser()
     found = shutil.which(os.path.expanduser(program), path=folders)  # noqa: PTH111
@@ -133,7 +133,7 @@ def torch_mlir_folder(python: Interpreter = OWN_PYTHON) -> Path | None:
 
 
 def native_libraries(python: Interpreter = OWN_PYTHON) -> list[Path]:
-    """The shared libraries that hold the bindings' passes."""
+    """List the shared libraries that hold the bindings' passes."""
     package = torch_mlir_folder(python)
     return _shared_libraries(package / "_mlir_libs") if package else []
 
@@ -153,7 +153,7 @@ def torch_mlir_version(python: Interpreter = OWN_PYTHON) -> str:
 
 @cache
 def bundled(python: Interpreter = OWN_PYTHON) -> Opt | None:
-    """The bindings' own `torch-mlir-opt`: it prints backtraces, but lacks upstream's passes."""
+    """Find the bindings' own `torch-mlir-opt`. It prints backtraces, but lacks upstream passes."""
     if not (package := torch_mlir_folder(python)):
         return None
     places = [package / "_mlir_libs"]

@@ -131,7 +131,7 @@ class OptProgram(Toolchain):
         return self.opt.path if {each.name for each in passes} <= self.opt.passes else None
 
     def clone(self) -> Self:
-        """It shares what was learnt about the program."""
+        """The clone shares what was learnt about the program."""
         twin = copy.copy(self)
         twin._running = None
         return twin
@@ -149,7 +149,7 @@ class OptProgram(Toolchain):
         folder: Path,
         *more_flags: str,
     ) -> Generator[PassOutput, None, None]:
-        """Reading, each pass, then printing, for as long as the program lives."""
+        """Yield the output of reading, of each pass and of printing, while the program lives."""
 
         def invoke(
             start: Path | str, pipeline: str, into: Path, *flags: str

@@ -32,7 +32,7 @@ _BOILERPLATE = re.compile(r"^(?:PLEASE submit|Please report|\d+\.\s+Program argu
 
 
 def read_diagnostics(output: str) -> tuple[tuple[Diagnostic, ...], int]:
-    """The diagnostics as the bindings would give them, and how many were over the cap."""
+    """Return the diagnostics as the bindings would give them, and how many were over the cap."""
     kept: list[Diagnostic] = []
     dropped, has_error, is_kept = 0, False, False
     for match in _DIAGNOSTIC.finditer(_EXCERPT.sub("", COLOUR.sub("", output))):
@@ -49,7 +49,7 @@ def read_diagnostics(output: str) -> tuple[tuple[Diagnostic, ...], int]:
 
 
 def crash_report(output: str) -> str | None:
-    """From the failed assertion or the backtrace on, if the output has either."""
+    """Return the output from the failed assertion or the backtrace on, if it has either."""
     start = _CRASH.search(output)
     if not start:
         return None

@@ -152,7 +152,7 @@ class OptWithWheel(Toolchain):
 
     @cached_property
     def _versions_apart(self) -> int:
-        """In releases of LLVM."""
+        """Count the releases of LLVM between the program and the wheel."""
         own, wheel = (
             int(re.sub(r"\D.*", "", each.versions().get("llvm", "")) or 0)
             for each in (self._program, self._wheel)

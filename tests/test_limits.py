@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 import mlirinspect
-from mlirinspect import files
+from mlirinspect.records import file_limits
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.records.settings import read_toml
 from mlirinspect.reference.expected import read_arrays
@@ -36,7 +36,7 @@ def sparse(name, size):
 
 @pytest.fixture
 def small_allowance(monkeypatch):
-    monkeypatch.setattr(files, "FREELY_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(file_limits, "FREELY_UNPACKED_BYTES", 1 << 20)
 
 
 @pytest.mark.parametrize("start", ["", DUMP * 2], ids=["ir", "log"])

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from mlirinspect.errors import InputError
-from mlirinspect.files import check_unpacking, decode, within_memory
+from mlirinspect.files import decode
 from mlirinspect.ir.lexer import METADATA, STRING_OR_COMMENT, depths
 from mlirinspect.ir.text import count_ops
+from mlirinspect.records.file_limits import check_unpacking, within_memory
 
 MAX_TEXT_BYTES = 4 << 30
 MAX_NESTING = 500

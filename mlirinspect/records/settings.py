@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mlirinspect.errors import InputError, suggest
-from mlirinspect.files import MAX_SETTINGS_BYTES, decode, read_limited
+from mlirinspect.files import decode
+from mlirinspect.records.file_limits import MAX_SETTINGS_BYTES, read_limited
 
 MAX_NESTING = 100
 _STRING_OR_COMMENT = re.compile(

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from mlirinspect.errors import InputError
-from mlirinspect.files import check_archive, within_memory
 from mlirinspect.ir.arrays import Array, MissingData, dtype_of, with_bfloat16
 from mlirinspect.pytorch.model import CannotEvaluate, Model
+from mlirinspect.records.file_limits import check_archive, within_memory
 from mlirinspect.records.options import StrPath
 from mlirinspect.reference.evaluators import onnx_ops
 from mlirinspect.reference.inputs import Arrays, fit, made_up

@@ -7,8 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError, did_you_mean
-from mlirinspect.files import MAX_SETTINGS_BYTES, check_archive, refuse_larger, within_memory
 from mlirinspect.ir.mending import Unpacked, check_size, mend
+from mlirinspect.records.file_limits import (
+    MAX_SETTINGS_BYTES,
+    check_archive,
+    refuse_larger,
+    within_memory,
+)
 from mlirinspect.records.options import ModelOptions, OnnxOptions, Options
 from mlirinspect.records.origin import public_path
 from mlirinspect.run import Run, is_run

@@ -16,6 +16,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.records.failure import headline
 from mlirinspect.run import Run, Step
+from mlirinspect.views.facts import ir_after_failure
 from mlirinspect.views.json.run import run_json, step_json
 from mlirinspect.views.terminal.console import (
     command,
@@ -87,8 +88,7 @@ def _show_step(run: Run, step: Step, locations: bool, no_pager: bool, json: bool
     for diagnostic in step.diagnostics:
         err.print(text((f"{diagnostic.severity}: ", "bold"), headline(diagnostic.message)))
     if step.failed and step.index:
-        what = "the IR that it left" if step.changed else "the IR that went in"
-        err.print(note_line(f"{step.title} failed; this is {what}."))
+        err.print(note_line(f"{step.title} failed; this is {ir_after_failure(step)}."))
     if run.status == "incomplete":
         err.print(status_line(run))
 

@@ -104,7 +104,8 @@ class Diff:
         touched = np.setdiff1d(np.concatenate((new_owners, kept)), news[arrives])
         touched = touched[touched >= 0]
         later = np.stack((np.full(len(touched), CHANGED), self._backward[touched], touched))
-        return np.hstack((table[:, arrives | leaves], later))
+        table = np.hstack((table[:, arrives | leaves], later))
+        return table[:, at(self.before.is_op, table[1], 0) | at(self.after.is_op, table[2], 0) > 0]
 
     @cached_property
     def counts(self) -> dict[Change, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from mlirinspect.compare.diff import Diff
 from mlirinspect.compare.history import History
@@ -47,6 +48,12 @@ class RunComparison:
     def parting(self) -> StepPair | None:
         """The first step at which the runs differ."""
         return next((pair for pair in self.pairs if not pair.same), None)
+
+    @property
+    def agreed(self) -> int:
+        """Count the steps before the first difference, without idle passes that one run lacks."""
+        alike = takewhile(lambda pair: pair.same, self.pairs)
+        return sum(bool(pair.before and pair.after) for pair in alike)
 
     def steps_at(self, pair: StepPair) -> tuple[Step, Step] | None:
         """The last step that each run had made by then. None if a run has no steps."""

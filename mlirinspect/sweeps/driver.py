@@ -20,6 +20,7 @@ from mlirinspect.records.options import Options, StrPath, given
 from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.run import Run, is_run
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
+from mlirinspect.run.sweep_layout import RECORD
 from mlirinspect.sweeps.folder import open_folder
 from mlirinspect.sweeps.inputs import fingerprints
 from mlirinspect.sweeps.manifest import read_manifest
@@ -29,7 +30,7 @@ from mlirinspect.sweeps.running.cluster import dask_pool
 from mlirinspect.sweeps.running.dispatcher import Dispatcher
 from mlirinspect.sweeps.running.job import Job
 from mlirinspect.sweeps.running.pools import Pool, local_pool, remote_pool
-from mlirinspect.sweeps.stored import RECORD, Sweep
+from mlirinspect.sweeps.stored import Sweep
 from mlirinspect.toolchain import CompilerLocation, chosen_opt, find_opt
 
 DEFAULT_RUN_TIMEOUT = 3600.0

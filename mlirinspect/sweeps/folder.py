@@ -11,10 +11,12 @@ from mlirinspect.files import write_atomically
 from mlirinspect.run import is_run
 from mlirinspect.run.files import as_json, claim_folder, folder_name
 from mlirinspect.run.store import RunStore
-from mlirinspect.sweeps.results import Result, fixed_beside
-from mlirinspect.sweeps.stored import RECORD, Record, Sweep, is_sweep
+from mlirinspect.run.sweep_layout import RECORD, fixed_beside, place_of
+from mlirinspect.sweeps.results import Result
+from mlirinspect.sweeps.stored import Record, Sweep, is_sweep
 from mlirinspect.sweeps.views.index import write_index
 from mlirinspect.sweeps.views.junit import junit_xml
+from mlirinspect.views.html.surroundings import update_surroundings
 
 _JOURNAL = "results.jsonl"
 _WORK = ".work"
@@ -44,13 +46,15 @@ class SweepFolder:
     def add(self, result: Result, run: Path) -> Result:
         """Take over the run, if there is one, in the place of an earlier one."""
         if is_run(run):
-            place = Path("runs", result.model, folder_name(result.pipeline))
+            place = place_of(result.model, folder_name(result.pipeline))
             RunStore.move(run, self.path / place)
             result = msgspec.structs.replace(result, folder=place.as_posix())
             if result.fix and is_run(fixed_beside(run)):
                 RunStore.move(fixed_beside(run), self.path / fixed_beside(place))
                 fix = msgspec.structs.replace(result.fix, folder=fixed_beside(place).as_posix())
                 result = msgspec.structs.replace(result, fix=fix)
+                update_surroundings(self.path / fixed_beside(place))
+            update_surroundings(self.path / place)
         with (self.path / _JOURNAL).open("ab") as journal:
             # The newline comes first, to end a line that was cut off.
             journal.write(b"\n" + msgspec.json.encode(result))

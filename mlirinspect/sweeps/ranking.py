@@ -34,7 +34,7 @@ class RankedBlocker:
 
     @cached_property
     def reasons(self) -> tuple[str, ...]:
-        """Why the compiler refused it, the most common first. One op may have several."""
+        """Why the compiler refused it. Each pattern that declined the op has its own."""
         known = [cause.reasons for _, cause in self.occurrences if cause.reasons is not None]
         counts = Counter(str(reason) for reasons in known for reason in reasons)
         if known and not counts:
@@ -72,7 +72,20 @@ def rank(results: Iterable[Result]) -> tuple[RankedBlocker, ...]:
     for result in results:
         for cause in result.causes:
             merged[cause.identity].append((result, cause))
-    return tuple(sorted((RankedBlocker(tuple(each)) for each in merged.values()), key=_priority))
+    ranked = (RankedBlocker(tuple(each)) for alike in merged.values() for each in _by_reason(alike))
+    return tuple(sorted(ranked, key=_priority))
+
+
+def _by_reason(occurrences: list[tuple[Result, Cause]]) -> list[list[tuple[Result, Cause]]]:
+    """Split the failures of one op by the compiler's reasons, since each needs its own fix.
+
+    One whose reasons are unknown joins the others only if those all agree.
+    """
+    groups: dict[frozenset[str] | None, list[tuple[Result, Cause]]] = defaultdict(list)
+    for result, cause in occurrences:
+        said = None if cause.reasons is None else frozenset(each.text for each in cause.reasons)
+        groups[said].append((result, cause))
+    return list(groups.values()) if len(groups.keys() - {None}) > 1 else [occurrences]
 
 
 def _priority(blocker: RankedBlocker) -> tuple[int, int, int, str]:

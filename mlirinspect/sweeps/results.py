@@ -5,7 +5,6 @@ These records are stored, and printed by `--json`. Add fields with defaults; ren
 
 from collections.abc import Hashable
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
@@ -185,11 +184,6 @@ def result_of(run: Run, pending: Result) -> Result:
         flaky=run.findings.flaky,
         versions=run.manifest.versions,
     )
-
-
-def fixed_beside(run: Path) -> Path:
-    """Where the run of `fix` goes, for a run that failed."""
-    return run.with_name(f"{run.name}-fixed")
 
 
 def errored(pending: Result, why: str) -> Result:

@@ -9,13 +9,13 @@ import msgspec
 from mlirinspect.errors import InputError
 from mlirinspect.files import decode
 from mlirinspect.records.options import StrPath
+from mlirinspect.run.sweep_layout import INDEX, RECORD
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.ranking import RankedBlocker, rank
 from mlirinspect.sweeps.results import Result
 
 FORMAT = "mlirinspect-sweep"
 VERSION = 1
-RECORD = "sweep.json"
 
 
 class _SweepStamp(msgspec.Struct, frozen=True):
@@ -89,7 +89,7 @@ class Sweep:
 
     @property
     def index(self) -> Path:
-        return self.path / "index.html"
+        return self.path / INDEX
 
     @property
     def junit(self) -> Path:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kind, headline
 from mlirinspect.records.pipeline import LOG_STAGE, SOURCE_STAGE
-from mlirinspect.run import Run
+from mlirinspect.run import Run, Step
 from mlirinspect.views.import_facts import cause_and_remedy
 from mlirinspect.wording import counted
 
@@ -64,6 +64,14 @@ def outcome(run: Run) -> Statement:
             "lowered", run.name, "shows no error", f"in {counted(len(run.steps), 'step')}"
         )
     return Statement("lowered", run.name, "lowers", f"to {last.stage}")
+
+
+def ir_after_failure(step: Step) -> str:
+    """Say which IR the step of a failed pass holds."""
+    if step.changed:
+        return "the broken IR that it left"
+    # A log may have only the dump after the failure, which is then step 0 as well.
+    return "the last IR that the log shows" if step.stage == LOG_STAGE else "the IR that went in"
 
 
 def blocker_title(blocker: Blocker) -> Statement:

@@ -98,6 +98,11 @@ class Listing:
         return list(np.array([form.op for form in self.forms], object)[self._form_ids].tolist())
 
     @cached_property
+    def is_op(self) -> Ints:
+        """This is 1 for each line on which an op starts, and 0 for the others."""
+        return np.array([bool(form.op) for form in self.forms], np.int64)[self._form_ids]
+
+    @cached_property
     def op_counts(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
         for form, times in zip(self.forms, np.bincount(self._form_ids).tolist(), strict=True):

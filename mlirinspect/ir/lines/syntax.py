@@ -19,6 +19,9 @@ _RESULTS = re.compile(r"\0(?::\d+)?(?: ?, ?\0(?::\d+)?)* ?=")
 _LABEL = re.compile(r"\0 ?[:(]")
 _BINDER = re.compile(r"\0(?=:| ?=|(?:, ?\0)*\) ?(?:=|in\b))")
 _FUNCTION = re.compile(r"define |[\w.]*func (?:\w+ )*@")
+_LLVM_FUNCTION = ("define ", "declare ")
+# The cases of a `switch` start with their type.
+_NO_INSTRUCTION = re.compile(r"target|attributes|distinct|define|declare|i\d+")
 _CONSTANT = re.compile(
     r"\.(?:constant(?:\.\w+)?|const|const_shape|literal|poison|undef|zero|addressof|global)$"
 )
@@ -45,6 +48,7 @@ class LineForm:
     shape: str
     role: Role
     op: str | None
+    """A function of LLVM IR has the role of an op, but no name, as only instructions count."""
     names: int
     results: int
     """How many of the names, from the first, the line defines."""
@@ -73,7 +77,7 @@ class Syntax:
 
 def _instruction(shape: str) -> str | None:
     match = re.match(r"(?:% = )?(?:(?:must|no)?tail )?([a-z][\w.]*)(?: (?!=)|$)", shape)
-    return match[1] if match and match[1] not in ("target", "attributes", "distinct") else None
+    return match[1] if match and not _NO_INSTRUCTION.fullmatch(match[1]) else None
 
 
 MLIR = Syntax("mlir", re.compile(rf"([%^]{NAME})"), re.compile("//.*"), op_name)
@@ -121,6 +125,8 @@ def form_of(shape: str, syntax: Syntax) -> LineForm:
         role = Role.ALIAS
     elif op and names == results and not opens and _CONSTANT.search(op):
         role = Role.CONSTANT
+    elif op or shape.startswith(_LLVM_FUNCTION):
+        role = Role.OP
     else:
-        role = Role.OP if op else Role.LABEL if is_label else Role.CONTINUATION
+        role = Role.LABEL if is_label else Role.CONTINUATION
     return LineForm(shape, role, op, names, results, binders, opens, closes)

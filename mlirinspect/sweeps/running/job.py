@@ -18,9 +18,10 @@ from mlirinspect.records.origin import public_path, with_public_paths
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
+from mlirinspect.run.sweep_layout import fixed_beside
 from mlirinspect.sources import resolve
 from mlirinspect.sweeps.models import SweptModel, without_source_options
-from mlirinspect.sweeps.results import FixResult, Result, errored, fixed_beside, result_of
+from mlirinspect.sweeps.results import FixResult, Result, errored, result_of
 from mlirinspect.sweeps.running.isolation import OwnProcess
 from mlirinspect.toolchain import Form, InvalidIR, open_toolchain
 from mlirinspect.views.html.page import render_report

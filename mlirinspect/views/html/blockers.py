@@ -3,7 +3,7 @@
 import base64
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -22,6 +22,11 @@ from mlirinspect.views.import_facts import cause_and_remedy
 _CONTEXT_LINES = 2
 _LARGEST_FILE = 200_000
 _LANGUAGES = {".mlir": "mlir", ".py": "python", ".ll": "llvm"}
+_ASPECTS: tuple[Callable[[Blocker], str], ...] = (
+    lambda blocker: ", ".join(blocker.conditions),
+    lambda blocker: blocker.types,
+    lambda blocker: headline(blocker.failure.message),
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,20 @@ class BlockerDetails:
         cause, _ = cause_and_remedy(blocker)
         said = blocker.failure.error_before or blocker.failure.message
         return cause or "; ".join(reason_lines(blocker)) or headline(said)
+
+    def distinction(self, blocker: Blocker) -> str:
+        """Say what sets a blocker apart from the others with its op and reason, if it has any."""
+        looks = blocker.title, self.reason(blocker)
+        twins = [each for each in self._run.blockers if (each.title, self.reason(each)) == looks]
+        for aspect in _ASPECTS if twins[1:] else ():
+            if aspect(blocker) and list(map(aspect, twins)).count(aspect(blocker)) == 1:
+                return aspect(blocker)
+        return ""
+
+    def numbers_of(self, op: str) -> str:
+        """List the numbers of the blockers of an op, as a link to them has it."""
+        numbered = enumerate(self._run.blockers, 1)
+        return ",".join(str(number) for number, each in numbered if op in (each.op, each.title))
 
     @staticmethod
     def distinct_lines(places: Iterable[Origin | Place]) -> list[Origin | Place]:

@@ -22,9 +22,14 @@ class Sighting:
     line: int | None
     """This is the line of the blocker's first place."""
 
+    @property
+    def has_origins(self) -> bool:
+        """The dumps of a log have no origins, though its blockers do."""
+        return any(self.listing.origins)
+
     def href(self, origin: Origin | None) -> str:
         """Link to a place's op or, if a pass would only make that later, to what it is so far."""
-        line = self.lines.get(origin.id) if origin else self.line
+        line = self.lines.get(origin.id) if origin and self.has_origins else self.line
         place = {"op": origin and origin.id} if line is None else {"line": line + 1}
         return link("ir", step=self.step.index, mode="ir", **place)
 

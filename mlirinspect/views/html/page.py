@@ -8,7 +8,7 @@ from mlirinspect.run import Run
 from mlirinspect.views import facts, root_causes, workarounds
 from mlirinspect.views.html.blockers import BlockerDetails
 from mlirinspect.views.html.charts import DialectChart, ErrorPlot
-from mlirinspect.views.html.commands import suggested_commands
+from mlirinspect.views.html.commands import needed_elsewhere, suggested_commands
 from mlirinspect.views.html.environment import environment
 from mlirinspect.views.html.locating import BlockerFinder, Sighting
 from mlirinspect.views.html.neighbourhood import draw
@@ -17,6 +17,7 @@ from mlirinspect.views.html.stages import StageView, is_quiet, stages_of
 from mlirinspect.views.html.steps.background import BackgroundPacker
 from mlirinspect.views.html.steps.entries import Note
 from mlirinspect.views.html.steps.index import PackedSteps, pack_steps
+from mlirinspect.views.html.surroundings import surroundings
 
 _MOST_PANES = 4
 
@@ -43,6 +44,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         "ir": "IR" if run.steps else None,
         "lineage": "Lineage" if panes else None,
     }
+    commands = suggested_commands(run)
     template = environment(censor).get_template("run.html.j2")
     pieces = template.generate(
         wording=facts,
@@ -50,7 +52,9 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         root_causes=root_causes,
         run=run,
         source=run.shows_source,
-        commands=suggested_commands(run),
+        surroundings=surroundings(run),
+        commands=commands,
+        needed_elsewhere=needed_elsewhere(run, commands),
         views={view: name for view, name in views.items() if name},
         stages=stages,
         seconds=sum(stage.seconds for stage in stages),

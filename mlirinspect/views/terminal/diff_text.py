@@ -72,8 +72,8 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
             where = f" in {blocker.pass_name}" if blocker.pass_name else ""
             details = ", ".join((counted(blocker.count, "place"), *blocker.conditions))
             yield text((f"{title}: ", f"bold {style}"), f"{blocker.title}{where} ({details})")
+    agreed = comparison.agreed
     if parting := comparison.parting:
-        agreed = comparison.pairs.index(parting)
         yield text(
             ("The runs first differ at ", "bold"),
             (step_title(parting.step), "bold"),
@@ -81,7 +81,7 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
             f" They agree on the {counted(agreed, 'step')} before it." * bool(agreed),
         )
     else:
-        yield text((f"The IR is the same at all {counted(len(comparison.pairs), 'step')}.", "bold"))
+        yield text((f"The IR is the same at all {counted(agreed, 'step')}.", "bold"))
 
 
 def alignment_lines(comparison: RunComparison) -> Iterator[Text]:

@@ -120,7 +120,7 @@ def visit(browser, tab):
     def visit(file, place="", *, width=1280, height=800, scripts=True):
         page = watched_page(scripts)
         page.set_viewport_size({"width": width, "height": height})
-        opened.append(file.resolve().as_uri())
+        opened.append(file if isinstance(file, str) else file.resolve().as_uri())
         # A URL that differs only after the # would not load the page anew.
         page.goto(f"{opened[-1]}?{uuid.uuid4()}{place}")
         return settle(page) if scripts else page
@@ -149,6 +149,12 @@ def dynamic_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def mlp_through_linalg(mlp_run, tmp_path_factory):
     return mlirinspect.lower(mlp_run, pipeline="linalg", output=tmp_path_factory.mktemp("linalg"))
+
+
+@pytest.fixture(scope="session")
+def mlp_in_assembly(mlp_run, tmp_path_factory):
+    triple = "optimize-llvm-ir.triple=x86_64-linux-gnu"
+    return mlirinspect.lower(mlp_run, to="asm", set=[triple], output=tmp_path_factory.mktemp("asm"))
 
 
 @pytest.fixture

@@ -1,12 +1,18 @@
 """A copy is exactly the text selected. These tests read the real clipboard."""
 
+from itertools import pairwise
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from mlirinspect.compare import History
 from tests.views.html.browsing import (
     cell,
     click,
     clipboard,
+    go,
     lines_of,
     press,
     reload,
@@ -157,3 +163,49 @@ def test_a_lineage_pane_copies_its_own_text(visit, mlp_run):
     click(page.locator(".stage-pane").nth(1).locator(".cell").nth(3))
     press(page, "ControlOrMeta+a")
     assert copied(page) == "\n".join(lines_of(mlp_run.step("tosa"))).rstrip("\n")
+
+
+def test_a_selection_in_another_pane_replaces_the_first(visit, mlp_run):
+    page = visit(mlp_run.report, "#lineage")
+    for pane, stage in ((2, "linalg"), (1, "tosa")):
+        page.locator(".stage-pane .code").nth(pane).focus()
+        press(page, "ControlOrMeta+a")
+        assert copied(page) == "\n".join(lines_of(mlp_run.step(stage))).rstrip("\n")
+
+
+def test_all_of_the_left_column_is_the_earlier_step(visit, mlp_run):
+    page, history = visit(mlp_run.report), History(mlp_run)
+    out_of_order = [
+        (old, new)
+        for old, new in pairwise(mlp_run.steps)
+        for lefts in [[row.before for row in history.diff(old, new).rows if row.before is not None]]
+        if lefts != sorted(lefts)
+    ]
+    assert out_of_order
+    for old, new in out_of_order[-3:]:
+        go(page, f"#ir?step={new.index}&mode=split&side=left&line=1")
+        press(page, "ControlOrMeta+a")
+        assert copied(page) == "\n".join(lines_of(old)).rstrip("\n")
+
+
+def test_any_copy_is_lines_of_the_step_in_order(visit, mlp_run):
+    page = visit(mlp_run.report)
+
+    @settings(max_examples=25)
+    @given(
+        st.sampled_from([step for step in mlp_run.steps[1:] if step.changed]),
+        st.sampled_from([("split", -1), ("split", 1), ("ir", 1)]),
+        st.data(),
+    )
+    def holds(step, layout, data):
+        mode, sign = layout
+        lines = lines_of(mlp_run.steps[step.index - (sign < 0)])[:-1]
+        ends = data.draw(st.sets(st.integers(1, len(lines)), min_size=2, max_size=2))
+        one, other = data.draw(st.permutations(sorted(ends)))
+        select = f"{sign * one}:{len(lines[one - 1])}..{sign * other}:{len(lines[other - 1])}"
+        go(page, f"#ir?step={step.index}&mode={mode}&select={select}")
+        # The selection begins at the end of a line, which may leave nothing of that one.
+        copy, rest = copied(page).removeprefix("\n").split("\n"), iter(lines)
+        assert all(line in rest for line in copy)
+
+    holds()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 
@@ -10,7 +10,8 @@ from mlirinspect.compare import History, RunComparison
 from mlirinspect.views.html import write_comparison
 from mlirinspect.views.json.compare import comparison_json, diff_json
 from mlirinspect.views.json.run import run_json
-from tests.views.html.browsing import go
+from mlirinspect.views.terminal.diff_text import comparison_lines
+from tests.views.html.browsing import go, lines_of, press
 
 RUNS = ["mlp_run", "failed_run", "dynamic_run"]
 
@@ -93,6 +94,22 @@ def test_the_diffs_of_passes_and_of_stages(visit, mlp_run):
         assert_shows(page, history.diff(old, new))
 
 
+def test_the_diffs_of_llvm_ir_and_assembly_add_up_to_their_counts(visit, mlp_in_assembly):
+    page = visit(mlp_in_assembly.report)
+    for old, new in pairwise(mlp_in_assembly.steps[-4:]):
+        go(page, f"#ir?step={new.index}&mode=unified")
+        assert numbers(page, "#step-facts")[0][1] == new.ops
+        [[added], [removed]] = numbers(page, "#tally :is(.added, .removed)")
+        assert old.ops + added + removed == new.ops
+
+
+def test_a_search_counts_its_matches(visit, mlp_run):
+    counts = [count for line in lines_of(mlp_run.steps[0]) if (count := line.count("vtensor"))]
+    page = visit(mlp_run.report, "#ir?step=0&mode=ir&q=vtensor")
+    press(page, "n")
+    assert numbers(page, "#stops output") == [[counts[0] + 1, sum(counts[:2]), sum(counts)]]
+
+
 def test_the_lineage(visit, dynamic_run):
     page = visit(dynamic_run.report, "#lineage?layer=1")
     by_layer = Counter(origin.module for origin in dynamic_run.origins if origin.module)
@@ -103,7 +120,8 @@ def test_the_lineage(visit, dynamic_run):
 
 def test_two_runs(visit, mlp_run, mlp_through_linalg, tmp_path):
     runs = {"before": mlp_run, "after": mlp_through_linalg}
-    pairs = comparison_json(RunComparison(*runs.values()))["steps"]
+    comparison = RunComparison(*runs.values())
+    pairs = comparison_json(comparison)["steps"]
     page = visit(write_comparison(*runs.values(), tmp_path / "two.html"))
     shared = [pair for pair in pairs if None not in (pair["before"], pair["after"])]
     alike = sum(pair["same"] for pair in shared)
@@ -112,6 +130,8 @@ def test_two_runs(visit, mlp_run, mlp_through_linalg, tmp_path):
     assert numbers(page, ".verdict > header p") == [
         [alike, len(pairs), len(shared) - alike, *alone]
     ]
+    (said,) = (line.plain for line in comparison_lines(comparison) if "agree" in line.plain)
+    assert f"They agree on the {alike} steps" in said
     for column, (side, run) in enumerate(runs.items(), 3):
         assert numbers(page, f".passes td:nth-child({column})") == [
             [] if pair[side] is None else [pair[side], run.steps[pair[side]].ops] for pair in pairs

@@ -65,6 +65,40 @@ def test_a_step_not_yet_seen_opens_at_the_op_under_the_cursor(visit, mlp_run):
         expect(page.locator(".cursor")).to_be_in_viewport()
 
 
+def test_the_next_step_keeps_to_the_very_op_though_it_was_seen_before(visit, mlp_run):
+    step = mlp_run.step("convert-linalg-to-loops")
+    page = visit(mlp_run.report, f"#ir?step={step.index}&mode=ir&line=3")
+    press(page, *"]j]j")
+    line = line_with(step, "math.rsqrt")
+    # It is not the first op of its origin: a loop and a load come before it.
+    go(page, f"#ir?step={step.index}&mode=ir&line={line}")
+    for key in "]][[[":
+        press(page, key)
+        expect(page.locator(".cursor")).to_contain_text("math.rsqrt")
+
+
+def test_after_back_the_focus_is_on_the_link_that_was_followed(visit, failed_run):
+    page = visit(failed_run.report, "#overview?blocker=2")
+    link = page.locator(".blocker[open]").get_by_role("link", name="Show in the IR")
+    link.focus()
+    press(page, "Enter")
+    expect(page.locator("#code")).to_be_focused()
+    back(page)
+    expect(link).to_be_focused()
+
+
+def test_a_menu_takes_what_is_typed_into_it(visit, mlp_run):
+    step = mlp_run.step("tosa-to-linalg")
+    page = visit(mlp_run.report, "#lineage")
+    menu = page.get_by_label("Step of pane 2")
+    menu.focus()
+    page.keyboard.type(str(step.index))
+    expect(settle(page).locator("#lineage")).to_be_visible()
+    expect(menu).to_have_value(str(step.index))
+    press(page, "Escape", "2")
+    expect(page.locator("#lineage")).to_be_hidden()
+
+
 def test_unfolding_moves_nothing_that_was_in_view(visit, mlp_run):
     step = mlp_run.step("tosa-to-tensor")
     page = visit(mlp_run.report, f"#ir?step={step.index}&mode=split")
@@ -115,7 +149,7 @@ def test_the_keys_work_wherever_the_last_click_was(visit, mlp_run):
     moves_down()
     press(page, "s")
     page.get_by_label("against").focus()
-    press(page, "i")
+    press(page, "Escape", "i")
     moves_down()
 
 

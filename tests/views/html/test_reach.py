@@ -1,13 +1,17 @@
 """Everything can be reached, and what is reached is what the link said."""
 
 import re
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
 import mlirinspect
 from mlirinspect.compare import History, summarise
-from tests.views.html.browsing import back, click, go, line_with, lines_of, press
+from tests.views.html.browsing import back, click, go, line_with, lines_of, press, reload
 
 # In its own stretch of the diff, `tosa.negate` shares its origin with the cast that follows.
 NEGATE = """\
@@ -23,6 +27,19 @@ class Buckets(nn.Module):
 
 def build():
     return Buckets(), (torch.arange(4),)
+"""
+
+DYNAMIC_VIEWS = """\
+import torch
+
+
+class Halves(torch.nn.Module):
+    def forward(self, x):
+        return x.view(x.shape[0], 2, 2)
+
+
+def build():
+    return Halves(), (torch.randn(3, 4),), ({0: torch.export.Dim("rows")},)
 """
 
 
@@ -123,8 +140,8 @@ def test_all_uses_of_a_value_are_listed(visit, mlp_run):
     expect(listed.last).to_be_in_viewport()
 
 
-def test_a_line_of_assembly_leads_to_its_python_and_a_jump_to_its_label(visit, mlp_run):
-    run = mlirinspect.lower(mlp_run, to="asm", set=["optimize-llvm-ir.triple=x86_64-linux-gnu"])
+def test_a_line_of_assembly_leads_to_its_python_and_a_jump_to_its_label(visit, mlp_in_assembly):
+    run = mlp_in_assembly
     step = run.step("asm")
     page = visit(run.report, f"#ir?step={step.index}&mode=ir&q=sqrt")
     expect(page.locator("#status")).to_contain_text("torch.aten.rsqrt")
@@ -138,3 +155,70 @@ def test_a_line_of_assembly_leads_to_its_python_and_a_jump_to_its_label(visit, m
     click(go(page, f"#ir?step={step.index}&mode=ir&line={line}").locator("#code .cursor .t-value"))
     click(page.locator("#status [data-use]").first)
     expect(page.locator("#code .cursor")).to_contain_text(f"{label}:")
+
+
+@pytest.mark.parametrize("name", ["torch-backend", "linalg"])
+def test_after_its_whole_stage_a_pass_shows_only_itself(visit, mlp_run, name):
+    step, page = mlp_run.step(name), visit(mlp_run.report, "#ir")
+    click(page.get_by_title(f"Compare {name} with"))
+    press(page, "u")
+    expect(page.locator("#step-title")).to_contain_text(f"→ {name}")
+    click(page.locator(f"#step-list [data-step='{step.index}']"))
+    expect(page.locator("#step-title")).to_have_text(step.title)
+
+
+@pytest.mark.parametrize("key", ["time", "growth"])
+def test_passes_sort(visit, mlp_run, key):
+    page, steps = visit(mlp_run.report, "#passes?all=1"), mlp_run.steps
+    numbers = page.locator(".passes td:first-child:visible")
+    figures = {
+        "time": [0] + [step.seconds for step in steps[1:]],
+        "growth": [0] + [new.ops - old.ops for old, new in pairwise(steps)],
+    }[key]
+    order = [str(at) for at in sorted(range(len(steps)), key=lambda at: -figures[at])]
+    click(page.get_by_title(f"Sort by {key}"))
+    assert numbers.all_inner_texts() == order
+    reload(page)
+    assert numbers.all_inner_texts() == order
+    click(page.get_by_title(f"Sort by {key}"))
+    assert numbers.all_inner_texts() == [str(step.index) for step in steps]
+
+
+def test_a_blocker_leads_to_the_one_that_feeds_it(visit):
+    Path("views.py").write_text(DYNAMIC_VIEWS)
+    run = mlirinspect.lower("views.py", to="tosa")
+    number, fed = next(each for each in enumerate(run.blockers, 1) if each[1].fed_by)
+    page = visit(run.report, f"#overview?blocker={number}")
+    click(page.locator(".blocker[open]").get_by_role("link", name="itself a blocker"))
+    expect(page.locator(".blocker[open] h3")).to_have_text(list(fed.fed_by))
+    expect(page.locator(".blocker[open] > summary")).to_be_focused()
+
+
+def test_blockers_of_one_op_and_reason_differ_while_they_are_closed(visit, failed_run, copy_of):
+    run, roll = copy_of(failed_run), failed_run.blockers[0]
+    twins = [replace(roll, conditions=(each,)) for each in ("self is dynamic", "end varies")]
+    findings = replace(run.findings, blockers=(*twins, failed_run.blockers[1]))
+    (run.path / "findings.json").write_bytes(msgspec.json.encode(findings))
+    page = visit(mlirinspect.write_report(run))
+    shown = page.locator(".distinction:visible")
+    expect(shown).to_have_text(["When self is dynamic", "When end varies"])
+
+
+def test_the_lineage_takes_a_file_by_the_short_name_that_pages_show(visit):
+    Path("nets").mkdir()
+    Path("nets/buckets.py").write_text(NEGATE)
+    run = mlirinspect.lower("nets/buckets.py", to="torch-backend")
+    count = sum((each.file, each.line) == ("nets/buckets.py", 7) for each in run.origins)
+    page = visit(run.report, "#lineage?file=buckets.py&line=7")
+    expect(page.locator("#following")).to_contain_text(f"{count} imported ops")
+    expect(page.locator(".source-pane .linked")).to_contain_text("torch.minimum")
+
+
+def test_a_download_is_the_step_as_show_prints_it(browser, visit, mlp_run):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright cannot read what a stock Firefox downloads")
+    page = visit(mlp_run.report, "#ir?step=0")
+    with page.expect_download() as download:
+        page.click("#download")
+    text = Path(download.value.path()).read_text()
+    assert text == "\n".join(lines_of(mlp_run.steps[0])).rstrip("\n") + "\n"

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -87,15 +88,13 @@ def test_the_first_screen_has_each_blockers_line_and_then_the_next_command(
 def test_the_next_command_is_the_terminals_and_names_the_run_where_it_lies_now(
     visit, failed_run, tmp_path
 ):
-    moved = Run(shutil.copytree(failed_run.path, tmp_path / "Ada's 100% run"))
+    moved = Run(shutil.copytree(failed_run.path, tmp_path / "Ada's 100% a+b" / "run"))
     page = visit(moved.report)
     buttons = page.locator("#next button").all()
     for button, arguments in zip(buttons, (next_command(moved), fix_command(moved)), strict=True):
         button.click()
         expect(button).to_have_text("Copied")
         assert shlex.split(clipboard(page)) == ["mlirinspect", *arguments]
-    attached = shutil.copy(moved.report, tmp_path / "attached.html")
-    expect(visit(attached).locator("#next var")).to_have_text("RUN")
 
 
 def test_a_root_cause_comes_before_the_blockers_that_it_explains(visit, dynamic_run):
@@ -312,6 +311,20 @@ def test_a_dump_log_has_steps_but_no_times_and_no_plan(visit, tmp_path):
     expect(page.locator(".passes thead")).not_to_contain_text("Time")
     page.locator(".passes").get_by_role("link", name="cse").click()
     expect(page.locator(".cell.removed")).to_contain_text("arith.constant 1")
+
+
+def test_a_log_of_only_the_failure_claims_no_input_and_no_origins(visit):
+    passes = "--pass-pipeline=builtin.module(func.func(convert-torch-to-tosa))"
+    arguments = [passes, "--mlir-print-ir-after-failure", EXAMPLES / "slice_negative.mlir"]
+    log = subprocess.run([need_program("torch-mlir-opt"), *arguments], capture_output=True).stderr
+    Path("opt.log").write_bytes(log)
+    run = mlirinspect.lower("opt.log")
+    page = visit(run.report, "#ir")
+    assert run.origins
+    expect(page.locator("#diagnostics")).to_contain_text("the last IR that the log shows")
+    for place in ("#ir?step=0", "#ir?line=3"):
+        expect(go(page, place).locator("#status")).not_to_contain_text("origin")
+    expect(page.locator("a[href*='op=']")).to_have_count(0)
 
 
 def test_a_run_too_large_for_a_page_keeps_its_first_and_last_steps(

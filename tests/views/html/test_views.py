@@ -122,7 +122,7 @@ def test_the_page_finds_the_definitions_that_the_listing_finds(visit, mlp_run, n
         """async (lines) => {
           const { traceValue, valuesIn } = await import("report/steps/values.js");
           return lines.map((text, line) => valuesIn(text, "mlir").map((value) =>
-            traceValue({ lines, language: "mlir" }, line, value.text).definition?.line));
+            traceValue({ lines, language: "mlir" }, line, value.name).definition?.line));
         }""",
         listing.lines,
     )

@@ -6,6 +6,7 @@ import { fill, find, findAll, setAttribute } from "report/page/dom.js";
 import { listenToKeys } from "report/page/keys.js";
 import { listenToLinks, pointTo } from "report/page/links.js";
 import { lastState, startRouting } from "report/page/route.js";
+import { showSurroundings } from "report/page/surroundings.js";
 import { setUpTheme } from "report/page/theme.js";
 import { StepView } from "report/steps/step-view.js";
 
@@ -26,7 +27,8 @@ async function show(state) {
   const isAnother = current !== made.get(section);
   current = made.get(section);
   await current.show(state);
-  if (isAnother || document.activeElement === document.body)
+  const { activeElement } = document;
+  if (activeElement === document.body || (isAnother && !section.contains(activeElement)))
     (find("#code", section) ?? section).focus({ preventScroll: true, focusVisible: false });
   find("#problem").hidden = true;
 }
@@ -37,6 +39,7 @@ function complain(error) {
 }
 
 setUpTheme();
+showSurroundings();
 listenToLinks();
 listenToKeys(() => current?.keys);
 startRouting((state) => show(state).catch(complain));

@@ -8,6 +8,7 @@ from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.records.failure import Diagnostic, headline
 from mlirinspect.records.origin import ids_in
 from mlirinspect.run import Run, Step
+from mlirinspect.views.facts import ir_after_failure
 from mlirinspect.views.html.formats import duration
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import is_quiet, leaves_ops
@@ -93,8 +94,7 @@ def remarks_of(run: Run, step: Step) -> list[str]:
     if leaves_ops(run, step):
         remarks.append("The stage ends here, with ops that none of its passes lowers.")
     elif step.failed and step.index:
-        what = "the broken IR that it left" if step.changed else "the IR that went in"
-        remarks.append(f"The pass failed. This is {what}.")
+        remarks.append(f"The pass failed. This is {ir_after_failure(step)}.")
     elif not step.changed:
         remarks.append("The pass changed nothing.")
     return remarks

@@ -59,20 +59,29 @@ export class Selection {
   get text() {
     const { start, end } = this;
     const content = this.#content;
-    const lines = [];
-    for (let at = start.at; at <= end.at; at++) {
-      const place = content.placeIn(at, this.side);
-      if (!place) continue;
-      const whole = content.textOf(place);
+    const rows = this.#rowsInOrder();
+    const lines = rows.map((at) => {
+      const whole = content.textOf(content.placeIn(at, this.side));
+      // Only the two ends of the copy can be parts of lines.
       const part = whole.slice(
-        at === start.at ? start.column : 0,
-        at === end.at ? end.column : undefined,
+        at === start.at && at === rows[0] ? start.column : 0,
+        at === end.at && at === rows.at(-1) ? end.column : undefined,
       );
       const isSigned = content.layout === "unified" && (part || !whole);
       const isPhrase = start.at === end.at && part !== whole;
-      lines.push(isSigned && !isPhrase ? signOf(content.rows[at]) + part : part);
-    }
+      return isSigned && !isPhrase ? signOf(content.rows[at]) + part : part;
+    });
     return lines.join("\n");
+  }
+
+  /** The left column shows a line beside what it became, but a copy has the step's own order. */
+  #rowsInOrder() {
+    const { start, end, side } = this;
+    const content = this.#content;
+    const lineIn = (at) => content.placeIn(at, side)?.line;
+    const all = Array.from({ length: end.at - start.at + 1 }, (_, offset) => start.at + offset);
+    const rows = all.filter((at) => lineIn(at) !== undefined);
+    return content.layout === "split" ? rows.sort((a, b) => lineIn(a) - lineIn(b)) : rows;
   }
 }
 

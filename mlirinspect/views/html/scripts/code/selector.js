@@ -15,6 +15,8 @@ const PACE = 32;
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
 export class Selector {
+  static #all = [];
+
   /** An empty one marks the last click, from which a click with Shift selects. */
   #selection = null;
   #content;
@@ -23,6 +25,7 @@ export class Selector {
 
   constructor(list, onChange) {
     [this.#list, this.#onChange] = [list, onChange];
+    Selector.#all.push(this);
     addEventListener("mousedown", (event) => this.#onPress(event));
     addEventListener("copy", (event) => this.#onCopy(event));
   }
@@ -78,9 +81,19 @@ export class Selector {
     painted.setBaseAndExtent(...edge(lines[0], start, 0), ...edge(lines.at(-1), end, Infinity));
   }
 
+  /** Of the panes on the screen, only one has a selection. */
   #set(selection) {
+    for (const other of Selector.#all) {
+      if (selection && other !== this && other.#list.scroller.checkVisibility()) other.#clear();
+    }
     this.#selection = selection;
     this.paint();
+  }
+
+  #clear() {
+    if (this.isEmpty) return;
+    this.#set(null);
+    this.#onChange("");
   }
 
   #codeIn(row, side) {
@@ -100,11 +113,7 @@ export class Selector {
     if (button || target === scroller || !scroller.checkVisibility()) return;
     if (target.closest(CONTROLS)) return;
     const pressed = scroller.contains(target) && target.closest("[data-line]");
-    if (!pressed) {
-      if (this.isEmpty) return;
-      this.#set(null);
-      return this.#onChange("");
-    }
+    if (!pressed) return this.#clear();
     event.preventDefault();
     getSelection().removeAllRanges();
     scroller.focus({ preventScroll: true });

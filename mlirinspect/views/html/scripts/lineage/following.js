@@ -17,11 +17,20 @@ export function follow(subject) {
   return { view: "lineage", ...subject, steps, opened };
 }
 
+/** A file can be given by the end of its path. Of several, one with ops on the line is meant. */
+export function fileNamed(origins, { file, line }) {
+  const frames = origins.flatMap(({ frames }) => frames);
+  if (frames.some(([path]) => path === file)) return file;
+  const fitting = frames.filter(([path]) => path.endsWith(`/${file}`));
+  return (fitting.find((frame) => `${frame[1]}` === line) ?? fitting[0])?.[0];
+}
+
 /** The origins that a state follows. A line stands for all that it calls. */
 export function followed(origins, { op, file, line, layer }) {
   if (op) return op.split(",").flatMap((id) => origins[Number(id)] ?? []);
   if (!line && !layer) return [];
-  const isHere = (frame) => frame[0] === file && `${frame[1]}` === line;
+  const path = line && fileNamed(origins, { file, line });
+  const isHere = (frame) => frame[0] === path && `${frame[1]}` === line;
   return origins.filter(
     (origin) => (!layer || isWithin(origin.layer, layer)) && (!line || origin.frames.some(isHere)),
   );

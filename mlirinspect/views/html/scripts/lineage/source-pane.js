@@ -2,7 +2,7 @@
 
 import { CodePane } from "report/code/code-pane.js";
 import { Content } from "report/code/content.js";
-import { follow, isWithin, subjectOf } from "report/lineage/following.js";
+import { fileNamed, follow, isWithin, subjectOf } from "report/lineage/following.js";
 import { element, fill, find, number } from "report/page/dom.js";
 import { go, route } from "report/page/route.js";
 
@@ -25,6 +25,7 @@ export class SourcePane {
   #content;
   #files;
   #texts;
+  #origins;
   #select = find("#source-file");
 
   constructor(panel, { origins, files }) {
@@ -32,7 +33,7 @@ export class SourcePane {
     this.code = new CodePane(find(".code", panel), {
       stateFor: ({ line }) => follow({ file: this.#file, line: line + 1, layer: route().layer }),
     });
-    this.#texts = files;
+    [this.#texts, this.#origins] = [files, origins];
     this.#files = originsByLine(origins);
     // The model's own file has the most lines that make ops.
     const names = [...this.#files].sort(([, a], [, b]) => b.size - a.size).map(([name]) => name);
@@ -48,9 +49,9 @@ export class SourcePane {
 
   show(origins, state) {
     if (!this.#files.size) return;
-    const { file, line, layer } = state;
+    const { line, layer } = state;
     const usual = origins[0]?.frames[0]?.[0] ?? this.#select.options[0].value;
-    this.#open(this.#files.has(file) ? file : usual);
+    this.#open((state.file && fileNamed(this.#origins, state)) || usual);
     const lines = this.#files.get(this.#file);
     const ids = new Set(origins.map(({ id }) => id));
     const inFile = origins.flatMap(({ frames }) => frames.find(([it]) => it === this.#file)?.[1]);

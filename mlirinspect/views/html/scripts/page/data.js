@@ -35,6 +35,7 @@ export async function loadSnapshot({ text, origins, language }) {
   return {
     lines,
     language,
+    hasOrigins: Boolean(table && index.provenance),
     opAt: (line) => entry(line)[0],
     originsAt: (line) => entry(line)[1],
     isWork: (line) => entry(line)[2],

@@ -1,17 +1,21 @@
 // The views that are rendered beforehand and read without JavaScript. This only adds comforts.
 //
 // Their state is `blocker`, the numbers of the blockers that are open; `toggled`, the positions of
-// the other disclosures that are not as the page was written; `scroll`; and each checkbox by name.
+// the other disclosures that are not as the page was written; `focus`, the position of the control
+// that has it; `sort`; `scroll`; and each checkbox by name.
 
 import { fill, find, findAll } from "report/page/dom.js";
 import { highlighted } from "report/page/highlight.js";
 import { keptScroll } from "report/page/kept-scroll.js";
 import { change, keep } from "report/page/route.js";
+import { SortedTable } from "report/page/sorted-table.js";
 
 export class DocumentView {
   #section;
   #blockers;
   #disclosures;
+  #controls;
+  #tables;
   #openAtFirst;
   #restoreScroll;
   #shown;
@@ -20,6 +24,8 @@ export class DocumentView {
     this.#section = section;
     this.#blockers = findAll("details[data-blocker]", section);
     this.#disclosures = findAll("details:not([data-blocker])", section);
+    this.#controls = findAll("a[href], button, input, summary, [tabindex]", section);
+    this.#tables = findAll("table:has([data-sort])", section).map((it) => new SortedTable(it));
     this.#openAtFirst = new Set(findAll("details[open]", section));
     this.#restoreScroll = keptScroll(section, "scroll");
 
@@ -30,11 +36,14 @@ export class DocumentView {
     for (const button of findAll("button.copy", section)) {
       button.addEventListener("click", () => copy(button));
     }
-    for (const name of findAll("[data-run-folder]", section)) fill(name, runFolder() ?? "RUN");
     section.addEventListener("toggle", () => this.#onToggle(), { capture: true });
     section.addEventListener("change", ({ target }) =>
       change({ view: section.id, [target.name]: target.checked ? 1 : null }),
     );
+    section.addEventListener("focusin", ({ target }) => {
+      const focus = this.#controls.indexOf(target);
+      keep({ focus: focus < 0 ? null : focus });
+    });
   }
 
   show(state) {
@@ -47,7 +56,10 @@ export class DocumentView {
       each.open = this.#openAtFirst.has(each) !== Boolean(toggled?.includes(`${at}`));
     });
     this.#shown = JSON.stringify(this.#whatIsOpen());
-    this.#restoreScroll(state, numbers && this.#blockers.find(({ open }) => open));
+    for (const table of this.#tables) table.show(state);
+    const asked = numbers && this.#blockers.find(({ open }) => open);
+    (this.#controls[state.focus] ?? asked?.firstElementChild)?.focus({ preventScroll: true });
+    this.#restoreScroll(state, asked);
   }
 
   #whatIsOpen() {
@@ -66,14 +78,6 @@ export class DocumentView {
     this.#shown = JSON.stringify(open);
     keep({ ...open, scroll: Math.round(this.#section.scrollTop) });
   }
-}
-
-/** As a word for the shell. A report that was renamed or is served from elsewhere has none. */
-function runFolder() {
-  const found = location.protocol === "file:" && location.pathname.match(/^(.+)\/report\.html$/);
-  if (!found) return null;
-  const path = decodeURIComponent(found[1]).replace(/^\/(?=[A-Za-z]:)/, "");
-  return /^[\w@%+=:,./-]+$/.test(path) ? path : `'${path.replaceAll("'", `'"'"'`)}'`;
 }
 
 async function copy(button) {

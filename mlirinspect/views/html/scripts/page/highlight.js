@@ -27,7 +27,7 @@ const GRAMMARS = {
     comment: /;.*/,
     string: STRING,
     op: /(?<=^\s*(?:%\S+ = )?)[a-z_]+\b(?![\w.]*:)/,
-    value: /%[\w.$-]+/,
+    value: /%[\w.$-]+|^[\w.$-]+(?=:)/,
     symbol: /@[\w.$-]+/,
     type: /\b(?:i\d+|ptr|half|bfloat|float|double|void|label)\b/,
     number: NUMBER,
@@ -56,7 +56,8 @@ export function tokens(text, language) {
   return [...text.matchAll(GRAMMARS[language])].map((match) => ({
     start: match.index,
     end: match.index + match[0].length,
-    text: match[0],
+    // LLVM IR defines a block as `5:` and uses it as `%5`.
+    name: language === "llvm" ? match[0].replace(/^%?/, "%") : match[0],
     kind: Object.keys(match.groups).find((kind) => match.groups[kind]),
   }));
 }
@@ -70,7 +71,7 @@ export function highlighted(text, language, marks = []) {
     const piece = text.slice(cuts[at], end);
     const over = spans.filter((span) => span.start < end && span.end >= end);
     if (!over.length) return piece;
-    const value = over.find(({ kind }) => kind === "value")?.text;
+    const value = over.find(({ kind }) => kind === "value")?.name;
     const classes = over.map(({ kind }) => `.t-${kind}`).join("");
     return element(`span${classes}`, { "data-value": value }, piece);
   });

@@ -1,4 +1,5 @@
-// Shortcuts. They work wherever the focus is. Many press a control that is marked with `data-key`.
+// Shortcuts. They work wherever the focus is, but for boxes and menus, which take what is typed.
+// Many press a control that is marked with `data-key`.
 
 import { find, findAll } from "report/page/dom.js";
 import { isBusy, whenShown } from "report/page/route.js";
@@ -14,14 +15,30 @@ function nameOf(event) {
   return [...held.filter(Boolean), key].join("+");
 }
 
+function leave(control) {
+  find("[role=region]", control.closest(".panel, .view")).focus({ preventScroll: true });
+}
+
+/** After a choice with the pointer, the next key is meant as a shortcut. */
+function leaveMenusOnceChosen() {
+  let pressed;
+  addEventListener("pointerdown", ({ target }) => {
+    pressed = target.closest("select");
+  });
+  addEventListener("change", ({ target }) => {
+    if (target === pressed) leave(target);
+    pressed = null;
+  });
+}
+
 export function listenToKeys(keysOfView) {
+  leaveMenusOnceChosen();
   addEventListener("keydown", (event) => {
     const name = nameOf(event);
-    const isTyping = event.target.matches("input[type=search]");
-    if (isTyping || (event.target.matches("select") && name.length > 1)) {
+    if (event.target.matches("input[type=search], select")) {
       if (name !== "Escape") return;
       event.preventDefault();
-      return find(".view:not([hidden]) .code")?.focus();
+      return leave(event.target);
     }
     const control = controlFor(name);
     if (!control && !keysOfView()?.[name]) return;

@@ -21,6 +21,15 @@ export function placesOf(query, content) {
   });
 }
 
+/** How many matches a row has. A line that is the same on both sides counts once. */
+export function matchesIn(query, content, place) {
+  const row = content.rows[content.rowOf(place)];
+  const countOn = (side) => marksFor(query, content[side]?.lines[row[side]] ?? "").length;
+  return row.kind === "same"
+    ? Math.max(countOn("left"), countOn("right"))
+    : countOn("left") + countOn("right");
+}
+
 /** The place after (1) or before (-1) a row, going round at the ends. */
 export function neighbour(places, content, here, direction) {
   return direction > 0

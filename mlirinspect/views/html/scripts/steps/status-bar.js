@@ -1,6 +1,6 @@
 // Says where the line under the cursor came from, and where the marked value is used.
 
-import { index, loadProvenance } from "report/page/data.js";
+import { loadProvenance } from "report/page/data.js";
 import { counted, element, number } from "report/page/dom.js";
 import { changeLink } from "report/page/links.js";
 import { link } from "report/page/url.js";
@@ -38,13 +38,14 @@ export function listOfUses(traced, snapshot) {
   );
 }
 
-export function hint() {
-  const ending = index.provenance ? ", or a line for its origin." : ".";
+export function hint({ hasOrigins }) {
+  const ending = hasOrigins ? ", or a line for its origin." : ".";
   return element("p.muted", {}, "Click a value for its definition and uses", ending);
 }
 
-export async function aboutOrigins(ids) {
-  if (!index.provenance) return null;
+export async function aboutOrigins({ hasOrigins, originsAt }, at) {
+  if (!hasOrigins) return null;
+  const ids = originsAt(at);
   const { origins } = await loadProvenance();
   const origin = origins[ids[0]];
   if (!origin) return element("p.muted", {}, "This line has no known origin.");

@@ -1,10 +1,11 @@
 // Chooses the step, what it is compared with and how, and shows that choice in the IR view.
 
+import { writePlace } from "report/code/content.js";
 import { index } from "report/page/data.js";
 import { element, fill, find, findAll, setAttribute } from "report/page/dom.js";
 import { pointTo } from "report/page/links.js";
 import { change, go, route } from "report/page/route.js";
-import { atPlace, atStep } from "report/steps/step-state.js";
+import { atPlace, atStep, chosen } from "report/steps/step-state.js";
 
 export class StepControls {
   #pane;
@@ -53,9 +54,20 @@ export class StepControls {
   }
 
   #atStep(id) {
-    const { line, op } = route();
+    return atStep(id, this.#followed());
+  }
+
+  /** The op under the cursor. A search that the reader has not moved in starts again. */
+  #followed() {
+    const state = route();
     const { cursor, content } = this.#pane;
-    return atStep(id, line && cursor ? content[cursor.side]?.originsAt(cursor.line).join() : op);
+    const op = state.line ? null : state.op;
+    const isOnFirstMatch = state.q && !state.line && !state.was && !op;
+    if (!cursor || isOnFirstMatch) return op ? { op } : null;
+    return {
+      op: op ?? content[cursor.side]?.originsAt(cursor.line).join(),
+      was: `${chosen(state).step.id}:${writePlace(cursor)}`,
+    };
   }
 
   /** A diff that is not scrolled may still start far down, after a fold. */

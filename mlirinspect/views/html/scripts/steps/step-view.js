@@ -2,11 +2,12 @@
 
 import { CodePane } from "report/code/code-pane.js";
 import { Content, placeOf } from "report/code/content.js";
-import { linesFrom, loadJson, loadSnapshot } from "report/page/data.js";
+import { index, linesFrom, loadJson, loadSnapshot } from "report/page/data.js";
 import { counted, element, fill, find, findAll, number, setAttribute } from "report/page/dom.js";
 import { change, route, whenShown } from "report/page/route.js";
 import { changedWords, differs, diffRows, successors } from "report/steps/diff-rows.js";
-import { marksFor, neighbour, placesOf } from "report/steps/search.js";
+import { sameLine } from "report/steps/same-line.js";
+import { marksFor, matchesIn, neighbour, placesOf } from "report/steps/search.js";
 import { aboutOrigins, aboutValue, hint, listOfUses } from "report/steps/status-bar.js";
 import { StepControls } from "report/steps/step-controls.js";
 import { atPlace, chosen } from "report/steps/step-state.js";
@@ -62,18 +63,22 @@ export class StepView {
     const { content, diff, changes } = this.#loaded;
     const { q: query = "", value } = state;
     this.#stops = query ? placesOf(query, content) : changes;
-    const cursor = this.#cursorIn(state);
+    const cursor = this.#cursorIn(state, await sameLine(choice.step, state.was));
     const snapshot = cursor && content[cursor.side];
     const traced = snapshot &&
       value && { ...traceValue(snapshot, cursor.line, value), side: cursor.side };
-    const origins = snapshot && (await aboutOrigins(snapshot.originsAt(cursor.line)));
+    const origins = snapshot && (await aboutOrigins(snapshot, cursor.line));
 
     // The pane comes last, when all that takes room from it is in place.
     this.#controls.show(choice);
     this.#showStops(query, cursor);
     this.#showUses(traced && state.uses && traced, cursor);
     showOpen(state);
-    fill(find("#status"), traced && aboutValue(traced, state.uses), origins || (!traced && hint()));
+    fill(
+      find("#status"),
+      traced && aboutValue(traced, state.uses),
+      origins || (!traced && hint(content.right)),
+    );
     const valueMarks = marksOf(traced);
     const decorate = (place) => ({
       marks: [
@@ -86,11 +91,12 @@ export class StepView {
   }
 
   /** The line that was asked for, or else the op that is followed, the first match or a note's. */
-  #cursorIn({ line, side, op, q }) {
+  #cursorIn({ line, side, op, q }, followedLine) {
     const { content } = this.#loaded;
     const asked = { side: side === "left" ? side : "right", line: line - 1 };
     if (content.rowOf(asked) !== undefined) return asked;
-    const { first } = linesFrom(content.right, new Set(op?.split(",").map(Number)));
+    const ids = new Set(op?.split(",").map((id) => index.unpacked?.[id] ?? Number(id)));
+    const first = followedLine ?? linesFrom(content.right, ids).first;
     return onRight(first) ?? (q ? this.#stops[0] : onRight(content.notes.keys().next().value));
   }
 
@@ -100,9 +106,13 @@ export class StepView {
     this.#searched = null;
     const { content } = this.#loaded;
     const at = this.#stops.findIndex((stop) => content.rowOf(stop) === content.rowOf(cursor));
-    const total = counted(this.#stops.length, query ? "match" : "change");
+    // A row is one stop, however many matches it has.
+    const counts = this.#stops.map((stop) => (query ? matchesIn(query, content, stop) : 1));
+    const sumUpTo = (end) => counts.slice(0, end).reduce((sum, count) => sum + count, 0);
+    const total = counted(sumUpTo(), query ? "match" : "change");
+    const here = [...new Set([sumUpTo(at) + 1, sumUpTo(at + 1)])].map(number).join("–");
     find("#stops").hidden = !query && !this.#stops.length;
-    find("#stops output").value = at < 0 ? total : `${number(at + 1)} of ${total}`;
+    find("#stops output").value = at < 0 ? total : `${here} of ${total}`;
   }
 
   /** The list stays as it is while the reader goes from use to use. */
@@ -139,13 +149,13 @@ export class StepView {
     const { cursor, content, scroll } = this.#pane;
     if (!content[cursor?.side]) return;
     const found = valuesIn(content.textOf(cursor), content[cursor.side].language);
-    const names = [...new Set(found.map(({ text }) => text))];
+    const names = [...new Set(found.map(({ name }) => name))];
     const value = names[names.indexOf(route().value) + 1];
     change({ ...atPlace(cursor), value, scroll }, { replace: true });
   }
 
   #download() {
-    const href = URL.createObjectURL(new Blob([this.#pane.content.right.lines.join("\n")]));
+    const href = URL.createObjectURL(new Blob([this.#pane.content.right.lines.join("\n"), "\n"]));
     element("a", { href, download: chosen(route()).step.file }).click();
     URL.revokeObjectURL(href);
   }

@@ -146,3 +146,10 @@ def test_a_deep_location_keeps_its_innermost_line():
     located = function([unary("y", "tanh", "x") + " loc(#l2000)"], {"y": F32})
     run = mlirinspect.lower(saved('#l0 = loc("a.py":7:1)\n' + "".join(calls) + located), to="tosa")
     assert [each.position for each in run.origins if "tanh" in each.op] == ["a.py:7"]
+
+
+def test_a_deep_or_huge_record_of_a_sweep_is_refused():
+    saved('{"format": "mlirinspect-sweep", "version": 1, "x": ' + "[" * 10**5, "deep.json")
+    for file, words in (("deep.json", "not a sweep"), (sparse("huge.json", 40 << 30), "1,024 MB")):
+        with pytest.raises(mlirinspect.InputError, match=words):
+            mlirinspect.Sweep(file)

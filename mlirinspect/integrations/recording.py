@@ -108,7 +108,7 @@ def _check_folder(folder: Path, *, force: bool) -> None:
 def _remove_runs(folder: Path) -> None:
     """Only what mlirinspect wrote: the user's own files in a run stay."""
     listed: list[str] = []
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         listed += json.loads((folder / _INDEX).read_bytes())["runs"]
     inside = (each for each in folder.glob("*/") if each.name in listed)
     for run in filter(is_run, [*inside, folder]):

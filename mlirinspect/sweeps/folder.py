@@ -34,7 +34,7 @@ class SweepFolder:
         latest = {}
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
             # The line that was being written when the machine went down is cut off.
-            with contextlib.suppress(ValueError, msgspec.DecodeError):
+            with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
                 result = msgspec.json.decode(line, type=Result)
                 latest[result.key] = result
         kept = (each for each in latest.values() if each.folder and is_run(self.path / each.folder))

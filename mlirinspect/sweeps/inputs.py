@@ -79,7 +79,7 @@ def _is_python(path: Path) -> bool:
 def _imported_names(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return  # Its run will say what is wrong.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -8,6 +8,7 @@ import msgspec
 
 from mlirinspect.errors import InputError
 from mlirinspect.files import decode
+from mlirinspect.records.file_limits import MAX_STORED_BYTES, read_limited
 from mlirinspect.records.options import StrPath
 from mlirinspect.run.sweep_layout import INDEX, RECORD
 from mlirinspect.sweeps.baseline import Change
@@ -105,8 +106,8 @@ def is_sweep(folder: Path) -> bool:
 
 def _stamp(file: Path) -> _SweepStamp | None:
     try:
-        stamp = msgspec.json.decode(decode(file.read_bytes()), type=_SweepStamp)
-    except (OSError, ValueError, msgspec.DecodeError):
+        stamp = msgspec.json.decode(decode(read_limited(file, MAX_STORED_BYTES)), type=_SweepStamp)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
         return None
     return stamp if stamp.format == FORMAT else None
 
@@ -120,6 +121,6 @@ def _read(file: Path, given: Path) -> Record:
         message = f"{given} has format {stamp.version}, and this mlirinspect reads up to {VERSION}"
         raise InputError(message, "Upgrade mlirinspect.")
     try:
-        return msgspec.json.decode(decode(file.read_bytes()), type=Record)
-    except msgspec.DecodeError as error:
+        return msgspec.json.decode(decode(read_limited(file, MAX_STORED_BYTES)), type=Record)
+    except (RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{file} is damaged: {error}", "Run that sweep again.") from None

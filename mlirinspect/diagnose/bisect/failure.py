@@ -67,7 +67,8 @@ def helpful_skips(run: Run, source: Graph, experiments: Experiments) -> tuple[st
     ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index])
 
     def helps(skipped: str) -> bool:
-        passes = plan.without_pass(skipped).passes
+        if not (passes := plan.without_pass(skipped).passes):
+            return False
         lowered = (
             experiments.lower(source.module, passes)
             if experiments.lowers(source.module, passes)

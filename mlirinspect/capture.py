@@ -16,6 +16,7 @@ from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import PassResult, Toolchain
 from mlirinspect.toolchain.base import Checkpoint
 from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_after
+from mlirinspect.twin import without_weights
 
 
 class Recorder:
@@ -89,9 +90,11 @@ def _results(
     checkpoint: Checkpoint | None,
 ) -> Generator[PassResult, None, None]:
     in_mlir = mlir_passes(passes)
-    with contextlib.closing(
-        toolchain.steps(store.source_file, in_mlir, limits, checkpoint)
-    ) as results:
+    steps = toolchain.steps(store.source_file, in_mlir, limits, checkpoint)
+    with (
+        contextlib.closing(steps),
+        contextlib.closing(without_weights(steps, store, in_mlir, toolchain, limits)) as results,
+    ):
         for last in results:
             yield last
     if past_mlir := () if last.failure else passes[len(in_mlir) :]:

@@ -38,6 +38,7 @@ from mlirinspect.reference.expected import (
 )
 from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays
 from mlirinspect.repro.finish import Depth
+from mlirinspect.repro.inline_inputs import inputs_in
 from mlirinspect.repro.wrong_values import WrongValues
 from mlirinspect.run import Run, is_run
 from mlirinspect.run.lowering import Lowering
@@ -62,7 +63,8 @@ def check(
     if options.get("no_weights"):
         raise without_weights("a model that is loaded with --no-weights")
     chosen = _chosen(source, inputs, rtol, atol)
-    given = None if inputs is None else read_arrays(inputs)
+    plan = Plan.of(source, args, options)
+    given = inputs_in(plan.source.file) if inputs is None else read_arrays(inputs)
     criteria: list[Criterion] = []
 
     def vet(source: Source, lowering: Lowering, toolchain: Toolchain) -> None:
@@ -71,7 +73,7 @@ def check(
         with Experiments(lowering, toolchain) as experiments:
             criteria.append(criterion_for(source, experiments, given, *tolerances))
 
-    with open_run("check", Plan.of(source, args, options), vet=vet) as opened:
+    with open_run("check", plan, vet=vet) as opened:
         store = opened.store
         command = f"{store.manifest.command} {shlex.join(flags_for(chosen))}".strip()
         store.update(command=command, checked_with=chosen)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
-from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.diagnose.root_causes.search import root_causes
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
@@ -13,8 +12,8 @@ from mlirinspect.records.findings import NewBlocker, NewFile
 from mlirinspect.records.options import Options
 from mlirinspect.records.pipeline.passes import OWN_PASSES
 from mlirinspect.records.root_cause import RootCause
-from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import Depth, Problem, draft, finish
+from mlirinspect.repro.pinning import pin_problems
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
 from mlirinspect.views.issue import issue_text
@@ -32,8 +31,7 @@ def diagnose_failure(
     """Root causes are looked for only with a `source`."""
     progress = options.get("progress", Progress())
     earlier = {each.cause: each.root_causes for each in store.run.blockers}
-    pinning = pin(experiments, progress)
-    problems = [FailingPass(each, pinning.source, experiments) for each in pinning.pinned]
+    pinning, problems = pin_problems(experiments, progress)
     diagnosis = Diagnosis(store, experiments, progress, list(pinning.untried), flaky=pinning.flaky)
 
     def find_root_causes(blockers: Sequence[Blocker]) -> list[tuple[RootCause, ...]]:

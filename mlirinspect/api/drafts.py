@@ -7,13 +7,13 @@ from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
+from mlirinspect.pytorch.failures.causes import DATA_DEPENDENT_VALUE
 from mlirinspect.records.findings import NewBlocker
-from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import Depth
+from mlirinspect.repro.pinning import pin_problems
 from mlirinspect.run import Run
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
@@ -37,9 +37,11 @@ def diagnose_draft(plan: Plan, store: RunStore, toolchain: Toolchain, depth: Dep
             return
         jobs, budget = plan.options.get("jobs"), plan.options.get("budget")
         with Experiments(lowering, toolchain, jobs, budget) as experiments:
-            pinning = pin(experiments, Progress())
-            marked = (replace(p, blocker=p.blocker.with_note(_IN_A_DRAFT)) for p in pinning.pinned)
-            problems = [FailingPass(each, pinning.source, experiments) for each in marked]
+            # The draft has the real number wherever the model takes one out of a tensor.
+            is_private = any(each.blocker.op == DATA_DEPENDENT_VALUE for each in export_blockers)
+            pinning, problems = pin_problems(experiments, Progress(), is_private=is_private)
+            for problem in problems:
+                problem.blocker = problem.blocker.with_note(_IN_A_DRAFT)
             diagnosis = Diagnosis(store, experiments, progress, pinning.untried)
             diagnosis.known = export_blockers
             diagnosis.finish(problems, depth)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from mlirinspect.ir.weights.masking import without_tensors
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, Provenance, with_public_paths
@@ -41,7 +42,8 @@ class Imported:
 
 
 def import_failure(error: BaseException, frames: Iterable[Frame] = ()) -> Failure:
-    message, rest = split_first_line(with_public_paths(str(error).strip()[:MAX_MESSAGE_CHARS]))
+    said = without_tensors(str(error).strip()[:MAX_MESSAGE_CHARS])
+    message, rest = split_first_line(with_public_paths(said))
     return Failure(
         Kind.IMPORT, f"{type(error).__name__}: {message}", detail=rest, frames=tuple(frames)
     )

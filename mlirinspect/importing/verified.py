@@ -8,6 +8,7 @@ from torch_mlir.dialects import torch as torch_dialect
 
 from mlirinspect.importing.provenance import Place, Texts, provenance_of
 from mlirinspect.importing.result import Imported
+from mlirinspect.ir.weights.masking import without_tensors
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, ids_in
 from mlirinspect.toolchain import Form
@@ -40,11 +41,11 @@ def store_if_valid(
         frames = [Frame(each.file, each.line or 0, each.source) for each in origins if each.file]
         failure = Failure(
             Kind.IMPORT,
-            f"the importer made invalid IR: {complaint.message}",
+            f"the importer made invalid IR: {without_tensors(complaint.message)}",
             location=complaint.location,
             frames=tuple(frames),
         )
-        broken = print_module(module, Form.SNAPSHOT, valid=False)
+        broken = without_tensors(print_module(module, Form.SNAPSHOT, valid=False))
         return Imported(provenance, failure=failure, broken_ir=broken)
     save_bytecode(module, bytecode)
     return Imported(provenance)

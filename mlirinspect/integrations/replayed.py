@@ -14,6 +14,7 @@ from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.origin import with_literals_as_weights
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format
 from mlirinspect.run.store import RunStore
@@ -78,4 +79,5 @@ class _RecordedCall(Source):
             ops = toolchain.ingest(self._call.ir_file, bytecode, limits)
         except InvalidIR as invalid:
             raise InputError(f"its IR cannot be read: {invalid.error.message}") from None
-        return Imported(provenance_of(ops, Texts(), self._call.get(PLACES) or ()))
+        provenance = provenance_of(ops, Texts(), self._call.get(PLACES) or ())
+        return Imported(with_literals_as_weights(provenance))

@@ -24,6 +24,7 @@ from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import Marks, place_of
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.options import ImportOptions
+from mlirinspect.records.origin import with_literals_as_weights
 from mlirinspect.toolchain.bindings.modules import walk
 
 
@@ -83,7 +84,8 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
     places = locations.marks.take(importer.module)
     places = with_functions(places, importer.module, signature)
     imported = blaming_invalid_op(store_if_valid(importer.module, bytecode, places))
-    return replace(imported, notes=tuple(notes), signature=signature)
+    provenance = with_literals_as_weights(imported.provenance)
+    return replace(imported, provenance=provenance, notes=tuple(notes), signature=signature)
 
 
 def with_functions(

@@ -2,11 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 LABEL = re.compile(r'"origin:(\d+)"')
+_LITERALS = ("torch.vtensor.literal", "torch.tensor.literal")
 _PACKAGE_ROOT = re.compile(r".*/(?:site|dist)-packages/")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
@@ -39,6 +40,9 @@ class Origin:
     parameters: tuple[str, ...] = ()
     """Of a model's function, the name of each argument; a Python scalar as `use_cache=False`."""
 
+    is_weight: bool = False
+    """This is set for a model's own tensors. In IR that came as IR, it never is."""
+
     @property
     def title(self) -> str:
         return f'{self.op} "{self.operator}"' if self.operator else self.op
@@ -54,6 +58,18 @@ class Provenance:
     """Indexed by id."""
     files: dict[str, str] = field(default_factory=dict)
     """The text of the model's Python files, by the names that origins use."""
+
+
+def with_literals_as_weights(provenance: Provenance) -> Provenance:
+    """Each tensor constant of a PyTorch model is a weight.
+
+    An export cannot tell a tensor that `forward` spells out from one that it makes of other data.
+    """
+    origins = (
+        replace(each, is_weight=True) if each.op in _LITERALS else each
+        for each in provenance.origins
+    )
+    return replace(provenance, origins=tuple(origins))
 
 
 def label(origin_id: int) -> str:

@@ -1,6 +1,7 @@
 """How the values of compiled code compare with those of the reference, which is mostly PyTorch."""
 
 from dataclasses import dataclass
+from decimal import ROUND_UP, Context
 
 from mlirinspect.records.origin import Origin
 
@@ -51,7 +52,9 @@ class Comparison:
     def summary(self) -> str:
         if self.problem in ("shape", "dtype"):
             return f"is {self.actual_type}, not {self.expected_type}"
-        error = f"off by up to {self.max_abs_error:.3g}"
+        # More digits would give away the user's value wherever the compiled code returns 0.
+        rounded = Context(prec=1, rounding=ROUND_UP).create_decimal(f"{self.max_abs_error:.3g}")
+        error = f"off by up to {float(rounded):g}"
         if self.matches:
             return error if self.max_abs_error else "equal"
         how = {"nan": "NaN on one side only", "infinity": "infinities that differ"}

@@ -16,6 +16,7 @@ from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.weights import with_ones
+from mlirinspect.ir.weights.masking import masked_failure
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.options import flags_for
@@ -33,9 +34,19 @@ SOURCE_REPRO = "torch.mlir"
 
 
 class FailingPass(Problem):
-    def __init__(self, pinned: Pinned, source: Graph | None, experiments: Experiments) -> None:
+    def __init__(
+        self,
+        pinned: Pinned,
+        source: Graph | None,
+        experiments: Experiments,
+        *,
+        is_private: bool = False,
+    ) -> None:
         """`source` is step 0."""
         super().__init__(pinned.blocker, pinned.case.module, pinned.case.culprit_id, experiments)
+        if is_private:
+            self.is_private = True
+            self.blocker = replace(self.blocker, failure=masked_failure(self.blocker.failure))
         self._case = pinned.case
         self._same_trigger = SameTrigger(
             self._case.module, self._case.passes, self._case.failure, experiments
@@ -70,7 +81,10 @@ class FailingPass(Problem):
         pinned = replace(self._pinned, blocker=self.blocker)
         self.blocker = with_reasons(pinned, self._source, self.experiments)
         as_imported = self._source_case and _AsImported(
-            Pinned(self.blocker, self._source_case), None, self.experiments
+            Pinned(self.blocker, self._source_case),
+            None,
+            self.experiments,
+            is_private=self.is_private,
         )
         is_whole = not as_imported or depth < Depth.REDUCE or finish(as_imported, depth)
         source_case = as_imported.case if as_imported else None
@@ -93,7 +107,7 @@ class FailingPass(Problem):
 
     @property
     def case(self) -> Case:
-        """The repro if there is one to share, or else the smallest IR so far."""
+        """This is the repro if there is one to share, or else the smallest IR so far."""
         module = self.repro.module if self.repro else self.smallest
         return self._case_of(module or self._case.module)
 
@@ -144,6 +158,8 @@ class FailingPass(Problem):
         decomposed = not source_case or source_case.culprit.name != self.blocker.op
         if decomposed and not any(variant.lowers for variant in variants):
             variants += explain(self.case, self._case.passes, self.experiments)
+        if self.is_private:
+            variants = tuple(each for each in variants if each.aspect != "constant")
         self.blocker = replace(self.blocker, variants=variants)
 
 

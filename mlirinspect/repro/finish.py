@@ -6,7 +6,7 @@ to write but what `finish` has stripped, or else has marked as private.
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
@@ -15,7 +15,7 @@ import numpy as np
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.reduce.reducer import Reducer, Reduction
 from mlirinspect.diagnose.reduce.reductions import all_reductions
-from mlirinspect.ir.arrays import Array, dtype_of, is_inexact
+from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
 from mlirinspect.ir.printer import print_generic
@@ -28,19 +28,19 @@ from mlirinspect.repro.mlir import tidy
 
 REPRO = "repro.mlir"
 _PRIVATE = (
-    "The repro is private: it needs the model's real weights, since neither ones nor random "
-    "values in their place reproduce the failure. The report and issue.md leave it out."
+    "The repro is private: it needs the real weights or inputs, since made-up values in their "
+    "place do not reproduce the failure. The report and issue.md leave it out."
 )
 _NOT_REPLAYED = "It fails in the model, but its repro did not fail the same way in a fresh process."
 
 
 class Depth(IntEnum):
     PIN = 1
-    """Every blocker, each with a repro of its ops as they are."""
+    """Find every blocker, each with a repro of its ops as they are."""
     REDUCE = 2
-    """Also the smallest repros, the variants, a lit test and a bug report."""
+    """Also write the smallest repros, the variants, a lit test and a bug report."""
     SCRIPTS = 3
-    """Also the Python scripts, whose replay costs a torch import each."""
+    """Also write the Python scripts, whose replay costs a torch import each."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Example:
 
     module: Module
     stand_ins: Values = field(default_factory=dict)
-    """For IR that is run: random values for some arguments, to be used in place of the model's."""
+    """If the IR is run, these made-up arguments take the place of the model's values."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,14 @@ class Replayed:
     blocker: Blocker
     files: tuple[NewFile, ...]
     is_portable: bool = True
-    """False if only mlirinspect's own worker shows it, where a native program should too."""
+    """This is false if only our own worker shows it, where a native program should too."""
 
 
 class Problem(ABC):
     folder = ""
-    """What the blocker's folder is named after, if not its op."""
+    """The blocker's folder is named after this, or else after its op."""
+    is_private = False
+    """This is set if the IR holds real numbers that can no longer be told from others."""
 
     def __init__(
         self, blocker: Blocker, start: Module | None, culprit_id: int, experiments: Experiments
@@ -74,29 +76,32 @@ class Problem(ABC):
         self.files: tuple[NewFile, ...] = ()
         self.start = self.smallest = start
         self.repro: Example | None = None
-        """Once it is replayed, and only if it may be shared."""
+        """This is set once the repro is replayed, and only if it may be shared."""
         self.culprit_id = culprit_id
         self.experiments = experiments
         self.reductions: Sequence[Reduction] = all_reductions(experiments)
 
     @abstractmethod
     def fails(self, example: Example) -> bool:
-        """The test, on a warm worker."""
+        """Test on a warm worker whether the example shows the problem."""
 
     @abstractmethod
     def replay(self, example: Example, ir: str) -> Replayed | None:
-        """The files for this IR, if they show the problem in a fresh process."""
+        """Make the files for this IR, if they show the problem in a fresh process."""
 
-    def inputs_from_weights(self, module: Module) -> Values:
-        """For IR that is run: the values of its arguments that are, or depend on, weights."""
-        return {}
+    def shareable(self, module: Module) -> Iterator[Example]:
+        """Yield forms of the module that hold none of the user's numbers, the plainest first."""
+        yield Example(with_ones(module))
+        yield Example(with_noise(module, _random_bytes))
+        if any(each.is_weight for each in self.experiments.lowering.origins):
+            yield Example(module)  # It was cut from the model's twin.
 
     def add_details(self, depth: Depth) -> None:  # noqa: B027
         """After `finish`: explain the blocker, and add other forms of `repro` to the files."""
 
 
 def finish(problem: Problem, depth: Depth) -> bool:
-    """Give the problem its repro. False if the budget cut the reducing short."""
+    """Give the problem its repro. Returns False if the budget cut the reducing short."""
     if not problem.start:
         return True
     is_smallest = depth < Depth.REDUCE or _reduce(problem, problem.start)
@@ -108,12 +113,12 @@ def finish(problem: Problem, depth: Depth) -> bool:
             ir = problem.experiments.custom_syntax(example.module)
             if ir and (replayed := problem.replay(example, tidy(ir))):
                 found.append((replayed, public))
-                if replayed.is_portable:
+                if replayed.is_portable and (public or problem.is_private):
                     break
     if not found:
         problem.blocker = problem.blocker.with_note(_NOT_REPLAYED)
         return is_smallest
-    replayed, problem.repro = next((each for each in found if each[0].is_portable), found[0])
+    replayed, problem.repro = max(found, key=lambda each: (bool(each[1]), each[0].is_portable))
     problem.files = tuple(replace(file, private=not problem.repro) for file in replayed.files)
     problem.blocker = replace(replayed.blocker, confirmed=True)
     if not problem.repro:
@@ -122,9 +127,11 @@ def finish(problem: Problem, depth: Depth) -> bool:
 
 
 def draft(problem: Problem) -> tuple[NewFile, ...]:
-    """After an interruption, when no compiler is left: the smallest IR so far, not replayed."""
-    module = problem.smallest
-    return (NewFile("draft", REPRO, print_generic(with_ones(module)).encode()),) if module else ()
+    """Write the smallest IR so far without a replay, as an interruption leaves no compiler."""
+    if not problem.smallest:
+        return ()
+    text = print_generic(next(problem.shareable(problem.smallest)).module)
+    return (NewFile("draft", REPRO, text.encode(), private=problem.is_private),)
 
 
 def _reduce(problem: Problem, start: Module) -> bool:
@@ -141,13 +148,12 @@ def _reduce(problem: Problem, start: Module) -> bool:
 
 
 def _strip(problem: Problem, module: Module) -> Example | None:
-    """With ones for its weights, or else random values. None if neither shows the problem."""
-    inputs = {key: _noise_like(each) for key, each in problem.inputs_from_weights(module).items()}
+    """Find a form to share that still shows the problem, if there is one."""
     original = print_generic(module)
-    for stripped in (with_ones(module), with_noise(module, _random_bytes)):
-        is_unchanged = not inputs and print_generic(stripped) == original
-        if is_unchanged or problem.fails(Example(stripped, inputs)):
-            return Example(stripped, inputs)
+    for example in () if problem.is_private else problem.shareable(module):
+        is_unchanged = not example.stand_ins and print_generic(example.module) == original
+        if is_unchanged or problem.fails(example):
+            return example
     return None
 
 
@@ -157,17 +163,6 @@ def _random_bytes(tensor: TensorType) -> bytes:
     dtype = np.dtype(np.uint8) if dtype is None else dtype
     values = np.random.default_rng(0).uniform(0, 2, [size or 0 for size in tensor.shape])
     return (values.round() if dtype.kind == "b" else values).astype(dtype).tobytes()
-
-
-def _noise_like(array: Array) -> Array:
-    """It keeps only the range, rounded to one digit."""
-    real = array.real.astype(float)
-    finite = real[np.isfinite(real)]
-    low, high = (float(f"{bound:.1g}") for bound in (finite.min(initial=0), finite.max(initial=0)))
-    if not is_inexact(array.dtype):
-        low, high = finite.min(initial=0), finite.max(initial=0) + 1
-    noise = np.random.default_rng(0).uniform(low, high, array.shape)
-    return np.asarray(noise if is_inexact(array.dtype) else np.floor(noise)).astype(array.dtype)
 
 
 def _as_private(blocker: Blocker) -> Blocker:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from mlirinspect.ir import roles
+from mlirinspect.ir.arrays import Array, is_bfloat16
 from mlirinspect.ir.functions import arguments, is_return
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op, Value
@@ -67,7 +68,7 @@ def calls_in(graph: Graph) -> list[Op]:
 
 
 def operator_of(op: Op) -> str:
-    """As in `aten.add.Tensor`."""
+    """Name the op as PyTorch does, as in `aten.add.Tensor`."""
     name = unquote(roles.attribute(op, "name") or "") if op.name == "torch.operator" else op.name
     if not re.fullmatch(r"torch\.(aten|prims|prim)\.\w+(\.\w+)?", name, re.ASCII):
         raise NoScript(f"{name} is not an aten op")
@@ -75,7 +76,7 @@ def operator_of(op: Op) -> str:
 
 
 def module_text(graph: Graph, schemas: Mapping[str, Sequence[Parameter]]) -> str:
-    """The class `Repro`, its example `inputs`, and their `dynamic_shapes`."""
+    """Write the class `Repro`, its example `inputs`, and their `dynamic_shapes`."""
     inputs = [value for function in graph.functions for value in arguments(function)]
     names = {value: f"x{index}" for index, value in enumerate(inputs)}
     body = "\n".join(f"        {line}" for line in forward_lines(graph, schemas, names))
@@ -160,6 +161,18 @@ def _tensor_constant(tensor: TensorType, value: str) -> str:
     data = elements[1].replace("true", "True").replace("false", "False")
     maker = f"tensor({data}" if data.startswith("[") else f"full({list(tensor.shape)}, {data}"
     return f"torch.{maker}, dtype={torch_dtype(tensor)})"
+
+
+def tensor_text(array: Array) -> str:
+    """Write the expression that makes a tensor of this array."""
+    values = array.astype(float) if is_bfloat16(array.dtype) else array
+    data = str(values.tolist())
+    if array.dtype.kind == "c":
+        data = re.sub(r"\([^()]*\)|-?[\w.+-]+j", lambda each: f'complex("{each[0]}")', data)
+    else:
+        data = re.sub(r"-?inf|nan", r'float("\g<0>")', data)
+    maker = f"tensor({data}" if array.size else f"empty({list(array.shape)}"
+    return f"torch.{maker}, dtype=torch.{array.dtype.name})"
 
 
 def _number(text: str, is_float: bool) -> str:

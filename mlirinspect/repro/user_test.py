@@ -1,11 +1,14 @@
 """The repro of whatever the user's own test looks for."""
 
+from collections.abc import Iterator
+
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.user_command import last_words, run_on
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
+from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.findings import NewFile
@@ -24,10 +27,10 @@ class UserTest(Problem):
         self._verdicts: dict[str, bool] = {}
         self.experiments = experiments
         with experiments.off_budget():
-            module = experiments.source(experiments.plan.passes).module
-            first = run_on(
-                command, tidy(experiments.custom_syntax(module) or ""), experiments.limits
-            )
+            for module in self._starts():
+                ir = tidy(experiments.custom_syntax(module) or "")
+                if (first := run_on(command, ir, experiments.limits)).ending.status == 0:
+                    break
         if first.ending.status != 0:
             raise InputError(
                 f"the test does not hold for the IR to be reduced: {last_words(first)}",
@@ -44,6 +47,16 @@ class UserTest(Problem):
     def replay(self, example: Example, ir: str) -> Replayed | None:
         file = NewFile("repro", REPRO, ir.encode(), with_public_paths(self._command))
         return Replayed(self._blocker_in(example.module), (file,)) if self._holds(ir) else None
+
+    def _starts(self) -> Iterator[Module]:
+        """A model's twin comes first. What is cut from the model itself is private."""
+        experiments, passes = self.experiments, self.experiments.plan.passes
+        origins = experiments.lowering.origins
+        if any(each.is_weight for each in origins):
+            twin = with_stand_ins(experiments.source().module, is_weight_among(origins))
+            yield from filter(None, [experiments.lower(twin, passes)])
+            self.is_private = True
+        yield experiments.source(passes).module
 
     def _holds(self, ir: str) -> bool:
         return run_on(self._command, ir, self.experiments.limits).ending.status == 0

@@ -2,32 +2,40 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED, attribute
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.culprits import Culprit
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
-from mlirinspect.diagnose.numerics.wrong_part import Repro, weight_dependent, wrong_result
+from mlirinspect.diagnose.numerics.wrong_part import Repro, wrong_result
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.reduce.shapes import shrink_sizes
 from mlirinspect.ir.graph import Graph
-from mlirinspect.ir.model import Module
+from mlirinspect.ir.model import Module, Op
+from mlirinspect.ir.weights import holds_weights, with_ones
+from mlirinspect.ir.weights.made_up import made_up
+from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.records.values import Comparison, Mismatch
 from mlirinspect.reference.expected import as_npz, name_outputs
-from mlirinspect.reference.program import Program, Values
+from mlirinspect.reference.program import Program
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
-from mlirinspect.repro.python_text import NoScript
+from mlirinspect.repro.inline_inputs import are_small, input_lines
+from mlirinspect.repro.python_text import NoScript, tensor_text
 from mlirinspect.repro.script import script_file, script_text, try_script
 from mlirinspect.run import format
 
 _MOST_OPS_TO_MAGNIFY = 3
+_DRAWS = 8
+"""So many sets of made-up values are tried before a repro is called private."""
 _REDUCTIONS = (
     reductions.narrow_signatures,
     reductions.replace_weights,
@@ -63,7 +71,6 @@ _INPUTS = (
 class WrongValues(Problem):
     def __init__(self, culprit: Culprit, blame: Blame, runner: PartRunner) -> None:
         self._culprit, self._blame, self._runner = culprit, blame, runner
-        self._from_weights = weight_dependent(blame.model)
         self._cut = Repro(blame.model.cut(culprit.ops), blame.right)
         self._wrong: Comparison | None = None
         blocker = blame.blocker(culprit)
@@ -90,9 +97,24 @@ class WrongValues(Problem):
         found = repro.mismatch(self._runner)
         return bool(found and found.problem == self._wrong.problem)
 
-    def inputs_from_weights(self, module: Module) -> Values:
-        inputs = self._repro_of(Example(module)).inputs
-        return {key: array for key, array in inputs.items() if key in self._from_weights}
+    def shareable(self, module: Module) -> Iterator[Example]:
+        """Every input is the user's: it is the model's own, or was computed from those."""
+        real = self._repro_of(Example(module)).inputs
+        is_models = is_weight_among(self.experiments.lowering.origins)
+        module = replace(module, aliases=with_ones(module).aliases)
+        draws = 1 if self.blocker.kind.is_runaway else _DRAWS
+        for seed, as_indices in product(range(draws), (False, True)):
+            if as_indices and not any(map(_has_integers, module.walk())):
+                continue
+            # One seed for all inputs keeps their elements paired. Others pair them anew.
+            inputs = {
+                key: made_up(array, seed * (1 + index * (seed % 2)), as_indices=as_indices)
+                for index, (key, array) in enumerate(real.items())
+            }
+            weightless = with_stand_ins(
+                module, lambda op: is_models(op) or holds_weights(op), seed, as_indices=as_indices
+            )
+            yield Example(weightless, inputs)
 
     def replay(self, example: Example, ir: str) -> Replayed | None:
         repro, blocker = self._repro_of(example), self.blocker
@@ -111,14 +133,11 @@ class WrongValues(Problem):
             )
         elif not same_failure(replayed.failure, blocker.failure):
             return None
-        command = self._command(blocker)
+        command = self._command(blocker, has_inputs=are_small(inputs))
+        header = f"// {blocker.failure.message}\n// $ {command}\n"
+        header += input_lines(inputs) if are_small(inputs) else ""
         files = (
-            NewFile(
-                "repro",
-                REPRO,
-                f"// {blocker.failure.message}\n// $ {command}\n{ir}".encode(),
-                command,
-            ),
+            NewFile("repro", REPRO, (header + ir).encode(), command),
             NewFile("inputs", format.INPUTS, as_npz(inputs)),
             NewFile("expected", format.EXPECTED, as_npz(name_outputs(repro.expected))),
         )
@@ -145,7 +164,7 @@ class WrongValues(Problem):
             self.blocker = self.blocker.with_note(why.note)
 
     def _choose_cut(self) -> None:
-        """The culprit with the ops that magnify its error; or without them, if they are many."""
+        """Cut out the culprit with the ops that magnify its error, or alone if they are many."""
         model, culprit = self._blame.model, self._culprit
         cuts = [self._cut, replace(self._cut, to_scale=True)]
         if culprit.path:
@@ -168,9 +187,14 @@ class WrongValues(Problem):
         known = self._cut.known | example.stand_ins
         return replace(self._cut, program=Program(example.module), known=known)
 
-    def _command(self, blocker: Blocker) -> str:
+    def _command(self, blocker: Blocker, *, has_inputs: bool) -> str:
         manifest = self.experiments.lowering.manifest
-        words = ["mlirinspect", "check", REPRO, "--inputs", format.INPUTS]
+        words = [
+            "mlirinspect",
+            "check",
+            REPRO,
+            *(() if has_inputs else ("--inputs", format.INPUTS)),
+        ]
         is_shipped = shipped_pipelines().get(manifest.pipeline.name) == manifest.pipeline
         if is_shipped and not manifest.options.edits_passes:
             words += ["--pipeline", manifest.pipeline.name]
@@ -185,8 +209,16 @@ class WrongValues(Problem):
     def _script(self, repro: Repro, values: Comparison) -> NewFile:
         manifest, failure = self.experiments.lowering.manifest, self.blocker.failure
         text = script_text(repro.program.graph, failure, self._runner.passes, manifest, _IMPORTS)
-        text = re.sub(r"(?m)^inputs = .*", _INPUTS, text)
+        inputs = _INPUTS
+        if are_small(repro.inputs):
+            inputs = f"inputs = [{', '.join(map(tensor_text, repro.inputs.values()))}]"
+            text = text.replace("from pathlib import Path\n", "")
+        text = re.sub(r"(?m)^inputs = .*", inputs, text)
         text += _COMPARISON.format(rtol=values.rtol, atol=values.atol)
         if "Not equal to tolerance" not in try_script(text, self.files).stderr:
             raise NoScript("exported again, it does not go wrong the same way")
         return script_file(text)
+
+
+def _has_integers(op: Op) -> bool:
+    return any(re.search(r"[su]i\d+>$", each.type) for each in op.operands)

@@ -16,6 +16,7 @@ from mlirinspect.files import checksum
 from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import ReproFile
 from mlirinspect.records.findings import Findings
+from mlirinspect.records.origin import Provenance, with_literals_as_weights
 from mlirinspect.run.format import Manifest
 from mlirinspect.run.merging import digest_of
 
@@ -31,6 +32,12 @@ class AsStored:
 
     def findings(self, stored: Findings, read: Callable[[str], bytes]) -> Findings:
         return stored
+
+    def provenance(self, stored: Provenance) -> Provenance:
+        """Earlier releases did not say which ops of a PyTorch model are its weights."""
+        is_marked = any(each.is_weight for each in stored.origins)
+        is_model = "torch" in self._manifest.versions
+        return with_literals_as_weights(stored) if is_model and not is_marked else stored
 
     def is_same_source(self, source: Path) -> bool:
         return self._manifest.source_checksum == checksum(source)

@@ -136,8 +136,9 @@ class Run:
 
     @cached_property
     def provenance(self) -> Provenance:
-        stored = self._has(format.ORIGINS)
-        return self._decode(format.ORIGINS, Provenance) if stored else Provenance()
+        if not self._has(format.ORIGINS):
+            return Provenance()
+        return self._migration.provenance(self._decode(format.ORIGINS, Provenance))
 
     @property
     def origins(self) -> tuple[Origin, ...]:

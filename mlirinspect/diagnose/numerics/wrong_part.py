@@ -11,7 +11,6 @@ from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.ir.arrays import Array
 from mlirinspect.ir.model import Value
 from mlirinspect.ir.tensors import tensor_type
-from mlirinspect.ir.weights import holds_weights
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
@@ -80,15 +79,6 @@ class Repro:
             start = min(self.focus.get(size, 0), size - (wanted or size))
             window.append(slice(start, start + (wanted or size)))
         return np.array(array[tuple(window)], order="C")
-
-
-def weight_dependent(model: Program) -> set[int]:
-    """The ids of the values that are weights, or are computed from any."""
-    found: set[int] = set()
-    for op in model.body:
-        if any(map(holds_weights, op.walk())) or any(v.id in found for v in model.graph.inputs(op)):
-            found.update(value.id for value in op.results)
-    return found
 
 
 def wrong_result(values: Comparison, stage: str, pass_name: str | None) -> Failure:

@@ -10,7 +10,7 @@ With an argument in their place the stage passes, and its output fails in the `l
 the same steps find `tosa.negate`. The compiler itself would never have got that far.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import starmap
@@ -28,6 +28,7 @@ from mlirinspect.ir.functions import with_empty_body
 from mlirinspect.ir.generic import TooDeep, UnreadableIR
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module
+from mlirinspect.ir.weights.masking import masked_message
 from mlirinspect.postconditions import run_checked
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
@@ -57,12 +58,17 @@ class Pinning:
     pinned: list[Pinned] = field(default_factory=list)
     source: Graph | None = None
     flaky: bool = False
+    needs_weights: bool = False
+    """The failure repeats on the stored source, but not on what the search began with."""
     untried: list[str] = field(default_factory=list)
 
 
-def pin(experiments: Experiments, progress: Progress) -> Pinning:
-    """The lowering must have failed."""
-    search = _Search(experiments, progress)
+Edit = Callable[[Module], Module]
+
+
+def pin(experiments: Experiments, progress: Progress, edit: Edit = lambda same: same) -> Pinning:
+    """The lowering must have failed. The search begins with what `edit` makes of its source."""
+    search = _Search(experiments, progress, edit)
     try:
         search.go()
         search.blame_makers()
@@ -78,7 +84,8 @@ def pin(experiments: Experiments, progress: Progress) -> Pinning:
 
 
 class _Search:
-    def __init__(self, experiments: Experiments, progress: Progress) -> None:
+    def __init__(self, experiments: Experiments, progress: Progress, edit: Edit) -> None:
+        self._edit = edit
         self._lowering = experiments.lowering
         assert self._lowering.failure
         self._failure = self._lowering.failure
@@ -166,13 +173,14 @@ class _Search:
         earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
         small = self._lowering.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
         for form in (Form.GENERIC, Form.GENERIC_WITH_WEIGHTS)[: 1 + small]:
-            self.result.source = self._experiments.source(form=form)
+            self.result.source = Graph(self._edit(self._experiments.source(form=form).module))
             module = self._experiments.lower(self.result.source.module, self._passes_of(*earlier))
             passes = self._passes_of(self._stages_left[0])
             outcome = module and self._experiments.run_patiently(module, passes)
             if outcome and same_failure_ignoring_glue(outcome.failure, failure):
                 return module
         self.result.flaky = not all(self._repeats(failure) for _ in range(_TRIES_FOR_FLAKINESS))
+        self.result.needs_weights = not self.result.flaky
         why = (
             "did not repeat"
             if self.result.flaky
@@ -238,7 +246,8 @@ class _Search:
         """No op is at fault by itself: a signature is, or the control flow, or the sheer size."""
         if self.result.pinned:
             # Removing blockers changes signatures, so this may be of our own making.
-            self.give_up(f'with the blockers removed, no op explains "{failure.brief}"')
+            said = masked_message(failure.brief)
+            self.give_up(f'with the blockers removed, no op explains "{said}"')
             return
         slow = failure.kind.is_runaway
         case = None if slow else at_failing_pass(graph.module, passes, self._experiments)

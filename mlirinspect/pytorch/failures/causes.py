@@ -14,6 +14,7 @@ class Cause(NamedTuple):
     """What the blocker is called, if no one op is at fault."""
 
 
+DATA_DEPENDENT_VALUE = "data-dependent value"
 _SELECT = "compute both sides, and choose between them with torch.where"
 _FIXED_COUNT = "loop a fixed number of times, and mask the steps that are not needed"
 _VALUES = "depends on a tensor's values, which an export does not know"
@@ -32,7 +33,7 @@ def data_dependent(line: str, *, is_truth_test: bool) -> Cause:
     return Cause(
         f"this line needs a Python number or a size that {_VALUES}",
         "keep the value in a tensor, and multiply by a mask in place of selecting with one",
-        "data-dependent value",
+        DATA_DEPENDENT_VALUE,
     )
 
 

@@ -47,6 +47,7 @@ class OnnxFile(Source):
             opset_that_types_all,
             unknown_type_notes,
         )
+        from mlirinspect.sources.onnx_file.weights import weights_in
 
         model = self.onnx_model()
         versions = {"onnx": importlib.metadata.version("onnx"), "torch-mlir": torch_mlir_version()}
@@ -63,6 +64,8 @@ class OnnxFile(Source):
             node.name: {"file": self.description, "line": number, "source": _as_line(node)}
             for number, node in enumerate(nodes_in(model.graph), 1)
         }
+        for name in weights_in(model.graph):
+            places.setdefault(name, {})["is_weight"] = True
         origins = (replace(o, **places.get(o.module, {})) for o in imported.provenance.origins)
         return replace(
             imported, provenance=Provenance(tuple(origins)), versions=versions, notes=notes

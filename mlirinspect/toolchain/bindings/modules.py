@@ -116,7 +116,10 @@ def _drop_large_resources(module: ir.Module) -> None:
     """Point each at a resource without data, under its own name so that CSE keeps them apart."""
     for number, op in enumerate(walk(module)):
         for name in list(op.attributes):
-            value = op.attributes[name]
+            try:
+                value = op.attributes[name]
+            except TypeError:
+                continue  # The bindings have no class for a `dense<>` of complex numbers.
             if _is_large_resource(value):
                 empty = f"dense_resource<elided{number}> : {value.type}"
                 op.attributes[name] = ir.Attribute.parse(empty, module.context)

@@ -95,7 +95,7 @@ def test_the_bug_report_has_the_wrong_values_and_the_pass(wrong_division):
     [path] = [file.path for file in wrong_division.blockers[0].files if file.role == "issue"]
     issue = wrong_division.read(path).decode()
     assert "gives wrong values after convert-torch-to-linalg" in issue
-    assert "not 0.78431374" in issue
+    assert ", not 0." in issue and "0.78431374" not in issue
 
 
 def test_the_repro_replays_with_the_command_in_its_header(wrong_division, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""Tells weights from other constants, and takes them out of text and of modules.
+"""The rule of thumb for IR that does not say which of its constants are weights.
 
 A weight is a tensor constant whose elements differ, unless they are at most 64 booleans or
 integers wider than a byte. Those are masks, indices and shapes, without which IR cannot be read.
@@ -24,7 +24,7 @@ _LITERAL = re.compile(
     re.VERBOSE,
 )
 _GLOBAL_TYPE = re.compile(r"(memref<[^ ]*>) = $")
-_ALIGNMENT_DIGITS = len("0x00000000")
+ALIGNMENT_DIGITS = len("0x00000000")
 
 
 def elide_weights(text: str) -> str:
@@ -40,24 +40,24 @@ def elide_weights(text: str) -> str:
 
 
 def holds_weights(op: Op) -> bool:
-    """With their data or without."""
+    """Whether the op has a weight, with its data or without."""
     return any(map(_is_weight, _LITERAL.finditer(f"{op.properties} {op.attributes}")))
 
 
 def with_ones(module: Module) -> Module:
-    """Each weight as a splat. Indices that are resources are written out, to be read."""
+    """Make each weight a splat. Indices that are resources are written out, to be read."""
 
     def stand_in(literal: re.Match[str]) -> str | None:
         if _is_weight(literal):
-            return _splat_of_ones(literal["type"])
+            return splat_of_ones(literal["type"])
         data = module.resources.get(literal["resource"])
-        return f'dense<"0x{data[_ALIGNMENT_DIGITS:]}">' if data else None
+        return f'dense<"0x{data[ALIGNMENT_DIGITS:]}">' if data else None
 
     return _edit_literals(module, stand_in)
 
 
 def with_noise(module: Module, noise: Callable[[TensorType], bytes]) -> Module:
-    """Each weight with other values. A resource stays one, since passes treat those otherwise."""
+    """Give each weight other values. A resource stays one, since passes treat those otherwise."""
     resources = dict(module.resources)
 
     def stand_in(literal: re.Match[str]) -> str | None:
@@ -65,16 +65,16 @@ def with_noise(module: Module, noise: Callable[[TensorType], bytes]) -> Module:
         if not _is_weight(literal) or (name and name not in resources):
             return None
         if not tensor:
-            return _splat_of_ones(literal["type"])
+            return splat_of_ones(literal["type"])
         if not name:
             return f'dense<"0x{noise(tensor).hex()}">'
-        resources[name] = resources[name][:_ALIGNMENT_DIGITS] + noise(tensor).hex()
+        resources[name] = resources[name][:ALIGNMENT_DIGITS] + noise(tensor).hex()
         return f"dense_resource<{name}>"
 
     return replace(_edit_literals(module, stand_in), resources=resources)
 
 
-def _splat_of_ones(type_: str) -> str:
+def splat_of_ones(type_: str) -> str:
     if "complex<" in type_:
         return "dense<(1.0,0.0)>"
     return "dense<1.0>" if re.search(r"[x<]b?f\d", type_) else "dense<1>"

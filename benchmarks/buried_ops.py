@@ -64,7 +64,7 @@ def is_plain(tensor):
     )
 
 
-def write_cases(folder, kind, every):
+def write_cases(folder, kind, every, *, alone=False):
     """Write NAME.mlirbc for each op that imports, and return how many ops were tried."""
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
@@ -75,7 +75,7 @@ def write_cases(folder, kind, every):
         with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
             torch.manual_seed(0)
             sample = any_sample(info, name) if kind == "any" else usual_sample(info)
-            model = buried(Subject(info.op, sample), dynamic=kind == "dynamic")
+            model = buried(Subject(info.op, sample), dynamic=kind == "dynamic", alone=alone)
             import_program(export(model), folder / f"{name}.mlirbc")
     return len(op_db[::every])
 
@@ -100,8 +100,10 @@ def any_sample(info, seed):
     return chance.choice(list(info.sample_inputs("cpu", dtype)))
 
 
-def buried(subject, *, dynamic):
+def buried(subject, *, dynamic, alone=False):
     examples = subject.__dict__.pop("examples")
     axes = tuple(dict.fromkeys(range(each.dim()), torch.export.Dim.AUTO) for each in examples)
     shapes = (None, axes) if dynamic and examples else None
+    if alone:
+        return Model(subject.eval(), tuple(examples), dynamic_shapes=shapes and shapes[1:])
     return Model(Buried(subject).eval(), (torch.randn(4, 6), *examples), dynamic_shapes=shapes)

@@ -1,10 +1,13 @@
 """`mlirinspect replay`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from rich.text import Text
 
 import mlirinspect
+from mlirinspect.api.replaying import Replay
 from mlirinspect.cli.common.arguments import (
     TOOLCHAIN,
     json_flag,
@@ -24,6 +27,7 @@ _STATUSES = {
     "fails": ("still fails", "red"),
     "changed": ("fails anew", "yellow"),
     "invalid": ("invalid IR", "yellow"),
+    "wrong": ("wrong values", "red"),
     "lowers": ("lowers", "green"),
 }
 
@@ -50,18 +54,28 @@ def replay(
                 "repro": str(each.repro),
                 "status": each.status,
                 "failure": each.failure and failure_json(each.failure),
+                "unchecked": each.unchecked,
+                "filecheck": each.filecheck and str(each.filecheck),
             }
             for each in replays
         ]
         print_json({"run": str(run.path), "repros": entries})
     else:
-        lines = []
-        for each in replays:
-            word, colour = _STATUSES[each.status]
-            lines.append(text((f"{word:<13}", colour), each.repro))
-            if each.status == "changed" and each.failure:
-                lines.append(text((f"{'':<13}{each.failure.brief}", "dim")))
-        print_lines(
-            [*lines, text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold"))]
-        )
+        lines = [line for each in replays for line in _lines(each)]
+        lines.append(text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold")))
+        print_lines(lines)
     return 0 if fixed == len(replays) else 1
+
+
+def _lines(replayed: Replay) -> Iterator[Text]:
+    word, colour = _STATUSES[replayed.status]
+    yield text((f"{word:<13}", colour), replayed.repro)
+    indent = " " * 13
+    if replayed.status in ("changed", "wrong") and replayed.failure:
+        yield text(indent, (replayed.failure.brief, "dim"))
+    if replayed.unchecked:
+        yield text(indent, (f"its values are not checked: {replayed.unchecked}", "yellow"))
+    elif replayed.status == "lowers":
+        yield text(indent, ("its values match", "dim"))
+    if replayed.filecheck:
+        yield text(indent, ("test: ", "dim"), replayed.filecheck)

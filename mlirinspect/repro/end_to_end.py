@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
+import numpy as np
+
+from mlirinspect.ir.arrays import Array
 from mlirinspect.ir.functions import arguments
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op, Value
@@ -63,15 +67,18 @@ _SCALARS = {
 _LINE_LENGTH = 88
 
 
-def end_to_end_test(graph: Graph, culprit: str) -> tuple[NewFile, ...]:
-    """There is a test only if the graph is straight-line code of PyTorch's ops."""
+def end_to_end_test(graph: Graph, culprit: str, known: Sequence[Array] = ()) -> tuple[NewFile, ...]:
+    """There is a test only if the graph is straight-line code of PyTorch's ops.
+
+    If inputs are `known` to show the problem, the test's have their shapes and ranges.
+    """
     try:
-        return (NewFile(E2E_TEST, E2E_TEST, _test_text(graph, culprit).encode()),)
+        return (NewFile(E2E_TEST, E2E_TEST, _test_text(graph, culprit, known).encode()),)
     except NoScript:
         return ()
 
 
-def _test_text(graph: Graph, culprit: str) -> str:
+def _test_text(graph: Graph, culprit: str, known: Sequence[Array]) -> str:
     if not (calls := calls_in(graph)):
         raise NoScript("it has no op")
     schemas = _schemas_of(calls)
@@ -84,13 +91,15 @@ def _test_text(graph: Graph, culprit: str) -> str:
     is_dynamic = any(None in each.shape for each in inputs.values())
     bounds = index_bounds(graph, schemas)
     examples = [
-        _example(tensor, example_shape(value._replace(type=str(tensor)), graph), bounds.get(value))
-        for value, tensor in inputs.items()
+        _example_like(array, tensor)
+        if array is not None and array.size and value.type not in _SCALARS
+        else _example(tensor, example_shape(value, graph), bounds.get(value))
+        for (value, tensor), array in zip_longest(inputs.items(), known)
     ]
-    subject = operator_of(next((op for op in calls if op.name == culprit), calls[-1]))
+    subject = next((op for op in calls if op.name == culprit), calls[-1])
     return _TEST.format(
         caveat=_STATIC_EXPORT * is_dynamic,
-        name=_class_name(subject, [*inputs.values()][:1], is_dynamic),
+        name=_class_name(subject, is_dynamic),
         annotations=_indented(["None,", *map(_annotation, inputs.values())], 12),
         parameters=", ".join(["self", *names.values()]),
         body=_indented(forward_lines(graph, schemas, uses), 8),
@@ -116,10 +125,11 @@ def _as_tensor(value: Value) -> TensorType:
     return tensor
 
 
-def _class_name(op: str, first_input: Sequence[TensorType], is_dynamic: bool) -> str:
+def _class_name(op: Op, is_dynamic: bool) -> str:
     """The suite refuses two tests of one name, so the name tells what this one covers."""
-    dtypes = [torch_dtype(each).removeprefix("torch.") for each in first_input]
-    words = [*re.split(r"[._]+", op), *dtypes]
+    tensors = filter(None, (tensor_type(each.type) for each in op.operands[:1]))
+    dtypes = [torch_dtype(each).removeprefix("torch.") for each in tensors]
+    words = [*re.split(r"[._]+", operator_of(op)), *dtypes]
     shape = "Dynamic" if is_dynamic else "Static"
     return "".join(word[:1].upper() + word[1:] for word in words) + f"{shape}Module"
 
@@ -131,15 +141,33 @@ def _annotation(tensor: TensorType) -> str:
 
 def _example(tensor: TensorType, shape: Sequence[int], index_bound: int | None) -> str:
     """Integers that are no indices start at 1, since they may be divisors or sizes."""
-    dtype, sizes = torch_dtype(tensor), [str(size) for size in shape]
     if tensor.element == "i1":
-        maker, limits = "randint", ["high=2"]
-    elif "int" in dtype:
-        maker, limits = "randint", [f"high={index_bound}" if index_bound else "low=1"]
-    else:
-        maker, limits = "rand", []
+        return _random(tensor, shape, "high=2")
+    if _is_integer(tensor):
+        return _random(tensor, shape, f"high={index_bound}" if index_bound else "low=1")
+    return _random(tensor, shape)
+
+
+def _example_like(array: Array, tensor: TensorType) -> str:
+    if _is_integer(tensor):
+        return _random(
+            tensor, array.shape, f"low={int(array.min())}", f"high={int(array.max()) + 1}"
+        )
+    values = array.real.astype(float)
+    if not (finite := values[np.isfinite(values)]).size:
+        return _random(tensor, array.shape)
+    low, high = (float(f"{bound:.2g}") for bound in (finite.min(), finite.max()))
+    return _random(tensor, array.shape, f"low={low}", f"high={high}")
+
+
+def _is_integer(tensor: TensorType) -> bool:
+    return tensor.element.startswith(("i", "si", "ui"))
+
+
+def _random(tensor: TensorType, shape: Sequence[int], *limits: str) -> str:
+    maker, dtype = "randint" if _is_integer(tensor) else "rand", torch_dtype(tensor)
     cast = "" if dtype in ("torch.float32", "torch.int64") else f".to({dtype})"
-    return f"tu.{maker}({', '.join([*sizes, *limits])}){cast}"
+    return f"tu.{maker}({', '.join([*map(str, shape), *limits])}){cast}"
 
 
 def _call(function: str, operands: Sequence[str]) -> list[str]:

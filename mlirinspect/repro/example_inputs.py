@@ -19,8 +19,9 @@ _INDICES = ("index", "indices", "target")
 
 
 def example_shape(value: Value, graph: Graph) -> list[int]:
+    """An integer argument stands for a size, and is passed as a vector of that length."""
     tensor = tensor_type(value.type)
-    shape = tensor.shape if tensor else ()
+    shape = tensor.shape if tensor else (DYNAMIC_SIZE,) * (value.type == "!torch.int")
     for user in graph.users(value) if None in shape else ():
         if user.operands[0] == value and graph.is_work(user):
             shape = _as_needed_by(user, shape, graph)

@@ -8,6 +8,7 @@ from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE, Failure, Kin
 from mlirinspect.records.pipeline import LOG_STAGE, SOURCE_STAGE
 from mlirinspect.run import Run, Step
 from mlirinspect.views.import_facts import cause_and_remedy
+from mlirinspect.views.upstream_facts import cpp_lines, example_lines, expected_failure_lines
 from mlirinspect.wording import counted
 
 _VERBS = {
@@ -108,8 +109,12 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
     """What was learnt after that."""
     yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
     others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
+    upstream = blocker.upstream
     return _known(
         Fact("reason", reason_lines(blocker)),
+        Fact("C++", cpp_lines(blocker.reasons, upstream)),
+        Fact("examples", example_lines(upstream)),
+        Fact("checkout", upstream.caveats if upstream else ()),
         Fact("made by", (", then ".join(blocker.made_by),)),
         Fact("places", (_places(blocker),)),
         Fact("root cause", tuple(each.finding for each in blocker.root_causes)),
@@ -118,6 +123,7 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
         Fact("fed by", tuple(f"{op}, itself a blocker" for op in blocker.fed_by)),
         Fact("variants", blocker.explanation),
         Fact("pipelines", (", ".join(others),)),
+        Fact("xfails", expected_failure_lines(upstream)),
         Fact("note", blocker.notes),
     )
 

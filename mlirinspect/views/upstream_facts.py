@@ -27,7 +27,7 @@ def _cpp_line(reason: Reason) -> str:
 
 def example_lines(upstream: Upstream | None) -> tuple[str, ...]:
     lowerings = upstream.lowerings if upstream else {}
-    return tuple(f"{name} has {line}" for name, line in lowerings.items())
+    return tuple(f"{line}, in {name}" for name, line in lowerings.items())
 
 
 def expected_failure_lines(upstream: Upstream | None) -> tuple[str, ...]:
@@ -36,7 +36,7 @@ def expected_failure_lines(upstream: Upstream | None) -> tuple[str, ...]:
     for each in upstream.expected_failures if upstream else ():
         lists.setdefault(each.listed_in, []).append(each)
     return tuple(
-        f"{name} ({tests[0].entry}): {', '.join(each.test for each in tests)}"
+        f"{len(tests)} in {name} ({tests[0].entry}): {', '.join(each.test for each in tests)}"
         for name, tests in lists.items()
     )
 

@@ -26,7 +26,7 @@ PASSES = {
 }
 VIEW, SLICE = "ConvertAtenOp<AtenViewOp>", "ConvertAtenOp<AtenSliceTensorOp>"
 ONNX, ELEMENTWISE = "OnnxCustomOpConversionPattern", "ConvertElementwiseOp"
-STATIC = "Only tensor types with static shape are supported"
+STATIC = "result type must be statically shaped"
 TOSA_FILE = "lib/Conversion/TorchToTosa/TorchToTosa.cpp"
 
 

@@ -69,3 +69,4 @@ def test_messages_lose_their_values():
     assert said == "index %weight is past 12 in tensor<12xf32>"
     said = without_tensors(f"bad {torch.tensor([[7.5e-9, np.inf], [-7, 7]]).double()!r} dense<7>")
     assert "7" not in said and "float64" in said
+    assert without_tensors("use torch.tensor(example)") == "use torch.tensor(example)"

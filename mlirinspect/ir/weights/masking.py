@@ -31,7 +31,9 @@ _TOKEN = re.compile(
 )
 _TELLS_NOTHING = re.compile(r"(?:dense<)?(?:-?[01](?:\.0*(?:e[-+]0+)?)?|true|false)?>?")
 _NAMED_BY_VALUE = re.compile(rf"%(?:c|int|float|idx)-?\d(?:{NAME})?")
-_PRINTED_TENSOR = re.compile(r"\b(tensor|array)\((?:[-\[\](),.\s\d]|[+e]|j|nan|inf|True|False)+")
+_PRINTED_TENSOR = re.compile(
+    r"\b(tensor|array)\((?:[\[\],\s]*(?:[-+]?(?:\d[\d.e+j-]*|\.\.\.|nan|inf)|True|False))+\]*"
+)
 
 
 class Mask:
@@ -98,7 +100,7 @@ def masked_failure(failure: Failure, twin: str = "") -> Failure:
 
 def without_tensors(text: str) -> str:
     """Take out every tensor's values, as MLIR or Python prints them. No pass has folded these."""
-    text = _PRINTED_TENSOR.sub(r"\1(...) ", text)
+    text = _PRINTED_TENSOR.sub(r"\1(...", text)
     return re.sub(r"dense<[^>]*>?", "dense_resource<elided>", text)
 
 

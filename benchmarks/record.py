@@ -25,7 +25,7 @@ from pathlib import Path
 from measure import MLIRINSPECT, Targets
 
 from mlirinspect.integrations.inside.hooks import Hooks
-from mlirinspect.integrations.recording import Request
+from mlirinspect.integrations.recording import RecordingRequest
 from mlirinspect.integrations.runs import make_runs
 from mlirinspect.integrations.spool import calls_in
 from mlirinspect.process import scratch_folder
@@ -109,7 +109,9 @@ def verdicts(count=100):
             (script := folder / "script.py").write_text(text)
             plain = status_of(script, contextlib.nullcontext())
             status = status_of(script, Hooks(spool, keep_all=True))
-            request = Request("", "record", {"output": folder / "run", "timeout": SECONDS}, False)
+            request = RecordingRequest(
+                "", "record", {"output": folder / "run", "timeout": SECONDS}, False
+            )
             runs = make_runs(calls_in(spool), request, Ending.from_status(status))
             found = [verdict_of(run) for run in runs]
         expected = {0: "lowered", 1: "failed"}.get(plain, "dies")

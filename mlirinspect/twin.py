@@ -59,7 +59,7 @@ def _blind_passes(manifest: Manifest, passes: Sequence[Pass]) -> int:
 def _twin_steps(
     store: RunStore, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
 ) -> Generator[PassResult, None, None]:
-    """They end early if the twin fails. That hides more of the model's steps, and never less."""
+    """If the twin fails its steps end early, which hides more of the model's and never less."""
     # Here, so that IR without weights does not wait for NumPy.
     from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from mlirinspect.integrations.inside.hooks import Hooks
-from mlirinspect.integrations.recording import Recording, Request
+from mlirinspect.integrations.recording import Recording, RecordingRequest
 from mlirinspect.integrations.runs import make_runs
 from mlirinspect.integrations.spool import calls_in
 from mlirinspect.integrations.survivor import survivor
@@ -27,7 +27,7 @@ def recording(
     program = getattr(sys.modules["__main__"], "__file__", None)
     command = shlex.join(["mlirinspect", "record", public_path(program or "SCRIPT")])
     name = Path(program or "recording").stem.strip("_")
-    request, result = Request.checked(name, command, options, diagnose), Recording()
+    request, result = RecordingRequest.checked(name, command, options, diagnose), Recording()
     with scratch_folder() as spool, survivor(spool, request):
         error = None
         try:

@@ -10,9 +10,9 @@ import pytest
 
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.integrations.inside.hooks import Hooks
-from mlirinspect.integrations.recording import Request
+from mlirinspect.integrations.recording import RecordingRequest
 from mlirinspect.integrations.runs import UNKNOWN_ENDING, make_runs
-from mlirinspect.integrations.spool import Call, State, calls_in, discard
+from mlirinspect.integrations.spool import SpooledCall, State, calls_in, discard
 from mlirinspect.integrations.survivor import survivor
 from mlirinspect.process import scratch_folder
 from mlirinspect.views.terminal.recording import brief_lines, runs_lines
@@ -74,13 +74,13 @@ class RecordedSession:
             terminalreporter.section(_NAME)
             terminalreporter.line("\n".join(self._summary))
 
-    def _settle(self, report: Any, calls: Sequence[Call]) -> None:
+    def _settle(self, report: Any, calls: Sequence[SpooledCall]) -> None:
         """A call that fails in a test that passes was expected to."""
         if report.failed:
             self._explain(report, calls)
         discard(calls)
 
-    def _explain(self, report: Any, calls: Sequence[Call]) -> None:
+    def _explain(self, report: Any, calls: Sequence[SpooledCall]) -> None:
         if not (calls := _failed_among(calls)):
             return
         try:
@@ -97,11 +97,11 @@ class RecordedSession:
         # An attribute of a report travels with it from a worker to the controller.
         setattr(report, _NAME, [report.nodeid, *brief])
 
-    def _request(self, test: str) -> Request:
+    def _request(self, test: str) -> RecordingRequest:
         command = shlex.join(["mlirinspect", "record", "-m", "pytest", *filter(None, [test])])
         name = test.rpartition("::")[2] or "session"
-        return Request(name, command, {}, reports=self._reports)
+        return RecordingRequest(name, command, {}, reports=self._reports)
 
 
-def _failed_among(calls: Sequence[Call]) -> list[Call]:
+def _failed_among(calls: Sequence[SpooledCall]) -> list[SpooledCall]:
     return [call for call in calls if call.state is not State.RETURNED]

@@ -33,9 +33,9 @@ _OPTIONS = (
 @dataclass
 class Recording:
     runs: tuple[Run, ...] = ()
-    """One for each call, in the order of the calls."""
+    """Each call has a run, in the order of the calls."""
     script_status: int | None = None
-    """As `subprocess` gives it: negative for a signal. None for a block of code."""
+    """The status is negative for a signal, and None for a block of code."""
 
     @property
     def failed(self) -> tuple[Run, ...]:
@@ -43,16 +43,18 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class Request:
+class RecordingRequest:
     name: str
     command: str
     options: Options
     diagnose: bool = True
     reports: Path = DEFAULT_FOLDER
-    """Where its folder goes unless the options name one."""
+    """The recording's folder goes in here unless the options name one."""
 
     @classmethod
-    def checked(cls, name: str, command: str, options: Options, diagnose: bool) -> "Request":
+    def checked(
+        cls, name: str, command: str, options: Options, diagnose: bool
+    ) -> "RecordingRequest":
         """Refuse now what would otherwise be refused only after the script has run."""
         options = given(options)
         for option in options.keys() - _OPTIONS:
@@ -106,7 +108,7 @@ def _check_folder(folder: Path, *, force: bool) -> None:
 
 
 def _remove_runs(folder: Path) -> None:
-    """Only what mlirinspect wrote: the user's own files in a run stay."""
+    """Remove only what mlirinspect wrote. The user's own files in a run stay."""
     listed: list[str] = []
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         listed += json.loads((folder / _INDEX).read_bytes())["runs"]

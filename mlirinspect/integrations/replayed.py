@@ -9,8 +9,8 @@ from mlirinspect.errors import InputError
 from mlirinspect.files import link_or_copy
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
-from mlirinspect.integrations.recording import Request
-from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State
+from mlirinspect.integrations.recording import RecordingRequest
+from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, SpooledCall, State
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
@@ -27,7 +27,9 @@ _FAILS_ONLY_HERE = "the script's own call succeeded: torch-mlir does not notice 
 _WAS_STOPPED = "the script was stopped during this call, so this verdict is from running it again"
 
 
-def replayed_run(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
+def replayed_run(
+    call: SpooledCall, folder: Path, request: RecordingRequest, failure: Failure | None
+) -> Run:
     """`failure` is the one that the script met. The run never contradicts it in silence."""
     options = call.options | request.options | {"output": folder, "force": False}
     source = _RecordedCall(call, request.command)
@@ -43,7 +45,9 @@ def replayed_run(call: Call, folder: Path, request: Request, failure: Failure | 
     return opened.result
 
 
-def _reconcile(store: RunStore, call: Call, failure: Failure | None, progress: Progress) -> None:
+def _reconcile(
+    store: RunStore, call: SpooledCall, failure: Failure | None, progress: Progress
+) -> None:
     fails = store.manifest.failure is not None
     if failure and not fails:
         store.update(failure=failure)
@@ -55,7 +59,7 @@ def _reconcile(store: RunStore, call: Call, failure: Failure | None, progress: P
 
 
 class _RecordedCall(Source):
-    def __init__(self, call: Call, command: str) -> None:
+    def __init__(self, call: SpooledCall, command: str) -> None:
         self._call, self._command = call, command
         self.name, self.description = call.name, f"{call.caller.file}:{call.caller.line}"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.files import link_or_copy
-from mlirinspect.integrations.recording import Request
-from mlirinspect.integrations.spool import FAILED_IMPORT, Call, State
+from mlirinspect.integrations.recording import RecordingRequest
+from mlirinspect.integrations.spool import FAILED_IMPORT, SpooledCall, State
 from mlirinspect.process.ending import Ending
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.options import ImportOptions, LoweringOptions
@@ -23,7 +23,10 @@ _NOT_CAPTURED = "the call succeeded, so its steps were not captured: `record --a
 
 
 def make_runs(
-    calls: Sequence[Call], request: Request, ending: Ending, stopped: Mapping[Path, Ending] = {}
+    calls: Sequence[SpooledCall],
+    request: RecordingRequest,
+    ending: Ending,
+    stopped: Mapping[Path, Ending] = {},
 ) -> tuple[Run, ...]:
     """`ending` is the process's. `stopped` has, by their folders, the calls that we cut short."""
     try:
@@ -37,7 +40,7 @@ def make_runs(
         raise SetupError(message, "Choose another folder with -o.") from None
 
 
-def _failure_of(call: Call, ending: Ending) -> Failure | None:
+def _failure_of(call: SpooledCall, ending: Ending) -> Failure | None:
     """Return the failure that the script met. Being stopped from outside is no failure."""
     if call.state in (State.RETURNED, State.RAISED):
         return call.error
@@ -47,7 +50,9 @@ def _failure_of(call: Call, ending: Ending) -> Failure | None:
     return Failure(ending.kind, message, signal=ending.signal, frames=(call.caller,))
 
 
-def _run_of(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
+def _run_of(
+    call: SpooledCall, folder: Path, request: RecordingRequest, failure: Failure | None
+) -> Run:
     passes_matter = call.state is not State.RAISED or call.raised_in_a_pass
     if (passes_matter and call.ir_file.exists()) or call.get(FAILED_IMPORT):
         # A script that succeeds should not wait for all that this imports.
@@ -60,7 +65,9 @@ def _run_of(call: Call, folder: Path, request: Request, failure: Failure | None)
     return _verdict_only(call, folder, request, failure)
 
 
-def _verdict_only(call: Call, folder: Path, request: Request, failure: Failure | None) -> Run:
+def _verdict_only(
+    call: SpooledCall, folder: Path, request: RecordingRequest, failure: Failure | None
+) -> Run:
     options, has_returned = call.options, call.state is State.RETURNED
     named = {name: options[name] for name in ("pipeline", "pass_pipeline") if name in options}
     manifest = Manifest(

@@ -16,7 +16,7 @@ import psutil
 
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.integrations.inside.hooks import ALL_VARIABLE, SPOOL_VARIABLE
-from mlirinspect.integrations.recording import Recording, Request
+from mlirinspect.integrations.recording import Recording, RecordingRequest
 from mlirinspect.integrations.runs import make_runs
 from mlirinspect.integrations.spool import calls_in, compiling_in
 from mlirinspect.process import scratch_folder
@@ -52,7 +52,9 @@ def record(
     how = ["-m"] if module else []
     # The script's arguments may be private, and the command is shown in reports.
     shown = shlex.join(["mlirinspect", "record", *how, public_path(target)]) + " ..." * bool(args)
-    request = Request.checked(target if module else Path(target).stem, shown, options, diagnose)
+    request = RecordingRequest.checked(
+        target if module else Path(target).stem, shown, options, diagnose
+    )
     with scratch_folder() as spool:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.getenv("PYTHONPATH")])),
@@ -108,7 +110,7 @@ class _Supervisor:
 
     @contextlib.contextmanager
     def _passing_signals_on(self) -> Iterator[None]:
-        """The script decides what they mean. Its calls are still made into runs."""
+        """The script decides what a signal means. Its calls are still made into runs."""
 
         def hear(number: int, _: object) -> None:
             self._interrupted_at = self._interrupted_at or time.monotonic()
@@ -126,7 +128,7 @@ class _Supervisor:
 
 
 def _is_in_foreground() -> bool:
-    """Then the terminal has sent Ctrl-C to the script as well."""
+    """In the foreground, the terminal sends Ctrl-C to the script as well."""
     if sys.platform == "win32":
         return True
     with contextlib.suppress(OSError), Path(os.ctermid()).open("rb") as terminal:

@@ -34,7 +34,7 @@ class State(Enum):
 
 
 @dataclass
-class Call:
+class SpooledCall:
     folder: Path
     function: str
     name: str
@@ -49,7 +49,7 @@ class Call:
 
     @property
     def ir_file(self) -> Path:
-        """Bytecode of the module as it entered the call's first pipeline."""
+        """This file holds the module as it entered the call's first pipeline."""
         return self.folder / "input.mlirbc"
 
     @property
@@ -58,7 +58,7 @@ class Call:
 
     @property
     def started(self) -> float:
-        """When the call began, on the clock of `time.time`."""
+        """The call began at this time, on the clock of `time.time`."""
         return int(self.folder.name.partition("-")[0]) / 1e9
 
     def put(self, name: str, value: object) -> None:
@@ -85,17 +85,17 @@ def new_folder_in(spool: Path) -> Path:
             return folder
 
 
-def calls_in(spool: Path) -> list[Call]:
+def calls_in(spool: Path) -> list[SpooledCall]:
     return [pickle.loads(file.read_bytes()) for file in sorted(spool.glob(f"*/{_RECORD}"))]
 
 
 def compiling_in(spool: Path) -> Iterator[tuple[Path, int]]:
-    """The folder and the process of each call that is in the compiler now."""
+    """Yield the folder and the process of each call that is in the compiler now."""
     for file in spool.glob(f"*/{_COMPILING}"):
         with contextlib.suppress(FileNotFoundError):
             yield file.parent, pickle.loads(file.read_bytes())
 
 
-def discard(calls: Iterable[Call]) -> None:
+def discard(calls: Iterable[SpooledCall]) -> None:
     for call in calls:
         shutil.rmtree(call.folder, ignore_errors=True)

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mlirinspect.integrations.recording import Request
+from mlirinspect.integrations.recording import RecordingRequest
 from mlirinspect.integrations.runs import UNKNOWN_ENDING, make_runs
 from mlirinspect.integrations.spool import State, calls_in
 from mlirinspect.views.terminal.console import err
@@ -24,7 +24,7 @@ _PROGRAM = f"import sys; sys.stdin.read(); import {__name__} as it; it.take_over
 
 
 @contextlib.contextmanager
-def survivor(spool: Path, request: Request) -> Iterator[None]:
+def survivor(spool: Path, request: RecordingRequest) -> Iterator[None]:
     options: Any = {name: each for name, each in request.options.items() if name != "progress"}
     (spool / _REQUEST).write_bytes(pickle.dumps(replace(request, options=options)))
     command = [sys.executable, "-P", "-c", _PROGRAM, str(spool)]

@@ -22,17 +22,17 @@ _GRADIENTS = (OutputKind.GRADIENT_TO_PARAMETER, OutputKind.GRADIENT_TO_USER_INPU
 
 
 @dataclass(frozen=True)
-class Call:
+class EagerCall:
     outputs: dict[str, Any]
     inputs: Sequence[Any]
-    """The flat inputs, as the call left them."""
+    """The inputs are flat, and are as the call left them."""
     attributes: dict[str, Any]
     """These are the buffers and parameters that it wrote to or that were asked for, by path."""
 
 
 def call_module(
     module: Any, inputs: Sequence[Any], structure: Any, wanted: Collection[str], mode: Mode
-) -> Call:
+) -> EagerCall:
     """The module is left as it was: the compiled model starts from its state as exported."""
     tensors = dict(module.named_buffers()) | {path: attrgetter(path)(module) for path in wanted}
     saved = {path: tensor.clone() for path, tensor in tensors.items()}
@@ -49,7 +49,7 @@ def call_module(
             for path, tensor in after.items()
             if path in wanted or not is_same(tensor, saved[path])
         }
-        return Call(outputs, inputs, attributes)
+        return EagerCall(outputs, inputs, attributes)
     finally:
         for buffers, before in slots:
             buffers.update(before)
@@ -63,8 +63,8 @@ def call_program(
     inputs: Sequence[Any],
     wanted: Collection[str],
     mode: Mode,
-) -> Call:
-    """Runs the graph as it stands. `program.module()` knows neither of edits nor of gradients."""
+) -> EagerCall:
+    """Run the graph as it stands. `program.module()` knows neither of edits nor of gradients."""
     specs, stored = program.graph_signature, program.constants | program.state_dict
     users = input_places(specs)
     attributes = {path: stored[path].clone() for path in wanted}
@@ -91,11 +91,11 @@ def call_program(
     structure = program.call_spec.out_spec
     fits = structure and structure.num_leaves == len(returned)
     outputs = _named(pytree.tree_unflatten(returned, structure) if fits else returned)
-    return Call(outputs | gradients, inputs, attributes)
+    return EagerCall(outputs | gradients, inputs, attributes)
 
 
 def input_places(signature: Any) -> dict[str, int]:
-    """By the name of each input of the user's in an exported graph, its place among them."""
+    """Map the name of each of the user's inputs in an exported graph to its position."""
     specs = (each for each in signature.input_specs if each.kind is InputKind.USER_INPUT)
     return {spec.arg.name: place for place, spec in enumerate(specs)}
 

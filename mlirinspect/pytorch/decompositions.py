@@ -35,7 +35,7 @@ _NAMED: dict[str, Callable[[], Table]] = {
 
 
 def table_for(choice: str | Mapping[Any, Any] | None) -> Table:
-    """The table that the option `decomposition_table` stands for."""
+    """Make the table that the option `decomposition_table` stands for."""
     if choice is None:
         return table_for("default")
     if not isinstance(choice, str):
@@ -55,7 +55,7 @@ def table_for(choice: str | Mapping[Any, Any] | None) -> Table:
 
 
 def table_text(choice: str | Mapping[Any, Any]) -> str:
-    """In as few terms as one named table allows."""
+    """Write the table in as few terms as one named table allows."""
     if isinstance(choice, str):
         return choice
     table = table_for(choice)
@@ -77,7 +77,7 @@ def table_text(choice: str | Mapping[Any, Any]) -> str:
 
 
 def has_own_functions(text: str) -> bool:
-    """If so, `table_for` cannot make the table again from this text."""
+    """A table with the user's own functions cannot be made again from its text."""
     return _OWN_FUNCTION in text
 
 

@@ -16,13 +16,13 @@ from mlirinspect.pytorch.nodes import lines_inside_blocks, whole_stacks
 
 
 def export(model: Model) -> Any:
-    """A decomposed `ExportedProgram` of our own: the importer may change it."""
+    """Make a decomposed `ExportedProgram` of our own, which the importer may change."""
     table = table_for(model.options.decomposition_table)
     return decompose(trace(model), table)
 
 
 def trace(model: Model) -> Any:
-    """The `ExportedProgram` before any decomposition. It may be the user's own."""
+    """Return the `ExportedProgram` before any decomposition. It may be the user's own."""
     if isinstance(model.module, torch.export.ExportedProgram):
         return model.module
     with quietly(), whole_stacks():
@@ -36,13 +36,13 @@ def trace(model: Model) -> Any:
 
 
 def decompose(program: Any, table: Table) -> Any:
-    """A new program. As in stock torch-mlir, an empty table leaves even in-place ops alone."""
+    """Make a new program. As in stock torch-mlir, an empty table leaves even in-place ops alone."""
     with quietly(), lines_inside_blocks():
         return program.run_decompositions(table) if table else with_own_graph(program)
 
 
 def with_own_graph(program: Any) -> Any:
-    """A copy that shares the weights, and that an import of either leaves as it is."""
+    """Copy the program but not its weights. Importing one of the two leaves the other as it is."""
     twin = copy.copy(program)
     graph = copy.deepcopy(program.graph)
     for node, original in zip(graph.nodes, program.graph.nodes, strict=True):

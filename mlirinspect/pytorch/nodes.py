@@ -17,20 +17,20 @@ _TORCH = torch.__path__[0]
 _INSERTED = "_empty_nn_module_stack_from_metadata_hook"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _OVERLOAD = re.compile(r"\w+\.\w*[^\W_]\.\w+")
-"""As in `aten.linear.default`, but no in-place op: making that functional is no decomposition."""
+"""This matches `aten.linear.default`, but no in-place op: to replace that is no decomposition."""
 _DYNAMOS_ROOT = re.compile(r"^L\['\w+'\]\.?")
 _MARK = "node:"
 
 
 def located_node(node: Any) -> Any:
-    """The node itself or, if torch inserted it, as it does `sym_size`, its first user."""
+    """A node that torch inserted, such as `sym_size`, has the place of its first user."""
     while module_path_of(node) == _INSERTED and node.users:
         node = min(node.users)
     return node
 
 
 def frames_in(stack_trace: str | None) -> tuple[tuple[str, int], ...]:
-    """The model's own files and lines, innermost first."""
+    """List the model's own files and lines, innermost first."""
     frames = reversed(_FRAME.findall(stack_trace or ""))
     return tuple(users_first((file, int(line)) for file, line in frames))
 
@@ -46,7 +46,7 @@ def module_path_of(node: Any) -> str | None:
 
 
 def decompositions_of(node: Any) -> tuple[str, ...]:
-    """The ops whose decompositions made this node, from the one that the model called.
+    """List the ops whose decompositions made this node, from the one that the model called.
 
     torch keeps two of them: the node that it traced again, and the op that it then dispatched.
     For the `mm` of a linear layer these are `aten.linear.default` and `aten.addmm.default`.
@@ -76,7 +76,7 @@ class Marks:
         return ir.Location.name(f"{_MARK}{len(self._places) - 1}", location, location.context)
 
     def take(self, module: ir.Module) -> list[Place | None]:
-        """The place of each op, in the order of the text. The ops get their own locations back."""
+        """List the places of the ops in the text's order, and give them their locations back."""
         places: list[Place | None] = []
         for op in walk(module):
             marked = op.location
@@ -103,7 +103,7 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 def models_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
-    """Those from the outermost `forward` inwards, without torch's machinery."""
+    """Keep the frames from the outermost `forward` inwards, without torch's machinery."""
     names = [frame.name for frame in stack]
     return traceback.StackSummary.from_list(
         [
@@ -134,7 +134,7 @@ class _StockStack(str):
 
 @contextlib.contextmanager
 def whole_stacks_unseen() -> Iterator[None]:
-    """As `whole_stacks`, but only `whole_stack_of` can tell, so stock's locations stay the same."""
+    """Keep whole stacks where only `whole_stack_of` sees them, so stock's locations stay."""
     tracer, node_class = torch.fx.proxy.TracerBase, torch.fx.Node
     stock, stack_trace = tracer._filter_traceback_frames, node_class.stack_trace
     pending: list[str] = []

@@ -10,7 +10,7 @@ from mlirinspect.ir.arrays import Array, bfloat16, is_bfloat16
 
 
 def to_numpy(value: Any) -> Array:
-    """Of a tensor, or of a Python scalar."""
+    """The value may be a tensor or a Python scalar."""
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
     plain = value.detach().cpu().resolve_conj().resolve_neg()

@@ -144,7 +144,7 @@ def fingerprint_of(module: ir.Module) -> tuple[int, int]:
 
 
 def error_outside_passes(error: Exception) -> BaseException | None:
-    """What went wrong in the Python around the passes. Returns None if a pass failed."""
+    """Find what went wrong in the Python around the passes. Returns None if a pass failed."""
     if any(isinstance(each, ir.MLIRError) for each in (error, error.__context__)):
         return None
     # It wraps any error, such as that of a pipeline that cannot be parsed, in a fixed text.

@@ -15,7 +15,7 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
 
     @property
     def beyond_stock(self) -> list[str]:
-        """The dtypes of those weights that the stock importer cannot copy, as NumPy lacks them."""
+        """List the dtypes of the weights that stock cannot copy, as NumPy lacks them."""
         dtypes = {t.dtype for t, _ in self._resources.values()}
         return sorted(map(str, dtypes - fx_importer.TORCH_DTYPE_TO_NPY_TYPE.keys()))
 
@@ -36,7 +36,7 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
         ).result
 
     def _placeholder(self, tensor: FakeTensor) -> ir.Attribute:
-        """A resource without data, for a weight that was never loaded."""
+        """Make a resource without data, for a weight that was never loaded."""
         kind = fx_importer.create_mlir_tensor_type(tensor)
         if tensor.numel() <= 1:
             # Passes need its value. Unlike zero, one can be divided by.

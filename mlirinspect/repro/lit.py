@@ -24,7 +24,7 @@ _NOT_UPSTREAM = re.compile(r"torch|refback|tm[-_]tensor|stablehlo|chlo|mlirinspe
 
 
 def lit_test(case: Case, experiments: Experiments) -> tuple[NewFile, ...]:
-    """Empty if the test does not pass, or if no one program has all of its passes."""
+    """There is no file if the test does not pass, or if no one program has all of its passes."""
     ir, failure = tidy(experiments.custom_syntax(case.module) or ""), case.failure
     program, pipeline = experiments.toolchain.native_opt(case.passes), pipeline_text(case.passes)
     if not program and _NOT_UPSTREAM.search(pipeline + ir):
@@ -53,7 +53,7 @@ def lit_test(case: Case, experiments: Experiments) -> tuple[NewFile, ...]:
 
 
 def _errors_on(ir: str, flags: list[str], case: Case, experiments: Experiments) -> str:
-    """As a native program prints them."""
+    """Return the errors as a native program prints them."""
     if ran := native.run_native(case, ir, flags, experiments):
         return ran.stderr
     failure = experiments.failure(ir, case.passes) or case.failure

@@ -14,14 +14,14 @@ _BARE_MODULE = re.compile(r"^module \{\n(.*)^\}\n", re.MULTILINE | re.DOTALL)
 
 
 def tidy(ir: str) -> str:
-    """Custom syntax without the implied module, and with resource names that count from 0."""
+    """Drop the implied module from custom syntax, and number the resources from 0."""
     ir, names = number_resources(_BARE_MODULE.sub(lambda module: textwrap.dedent(module[1]), ir))
     blob = re.compile(r'^(\s+)(\S+)(: "0x)', re.MULTILINE)
     return blob.sub(lambda m: m[1] + names.get(m[2], m[2]) + m[3], ir).strip() + "\n"
 
 
 def repro_text(ir: str, passes: Sequence[Pass], failure: Failure, command: str) -> str:
-    """IR with its pipeline as MLIR's `mlir_reproducer` resource, and a header."""
+    """Give the IR a header, and its pipeline as MLIR's `mlir_reproducer` resource."""
     header = f"// {_one_line(failure.brief)}\n// $ {command}\n"
     if failure.kind is Kind.LEFTOVER:
         # Run as a reproducer, these passes would succeed: only a stage says what they may leave.

@@ -28,7 +28,7 @@ _WHERE = re.compile(r" \+ \d+$| ?\([^()]*\+0x[0-9a-f]+\)$")
 def run_native(
     case: Case, text: str, flags: Sequence[str], experiments: Experiments
 ) -> Finished | None:
-    """None if no native program has the case's passes."""
+    """Returns None if no native program has the case's passes."""
     program = experiments.toolchain.native_opt(case.passes)
     if not program:
         return None
@@ -62,7 +62,7 @@ def debugger_command(debugger: str, program: Path | None, repro: Path) -> list[s
 
 
 def debug_commands(program: Path | None, repro: str) -> dict[str, str]:
-    """The same for a shell, with no path of this machine, since they go into reports."""
+    """Write each debugger's command for a report, and so with no path of this machine."""
     # The torch-mlir-opt on the PATH is a Python launcher, which a debugger cannot run.
     if program == bundled_opt() and program:
         replayer = f'"$(python {shlex.join(_IN_PYTHON)})" {shlex.join(REPLAY_FLAGS)}'

@@ -45,7 +45,7 @@ def pin_problems(
 
 
 def _values_may_matter(twin: Pinning, is_weight: Callable[[Op], bool]) -> bool:
-    """They do if the twin does not fail, or if a weight could be an index, a size or an axis."""
+    """Values matter if the twin does not fail, or if a weight could be an index or a size."""
     weights = list(filter(is_weight, twin.source.ops.values() if twin.source else ()))
     tensors = filter(None, (tensor_type(op.results[0].type) for op in weights))
     return bool(weights and twin.needs_weights) or any(

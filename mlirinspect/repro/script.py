@@ -46,7 +46,7 @@ def script_text(
     manifest: Manifest,
     imports: str = _IMPORTS,
 ) -> str:
-    """It defines `Repro` and `inputs`, and lowers them into `module`. May raise NoScript."""
+    """Write a script that lowers its `Repro` and `inputs` into `module`. May raise NoScript."""
     return _SCRIPT.format(
         message=ascii(elide_weights(failure.brief))[1:-1].replace("\\'", "'"),
         imports=imports,
@@ -70,7 +70,7 @@ def script_file(text: str) -> NewFile:
 
 
 def failing_script(case: Case, experiments: Experiments) -> NewFile:
-    """A script that was seen to fail as the case does. May raise NoScript."""
+    """Write a script, and see it fail as the case does. May raise NoScript."""
     text = script_text(case.graph, case.failure, case.passes, experiments.lowering.manifest)
     experiments.check_budget()
     hangs = case.failure.kind.is_runaway
@@ -85,7 +85,7 @@ def failing_script(case: Case, experiments: Experiments) -> NewFile:
 
 
 def _import_options(given: Mapping[str, object]) -> Iterator[str]:
-    """The run's, as arguments of `fx.export_and_import`."""
+    """Write the run's import options as arguments of `fx.export_and_import`."""
     if given.get("decomposition_table", "default") != "default":
         # The script's ops are those that the table has left, so it has nothing more to do.
         yield "decomposition_table={}"
@@ -95,7 +95,7 @@ def _import_options(given: Mapping[str, object]) -> Iterator[str]:
 
 
 def _pipelines(passes: Sequence[Pass], manifest: Manifest) -> list[str]:
-    """One for each stage: by name, unless the user has edited its passes."""
+    """Write a pipeline for each stage: by name, unless the user has edited its passes."""
     written = passes if manifest.options.edits_passes else manifest.pipeline.passes
     written = [each for each in written if not each.is_own]
     stages = dict.fromkeys(each.stage for each in passes)

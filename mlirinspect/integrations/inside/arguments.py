@@ -14,7 +14,7 @@ _OUTPUT_TYPES = {
     "linalg-on-tensors": ("linalg", "linalg"),
     "stablehlo": ("stablehlo", "stablehlo"),
 }
-"""The pipeline, and the stage of it at which torch-mlir stops."""
+"""Each output type has a pipeline, and a stage of it at which torch-mlir stops."""
 _FLAGS = ("strict", "import_symbolic_shape_expressions", "experimental_support_mutation")
 
 

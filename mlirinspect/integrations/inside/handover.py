@@ -8,29 +8,29 @@ If the module is unchanged, its run starts from the import, as if the two were o
 from typing import Any
 
 from mlirinspect.files import link_or_copy
-from mlirinspect.integrations.spool import PLACES, Call
+from mlirinspect.integrations.spool import PLACES, SpooledCall
 from mlirinspect.pytorch.watching import fingerprint_of
 from mlirinspect.records.pipeline import SOURCE_STAGE
 
 _NEXT_CALL = {SOURCE_STAGE: "run_pipeline_with_repro_report", "torch-backend": "lower_mlir_module"}
-"""By the stage at which an import stopped."""
+"""This call goes on from the stage at which an import stopped."""
 _OF_THE_PASSES = ("pipeline", "from_", "to")
 
 
 class Handover:
     """An import that has returned. It holds no reference to the script's objects."""
 
-    def __init__(self, call: Call, module: Any) -> None:
+    def __init__(self, call: SpooledCall, module: Any) -> None:
         self._call, self._fingerprint = call, fingerprint_of(module)
         self._ir_file = call.ir_file.with_stem("handover")
         link_or_copy(call.ir_file, self._ir_file)
 
     @classmethod
-    def of(cls, call: Call, module: Any) -> "Handover | None":
+    def of(cls, call: SpooledCall, module: Any) -> "Handover | None":
         is_partial = call.function == "export_and_import" and call.options["to"] in _NEXT_CALL
         return cls(call, module) if is_partial and call.ir_file.exists() else None
 
-    def give_to(self, later: Call, module: Any) -> None:
+    def give_to(self, later: SpooledCall, module: Any) -> None:
         earlier = self._call
         if (
             later.function != _NEXT_CALL[earlier.options["to"]]

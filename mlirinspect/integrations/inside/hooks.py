@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from mlirinspect.integrations.inside.interception import intercepted, when_imported
 
 if TYPE_CHECKING:
-    from mlirinspect.integrations.inside.recorder import Recorder
+    from mlirinspect.integrations.inside.recorder import CallRecorder
 
 SPOOL_VARIABLE, ALL_VARIABLE = "MLIRINSPECT_SPOOL", "MLIRINSPECT_RECORD_ALL"
 FIRST_PROGRAMS = 5
@@ -36,14 +36,14 @@ class Hooks:
         self._settings = spool, keep_all, programs
 
     @cached_property
-    def _recorder(self) -> "Recorder | None":
+    def _recorder(self) -> "CallRecorder | None":
         try:
-            from mlirinspect.integrations.inside.recorder import Recorder
+            from mlirinspect.integrations.inside.recorder import CallRecorder
         except Exception as error:
             # A module beside the script can hide one of ours. The script must still run.
             print(f"mlirinspect cannot record this process: {error!r}", file=sys.stderr)
             return None
-        return Recorder(*self._settings, self._kernels)
+        return CallRecorder(*self._settings, self._kernels)
 
     def __enter__(self) -> Self:
         if not self._entered:

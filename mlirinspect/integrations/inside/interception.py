@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType, TracebackType
 from typing import Any
 
 Handler = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
-"""Takes the function as it was, and the arguments of a call."""
+"""A handler takes the function as it was, and the arguments of a call."""
 
 PACKAGE = str(Path(__file__).parents[2])
 

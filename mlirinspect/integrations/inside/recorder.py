@@ -14,7 +14,7 @@ from mlirinspect.importing.result import import_failure
 from mlirinspect.integrations.inside.arguments import options_of
 from mlirinspect.integrations.inside.handover import Handover
 from mlirinspect.integrations.inside.interception import PACKAGE
-from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, Call, State, new_folder_in
+from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, SpooledCall, State, new_folder_in
 from mlirinspect.pytorch.watching import ImportWatch, Kernels, error_outside_passes, save_bytecode
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.origin import Frame, public_path, with_public_paths
@@ -26,7 +26,7 @@ _importing = threading.RLock()
 """An import is watched through patches of torch's globals, as torch.export's own are."""
 
 
-class Recorder:
+class CallRecorder:
     def __init__(self, spool: Path, keep_all: bool, programs: int, kernels: Kernels) -> None:
         self._spool, self._keep_all, self._programs = spool, keep_all, programs
         self._kernels = kernels
@@ -94,7 +94,7 @@ class _Watched:
         if self._import and self._import.table:
             options["decomposition_table"] = self._import.table
         name = self._import.name if self._import else function
-        self.record = Call(folder, function, name, _caller(), options, notes=notes)
+        self.record = SpooledCall(folder, function, name, _caller(), options, notes=notes)
         self.record.save(State.IMPORTING)
 
     def continue_from(self, handover: Handover) -> None:

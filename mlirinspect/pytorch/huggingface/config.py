@@ -14,7 +14,7 @@ _IMPLEMENTATIONS = ("attn_implementation", "experts_implementation")
 
 
 def parts_of(config: Any, prefix: str = "") -> dict[str, Any]:
-    """The config and those of its towers, by the prefix of their keys, as in "text_config."."""
+    """List the config and those of its towers, by their keys' prefix, as in "text_config."."""
     parts = {prefix: config}
     for name in config.sub_configs:
         if isinstance(part := getattr(config, name, None), transformers.PretrainedConfig):
@@ -23,7 +23,7 @@ def parts_of(config: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def overridden(config: Any, settings: Sequence[str]) -> tuple[Any, list[str]]:
-    """A new config, and each change in words.
+    """Return a new config, and each change in words.
 
     A key that the config lacks is set in every tower that has it, so `num_hidden_layers=2`
     shortens both of CLIP's. The config is built anew, which validates the values.
@@ -63,7 +63,7 @@ def _parse(setting: str) -> tuple[str, Any]:
 
 
 def _paths_of(key: str, values: dict[str, Any], parts: dict[str, Any]) -> list[str]:
-    """Where a key is stored. Most configs also know the common names: GPT-2's is `n_layer`."""
+    """Find where a key is stored. A common name may stand for one like GPT-2's `n_layer`."""
     stored = {path: path for path in _paths_in(values)}
     for prefix, part in parts.items():
         names = {prefix + common: prefix + own for common, own in part.attribute_map.items()}

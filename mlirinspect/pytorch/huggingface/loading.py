@@ -32,9 +32,9 @@ _NEEDS_VALUES = (
 class Loaded:
     model: Model
     commit: str | None
-    """None for a folder."""
+    """A model in a folder has no commit."""
     notes: tuple[str, ...]
-    """How the model differs from the one that was published."""
+    """The notes say how the model differs from the one that was published."""
 
 
 def load_model(model_id: str, auto_class: str | None, options: ModelOptions) -> Loaded:
@@ -66,7 +66,7 @@ def refuse_if_eager_fails(model: Model) -> None:
 
 
 def towers_missing_from(model: Model, module_paths: Iterable[str]) -> list[str]:
-    """The outermost whole models inside this one that none of these modules belongs to."""
+    """Find the outermost whole models inside this one that none of these modules belongs to."""
     paths = {f"{path}." for path in module_paths}
     missing: list[str] = []
     for name, part in model.module.named_modules():
@@ -81,7 +81,7 @@ def towers_missing_from(model: Model, module_paths: Iterable[str]) -> list[str]:
 
 
 def _leave_out_checks(module: Any) -> None:
-    """They export as `sym_ite`, which the importer refuses. Only this module's calls lose them."""
+    """The importer refuses the `sym_ite` of a check, so this module's calls go without."""
 
     def disable(*_: object) -> None:
         os.environ[_NO_CHECKS] = "1"
@@ -103,7 +103,7 @@ class _Loader:
             "revision": options.revision or "main",
             "trust_remote_code": options.trust_remote_code,
         }
-        """The arguments of any `from_pretrained`."""
+        """Every call of `from_pretrained` gets these arguments."""
 
     def module(self, auto_class: str | None) -> Any:
         config = transformers.AutoConfig.from_pretrained(**self.origin)

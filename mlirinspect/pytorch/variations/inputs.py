@@ -16,7 +16,7 @@ from mlirinspect.pytorch.model import Model
 
 
 def tensors_of(model: Model) -> list[Any]:
-    """Empty for an `ExportedProgram`, which cannot be exported again."""
+    """An `ExportedProgram` gives no tensors, as it cannot be exported again."""
     if not isinstance(model.module, torch.nn.Module):
         return []
     return list(filter(torch.is_tensor, pytree.tree_leaves((model.args, dict(model.kwargs)))))
@@ -48,7 +48,7 @@ def with_static(model: Model, axes: Collection[tuple[int, int]]) -> Model:
 
 
 def with_dtype(model: Model, places: Collection[int], name: str, *, weights: bool) -> Model:
-    """With `weights`, those that had the inputs' dtype follow them, in a copy of the module."""
+    """With `weights`, the weights of the inputs' dtype change too, in a copy of the module."""
     tensors, module, dtype = tensors_of(model), model.module, getattr(torch, name)
     chosen = [tensors[place] for place in places]
     cast = {id(each): (each.real if each.is_complex() else each).to(dtype) for each in chosen}
@@ -67,7 +67,7 @@ def with_dtype(model: Model, places: Collection[int], name: str, *, weights: boo
 
 
 def _examples_and_shapes(model: Model) -> tuple[Any, Any]:
-    """As two trees of one structure, whichever form `dynamic_shapes` was given in."""
+    """Return two trees of one structure, whichever form `dynamic_shapes` was given in."""
     call, shapes = (model.module, model.args, dict(model.kwargs)), model.dynamic_shapes
     if isinstance(shapes, torch.export.ShapesCollection | torch.export.AdditionalInputs):
         shapes = shapes.dynamic_shapes(*call)
@@ -84,7 +84,7 @@ def _by_dimension(value: Any, spec: Any) -> dict[int, Any]:
 
 
 def _root(dim: Any) -> str | None:
-    """The name of a `Dim`, or of the one that it is derived from."""
+    """Name a `Dim`, or the one that it is derived from."""
     return getattr(dim, "root", dim).__name__ if isinstance(dim, Dim) else None
 
 

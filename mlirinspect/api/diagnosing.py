@@ -16,6 +16,7 @@ from mlirinspect.repro.finish import Depth, Problem, draft, finish
 from mlirinspect.repro.pinning import pin_problems
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
+from mlirinspect.sources.onnx_file.source import OnnxFile
 from mlirinspect.views.issue import issue_text
 
 INTERRUPTED = "the diagnosis was interrupted; the same command takes it up again"
@@ -31,7 +32,16 @@ def diagnose_failure(
     """Root causes are looked for only with a `source`."""
     progress = options.get("progress", Progress())
     earlier = {each.cause: each.root_causes for each in store.run.blockers}
-    pinning, problems = pin_problems(experiments, progress)
+    advised = next((each.advised_options for each in store.run.blockers), {})
+    if isinstance(source, OnnxFile) and source.advised_opset:
+        advised = {"opset": source.advised_opset}
+    # Most blockers of such a model only follow from its opset, and are no bugs to report.
+    only_first = bool(advised) and depth is Depth.REDUCE
+    if only_first:
+        depth, source = Depth.PIN, None
+    pinning, problems = pin_problems(experiments, progress, only_first=only_first)
+    for first in problems[:1]:
+        first.blocker = replace(first.blocker, advised_options=advised)
     diagnosis = Diagnosis(store, experiments, progress, list(pinning.untried), flaky=pinning.flaky)
 
     def find_root_causes(blockers: Sequence[Blocker]) -> list[tuple[RootCause, ...]]:

@@ -1,5 +1,6 @@
 """`replay`: runs a run's repros again, as after a change to the compiler."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,14 +18,20 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.options import Options, StrPath, given
-from mlirinspect.records.pipeline import Pass, named_pipelines, parse_passes, pipeline_text
+from mlirinspect.records.pipeline import (
+    SOURCE_STAGE,
+    Pass,
+    named_pipelines,
+    parse_passes,
+    pipeline_text,
+)
 from mlirinspect.repro import native
 from mlirinspect.repro.failing_pass import SOURCE_REPRO
 from mlirinspect.repro.filecheck import filecheck_test
 from mlirinspect.run import Run
 from mlirinspect.run.lowering import Lowering
 from mlirinspect.run.store import RunStore
-from mlirinspect.toolchain import UnknownPass, chosen_opt, open_toolchain
+from mlirinspect.toolchain import Toolchain, UnknownPass, chosen_opt, open_toolchain
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.views.html.page import render_report
 
@@ -58,7 +65,7 @@ def replay(
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
     with (
         open_toolchain(options) as toolchain,
-        Experiments(Lowering.of(run), toolchain, jobs) as experiments,
+        Experiments(_lowering_of(run, toolchain), toolchain, jobs) as experiments,
     ):
         if run.check:
             # Refuses a program that cannot take the repros as far as the LLVM dialect.
@@ -69,6 +76,13 @@ def replay(
         experiments.renew_budget()
         tests = experiments.map(lambda each: _test_of(each, run, experiments), replays)
     return tuple(_with_tests(replays, tests, run))
+
+
+def _lowering_of(run: Run, toolchain: Toolchain) -> Lowering:
+    """After a failed export the repros are those of a draft, whose plan the run does not keep."""
+    manifest = run.manifest
+    plan = manifest.plan or plan_with(toolchain, manifest.pipeline, SOURCE_STAGE, manifest.options)
+    return replace(Lowering.of(run), manifest=replace(manifest, plan=plan))
 
 
 def _again(blocker: Blocker, run: Run, experiments: Experiments) -> Replay:
@@ -187,13 +201,13 @@ def _why_none(run: Run) -> str:
     if run.check and run.failure:
         return "To see whether the values are still wrong, run `mlirinspect check` again."
     if run.failure and run.failure.pass_name:
-        return f"`mlirinspect reduce {run.path}` writes them."
+        return f"`{shlex.join(['mlirinspect', 'reduce', str(run.path)])}` writes them."
     return "No pass failed in it."
 
 
 def debugger_command(run: Run, debugger: str, opt: StrPath | None = None) -> list[str]:
     """The command that replays the run's first crash or hang in a debugger."""
-    dying = (each for each in run.blockers if each.kind.ends_process)
+    dying = (each for each in run.blockers if each.kind.ends_process or each.debug_commands)
     if not (repro := next((each.repro for each in dying if each.repro), None)):
         hint = "A debugger needs a pass that crashes or hangs; `mlirinspect pin` finds them."
         raise InputError(f"{run.path} has no repro of a crash", hint)

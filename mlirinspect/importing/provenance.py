@@ -20,10 +20,10 @@ _DENSE_VALUES = re.compile(r"dense<[^>]{40,}>?")
 
 @dataclass(frozen=True)
 class Place:
-    """What the exporter knows of an op, which is more than its location says."""
+    """This is what the exporter knows of an op, which is more than its location says."""
 
     frames: tuple[tuple[str, int], ...] = ()
-    """Files and lines, innermost first."""
+    """The innermost file and line come first."""
     module: str | None = None
     decompositions: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
 
 
 class Texts:
-    """Reads the lines that locations point at. Only Python files are read from the disk."""
+    """This reads the lines that locations point at. Only Python files are read from the disk."""
 
     def __init__(
         self, ir_text: str = "", place: Callable[[int], tuple[str, int]] = lambda line: ("", line)

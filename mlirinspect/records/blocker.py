@@ -107,6 +107,8 @@ class Blocker:
     """The decompositions and patterns that turned what the user wrote into the culprit."""
     root_causes: tuple[RootCause, ...] = ()
     """The properties of the source without any one of which it is gone."""
+    advised_options: dict[str, int | str] = field(default_factory=dict)
+    """These options were seen to help, such as an `opset` for ONNX or a pass to `skip`."""
     upstream: Upstream | None = None
     """This is known only with a checkout of torch-mlir."""
 

@@ -54,6 +54,9 @@ class FailingPass(Problem):
         self._source = source
         self._source_case = pinned.source_case
         self._pinned = pinned
+        if pinned.blocker.failure.surfaces_as:
+            # With other sizes the later pass might still fail, though no op was impossible.
+            self.reductions = ()
 
     def fails(self, example: Example) -> bool:
         return self._same_trigger(example.module)

@@ -23,16 +23,25 @@ _MOST_INDICES = 64
 
 
 def pin_problems(
-    experiments: Experiments, progress: Progress, *, is_private: bool = False
+    experiments: Experiments,
+    progress: Progress,
+    *,
+    is_private: bool = False,
+    only_first: bool = False,
 ) -> tuple[Pinning, list[FailingPass]]:
     """If `is_private`, the source has numbers of the user's in more than its weights."""
     is_weight, twin = is_weight_among(experiments.lowering.origins), Pinning()
     if not is_private:
-        twin = pin(experiments, progress, partial(with_stand_ins, is_weight=is_weight))
+        twin = pin(
+            experiments,
+            progress,
+            partial(with_stand_ins, is_weight=is_weight),
+            only_first=only_first,
+        )
         if not _values_may_matter(twin, is_weight):
             return twin, [FailingPass(each, twin.source, experiments) for each in twin.pinned]
     experiments.renew_budget()
-    found = pin(experiments, Progress() if twin.pinned else progress)
+    found = pin(experiments, Progress() if twin.pinned else progress, only_first=only_first)
     twins = {each.blocker.cause: each for each in twin.pinned}
 
     def problem_of(real: Pinned) -> FailingPass:

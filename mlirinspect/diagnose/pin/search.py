@@ -46,11 +46,11 @@ _TRIES_FOR_FLAKINESS = 2
 class Pinned:
     blocker: Blocker
     case: Case
-    """The failing pass, and the IR that enters it."""
+    """This has the failing pass, and the IR that enters it."""
     source_case: Case | None = None
-    """The ops of step 0 that lead to it."""
+    """This has the ops of step 0 that lead to the failure."""
     stage_input: Module | None = None
-    """The ops that fail, as they enter their stage."""
+    """This has the ops that fail, as they enter their stage."""
 
 
 @dataclass
@@ -66,9 +66,15 @@ class Pinning:
 Edit = Callable[[Module], Module]
 
 
-def pin(experiments: Experiments, progress: Progress, edit: Edit = lambda same: same) -> Pinning:
+def pin(
+    experiments: Experiments,
+    progress: Progress,
+    edit: Edit = lambda same: same,
+    *,
+    only_first: bool = False,
+) -> Pinning:
     """The lowering must have failed. The search begins with what `edit` makes of its source."""
-    search = _Search(experiments, progress, edit)
+    search = _BlockerSearch(experiments, progress, edit, only_first)
     try:
         search.go()
         search.blame_makers()
@@ -83,9 +89,12 @@ def pin(experiments: Experiments, progress: Progress, edit: Edit = lambda same: 
     return search.result
 
 
-class _Search:
-    def __init__(self, experiments: Experiments, progress: Progress, edit: Edit) -> None:
+class _BlockerSearch:
+    def __init__(
+        self, experiments: Experiments, progress: Progress, edit: Edit, only_first: bool
+    ) -> None:
         self._edit = edit
+        self._only_first = only_first
         self._lowering = experiments.lowering
         assert self._lowering.failure
         self._failure = self._lowering.failure
@@ -95,7 +104,7 @@ class _Search:
         self._stages_left: list[Stage] = list(self._plan.stages)
         self._stand_ins = StandIns()
         self._emptied: set[int] = set()
-        """The origins of the ops from whose regions a blocker was removed."""
+        """A blocker was removed from the regions of the ops with these origins."""
         self._found: list[Pinned] = []
         """This has every finding, before those of one cause are merged."""
         self.result = Pinning()
@@ -167,7 +176,7 @@ class _Search:
         return replace(self._plan, stages=stages).passes
 
     def _first_module(self) -> Module | None:
-        """The input of the stage that failed, if the failure repeats on it."""
+        """Return the input of the stage that failed, if the failure repeats on it."""
         failure = self._failure
         done = self._plan.position(failure.stage) - 1
         earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
@@ -233,6 +242,9 @@ class _Search:
                 return None
             for each in located:
                 self._record(graph, each, passes, failure)
+                if self._only_first and self.result.pinned:
+                    self.give_up("the source needs other options first; `pin` lists them anyway")
+                    return None
             culprits = [op for each in located for op in each.site.ops]
             around = (outer for op in culprits for outer in graph.enclosing(op))
             self._emptied.update(i for op in around if graph.function_of(op) for i in op.origins)
@@ -277,7 +289,7 @@ class _Search:
         self._add(Pinned(replace(blocker, fed_by=fed_by), case, source_case, stage_input))
 
     def _is_of_our_making(self, site: Site, case: Case, source_case: Case | None) -> bool:
-        """The model as imported does not have this blocker: removing an earlier one made it."""
+        """Tell whether the blocker exists only because an earlier one was removed."""
         if source_case:
             return False
         # A branch that has lost its op can fold, as `prim.If` does into `arith.select`.

@@ -18,7 +18,7 @@ from mlirinspect.importing.obstacles import Obstacle
 from mlirinspect.importing.provenance import Place
 from mlirinspect.importing.result import import_failure
 from mlirinspect.pytorch.failures import causes
-from mlirinspect.pytorch.failures.causes import Cause
+from mlirinspect.pytorch.failures.causes import ImportCause
 from mlirinspect.pytorch.nodes import place_of
 from mlirinspect.records.failure import Failure
 from mlirinspect.wording import joined
@@ -70,7 +70,7 @@ def is_of_the_model(error: BaseException) -> bool:
     return _phase_of(list(traceback.walk_tb(error.__traceback__))) is not None
 
 
-def obstacle(cause: Cause, failure: Failure, place: Place, op: str = "") -> Obstacle:
+def obstacle(cause: ImportCause, failure: Failure, place: Place, op: str = "") -> Obstacle:
     return Obstacle(cause.op or op, replace(failure, cause=cause.cause, remedy=cause.remedy), place)
 
 
@@ -83,7 +83,7 @@ def place_in(stack: Stack, model: Any) -> Place:
     return Place(_own(lines), inside[-1] if inside else None)
 
 
-def data_dependent(stack: Stack, place: Place, said: str = "") -> Cause:
+def data_dependent(stack: Stack, place: Place, said: str = "") -> ImportCause:
     line = linecache.getline(*place.frames[0]).strip() if place.frames else ""
     is_truth_test = "guard_bool" in functions_in(stack) or "Data-dependent branching" in said
     return causes.data_dependent(line, is_truth_test=is_truth_test)
@@ -126,7 +126,7 @@ def _forward(model: Any) -> Place:
     return Place(_own([(code.co_filename, code.co_firstlineno)]), "") if code else Place()
 
 
-def _known_cause(error: BaseException, stack: Stack, place: Place) -> Cause | None:
+def _known_cause(error: BaseException, stack: Stack, place: Place) -> ImportCause | None:
     said = f"{type(error).__name__}: {error}"
     if found := _NO_FAKE_KERNEL.search(said):
         return causes.no_fake_kernel(".".join(filter(None, found.groups())))

@@ -9,6 +9,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
@@ -33,14 +34,20 @@ from mlirinspect.wording import joined
 _SECONDS_PER_TRIAL = 10
 
 
-def old_opset_notes(
+class OpsetAdvice(NamedTuple):
+    note: str
+    opset: int | None
+    """This is None if ONNX cannot convert the model to the opset that it needs."""
+
+
+def old_opset_advice(
     model: onnx.ModelProto,
     converted_to: Callable[[int], onnx.ModelProto],
     at_least: int | None,
     bytecode: Path,
     toolchain: Toolchain,
     limits: Limits,
-) -> tuple[str, ...]:
+) -> OpsetAdvice | None:
     """`bytecode` is the model's import. If its nodes all lower, this costs one pass.
 
     The opset that is advised is `at_least` the one that shape inference needs.
@@ -50,7 +57,7 @@ def old_opset_notes(
     try:
         conversion = toolchain.expand(stage.passes)[:1]
     except InputError:
-        return ()
+        return None
 
     def lowers(ir: Path | str) -> bool:
         with contextlib.suppress(InvalidIR):
@@ -60,18 +67,19 @@ def old_opset_notes(
         return False
 
     if lowers(bytecode) or not (needed := list(_needed_opsets(model, lowers))):
-        return ()
+        return None
     opset = max(at_least or 0, *(since for _, since in needed))
     try:
         converted_to(opset)
-        remedy = f"--opset {opset} converts the model"
+        advised, remedy = opset, f"--opset {opset} converts the model"
     except InputError as error:
-        remedy = f"Export the model again with opset {opset}, as {error.message}"
+        advised, remedy = None, f"Export the model again with opset {opset}, as {error.message}"
     [(first, since), *others] = needed
     cause = f"{title_of(first)} lowers only from opset {since} on"
     if others:
         cause += f"; newer opsets are also needed for {joined([n.op_type for n, _ in others])}"
-    return (f"opset {opset_of(model)} is older than torch-mlir's patterns: {cause}. {remedy}",)
+    note = f"opset {opset_of(model)} is older than torch-mlir's patterns: {cause}. {remedy}"
+    return OpsetAdvice(note, advised)
 
 
 def _needed_opsets(

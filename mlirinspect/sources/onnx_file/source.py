@@ -18,6 +18,8 @@ from mlirinspect.toolchain.opt.program import torch_mlir_version
 
 class OnnxFile(Source):
     own_options = OnnxOptions
+    advised_opset: int | None = None
+    """Once the model is loaded, this is the opset to convert it to, if its own is too old."""
 
     def __init__(self, path: Path, options: OnnxOptions) -> None:
         try:
@@ -42,7 +44,7 @@ class OnnxFile(Source):
         from mlirinspect.importing.verified import store_if_valid
         from mlirinspect.sources.onnx_file.graphs import nodes_in
         from mlirinspect.sources.onnx_file.importer import import_model
-        from mlirinspect.sources.onnx_file.old_opset import old_opset_notes
+        from mlirinspect.sources.onnx_file.old_opset import old_opset_advice
         from mlirinspect.sources.onnx_file.unknown_types import (
             opset_that_types_all,
             unknown_type_notes,
@@ -59,7 +61,9 @@ class OnnxFile(Source):
             return Imported(versions=versions, notes=notes, failure=import_failure(error))
         imported = store_if_valid(module, bytecode)
         if not imported.failure:
-            notes += old_opset_notes(model, self._converted_to, better, bytecode, toolchain, limits)
+            old = old_opset_advice(model, self._converted_to, better, bytecode, toolchain, limits)
+            notes += (old.note,) if old else ()
+            self.advised_opset = old.opset if old else better
         places: dict[str | None, dict[str, Any]] = {
             node.name: {"file": self.description, "line": number, "source": _as_line(node)}
             for number, node in enumerate(nodes_in(model.graph), 1)

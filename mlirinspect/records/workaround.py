@@ -9,6 +9,7 @@ from mlirinspect.records.options import flags_for
 ALLOWANCES = {
     "static": "give dynamic dimensions the example's sizes",
     "narrow": "compute a 64-bit op in 32 bits",
+    "assumptions": "accept workarounds that are right only for some values",
 }
 """The changes that `fix` makes only if the user allows them."""
 
@@ -78,12 +79,18 @@ class Workaround:
     extremes: tuple[str, ...] = ()
     """More inputs on which it was within tolerance, which `max_abs_error` does not cover."""
     assumptions: tuple[str, ...] = ()
+    """It is right only if these hold. The user has allowed that."""
+    dropped_checks: tuple[str, ...] = ()
+    """PyTorch raises an error if one of these fails, and the compiled model does not."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Attempt:
     proposal: str
     outcome: str
+    assumptions: tuple[str, ...] = ()
+    """If there are any, the proposal works under them, and `--allow assumptions` accepts it."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,10 @@ def workaround_facts(workaround: Workaround) -> list[Fact]:
         Fact("quadratic", (workaround.quadratic and f"it grows with {workaround.quadratic}",)),
         Fact("values", tuple(_evidence(workaround))),
         Fact("assumes", workaround.assumptions),
+        Fact(
+            "unchecked", tuple(f"it no longer checks {each}" for each in workaround.dropped_checks)
+        ),
+        Fact("note", workaround.notes),
     )
     return [fact for fact in facts if any(fact.lines)]
 
@@ -40,13 +44,20 @@ def unfixed_facts(unfixed: Unfixed) -> list[Fact]:
         Fact("arguments", (unfixed.arguments,), is_code=True),
         Fact("problem", (unfixed.problem,)),
         Fact("tried", tried or ("nothing: no decomposition or rewrite suits it",)),
+        *(Fact("would assume", each.assumptions) for each in unfixed.tried if each.assumptions),
     ]
 
 
 def fix_notes(fix: Fix) -> tuple[str, ...]:
-    """On the model as a whole."""
+    """Word what is known of the model as a whole."""
     if not fix.checked_on:
-        return fix.notes
+        offers = (
+            f"--allow assumptions accepts a workaround for {each.op}, which assumes: {assumed}"
+            for each in fix.unfixed
+            for one in each.tried
+            if (assumed := " ".join(one.assumptions))
+        )
+        return (*fix.notes, *dict.fromkeys(offers))
     return (f"The whole model gives the original's values on {joined(fix.checked_on)}.", *fix.notes)
 
 

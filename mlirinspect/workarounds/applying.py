@@ -3,58 +3,102 @@
 import contextlib
 import copy
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._export.passes.lift_constants_pass import ConstantAttrMap, lift_constants_pass
-from torch._guards import detect_fake_mode
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import ExportedProgram
-from torch.export.graph_signature import OutputKind, TensorArgument
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from mlirinspect.workarounds.rewrites.common import Matched, Rule, name_of, require, tensors_in
 
-# By op, and by either description of its operands that `describe` gives.
-Rules = Mapping[tuple[str, str], Rule]
+# What to do with a call. The first choice that takes it wins, and None leaves it as it is.
+Choices = Sequence[Rule | None]
+Table = Mapping[str, Mapping[str, Choices]]
 
 
-def describe(node: fx.Node) -> tuple[str, str]:
-    """Describe a call by its dtypes, "int64", and by its arguments, "(int64[2, 8], 1)"."""
+def describe(node: fx.Node) -> tuple[str, str, str]:
+    """Describe a call ever less closely: "(int64[2, 8], 1)", "(int64, 1)" and "int64 -> int64"."""
 
-    def text(value: Any) -> str:
+    def text(value: Any, shapes: bool = False) -> str:
         value = value.meta.get("val") if isinstance(value, fx.Node) else value
         if isinstance(value, list | tuple):
-            return f"[{', '.join(map(text, value))}]"
+            return f"[{', '.join(text(each, shapes) for each in value)}]"
         if isinstance(value, Tensor):
-            return text(value.dtype) + text(value.shape)
+            return text(value.dtype) + (text(value.shape) if shapes else "")
         return "?" if isinstance(value, torch.SymInt) else str(value).removeprefix("torch.")
 
-    operands = tensors_in([each.meta.get("val") for each in node.all_input_nodes])
-    named = (f"{name}={text(value)}" for name, value in node.kwargs.items())
-    dtypes = dict.fromkeys(text(each.dtype) for each in operands)
-    used = sorted(each.args[1] for each in results_of(node) if each is not node)
-    return " ".join(dtypes), f"({', '.join([*map(text, node.args), *named])}){used or ''}"
+    def arguments(shapes: bool) -> str:
+        named = (f"{name}={text(value, shapes)}" for name, value in node.kwargs.items())
+        used = sorted(each.args[1] for each in results_of(node) if each is not node)
+        return f"({', '.join([*(text(each, shapes) for each in node.args), *named])}){used or ''}"
+
+    def dtypes(nodes: list[fx.Node]) -> str:
+        return " ".join(dict.fromkeys(map(text, tensors_in([n.meta.get("val") for n in nodes]))))
+
+    return arguments(True), arguments(False), f"{dtypes(node.all_input_nodes)} -> {dtypes([node])}"
 
 
-def apply_rules(module: fx.GraphModule, rules: Rules, trace: Any = None) -> None:
-    """Rewrite each call that has a rule, and likewise the calls that this brings in."""
-    ops = {op for op, _ in rules}
+def choices_in(table: Table, node: fx.Node) -> Choices:
+    """Look up the closest description of the call. One that has none was never proved."""
+    if (entries := table.get(str(node.target))) is None:
+        return [None]
+    return next((entries[each] for each in describe(node) if each in entries), [])
 
-    def visit(nodes: list[fx.Node], applied: tuple[Any, ...]) -> None:
-        for node in (each for each in nodes if str(each.target) in ops):
-            general, exact = (rules.get((str(node.target), each)) for each in describe(node))
-            step = node.target, exact or general
-            if step[1] and step not in applied:
-                # A call that the rewrite declines stays as it is.
-                with contextlib.suppress(NotImplementedError):
-                    added, _ = replace_node(node, step[1], trace)
-                    visit(added, (*applied, step))
 
-    visit(list(module.graph.nodes), ())
+def why_declined(error: Exception) -> str:
+    if "guards are frozen" in str(error):
+        return "it needs static sizes"
+    # PyTorch's C++ errors name the files of its own build.
+    first_line = str(error).strip().partition("\n")[0] or type(error).__name__
+    return re.sub(r' ?(\bat )?"?(/[\w.+-]+){2,}"?(:\d+)*', "", first_line)
+
+
+def cannot_vouch(what: str, error: Exception | None) -> RuntimeError:
+    why = why_declined(error).rstrip(".") if error else "it was made for other dtypes"
+    advice = "Run `mlirinspect fix` again, on the model as it is now."
+    return RuntimeError(f"workarounds.py cannot vouch for {what}: {why}. {advice}")
+
+
+def transformed(program: ExportedProgram, transform: Callable[..., Any]) -> ExportedProgram:
+    try:
+        return transform(program)
+    except Exception as error:
+        raise cannot_vouch(transform.__name__, error) from error
+
+
+def apply_rules(
+    module: fx.GraphModule,
+    choose: Callable[[fx.Node], Choices],
+    trace: Any = None,
+    log: Callable[[str, Any, Rule | None], None] | None = None,
+) -> None:
+    """Rewrite each call as chosen, and likewise the calls that this brings in."""
+
+    def visit(node: fx.Node, applied: tuple[Any, ...]) -> None:
+        op, choices, error = str(node.target), choose(node), None
+        descriptions = describe(node) if log else None
+        for rule in choices:
+            # A rewrite may keep its op, which then needs nothing more.
+            rule = None if (op, rule) in applied else rule
+            try:
+                added = replace_node(node, rule, trace)[0] if rule else []
+            except Exception as declined:
+                error = error or declined
+                continue
+            if log:
+                log(op, descriptions, rule)
+            for each in added:
+                visit(each, (*applied, (op, rule)))
+            return
+        raise cannot_vouch(op + describe(node)[0], error)
+
+    for node in list(module.graph.nodes):
+        visit(node, ())
     module.graph.eliminate_dead_code()
 
 
@@ -83,13 +127,13 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
         ]
 
     values = [each.meta["val"] for each in inputs]
-    mode = detect_fake_mode([values, node.meta.get("val")]) or FakeTensorMode()
-    # A rewrite that asks for the value of a dynamic size would be right for that size alone.
-    sizes_stay_open = (
-        mode.shape_env.error_on_new_guards if mode.shape_env else contextlib.nullcontext
-    )
-    mode.allow_non_fake_inputs = True
-    with mode, sizes_stay_open():
+    with contextlib.ExitStack() as stack:
+        for fake in tensors_in([values, node.meta.get("val")])[:1]:
+            mode = stack.enter_context(fake.fake_mode)
+            mode.allow_non_fake_inputs = True
+            if mode.shape_env:
+                # A rewrite that asks for a dynamic size would be right for that size alone.
+                stack.enter_context(mode.shape_env.error_on_new_guards())
         traced = make_fx(call, get_decomposition_table())(*values)
     traced.graph.eliminate_dead_code()
     return traced
@@ -153,6 +197,33 @@ def edited(program: ExportedProgram, *edits: Callable[[fx.GraphModule], None]) -
         is_tensor = isinstance(result, fx.Node) and isinstance(result.meta.get("val"), Tensor)
         if is_tensor and spec.kind is not OutputKind.TOKEN:
             spec.arg = TensorArgument(result.name)
-    constants = lift_constants_pass(module, signature, ConstantAttrMap())
+    constants = {**program.constants, **lift_constants(module, signature.input_specs)}
     module.recompile()
-    return program._update(module, signature, constants={**program.constants, **constants})
+    return ExportedProgram(
+        module,
+        module.graph,
+        signature,
+        program.state_dict,
+        copy.deepcopy(program.range_constraints),
+        copy.deepcopy(program.module_call_graph),
+        program.example_inputs,
+        constants,
+        verifiers=program.verifiers,
+    )
+
+
+def lift_constants(module: fx.GraphModule, specs: list[InputSpec]) -> dict[str, Tensor]:
+    """A program takes its tensors as arguments, so those that rewrites brought in become some."""
+    graph, lifted = module.graph, {}
+    for node in graph.find_nodes(op="get_attr"):
+        if isinstance(value := operator.attrgetter(node.target)(module), Tensor):
+            place = sum(each.kind is not InputKind.USER_INPUT for each in specs)
+            with graph.inserting_before(list(graph.nodes)[place]):
+                argument = graph.placeholder("literal")
+            argument.target, argument.meta["val"] = argument.name, node.meta["val"]
+            name = TensorArgument(argument.name)
+            specs.insert(place, InputSpec(InputKind.CONSTANT_TENSOR, name, argument.name))
+            lifted[argument.name] = value
+            node.replace_all_uses_with(argument)
+            graph.erase_node(node)
+    return lifted

@@ -1,21 +1,26 @@
 """Turns what the search found into the records that a run stores."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from torch import fx
+from torch.export import ExportedProgram
 
 from mlirinspect.importing.provenance import Texts
 from mlirinspect.pytorch.nodes import place_of
 from mlirinspect.records.workaround import Attempt, Cost, Place, Unfixed, Workaround
 from mlirinspect.wording import joined
 from mlirinspect.workarounds import excerpts
-from mlirinspect.workarounds.cures import FailingCall
+from mlirinspect.workarounds.culprits import FailingCall
+from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS
 from mlirinspect.workarounds.excerpts import CallKey
 from mlirinspect.workarounds.recipe import Remedy
 from mlirinspect.workarounds.rewrites import Rank
+from mlirinspect.workarounds.rewrites.any_op import ASSERTIONS
+from mlirinspect.workarounds.rewrites.common import name_of
 from mlirinspect.workarounds.rewrites.registry import replacement_in_words
 from mlirinspect.workarounds.search import WorkaroundSearch
-from mlirinspect.workarounds.transforms import TRANSFORMS
+from mlirinspect.workarounds.transforms import TRANSFORMS, assumptions_of
 
 _KINDS = {Rank.DECOMPOSITION: "decomposition", Rank.NARROWING: "interface"}
 
@@ -35,10 +40,17 @@ def unfixed_of(search: WorkaroundSearch) -> tuple[Unfixed, ...]:
             *culprits[0].call,
             problem,
             _places(_nodes_like(culprits)),
-            tuple(Attempt(*each) for each in search.attempts.get(culprits[0].call, ())),
+            (*search.attempts.get(culprits[0].call, ()), *_withheld(culprits[0].node, search)),
         )
         for (_, problem), culprits in groups.items()
     )
+
+
+def _withheld(node: fx.Node, search: WorkaroundSearch) -> Iterator[Attempt]:
+    """A transform that would take the node away may wait for `--allow assumptions`."""
+    for step, why in search.declined.items():
+        if why == NEEDS_ASSUMPTIONS and TRANSFORMS[step].is_for(node):
+            yield Attempt(replacement_in_words(step), why, (TRANSFORMS[step].assumes,))
 
 
 def _of_cures(change: Remedy) -> Workaround:
@@ -52,8 +64,6 @@ def _of_cures(change: Remedy) -> Workaround:
         kind, replacement = "option", f"itself, {legal or 'left out of the decomposition table'}"
     costliest = max(cures, key=lambda each: excerpts.largest_tensor(each.module))
     nodes = _nodes_like([each.culprit for each in cures])
-    stated = (each.assumes for each in rewrites if each.assumes)
-    measured = (assumption for each in cures for assumption in each.verdict.assumptions)
     first = cures[0].verdict
     passed = [case for case in first.cases if all(case in each.verdict.cases for each in cures)]
     return Workaround(
@@ -70,7 +80,9 @@ def _of_cures(change: Remedy) -> Workaround:
         checked_on=tuple(case for case in passed if case not in first.extremes),
         max_abs_error=max(each.verdict.error for each in cures),
         extremes=tuple(case for case in passed if case in first.extremes),
-        assumptions=tuple(dict.fromkeys((*stated, *measured))),
+        assumptions=_distinct(each for cure in cures for each in cure.assumptions),
+        dropped_checks=_distinct([*(each.drops for each in rewrites[:1]), *_checks_in(nodes)]),
+        notes=_distinct(each.note for each in rewrites[:1]),
     )
 
 
@@ -78,6 +90,7 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
     assert change.step
     program = search.programs.before_rewrites(search.recipe.without(change))
     declared = TRANSFORMS[change.step]
+    kept = _checks_of(search.programs.before_rewrites(search.recipe))
     nodes = list(filter(declared.is_for, program.graph.nodes))
     arguments = [f"{each.name}={each.meta['val']!r}" for each in nodes if each.op == "placeholder"]
     return Workaround(
@@ -87,8 +100,33 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
         (change.step.__name__,),
         places=_places(nodes),
         count=len(nodes) or 1,
-        assumptions=(declared.assumes,) if declared.assumes else (),
+        assumptions=assumptions_of(change.step, program.graph.nodes),
+        dropped_checks=_distinct(each for each in _checks_of(program) if each not in kept),
+        notes=_distinct([declared.note]),
     )
+
+
+def _checks_of(program: ExportedProgram) -> list[str]:
+    return _checks_in(node for each in program.graph_module.modules() for node in each.graph.nodes)
+
+
+def _checks_in(nodes: Iterable[fx.Node]) -> list[str]:
+    """Word each assertion among the nodes, so that it continues "it no longer checks"."""
+    checks = []
+    for node in (each for each in nodes if name_of(each.target) in ASSERTIONS):
+        message = next((each for each in node.args if isinstance(each, str)), "a range")
+        if name_of(node.target) == "_linalg_check_errors":
+            words = f"that {message} succeeds"
+        elif condition := re.search("failed for expression (.*) on node", message):
+            words = f"that {condition[1]}"
+        else:
+            words = f'"{message}"'
+        checks.append(words + "".join(f" ({each.file}:{each.line})" for each in _places([node])))
+    return checks
+
+
+def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, texts)))
 
 
 def _nodes_like(culprits: Sequence[FailingCall]) -> list[fx.Node]:

@@ -2,9 +2,9 @@
 
 The example alone proves little: `index_put` with distinct indices, or `acos` of small numbers,
 would pass with a wrong rewrite. So each operand is also redrawn, by what it is to the op. Numbers
-get ties, zeros, the ends of the usual domains, and tiny and large sizes. Indices get repeats and
-negative values. Operands with a structure of their own, such as offsets, stay as in the example.
-A case that PyTorch refuses is no case.
+get ties, zeros, the ends of the usual domains, all sizes, infinities and NaN. Indices get repeats
+and negative values. Operands with a structure of their own, such as offsets, stay as in the
+example. A case that PyTorch refuses is no case.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ _INDICES = {"index", "indices", "target"}
 _SORTED = {"sorted_sequence", "boundaries"}
 _STRUCTURED = {"offsets", "offs", "lengths", "repeats", "sorter", "pivots", "LU_pivots", "scales"}
 _COUNT_FROM_THE_END = {"index", "_unsafe_index", "index_put", "_unsafe_index_put", "put", "take"}
+_DIVISIONS = {"div", "floor_divide", "fmod", "remainder"}
 _SOLVERS = ("linalg_", "cholesky", "inverse", "triangular_solve")
 _TIES_ARE_UNSPECIFIED = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 _OPEN_TIES = "The model sorts or selects, and PyTorch leaves the order of equal values open."
@@ -37,6 +38,7 @@ class InputCase:
     """The assumption under which a proposal may be kept although it fails this case."""
     values_only: bool = False
     """PyTorch does not say which index it gives among equal values."""
+    may_overflow: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class _Kind:
     integers: Callable[[Sequence[int], Any], Tensor]
     has_ties: bool = False
     unless: str = ""
+    one_element: float | None = None
 
 
 def _among(*values: float) -> Callable[..., Tensor]:
@@ -69,11 +72,19 @@ _KINDS = (
     _Kind("tiny values", _normal(1e-6), _among(1, 2, 3)),
     _Kind("large values", _normal(20), _up_to(255)),
 )
-_SPECIAL_VALUES = _among(-math.inf, math.inf, math.nan, -1.5, 0.25, 2, 3)
+_FINITE, _MODERATE = "Its operands are finite.", "Its operands are neither huge nor tiny."
+_NON_FINITE = (math.nan, math.inf, -math.inf)
 _BEYOND_FOR_FLOATS = (
-    _Kind("huge values", _normal(1e25), _up_to(9), unless="Its operands are far from overflow."),
-    _Kind("non-finite values", _SPECIAL_VALUES, _up_to(9), True, "Its operands are finite."),
+    *(_Kind("extreme sizes", _normal(x), _up_to(9), unless=_MODERATE) for x in (1e4, 1e25, 1e-20)),
+    *(_Kind("non-finite values", _normal(1), _up_to(9), False, _FINITE, x) for x in _NON_FINITE),
 )
+_MANY_NON_FINITE = tuple(
+    _Kind("non-finite values", _among(*values), _up_to(9), True, _FINITE)
+    for values in ((*_NON_FINITE, -1.5, 0, 0.25, 2), (math.inf,), (-math.inf,))
+)
+FITS_32_BITS = f"Its integers are within ±{2**31 - 1:,}."
+_ELEMENTS_PER_KIND, _MOST_DRAWS = 48, 6
+"""A small op gets several draws of each kind, since one would hold few of the kind's values."""
 # Compilers take integers through int16, float32 and int32. The first of these to fail sets a limit.
 _BEYOND_FOR_INTEGERS = tuple(
     _Kind("large integers", _normal(1), _up_to(more), unless=f"Its integers are within ±{most:,}.")
@@ -91,16 +102,20 @@ def edge_cases(
         for x, role in zip(example, roles, strict=True)
         if _is_dense(x) and x.dtype != torch.bool and role not in _INDICES | _STRUCTURED
     ]
-    has_floats = any(x.is_floating_point() for x in numbers) and not _is_solver(op)
+    has_floats = any(x.is_floating_point() for x in numbers)
     has_integers = any(not x.is_floating_point() and x.itemsize > 1 for x in numbers)
     can_be_negative = op in _COUNT_FROM_THE_END and _INDICES.intersection(roles)
-    kinds = (*_KINDS, *_BEYOND_FOR_FLOATS * has_floats, *_BEYOND_FOR_INTEGERS * has_integers)
-    for seed, kind in enumerate(kinds):
+    floats = (*_BEYOND_FOR_FLOATS, *_MANY_NON_FINITE * (not _is_solver(op)))
+    kinds = (*_KINDS, *floats * has_floats, *_BEYOND_FOR_INTEGERS * has_integers)
+    size = max((x.numel() for x in example if _is_dense(x)), default=0)
+    draws = min(math.ceil(_ELEMENTS_PER_KIND / size), _MOST_DRAWS) if size else 1
+    for seed, kind in enumerate(each for each in kinds for _ in range(draws)):
         with torch.random.fork_rng(devices=()):
             torch.manual_seed(seed)
             drawn = [_redraw(node, each, x, kind) for each, x in zip(inputs, example, strict=True)]
         name = "fractions" if kind.name == "negative indices" and not can_be_negative else kind.name
-        yield InputCase(name, drawn, kind.unless, _has_open_ties(node, drawn))
+        may_overflow = kind.unless == _MODERATE and torch.Tag.pointwise not in node.target.tags
+        yield InputCase(name, drawn, kind.unless, _has_open_ties(node, drawn), may_overflow)
 
 
 def example_case(node: fx.Node, operands: Sequence[Any]) -> InputCase:
@@ -193,9 +208,7 @@ def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _Kind) -> Any:
     if x.dtype == torch.bool:
         return _like(x, torch.rand(x.shape) < 0.5)
     if x.is_floating_point() or x.is_complex():
-        drawn = kind.floats(x.shape)
-        if _is_solver(name_of(node.target)) and _is_square(x):
-            drawn = _well_conditioned(drawn, definite="cholesky" in name_of(node.target))
+        drawn = _floats(node, role, x, kind)
     elif role in _INDICES:
         drawn = _indices(node, position, x, kind)
     elif name_of(node.target) in _TIES_ARE_UNSPECIFIED and kind is _KINDS[0]:
@@ -207,7 +220,27 @@ def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _Kind) -> Any:
         drawn = kind.integers(x.shape, torch.iinfo(x.dtype))
         if "shift" in name_of(node.target) and role == "other":
             drawn = drawn % (8 * x.dtype.itemsize - 1)
+        elif name_of(node.target) in _DIVISIONS and role == "other":
+            # One zero would make PyTorch refuse the case, and -1 can overflow and kill the process.
+            drawn = drawn.masked_fill((drawn == 0) | (drawn == -1), 3)
     return _like(x, drawn.to(x.dtype).sort().values if role in _SORTED else drawn)
+
+
+def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _Kind) -> Tensor:
+    op = name_of(node.target)
+    # PyTorch's own kernels disagree on whether an infinite weight is multiplied with padding.
+    if role == "weight" and "conv" in op and kind.unless and not _arguments(node).get("transposed"):
+        kind = _KINDS[0]
+    drawn = kind.floats(x.shape)
+    if _is_solver(op) and _is_square(x):
+        drawn = _well_conditioned(drawn, definite="cholesky" in op)
+        if op == "linalg_cholesky_ex" and kind is _KINDS[1]:
+            drawn[..., -1, -1] *= -1
+        elif kind is _KINDS[0] and not any(word in op for word in ("chol", "triang", "lu_solve")):
+            drawn = drawn.roll(1, -2)
+    if kind.one_element is not None:
+        drawn.view(-1)[torch.randint(x.numel(), ())] = kind.one_element
+    return drawn
 
 
 def _role(node: fx.Node, operand: fx.Node) -> tuple[str | None, int]:
@@ -251,7 +284,7 @@ def _is_square(x: Tensor) -> bool:
 
 def _well_conditioned(matrix: Tensor, *, definite: bool) -> Tensor:
     """Near a singular matrix, two right answers differ by any amount."""
-    heavy = torch.eye(matrix.shape[-1]) * (2 * matrix.abs().sum((-1, -2), True) + 1e-6)
+    heavy = torch.eye(matrix.shape[-1]) * (2 * matrix.abs().sum((-1, -2), True) + 1e-30)
     return matrix + matrix.mT + heavy if definite else matrix + heavy
 
 

@@ -1,8 +1,7 @@
 """Parts of an FX graph as graphs of their own, and the values that flow into them."""
 
-import copy
 import operator
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,7 +10,13 @@ import torch
 from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
-from mlirinspect.workarounds.applying import Rules, apply_rules, describe, results_of, trace_rewrite
+from mlirinspect.workarounds.applying import (
+    Choices,
+    apply_rules,
+    describe,
+    results_of,
+    trace_rewrite,
+)
 from mlirinspect.workarounds.rewrites.common import Rule, tensors_in
 
 
@@ -23,7 +28,7 @@ class CallKey(NamedTuple):
 
     @classmethod
     def of(cls, node: fx.Node) -> "CallKey":
-        return cls(str(node.target), describe(node)[1])
+        return cls(str(node.target), describe(node)[0])
 
 
 def work_in(module: fx.GraphModule) -> list[fx.Node]:
@@ -101,6 +106,11 @@ class Excerpt:
         graph.output(tuple(copies[each] for each in results))
         self.module = fx.GraphModule(root, graph)
 
+    def is_wired_like(self, other: "Excerpt") -> bool:
+        """Tell whether an excerpt of the same call can be run on this one's arguments."""
+        shapes = ([str(n.meta["val"]) for n in each.inputs] for each in (self, other))
+        return next(shapes) == next(shapes)
+
     @classmethod
     def up_to(cls, node: fx.Node) -> "Excerpt":
         """All that comes before the node, and the node. It returns what is still needed then."""
@@ -110,10 +120,14 @@ class Excerpt:
         return cls(head, needed)
 
 
-def rewritten(module: fx.GraphModule, rules: Rules) -> fx.GraphModule:
-    result = copy.deepcopy(module)
-    apply_rules(result, rules, trace_once)
-    return result
+def apply_to_calls(module: fx.GraphModule, rules: Mapping[CallKey, Rule], log: Any = None) -> None:
+    """Rewrite just the calls that have a rule. One that its rule declines stays as it is."""
+    ops = {each.op for each in rules}
+
+    def choose(node: fx.Node) -> Choices:
+        return [rules.get(CallKey.of(node)) if str(node.target) in ops else None, None]
+
+    apply_rules(module, choose, trace_once, log)
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def find_workarounds(
             programs.before_rewrites(Recipe(tuple(c for c in recipe.changes if c.kept_whole))),
             programs.imported(recipe),
             recipe.legal_ops,
-            write_script(name, recipe, programs, found) if found else None,
+            write_script(name, recipe, programs, found, trials.passes) if found else None,
             None if cannot_run else _last_reference(search, wanted),
         )
 

@@ -8,10 +8,10 @@ from typing import Any
 from torch.export import ExportedProgram
 
 from mlirinspect.pytorch.export import decompose
-from mlirinspect.workarounds import applying, transforms
-from mlirinspect.workarounds.applying import apply_rules, edited
+from mlirinspect.workarounds import transforms
+from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.cures import Cure, Rules
-from mlirinspect.workarounds.excerpts import trace_once
+from mlirinspect.workarounds.excerpts import apply_to_calls
 
 Step = Callable[[ExportedProgram], ExportedProgram]
 GRAPH_STEPS = (
@@ -96,15 +96,14 @@ class Programs:
     def applied(self, recipe: Recipe) -> ExportedProgram:
         """What `apply` of `workarounds.py` returns."""
         if recipe not in self._applied:
-            rules: applying.Rules = {call: each.rule for call, each in recipe.rules.items()}
-            program = self.with_rules(recipe, rules) if rules else self.before_rewrites(recipe)
+            program = self.rewritten(recipe) if recipe.rules else self.before_rewrites(recipe)
             # Once more, so that the constants that the rewrites bring in have their values at hand.
             self._applied[recipe] = edited(program)
         return self._applied[recipe]
 
-    def with_rules(self, recipe: Recipe, rules: applying.Rules) -> ExportedProgram:
-        rewrite = partial(apply_rules, rules=rules, trace=trace_once)
-        return edited(self.before_rewrites(recipe), rewrite)
+    def rewritten(self, recipe: Recipe, log: Any = None) -> ExportedProgram:
+        rules = {call: each.rule for call, each in recipe.rules.items()}
+        return edited(self.before_rewrites(recipe), partial(apply_to_calls, rules=rules, log=log))
 
     def imported(self, recipe: Recipe) -> ExportedProgram:
         """What goes to the importer."""

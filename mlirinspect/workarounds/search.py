@@ -16,9 +16,12 @@ from torch import Tensor, fx
 from mlirinspect.diagnose.experiments import OutOfTime
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
+from mlirinspect.records.workaround import Attempt
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts, transforms
-from mlirinspect.workarounds.cures import Cure, CureFinder, FailingCall
+from mlirinspect.workarounds.applying import why_declined
+from mlirinspect.workarounds.culprits import FailingCall
+from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS, Cure, CureFinder
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import CallKey, Excerpt
 from mlirinspect.workarounds.recipe import GRAPH_STEPS, Programs, Recipe, Remedy
@@ -42,7 +45,7 @@ class WorkaroundSearch:
     verdict: Verdict = field(default_factory=lambda: Verdict("it was not tried"))
     """On the whole model, with the recipe."""
     uncured: dict[CallKey, FailingCall] = field(default_factory=dict)
-    attempts: dict[CallKey, list[tuple[str, str]]] = field(default_factory=dict)
+    attempts: dict[CallKey, list[Attempt]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
     """The steps that the program does not suit, and why."""
     cut_short: str = ""
@@ -97,7 +100,7 @@ class WorkaroundSearch:
 
     def _finder(self) -> CureFinder:
         trials = self.trials.with_legal_ops(self.recipe.legal_ops)
-        return CureFinder(trials, "narrow" in self.allowed, self.attempts)
+        return CureFinder(trials, self.allowed, self.attempts)
 
     def _try(self, recipe: Recipe) -> Verdict:
         trials = self.trials.with_legal_ops(recipe.legal_ops)
@@ -129,13 +132,18 @@ class WorkaroundSearch:
         try:
             self.programs.imported(self.recipe.plus([change]))
         except Exception as error:
-            self.declined[change.step] = first_line(error)
+            self.declined[change.step] = why_declined(error)
+            return False
+        nodes = self.programs.before_rewrites(self.recipe).graph.nodes
+        if "assumptions" not in self.allowed and transforms.assumptions_of(change.step, nodes):
+            self.declined[change.step] = NEEDS_ASSUMPTIONS
         return change.step not in self.declined
 
     def _for_calls(self, finder: CureFinder) -> list[Remedy]:
         module = self.programs.applied(self.recipe).graph_module
         self.progress.status("compiling each op alone")
-        culprits = finder.culprits(module, self.verdict, self.example)
+        culprits = finder.culprits.alone(module, self.verdict, self.example)
+        culprits += finder.culprits.like(culprits, self.example)
         culprits = [
             each for each in culprits if each.call not in {*self.uncured, *self.recipe.rules}
         ]
@@ -144,7 +152,7 @@ class WorkaroundSearch:
         cures = [cure for each in culprits if (cure := self._cure(finder, each))]
         if not (cures or self.cut_short):
             self.progress.status("looking for ops that fail together")
-            group = finder.culprits_together(module, self.verdict, self.example)
+            group = finder.culprits.together(module, self.verdict, self.example)
             if group and group[0].call not in {*self.uncured, *self.recipe.rules}:
                 tried = (finder.cure(each) for each in group if each.call not in self.recipe.rules)
                 cures = [cure for cure in [next(filter(None, tried), None)] if cure]
@@ -180,13 +188,13 @@ class WorkaroundSearch:
             if whole and whole.target not in asked and whole.target is not culprit.node.target:
                 asked.add(whole.target)
                 if whole.target in self.programs.table and (
-                    cures := _pass_as_they_are(finder, whole, culprit)
+                    cures := _pass_as_they_are(finder.trials, whole, culprit)
                 ):
                     yield Remedy(cures, kept_whole=whole.target)
                     continue
             if op not in asked and finder.trials.decomposes:
                 asked.add(op)
-                legal = CureFinder(finder.trials.with_legal_ops([op]))
+                legal = finder.trials.with_legal_ops([op])
                 if cures := _pass_as_they_are(legal, culprit.node, culprit):
                     yield Remedy(cures, legal_op=op)
 
@@ -199,18 +207,18 @@ class WorkaroundSearch:
                     self.recipe, self.verdict = smaller, verdict
 
 
-def _pass_as_they_are(finder: CureFinder, first: fx.Node, culprit: FailingCall) -> list[Cure]:
-    """The trials of all calls of the node's op, or none if one fails."""
+def _pass_as_they_are(trials: Trials, first: fx.Node, culprit: FailingCall) -> list[Cure]:
+    """Return the trials of all calls of the node's op, or none unless each is exact."""
     cures = []
     others = excerpts.distinct_calls(first.graph.owning_module).values()
     for node in (each for each in others if each.target is first.target):
         excerpt = Excerpt([node])
-        if finder.trials.refusal(excerpt.module):
+        if trials.refusal(excerpt.module):
             return []
         seeded = FailingCall(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
         alone = culprit if node is culprit.node else seeded
-        verdict = finder.trials.verdict(excerpt.module, finder.expected(alone))
-        if verdict.problem:
+        verdict = trials.verdict(excerpt.module, alone.expected())
+        if verdict.problem or verdict.unmet:
             return []
         cures.append(Cure(alone, {}, excerpt.module, verdict))
     return cures

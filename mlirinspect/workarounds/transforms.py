@@ -3,7 +3,8 @@
 As with a rewrite, the first line of a docstring says what the user's code is replaced with.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,18 @@ from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import ConstantArgument
 
 from mlirinspect.workarounds.applying import edited, replace_node, results_of
-from mlirinspect.workarounds.rewrites.any_op import decomposed_by_pytorch, without_assertion
-from mlirinspect.workarounds.rewrites.common import Rule, name_of, require, tensors_in
+from mlirinspect.workarounds.rewrites.any_op import (
+    ASSERTIONS,
+    decomposed_by_pytorch,
+    without_assertion,
+)
+from mlirinspect.workarounds.rewrites.common import (
+    Rule,
+    in_common_dtype,
+    name_of,
+    require,
+    tensors_in,
+)
 from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs, stft_by_frames, unpaired
 from mlirinspect.workarounds.rewrites.registry import Function
 
@@ -28,7 +39,10 @@ class Transform:
     """This names it for users, with `{}` for the arguments among the nodes that it is for."""
     is_for: Callable[[fx.Node], bool] = lambda _: False
     kind: str = "rewrite"
+    note: str = ""
     assumes: str = ""
+    is_inexact: Callable[[fx.Node], bool] = lambda _: True
+    """The assumption is needed only if the program has such a node."""
 
     def __call__(self, function: Function) -> Function:
         TRANSFORMS[function] = self
@@ -36,6 +50,11 @@ class Transform:
 
 
 TRANSFORMS: dict[Callable[..., Any], Transform] = {}
+
+
+def assumptions_of(transform: Any, nodes: Iterable[fx.Node]) -> tuple[str, ...]:
+    declared = TRANSFORMS[transform]
+    return (declared.assumes,) if declared.assumes and any(map(declared.is_inexact, nodes)) else ()
 
 
 @Transform("dynamic sizes", kind="interface", assumes="Inputs have the example's sizes.")
@@ -64,7 +83,7 @@ def without_effects(program: ExportedProgram) -> ExportedProgram:
 @Transform(
     "the argument {}",
     lambda node: node.op == "placeholder" and isinstance(node.meta.get("val"), int | float | str),
-    assumes="The caller of the compiled function leaves it out; the export had frozen its value.",
+    note="The caller of the compiled function leaves it out; the export had frozen its value.",
 )
 def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     """A function without that argument."""
@@ -80,7 +99,6 @@ def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
 @Transform(
     "torch.cond",
     lambda node: node.target is torch.ops.higher_order.cond,
-    assumes="Each branch can run on any input.",
 )
 def both_branches(program: ExportedProgram) -> ExportedProgram:
     """Both branches, and a `where` that chooses between their results."""
@@ -89,32 +107,73 @@ def both_branches(program: ExportedProgram) -> ExportedProgram:
 
 def _inline_branches(module: fx.GraphModule) -> None:
     graph = module.graph
-    while conds := graph.find_nodes(op="call_function", target=torch.ops.higher_order.cond):
-        node, results = conds[0], []
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.cond):
         condition, *branches, operands = node.args
         require(isinstance(condition.meta["val"], Tensor), "a tensor as the condition")
-        with graph.inserting_before(node):
-            for branch in branches:
-                body = module.get_submodule(branch.target).graph
-                copies = dict(zip(body.find_nodes(op="placeholder"), operands, strict=True))
-                results.append(graph.graph_copy(body, copies))
-                for inner in body.find_nodes(op="get_attr"):
+        results = []
+        for branch, is_first in zip(branches, (True, False), strict=True):
+            _inline_branches(body := module.get_submodule(branch.target))
+            copies = dict(zip(body.graph.find_nodes(op="placeholder"), operands, strict=True))
+            with graph.inserting_before(node):
+                results.append(graph.graph_copy(body.graph, copies))
+            for inner in body.graph.nodes:
+                if inner.op == "get_attr":
                     copies[inner].target = f"{branch.target}.{inner.target}"
-            for user in results_of(node):
-                sides = [each[user.args[1]] for each in results]
-                require(len({str(each.meta["val"].shape) for each in sides}) == 1, "equal shapes")
-                choice = graph.call_function(torch.ops.aten.where.self, (condition, *sides))
-                choice.meta = {**node.meta, "val": user.meta["val"]}
-                user.replace_all_uses_with(choice)
-                replace_node(choice, Rule(_chosen))
+                elif inner.op == "call_function":
+                    _disarm(copies[inner], condition, is_first)
+        for user in results_of(node):
+            sides = [each[user.args[1]] for each in results]
+            require(len({str(each.meta["val"].shape) for each in sides}) == 1, "equal shapes")
+            user.replace_all_uses_with(_choice(node, condition, *sides))
         for old in (*node.users, node):
             graph.erase_node(old)
     graph.eliminate_dead_code()
     module.delete_all_unused_submodules()
 
 
-def _chosen(condition: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    return torch.where(condition.reshape(()).bool(), first, second)
+def _disarm(node: fx.Node, condition: fx.Node, is_first: bool) -> None:
+    """While its branch is not taken, an op that can trap gets the divisor 1 or the index 0."""
+    name = name_of(node.target)
+    if name in ASSERTIONS:
+        node.graph.erase_node(node)
+        return
+    is_known = (
+        node.target.namespace in ("aten", "prims")
+        if name
+        else "higher_order" not in node.target.__module__
+    )
+    require(is_known, "branches with only PyTorch's own ops")
+    harmless = {"index": 0, "indices": 0, "target": 0}
+    if name in ("div", "floor_divide", "fmod", "remainder", "reciprocal"):
+        harmless["self" if name == "reciprocal" else "other"] = 1
+    for parameter, given in zip(
+        node.target._schema.arguments if name else (), node.args, strict=False
+    ):
+        for operand in given if isinstance(given, list | tuple) else [given]:
+            value = operand.meta["val"] if isinstance(operand, fx.Node) else None
+            if (
+                parameter.name in harmless
+                and isinstance(value, Tensor)
+                and value.dtype != torch.bool
+            ):
+                sides = (operand, harmless[parameter.name])[:: 1 if is_first else -1]
+                node.replace_input_with(operand, _choice(node, condition, *sides))
+
+
+def _choice(before: fx.Node, condition: fx.Node, *sides: Any) -> fx.Node:
+    def chosen(condition: Tensor, *sides: Any) -> Tensor:
+        return torch.where(condition.reshape(()).bool(), *in_common_dtype(*sides))
+
+    like = next(each.meta["val"] for each in sides if isinstance(each, fx.Node))
+    with before.graph.inserting_before(before):
+        choice = before.graph.call_function(torch.ops.aten.where.self, (condition, *sides))
+    choice.meta = {**before.meta, "val": like}
+    # Only results that are used are traced.
+    with before.graph.inserting_before(before):
+        user = before.graph.call_function(operator.pos, (choice,))
+    [result] = replace_node(choice, Rule(chosen))[1]
+    before.graph.erase_node(user)
+    return result
 
 
 def _is_complex(node: fx.Node) -> bool:
@@ -123,7 +182,20 @@ def _is_complex(node: fx.Node) -> bool:
     return is_fourier or any(each.is_complex() for each in values)
 
 
-@Transform("complex numbers", _is_complex)
+def _mixes_parts(node: fx.Node) -> bool:
+    """PyTorch's kernels for these skip or rescale terms, which shows when one is not finite."""
+    name, operands = name_of(node.target), [getattr(each, "meta", {}) for each in node.args]
+    if name == "mul" and _is_complex(node):
+        return sum(x.is_complex() for x in tensors_in([each.get("val") for each in operands])) < 2
+    return _is_complex(node) and ("ft" in name or name in ("div", "exp", "mm", "bmm", "matmul"))
+
+
+@Transform(
+    "complex numbers",
+    _is_complex,
+    assumes="The operands of its Fourier transforms and complex arithmetic are finite.",
+    is_inexact=_mixes_parts,
+)
 def complex_as_pairs(program: ExportedProgram) -> ExportedProgram:
     """Real and imaginary parts, and a matrix product for each Fourier transform."""
     return edited(program, _split_complex_numbers)

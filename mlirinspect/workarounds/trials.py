@@ -89,12 +89,17 @@ class Verdict:
     """Empty if the graph passed."""
     wrong_on: InputCase | None = None
     """None if it did not get as far as giving values."""
-    assumptions: list[str] = field(default_factory=list)
+    unmet: dict[str, InputCase] = field(default_factory=dict)
+    """Each of these extreme cases failed, and is filed under the assumption that rules it out."""
     cases: list[str] = field(default_factory=list)
     """Those in which it was right."""
     extremes: set[str] = field(default_factory=set)
     """The cases that `error` leaves out: at 1e25, an absolute error says nothing."""
     error: float = 0.0
+
+    @property
+    def assumptions(self) -> list[str]:
+        return list(self.unmet)
 
     @classmethod
     def of(cls, results: Sequence[Sequence[Array] | str], wanted: Sequence[Expected]) -> "Verdict":
@@ -114,7 +119,7 @@ class Verdict:
                 else:
                     verdict.error = max(verdict.error, error)
             elif case.unless:
-                verdict.assumptions.append(case.unless)
+                verdict.unmet.setdefault(case.unless, case)
                 failed.add(case.name)
             else:
                 return cls(problem, case)

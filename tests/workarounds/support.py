@@ -8,3 +8,9 @@ class Calling(torch.nn.Module):
 
     def forward(self, *args):
         return self.function(*args)
+
+
+def script_of(fixed):
+    names = {}
+    exec(fixed.script, names)
+    return names

@@ -33,7 +33,7 @@ def test_each_workaround_has_its_line_its_cost_and_its_evidence(fixed):
     assert scatter["after"]["largest_tensor"] > scatter["before"]["largest_tensor"]
     assert "negative indices" in scatter["checked_on"]
     # Near 1e25 a right sum is off by far more than the error that is stated.
-    assert "huge values" in scatter["extremes"] and "huge values" not in scatter["checked_on"]
+    assert "extreme sizes" in scatter["extremes"] and "extreme sizes" not in scatter["checked_on"]
     assert (acos["op"], acos["functions"]) == ("aten.acos.default", ["acos_by_atan"])
     assert 0 < acos["max_abs_error"] < 1e-5
 

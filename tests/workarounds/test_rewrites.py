@@ -1,7 +1,7 @@
-"""In eager PyTorch. benchmarks/rewrites.py does the same for all of op_db."""
+"""Each rewrite is held to its op in eager PyTorch. test_exactness.py does so as compiled."""
 
 import ast
-import math
+import inspect
 from collections import Counter
 from pathlib import Path
 
@@ -10,46 +10,125 @@ import torch
 
 from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
+from mlirinspect.workarounds.rewrites.common import map_tensors, name_of
+from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
+from tests.workarounds.calls import CALLS
+from tests.workarounds.operands import KINDS, Draw
 
 aten = torch.ops.aten
-torch.manual_seed(0)
-SPECIAL = torch.tensor([-math.inf, -30, -1, -0.999, -1e-7, 0, 1e-7, 0.5, 1, 2.5, 30, math.nan])
-TIED = torch.tensor([[2, math.nan, -1, 2, math.inf, -1, math.nan], [0, 0, 3, -math.inf, 3, 1, 0]])
-REPEATED, IMAGE = torch.tensor([3, 0, 3, -1, -4]), torch.randn(1, 2, 5, 7)
-UNARY = "asin acos sinh cosh asinh acosh atanh expm1 log1p erfc erfinv lgamma digamma special_i1e"
-CALLS = [
-    *((getattr(aten, name).default, (SPECIAL,), {}) for name in UNARY.split()),
-    (aten.atan2.default, (SPECIAL[:, None], SPECIAL), {}),
-    (aten.sort.stable, (TIED,), {"stable": True}),
-    (aten.sort.stable, (TIED,), {"stable": True, "descending": True}),
-    (aten.sort.stable, (torch.randint(3, (9, 2)),), {"stable": True, "dim": 0}),
-    (aten.cummax.default, (TIED, 1), {}),
-    (aten.index_put.default, (torch.randn(4, 2), [REPEATED], torch.randn(5, 2), True), {}),
-    (aten.scatter_reduce.two, (torch.randn(4), 0, REPEATED % 4, torch.randn(5), "mean"), {}),
-    (aten.adaptive_max_pool2d.default, (IMAGE, [3, 2]), {}),
-    (aten.avg_pool2d.default, (IMAGE, [3, 2], [2, 2], [1, 1], True, False), {}),
-    (aten.linalg_qr.default, (torch.randn(2, 4, 3),), {}),
-]
+PRECISION = {torch.float64: 1e-9, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+OPEN_TIES = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
+# The rewrites for any op are tried on a few, which between them suit each.
+EVERY_OP = {
+    "decomposed_by_pytorch": [aten.roll.default, aten.diag_embed.default],
+    "primitive_as_aten": [torch.ops.prims.acos.default],
+    "custom_op_inlined": [torch.ops.test_calls.swish.default],
+    "without_empty_operands": [aten.scatter_add.default, aten.mm.default],
+    "on_one_element_vectors": [aten.mul.Tensor],
+}
+USUAL_OPS = [aten.maximum.default, aten.mul.Tensor, aten.rsub.Scalar, aten.cummax.default]
+ON_GRAPHS = {"folded", "without_assertion", "empty_as_zeros"}
 
 
-@pytest.mark.parametrize(("op", "args", "kwargs"), CALLS, ids=[str(op) for op, _, _ in CALLS])
-def test_each_rewrite_of_a_call_gives_pytorchs_values_or_declines(op, args, kwargs):
-    results = []
-    for function, takes, _ in (each.rule for each in rewrites_for(str(op)) if each.ops):
-        first = [op] * (takes == "op")
-        try:
-            results.append(function(*first, *args, **kwargs))
-        except NotImplementedError:
-            continue
-    assert results
-    for result in results:
-        torch.testing.assert_close(
-            result, op(*args, **kwargs), equal_nan=True, rtol=1e-4, atol=1e-5
+def ops_of(rewrite):
+    if rewrite.ops:
+        return [op for op in CALLS if rewrite in rewrites_for(str(op))]
+    return EVERY_OP.get(rewrite.name, USUAL_OPS)
+
+
+def outcome(rewrite, op, seed):
+    """Whether the rewrite took the call. It fails the test if it is wrong."""
+    dtypes, arguments = CALLS[op][seed % len(CALLS[op])]
+    draw = Draw(seed, dtypes, ("ordinary",) if rewrite.assumes else KINDS)
+    args = list(arguments(draw, op))
+    kwargs = args.pop() if isinstance(args[-1], dict) else {}
+    try:
+        expected = op(*args, **kwargs)
+    except (RuntimeError, IndexError, AssertionError):
+        return False
+    try:
+        actual = rewrite.rule.function(*[op] * (rewrite.rule.takes == "op"), *args, **kwargs)
+    except NotImplementedError:
+        return False
+    pairs = list(zip(*map(listed, (actual, expected, in_float64(op, args, kwargs))), strict=False))
+    if name_of(op) in OPEN_TIES and len(pairs) == 2 and not kwargs.get("stable"):
+        assert_index_picks_its_value(args[0], draw.dim, *actual)
+        del pairs[1]
+    is_narrowed = rewrite.rank is rewrites.Rank.NARROWING
+    for got, right, best in (each for each in pairs if each[0] is not None):
+        call = f"{op} on {draw.kind} values of {draw.dtype}, with the seed {seed}"
+        assert_same(got, right, best, torch.float32 if is_narrowed else right.dtype, op, call)
+    return True
+
+
+def listed(results):
+    return results if isinstance(results, tuple | list) else [results]
+
+
+def in_float64(op, args, kwargs):
+    try:
+        return op(
+            *map_tensors(lambda x: x.double() if x.is_floating_point() else x, args), **kwargs
         )
+    except (RuntimeError, AssertionError):
+        return op(*args, **kwargs)
+
+
+def assert_index_picks_its_value(x, dim, values, index):
+    index = index if index.dim() == x.dim() else index.unsqueeze(dim)
+    torch.testing.assert_close(x.gather(dim, index).view(values.shape), values, equal_nan=True)
+    assert index.sort(dim).values.diff(dim=dim).all()
+
+
+def assert_same(got, right, best, dtype, op, call):
+    """An element may be as PyTorch gives it, or as it does in float64, or between the two."""
+    assert (got.shape, got.dtype) == (right.shape, right.dtype), call
+    is_right = (got == right) | (got == best.to(got.dtype))
+    if right.is_floating_point():
+        got, right, best = got.double(), right.double(), best.double()
+        size = right.nan_to_num(0, 0, 0).abs()
+        # A sum can cancel, so its error goes with its terms.
+        size = size if torch.Tag.pointwise in op.tags or not size.numel() else size.max()
+        size = size + ("gamma" in name_of(op)) / 10  # They have roots where nothing is small.
+        noise = 4 * (right - best).nan_to_num(0, 0, 0).abs() + torch.finfo(dtype).tiny
+        is_right |= (got - right).abs() <= PRECISION[dtype] * size + noise
+        is_right |= got.isnan() & (right.isnan() | best.isnan())
+        # What an overflow gives depends on the order of the terms.
+        is_right |= ~got.isfinite() & ~right.isfinite() & best.isfinite()
+    assert is_right.all(), f"{call}: {got[~is_right][:4]} for {right[~is_right][:4]}"
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [each for each in ALL_REWRITES if each.name not in ON_GRAPHS],
+    ids=lambda each: each.name,
+)
+def test_a_rewrite_gives_its_ops_result_or_declines(rewrite):
+    ops = ops_of(rewrite)
+    assert ops, "add a way to call its op to calls.py"
+    seeds = range(120 // len(ops) + 20)
+    assert sum(outcome(rewrite, op, seed) for op in ops for seed in seeds) >= 5
+
+
+@pytest.mark.parametrize(
+    "rewrite", [each for each in ALL_REWRITES if each.ops], ids=lambda x: x.name
+)
+def test_a_rewrite_takes_the_arguments_of_every_overload(rewrite):
+    libraries = aten, torch.ops.prims, torch.ops.quantized_decomposed
+    names = {each.partition(".")[0] for each in rewrite.ops}
+    packets = [getattr(lib, name) for lib in libraries for name in names if hasattr(lib, name)]
+    for op in (getattr(packet, each) for packet in packets for each in packet.overloads()):
+        arguments = op._schema.arguments
+        takes_tensors = any("Tensor" in str(each.type) for each in arguments)
+        if rewrite in rewrites_for(str(op)) and takes_tensors and not op._schema.is_mutable:
+            args = [each for each in arguments if not each.kwarg_only]
+            kwargs = {each.name: each for each in arguments if each.kwarg_only}
+            signature = inspect.signature(rewrite.rule.function)
+            signature.bind(*[op] * bool(rewrite.rule.takes), *args, **kwargs)
 
 
 def test_no_two_files_that_the_script_copies_from_define_the_same_name():
-    files = [*Path(rewrites.__file__).parent.glob("*.py"), applying.__file__, transforms.__file__]
+    files = [*Path(rewrites.__file__).parent.rglob("*.py"), applying.__file__, transforms.__file__]
     bodies = (node for file in files for node in ast.parse(Path(file).read_text()).body)
     names = Counter(
         node.name if hasattr(node, "name") else ast.unparse(node.targets[0])

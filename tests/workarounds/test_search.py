@@ -34,7 +34,10 @@ FAMILIES = {
     "index_put_by_comparison": (Calling(written_to), X, torch.tensor([1, 1, 2])),
     "custom_op_inlined": (Calling(swish), X),
     "both_branches": (Calling(branching), X),
-    "complex_as_pairs": (Calling(lambda x: torch.fft.rfft(x).real), X),
+    "complex_as_pairs": (
+        Calling(lambda x: (torch.complex(x, x * x) * torch.complex(x, -x)).imag),
+        X,
+    ),
     "scalars_as_tensors": (Calling(lambda x, n: x * n.item()), X, torch.tensor(2.5)),
     "without_frozen_arguments": (Calling(lambda x, flag: x + flag), X, True),
 }
@@ -68,7 +71,7 @@ def test_a_rewrite_that_is_right_only_on_the_example_is_refused(search, monkeypa
     proposal = registry.Rewrite(
         registry.Rule(acos_of_positive), ("acos",), registry.Rank.FOR_THE_OP
     )
-    monkeypatch.setattr(registry, "_REWRITES", [proposal])
+    monkeypatch.setattr(registry, "ALL_REWRITES", [proposal])
     found = search(Calling(torch.acos), torch.tensor([0.25, 0.5])).fix
     [[attempt]] = [each.tried for each in found.unfixed]
     assert (found.workarounds, found.checked_on) == ((), ())
@@ -79,7 +82,7 @@ def test_only_the_calls_that_fail_are_rewritten(search):
     fixed = search(Calling(lambda x, n: (-x, -n)), X, torch.tensor([4, -7]))
     [negation] = fixed.fix.workarounds
     assert negation.count == 1
-    assert "2,147,483,647" in negation.assumptions[0]
+    assert "large integers" in negation.extremes and not negation.assumptions
     assert [str(each.target) for each in fixed.program.graph.nodes].count("aten.neg.default") == 1
 
 

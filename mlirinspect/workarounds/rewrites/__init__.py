@@ -11,14 +11,19 @@ these files use nothing but torch and the standard library, and no two define th
 from mlirinspect.workarounds.rewrites import (  # noqa: F401
     any_op,
     convolutions,
-    elementary,
     indexing,
-    integers,
     matrices,
     pooling,
     reductions,
+    resampling,
     scatters,
     sorting,
+)
+from mlirinspect.workarounds.rewrites.pointwise import (  # noqa: F401
+    elementary,
+    integers,
+    limits,
+    remainders,
     special,
 )
 from mlirinspect.workarounds.rewrites.registry import Rank, Rewrite, rewrites_for

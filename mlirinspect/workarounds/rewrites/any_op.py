@@ -10,12 +10,21 @@ from torch._library.custom_ops import OPDEFS
 
 from mlirinspect.workarounds.rewrites.common import (
     constant,
+    is_integer,
     map_tensors,
     name_of,
     require,
     tensors_in,
 )
 from mlirinspect.workarounds.rewrites.registry import Rank, rewrite
+
+ASSERTIONS = (
+    "_assert_async",
+    "_assert_scalar",
+    "_linalg_check_errors",
+    "sym_constrain_range",
+    "sym_constrain_range_for_size",
+)
 
 
 @rewrite(rank=Rank.DECOMPOSITION, takes="op")
@@ -42,11 +51,7 @@ def primitive_as_aten(op: Any, *args: Any, **kwargs: Any) -> Any:
     return getattr(torch.ops.aten, name_of(op))(*args, **kwargs)
 
 
-@rewrite(
-    "_assert_async _assert_scalar _assert_tensor_metadata _linalg_check_errors "
-    "sym_constrain_range sym_constrain_range_for_size",
-    assumes="The assertion holds: nothing checks it at run time.",
-)
+@rewrite(" ".join([*ASSERTIONS, "_assert_tensor_metadata"]))
 def without_assertion(*_: Any, **__: Any) -> None:
     """Nothing."""
 
@@ -71,9 +76,9 @@ def without_empty_operands(op: Any, *args: Any, **kwargs: Any) -> Any:
     """What it gives when there is nothing to add: its first operand, or a constant."""
     operands = tensors_in((args, kwargs))
     require(not all(each.numel() for each in operands), "an empty operand")
-    result = op(*args, **kwargs)
-    if operands[0].numel() and isinstance(result, Tensor) and result.shape == operands[0].shape:
+    if name_of(op).startswith(("scatter", "index_put", "put")) and operands[0].numel():
         return operands[0]
+    require(not any(each.numel() for each in operands), "no other operands")
 
     def on_zeros() -> Any:
         zeros = map_tensors(lambda x: torch.zeros(x.shape, dtype=x.dtype), (args, kwargs))
@@ -124,10 +129,24 @@ def in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     return computed_in(dict.fromkeys(narrow, torch.int32).get, op, args, kwargs)
 
 
+def may_use_floats(op: Any, args: Any, kwargs: Any) -> bool:
+    """Floats can stand for integers that the op only compares, or turns into floats anyway."""
+    words = ("max", "min", "sort", "topk", "median", "clamp", "relu", "sign", "any", "all")
+    results = tensors_in(op(*args, **kwargs))
+    return any(each in name_of(op) for each in words) or not any(map(is_integer, results))
+
+
 @rewrite(takes="op")
 def in_float32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in float32."""
-    exact = (torch.bool, torch.int8, torch.int16, torch.float16, torch.bfloat16)
+    integers = (torch.int8, torch.int16) * may_use_floats(op, args, kwargs)
+    is_on_bools = all(each.dtype == torch.bool for each in tensors_in((args, op(*args, **kwargs))))
+    exact = (
+        torch.float16,
+        torch.bfloat16,
+        *integers,
+        *[torch.bool] * bool(integers or is_on_bools),
+    )
     return computed_in(dict.fromkeys(exact, torch.float32).get, op, args, kwargs)
 
 
@@ -152,7 +171,14 @@ def on_one_element_vectors(op: Any, *args: Any, **kwargs: Any) -> Any:
 @rewrite(rank=Rank.LAST_RESORT, takes="op")
 def in_float64(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op, computed in float64."""
-    wide = (torch.int32, torch.int64, torch.float32)
+    exact = (torch.float32, *[torch.int32] * may_use_floats(op, args, kwargs))
+    return computed_in(dict.fromkeys(exact, torch.float64).get, op, args, kwargs)
+
+
+@rewrite(rank=Rank.LAST_RESORT, takes="op", assumes="Its integers, results too, are within ±2^53.")
+def integers_in_float64(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """The same op, computed in float64."""
+    wide = (torch.int32, torch.int64)
     return computed_in(dict.fromkeys(wide, torch.float64).get, op, args, kwargs)
 
 

@@ -6,15 +6,17 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
+from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import _disable_current_modes
+
+Takes = Literal["", "op", "node"]
 
 
 class Rule(NamedTuple):
     """A function that replaces a call, and what it takes besides the call's arguments."""
 
     function: Callable[..., Any]
-    takes: Literal["", "op", "node"] = ""
+    takes: Takes = ""
     """The function gets the op, or its FX node, before the arguments."""
     fed_by: tuple[str, ...] = ()
     """The ops that must make the first operands. The function gets those calls in their place."""
@@ -34,11 +36,13 @@ def require(condition: object, what: str) -> None:
 
 
 def tensors_in(values: Any) -> list[Tensor]:
-    return [each for each in pytree.tree_leaves(values) if isinstance(each, Tensor)]
+    found: list[Tensor] = []
+    map_tensors(found.append, values)
+    return found
 
 
-def map_tensors(function: Callable[[Tensor], Tensor], values: Any) -> Any:
-    return pytree.tree_map_only(Tensor, function, values)
+def map_tensors(function: Callable[[Tensor], Any], values: Any) -> Any:
+    return map_aggregate(values, lambda x: function(x) if isinstance(x, Tensor) else x)
 
 
 def constant(compute: Callable[[], Any]) -> Any:
@@ -51,7 +55,28 @@ def constant(compute: Callable[[], Any]) -> Any:
 def floating(x: Tensor) -> Tensor:
     """Promote the operand as PyTorch does for a function such as `sin`."""
     require(not x.is_complex(), "real numbers")
-    return x if x.is_floating_point() else x.float()
+    return full_precision(x if x.is_floating_point() else x.float())
+
+
+def full_precision(x: Tensor) -> Tensor:
+    """Decline 16-bit floats, which PyTorch computes in float32. `in_float32` does so too."""
+    require(x.dtype not in (torch.float16, torch.bfloat16), "floats of at least 32 bits")
+    return x
+
+
+def is_integer(x: Any) -> bool:
+    if isinstance(x, Tensor):
+        return not (x.is_floating_point() or x.is_complex())
+    return isinstance(x, int)
+
+
+def in_common_dtype(x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    """Promote two operands as PyTorch does, and make a tensor of a Python number."""
+    dtype = torch.result_type(x, y)
+    x, y = (
+        z.to(dtype) if isinstance(z, Tensor) else torch.full((), z, dtype=dtype) for z in (x, y)
+    )
+    return x, y
 
 
 def extreme(dtype: torch.dtype, *, highest: bool) -> float:

@@ -49,7 +49,7 @@ def fourier(z: Pair, dim: int, size: int, kept: int, forward: bool, mirrored: bo
     return real.movedim(-1, dim), imaginary.movedim(-1, dim)
 
 
-def transformed(name: str, x: Tensor, dims: list[int], scaling: int, last: Any) -> Any:
+def fourier_transform(name: str, x: Tensor, dims: list[int], scaling: int, last: Any) -> Any:
     """`last` says whether it is one-sided, whether it is forward, or how long the result is."""
     z, sizes = parts(x), [x.shape[dim] for dim in dims]
     if name == "_fft_c2r":
@@ -87,10 +87,10 @@ def stft_by_frames(
 def computed_on_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
     name = name_of(op)
     if name in ("_fft_r2c", "_fft_c2c", "_fft_c2r"):
-        return transformed(name, *args)
+        return fourier_transform(name, *args)
     if name in ("fft_r2c", "fft_c2c", "fft_c2r"):
         last = next(value for key, value in kwargs.items() if key != "dim")
-        return transformed(f"_{name}", args[0], kwargs["dim"], 0, last)
+        return fourier_transform(f"_{name}", args[0], kwargs["dim"], 0, last)
     if name == "complex":
         return args
     if name == "polar":

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import name_of, padded, per_axis, require
+from mlirinspect.workarounds.rewrites.common import (
+    full_precision,
+    name_of,
+    padded,
+    per_axis,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import in_all_ranks, rewrite
 
 
@@ -81,6 +87,27 @@ def transposed_as_plain(*args: Any) -> Tensor:
 
 
 @rewrite("convolution")
+def transposed_by_matmul(*args: Any) -> Tensor:
+    """A matrix product for each position of the kernel, spread out and summed."""
+    conv = Convolution.of(args)
+    require(conv.transposed, "a transposed convolution")
+    require(conv.weight.shape[2:].numel() <= 512, "a kernel of at most 512 positions")
+    batch, _, *spatial = full_precision(conv.x).shape
+    kernels = conv.weight.unflatten(0, (conv.groups, -1)).flatten(2).mT
+    x = kernels @ conv.x.unflatten(1, (conv.groups, -1)).flatten(3)
+    x = x.reshape(batch, -1, *conv.weight.shape[2:], *spatial)
+    for axis, size in enumerate(conv.run().shape[2:]):
+        dim, taps = axis - len(spatial), []
+        for place, tap in enumerate(x.unbind(2)):
+            spread = padded(tap.unsqueeze(dim), dim, 0, conv.stride[axis] - 1).flatten(dim - 1, dim)
+            before = place * conv.dilation[axis]
+            after = max(conv.padding[axis] + size - before - spread.shape[dim], 0)
+            taps.append(padded(spread, dim, before, after).narrow(dim, conv.padding[axis], size))
+        x = sum(taps[1:], taps[0])
+    return conv.with_bias(x)
+
+
+@rewrite("convolution")
 def convolution_by_group(*args: Any) -> Tensor:
     """One convolution for each group."""
     conv = Convolution.of(args)
@@ -97,6 +124,7 @@ def convolution_by_depth(*args: Any) -> Tensor:
     require(conv.x.dim() == 5 and not conv.transposed, "a plain 3-D convolution")
     planar = conv._replace(bias=None, stride=conv.stride[1:], padding=conv.padding[1:])
     planar = planar._replace(dilation=conv.dilation[1:], output_padding=[0, 0])
+    full_precision(conv.x)
     parts = [
         planar.run(x=tap.transpose(1, 2).flatten(0, 1), weight=conv.weight[:, :, depth])
         for depth, tap in enumerate(conv.taps(conv.x, 0))

@@ -10,13 +10,14 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     constant,
     fill_unless,
+    full_precision,
     map_tensors,
     name_of,
     require,
     tensors_in,
 )
 from mlirinspect.workarounds.rewrites.registry import Rank, in_all_ranks, rewrite
-from mlirinspect.workarounds.rewrites.scatters import flat_index
+from mlirinspect.workarounds.rewrites.scatters import INDEX_CHECK, flat_index
 
 
 @rewrite("roll")
@@ -50,7 +51,7 @@ def slice_from_the_end(
     return torch.ops.aten.slice(x.flip(dim), dim, skipped, -(start or 0)).flip(dim)
 
 
-@rewrite("index _unsafe_index")
+@rewrite("index _unsafe_index", drops=INDEX_CHECK)
 def index_by_rows(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     """One `index_select` on the indexed dimensions, flattened."""
     dims, index, place = flat_index(x, indices)
@@ -74,7 +75,7 @@ def embedding_by_rows(weight: Tensor, index: Tensor, *_: Any) -> Tensor:
     return weight.index_select(0, index.reshape(-1)).reshape(*index.shape, weight.shape[1])
 
 
-@rewrite("gather", rank=Rank.LAST_RESORT, quadratic="positions times indices")
+@rewrite("gather", rank=Rank.LAST_RESORT, quadratic="positions times indices", drops=INDEX_CHECK)
 def gather_by_comparison(x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
     """A comparison of the indices with every position, and a masked sum."""
     x, index = x.movedim(dim, -1), index.movedim(dim, -1)
@@ -96,7 +97,7 @@ def embedding_bag_by_comparison(
     padding_idx: int = -1,
 ) -> tuple[Tensor]:
     """A lookup of all rows, and a masked reduction for each bag."""
-    rows = weight.index_select(0, index)
+    rows = full_precision(weight).index_select(0, index)
     rows = rows if factors is None else rows * factors.unsqueeze(-1)
     bag = (torch.arange(len(index)).unsqueeze(-1) >= offsets).int().sum(-1) - 1
     bags = torch.arange(len(offsets) - include_last_offset).unsqueeze(-1)
@@ -113,10 +114,10 @@ def embedding_bag_by_comparison(
     "unfold_copy unsqueeze_copy view_copy",
     takes="op",
 )
-def copy_as_view(op: Any, *args: Any) -> Any:
+def copy_as_view(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The view that it copies."""
     name = name_of(op).removesuffix("_copy")
-    return getattr(torch.ops.aten, "reshape" if name == "view" else name)(*args)
+    return getattr(torch.ops.aten, "reshape" if name == "view" else name)(*args, **kwargs)
 
 
 @rewrite(

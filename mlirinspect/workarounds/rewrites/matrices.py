@@ -5,10 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import fill_unless, name_of, require
+from mlirinspect.workarounds.rewrites.common import fill_unless, full_precision, name_of, require
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
-_REGULAR = "The matrix is not singular: nothing checks that at run time."
+_FINITE = "Its operands are finite: how an infinity spreads through LAPACK is not reproduced."
+_REGULAR = "that the matrix is not singular"
+_OF_SINGULAR = (
+    "For a singular matrix only `info` is PyTorch's; the solution is not finite in either."
+)
 
 
 def identity_like(a: Tensor) -> Tensor:
@@ -16,65 +20,130 @@ def identity_like(a: Tensor) -> Tensor:
     return (places == places.unsqueeze(-1)).to(a.dtype).expand(a.shape)
 
 
-def eliminate(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Find the x of `a @ x == b` and the factors of `det(a)`, by Gauss-Jordan with pivoting."""
-    size = a.shape[-1]
-    require(a.is_floating_point() and 0 < size <= 32, "a real matrix of at most 32 rows")
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    rows = torch.cat([a.expand(*batch, -1, -1), b.expand(*batch, -1, -1)], -1)
-    places, factors = torch.arange(size, dtype=torch.int32).unsqueeze(-1), []
-    for step in range(size):
-        sizes = fill_unless(places >= step, rows[..., step : step + 1].abs(), -1)
-        best = fill_unless(sizes == sizes.amax(-2, True), places, size).amin(-2, True)
-        chosen = fill_unless(places == best, rows, 0).sum(-2, True)
-        rows = torch.where(places == best, rows[..., step : step + 1, :], rows)
-        pivot = chosen[..., step : step + 1]
-        factors.append(torch.where(best == step, pivot, -pivot).squeeze(-1))
-        chosen = chosen / fill_unless(pivot != 0, pivot, 1)
-        rows = torch.where(places == step, chosen, rows - rows[..., step : step + 1] * chosen)
-    return rows[..., size:], torch.cat(factors, -1)
+def require_small(a: Tensor, most: int) -> None:
+    is_real = full_precision(a).is_floating_point()
+    require(is_real and 0 < min(a.shape[-2:]) <= most, f"a real matrix of at most {most} rows")
 
 
-def no_errors(a: Tensor) -> Tensor:
-    return torch.zeros(a.shape[:-2], dtype=torch.int32)
+def exchanged(rows: Tensor, step: int, other: Tensor) -> Tensor:
+    """Exchange the row `step` of each matrix with the row whose number is in `other`."""
+    places = torch.arange(rows.shape[-2], dtype=torch.int32).unsqueeze(-1)
+    chosen = fill_unless(places == other, rows, 0).sum(-2, True)
+    rows = torch.where(places == other, rows[..., step : step + 1, :], rows)
+    return torch.where(places == step, chosen, rows)
 
 
-@rewrite("linalg_inv_ex linalg_inv inverse", assumes=_REGULAR, takes="op")
+def factorised(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Eliminate with row exchanges, and return L and U in one matrix, the pivots, and `info`."""
+    require_small(a, 32)
+    rows = torch.arange(a.shape[-2], dtype=torch.int32).unsqueeze(-1)
+    columns, pivots = torch.arange(a.shape[-1], dtype=torch.int32), []
+    info = torch.zeros((*a.shape[:-2], 1, 1), dtype=torch.int32)
+    for step in range(min(a.shape[-2:])):
+        column = a[..., step : step + 1]
+        sizes = fill_unless(rows >= step, fill_unless(column == column, column.abs(), 0), -1)
+        pivots.append(fill_unless(sizes == sizes.amax(-2, True), rows, len(rows)).amin(-2, True))
+        a = exchanged(a, step, pivots[-1])
+        row = a[..., step : step + 1, :]
+        pivot = row[..., step : step + 1]
+        info = fill_unless((info != 0) | (pivot != 0), info, step + 1)
+        factors = a[..., step : step + 1] / fill_unless(pivot != 0, pivot, 1)
+        below = torch.where(columns == step, factors, a - factors * row)
+        a = torch.where((rows > step) & (columns >= step), below, a)
+    return a, torch.cat(pivots, -1).squeeze(-2) + 1, info.reshape(a.shape[:-2])
+
+
+def permuted(b: Tensor, pivots: Tensor, undo: bool = False) -> Tensor:
+    """Make the row exchanges that LAPACK's pivots stand for."""
+    steps = range(pivots.shape[-1])
+    for step in reversed(steps) if undo else steps:
+        b = exchanged(b, step, pivots[..., step : step + 1].unsqueeze(-1) - 1)
+    return b
+
+
+@rewrite("linalg_lu_factor_ex", assumes=_FINITE)
+def lu_by_elimination(a: Tensor, pivot: bool = True, check_errors: bool = False) -> Any:
+    """Gaussian elimination, unrolled."""
+    require(pivot, "pivoting")
+    return factorised(a)
+
+
+@rewrite("lu_unpack")
+def lu_unpack_by_masks(lu: Tensor, pivots: Tensor, data: bool = True, order: bool = True) -> Any:
+    """Two masks, and the row exchanges on an identity matrix."""
+    require(data and order, "all of its results")
+    require_small(lu, 32)
+    rows, columns, rank = torch.arange(lu.shape[-2]), torch.arange(lu.shape[-1]), pivots.shape[-1]
+    identity = identity_like(lu[..., :1].expand(*lu.shape[:-1], len(rows)))
+    is_below = rows.unsqueeze(-1) > columns
+    lower = torch.where(is_below[:, :rank], lu[..., :rank], identity[..., :rank])
+    return permuted(identity, pivots).mT, lower, fill_unless(~is_below, lu, 0)[..., :rank, :]
+
+
+@rewrite("linalg_lu", assumes=_FINITE)
+def plu_by_elimination(a: Tensor, pivot: bool = True) -> Any:
+    """Gaussian elimination, unrolled."""
+    return lu_unpack_by_masks(*lu_by_elimination(a, pivot)[:2])
+
+
+@rewrite("linalg_lu_solve")
+def lu_solve_by_substitution(
+    lu: Tensor, pivots: Tensor, b: Tensor, left: bool = True, adjoint: bool = False
+) -> Tensor:
+    """Row exchanges and two substitutions, unrolled."""
+    if not left:
+        return lu_solve_by_substitution(lu, pivots, b.mT, adjoint=not adjoint).mT
+    if adjoint:
+        x = substitute(lu.mT, substitute(lu.mT, b, upper=False), upper=True, unit=True)
+        return permuted(x, pivots, undo=True)
+    return substitute(lu, substitute(lu, permuted(b, pivots), upper=False, unit=True), upper=True)
+
+
+@rewrite(
+    "linalg_inv_ex linalg_inv inverse",
+    takes="op",
+    drops=_REGULAR,
+    note=_OF_SINGULAR,
+)
 def inverse_by_elimination(op: Any, a: Tensor, check_errors: bool = False) -> Any:
-    """Gauss-Jordan elimination, unrolled."""
-    inverse, _ = eliminate(a, identity_like(a))
-    return (inverse, no_errors(a)) if name_of(op).endswith("_ex") else inverse
+    """Gaussian elimination, unrolled."""
+    lu, pivots, info = factorised(a)
+    inverse = lu_solve_by_substitution(lu, pivots, identity_like(a))
+    return (inverse, info) if name_of(op).endswith("_ex") else inverse
 
 
-@rewrite("_linalg_solve_ex linalg_solve_ex linalg_solve", assumes=_REGULAR, takes="op")
+@rewrite(
+    "_linalg_solve_ex linalg_solve_ex linalg_solve",
+    takes="op",
+    drops=_REGULAR,
+    note=_OF_SINGULAR,
+)
 def solve_by_elimination(op: Any, a: Tensor, b: Tensor, left: bool = True, **_: Any) -> Any:
-    """Gauss-Jordan elimination, unrolled."""
+    """Gaussian elimination, unrolled."""
+    lu, pivots, info = factorised(a)
     if b.dim() == 1 or b.shape == a.shape[:-1]:
-        x = eliminate(a if left else a.mT, b.unsqueeze(-1))[0].squeeze(-1)
+        x = lu_solve_by_substitution(lu, pivots, b.unsqueeze(-1), adjoint=not left).squeeze(-1)
     else:
-        x = eliminate(a, b)[0] if left else eliminate(a.mT, b.mT)[0].mT
-    factors = (None, None) if name_of(op).startswith("_") else ()
-    return (x, *factors, no_errors(a)) if name_of(op).endswith("_ex") else x
+        x = lu_solve_by_substitution(lu, pivots, b, left)
+    unused = (None, None) if name_of(op).startswith("_") else ()
+    return (x, *unused, info) if name_of(op).endswith("_ex") else x
 
 
-@rewrite("_linalg_det linalg_det", takes="op")
+@rewrite("_linalg_det linalg_det _linalg_slogdet linalg_slogdet", takes="op", assumes=_FINITE)
 def determinant_by_elimination(op: Any, a: Tensor) -> Any:
     """The product of the pivots of an unrolled elimination."""
-    determinant = eliminate(a, a[..., :1])[1].prod(-1)
-    return determinant if name_of(op) == "linalg_det" else (determinant,)
-
-
-@rewrite("_linalg_slogdet linalg_slogdet", assumes=_REGULAR)
-def slogdet_by_elimination(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The signs and logarithms of the pivots of an unrolled elimination."""
-    _, factors = eliminate(a, a[..., :1])
-    return factors.sign().prod(-1), factors.abs().log().sum(-1)
+    lu, pivots, _ = factorised(a)
+    diagonal = fill_unless(identity_like(a) == 1, lu, 0).sum(-1)
+    factors = torch.where(pivots == torch.arange(1, a.shape[-1] + 1), diagonal, -diagonal)
+    if "slogdet" in name_of(op):
+        return factors.sign().prod(-1), factors.abs().log().sum(-1)
+    return factors.prod(-1) if name_of(op) == "linalg_det" else (factors.prod(-1),)
 
 
 def substitute(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
     """Find the x of `a @ x == b`. Only one triangle of `a` is read."""
     size = a.shape[-1]
-    require(a.is_floating_point() and 0 < size <= 64, "a real matrix of at most 64 rows")
+    require_small(a, 64)
     places = torch.arange(size).unsqueeze(-1)
     for step in reversed(range(size)) if upper else range(size):
         column, row = a[..., step : step + 1], b[..., step : step + 1, :]
@@ -84,7 +153,7 @@ def substitute(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
     return b
 
 
-@rewrite("linalg_solve_triangular", assumes=_REGULAR)
+@rewrite("linalg_solve_triangular")
 def solve_by_substitution(
     a: Tensor, b: Tensor, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -94,7 +163,7 @@ def solve_by_substitution(
     return substitute(a.mT, b.mT, not upper, unitriangular).mT
 
 
-@rewrite("triangular_solve", assumes=_REGULAR)
+@rewrite("triangular_solve")
 def triangular_solve_by_substitution(
     b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -103,14 +172,14 @@ def triangular_solve_by_substitution(
     return x, a.expand(*x.shape[:-2], -1, -1)
 
 
-@rewrite("cholesky_solve", assumes=_REGULAR)
+@rewrite("cholesky_solve")
 def cholesky_solve_by_substitution(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
     """Two substitutions, unrolled."""
     lower = factor.mT if upper else factor
     return substitute(lower.mT, substitute(lower, b, upper=False), upper=True)
 
 
-@rewrite("cholesky_inverse", assumes=_REGULAR)
+@rewrite("cholesky_inverse", assumes=_FINITE)
 def cholesky_inverse_by_substitution(factor: Tensor, upper: bool = False) -> Tensor:
     """Two substitutions, unrolled."""
     return cholesky_solve_by_substitution(identity_like(factor), factor, upper)
@@ -118,28 +187,36 @@ def cholesky_inverse_by_substitution(factor: Tensor, upper: bool = False) -> Ten
 
 @rewrite(
     "cholesky linalg_cholesky linalg_cholesky_ex",
-    assumes="The matrix is positive definite: nothing checks that at run time.",
     takes="op",
+    note="If `info` is not zero, the factor is unfinished. LAPACK leaves open how far it got.",
 )
 def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> Any:
     """Cholesky's algorithm, unrolled."""
-    size = a.shape[-1]
-    require(a.is_floating_point() and 0 < size <= 64, "a real matrix of at most 64 rows")
-    rest, columns = a.mT if upper else a, []
-    for step in range(size):
-        column = rest[..., step : step + 1] / rest[..., step : step + 1, step : step + 1].sqrt()
-        columns.append(fill_unless(torch.arange(size).unsqueeze(-1) >= step, column, 0))
+    require_small(a, 64)
+    a = rest = a.mT if upper else a
+    rows, columns = torch.arange(a.shape[-1]).unsqueeze(-1), []
+    info = torch.zeros((*a.shape[:-2], 1, 1), dtype=torch.int32)
+    for step in range(a.shape[-1]):
+        pivot, has_stopped = rest[..., step : step + 1, step : step + 1], info != 0
+        info = fill_unless(has_stopped | (pivot > 0), info, step + 1)
+        done = torch.where(rows == step, pivot.sqrt(), rest[..., step : step + 1] / pivot.sqrt())
+        # LAPACK stops at the first pivot that is not positive, and leaves the rest as it was.
+        undone = torch.where((rows == step) & ~has_stopped, pivot, a[..., step : step + 1])
+        columns.append(fill_unless(rows >= step, torch.where(info == 0, done, undone), 0))
         rest = rest - columns[-1] * columns[-1].mT
     factor = torch.cat(columns, -1).mT if upper else torch.cat(columns, -1)
-    return (factor, no_errors(a)) if name_of(op).endswith("_ex") else factor
+    return (factor, info.reshape(a.shape[:-2])) if name_of(op).endswith("_ex") else factor
 
 
-@rewrite("linalg_qr")
+@rewrite("linalg_qr", assumes=_FINITE)
 def qr_by_reflections(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Householder's reflections, unrolled."""
     height, rank = a.shape[-2], min(a.shape[-2:])
-    require(a.is_floating_point() and 0 < rank <= 32, "a real matrix of at most 32 columns")
+    require_small(a, 32)
     places, q = torch.arange(height).unsqueeze(-1), identity_like(a[..., :1] * a[..., :1].mT)
+    # So that no square overflows or vanishes, each column is scaled to a size of one.
+    scales = a.abs().amax(-2, True)
+    a = a / fill_unless(scales != 0, scales, 1)
     for step in range(min(rank, height - 1)):
         first = a[..., step : step + 1, step : step + 1]
         below = fill_unless(places > step, a[..., step : step + 1], 0)
@@ -152,13 +229,18 @@ def qr_by_reflections(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]
         a = a - scaled * (normal * a).sum(-2, True)
         q = q - (q * normal.mT).sum(-1, True) * scaled.mT
     kept = height if mode == "complete" else rank
-    return q[..., :kept], fill_unless(places <= torch.arange(a.shape[-1]), a, 0)[..., :kept, :]
+    return q[..., :kept], fill_unless(places <= torch.arange(a.shape[-1]), a * scales, 0)[
+        ..., :kept, :
+    ]
 
 
 @rewrite("_grouped_mm grouped_mm_fallback", quadratic="rows times groups")
-def grouped_matmul_by_masks(x: Tensor, weights: Tensor, offs: Tensor | None = None) -> Tensor:
+def grouped_matmul_by_masks(
+    x: Tensor, weights: Tensor, offs: Any = None, bias: Any = None, out_dtype: Any = None
+) -> Tensor:
     """A product with every group's matrix, of which each row keeps its own."""
     require(x.dim() == 2 and weights.dim() == 3 and offs is not None, "rows that offsets divide")
+    require(bias is None and out_dtype in (None, x.dtype), "no bias or other dtype, as on the CPU")
     group = (torch.arange(len(x)).unsqueeze(-1) >= offs).int().sum(-1)
     is_own = group == torch.arange(len(weights)).unsqueeze(-1)
     return fill_unless(is_own.unsqueeze(-1), x @ weights, 0).sum(0)

@@ -1,4 +1,4 @@
-"""Pooling and resampling, one axis at a time."""
+"""Pooling, one axis at a time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from mlirinspect.workarounds.rewrites.common import (
-    constant,
     extreme,
     fill_unless,
     name_of,
@@ -73,7 +72,7 @@ def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
 def mean_of_windows(
     x: Tensor, windows: Windows, count_padding: bool = True, divisor: Any = None
 ) -> Tensor:
-    require(x.is_floating_point(), "floats")
+    require(x.dtype in (torch.float32, torch.float64), "float32 or float64")
     total, count = x, torch.ones((), dtype=x.dtype)
     for axis, each in windows.items():
         total = in_windows(total, axis, each, 0).sum(axis)
@@ -126,32 +125,3 @@ def avg_pool_by_windows(op: Any, x: Tensor, *args: Any) -> Tensor:
 def adaptive_avg_pool_by_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Tensor:
     """A gather of each window and its sum, one axis at a time."""
     return mean_of_windows(x, adaptive_windows(op, x, output_size), count_padding=False)
-
-
-@rewrite(
-    "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
-    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa",
-    takes="op",
-)
-def resample_by_matmul(op: Any, x: Tensor, size: Any, align_corners: bool, *scales: Any) -> Tensor:
-    """A product with a constant matrix of weights for each axis."""
-    require(x.is_floating_point(), "floats")
-    result, axes = op(x, size, align_corners, *scales), spatial_axes(op)
-    given = (scales[0] if op._overloadname == "vec" else scales) or ()
-    factors = [*given, *[None] * (len(axes) - len(given))]
-
-    def weights(axis: int) -> Tensor:
-        # The op is linear, so what it makes of the identity is its matrix.
-        before, after = ([each.shape[a] if a == axis else 2 for a in axes] for each in (x, result))
-        identity = torch.eye(x.shape[axis], dtype=x.dtype)
-        basis = identity.reshape(-1, 1, *(x.shape[a] if a == axis else 1 for a in axes))
-        own = [factors[a] if a == axis else None for a in axes]
-        resized = op.overloadpacket.default(
-            basis.expand(-1, 1, *before), after, align_corners, *own
-        )
-        return resized.movedim(axis, 1).flatten(2)[..., 0]
-
-    matrices = {axis: constant(lambda axis=axis: weights(axis)) for axis in axes}  # type: ignore[misc]
-    for axis, matrix in matrices.items():
-        x = (x.movedim(axis, -1) @ matrix).movedim(-1, axis)
-    return x

@@ -7,7 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import fill_unless, name_of, padded, require
+from mlirinspect.workarounds.rewrites.common import (
+    fill_unless,
+    full_precision,
+    name_of,
+    padded,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 
@@ -24,7 +30,11 @@ def scan(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Te
 def scan_by_doubling(op: Any, x: Tensor, dim: int, **kwargs: Any) -> Tensor:
     """A logarithmic number of shifted, elementwise steps."""
     combine = {"cumsum": torch.add, "cumprod": torch.mul}.get(name_of(op), torch.logaddexp)
-    return scan(x.to(op(x, dim, **kwargs).dtype), dim, combine)
+    x = full_precision(x.to(op(x, dim, **kwargs).dtype))
+    if name_of(op) == "cumprod" and x.is_floating_point():
+        # PyTorch multiplies in float64 too. In float32, a part of the product overflows too soon.
+        return scan(x.double(), dim, combine).to(x.dtype)
+    return scan(x, dim, combine)
 
 
 @rewrite("cummax cummin", takes="op")
@@ -40,6 +50,7 @@ def running_extreme_by_doubling(op: Any, x: Tensor, dim: int) -> tuple[Tensor, T
 @rewrite("logaddexp")
 def logaddexp_by_log1p(x: Tensor, y: Tensor) -> Tensor:
     """The greater operand plus `log1p(exp(-distance))`."""
+    x, y = full_precision(x), full_precision(y)
     return torch.maximum(x, y) + torch.log1p(fill_unless(x != y, -(x - y).abs(), 0).exp())
 
 
@@ -48,7 +59,7 @@ def product_by_halving(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Products of the two halves, until one element is left."""
     result = op(x, *args, **kwargs)
     x = (x.movedim(args[0], -1) if args and x.dim() else x.reshape(-1)).to(result.dtype)
-    while (size := x.shape[-1]) > 1:
+    while (size := full_precision(x).shape[-1]) > 1:
         left, right = padded(x, -1, 0, size % 2, 1).chunk(2, -1)
         x = left * right
     return x.reshape(result.shape)
@@ -60,7 +71,7 @@ def any_by_maximum(op: Any, x: Tensor, dim: Any = None, keepdim: bool = False) -
     require(dim != [], "a dimension")
     reduce = torch.amax if name_of(op) == "any" else torch.amin
     reduced = reduce((x != 0).float(), () if dim is None else dim, keepdim)
-    return (reduced > 0).to(op(x).dtype)
+    return (reduced > 0).to(torch.uint8 if x.dtype == torch.uint8 else torch.bool)
 
 
 @rewrite("argmax argmin max.dim min.dim", takes="op")
@@ -77,10 +88,10 @@ def argmax_by_comparison(op: Any, x: Tensor, dim: int | None = None, keepdim: bo
 
 
 def norm_of_last(x: Tensor, p: float) -> Tensor:
-    size = x.abs()
+    size = full_precision(x).abs()
     if p == 0:
         return (x != 0).to(x.dtype).sum(-1)
-    if math.isinf(p):
+    if math.isinf(p) or x.shape[-1] == 1:
         return size.amax(-1) if p > 0 else size.amin(-1)
     return size.pow(p).sum(-1).pow(1 / p)
 
@@ -94,10 +105,18 @@ def norm_by_sum(x: Tensor, p: float = 2, dim: Any = None, *args: Any, dtype: Any
     return norm_of_last(rows.to(dtype or x.dtype), p).reshape(shape)
 
 
+def distance(difference: Tensor, p: float, skips_nan: bool) -> Tensor:
+    """Unlike a norm, PyTorch's distance passes NaN on for `p == 0`."""
+    if p == 0:
+        return full_precision(difference).abs().ceil().clamp(max=1).sum(-1)
+    kept = fill_unless(difference == difference, difference, 0) if skips_nan else difference
+    return norm_of_last(kept, p)
+
+
 @rewrite("_cdist_forward")
 def cdist_by_differences(x: Tensor, y: Tensor, p: float, mode: int | None = None) -> Tensor:
     """The norm of each pair's difference."""
-    return norm_of_last(x.unsqueeze(-2) - y.unsqueeze(-3), p)
+    return distance(x.unsqueeze(-2) - y.unsqueeze(-3), p, skips_nan=p == math.inf)
 
 
 @rewrite("_pdist_forward")
@@ -105,4 +124,4 @@ def pdist_by_differences(x: Tensor, p: float = 2) -> Tensor:
     """The norm of each pair's difference."""
     pairs = [(i, j) for i in range(len(x)) for j in range(i + 1, len(x))]
     left, right = (x.index_select(0, torch.tensor(each)) for each in zip(*pairs, strict=True))
-    return norm_of_last(left - right, p)
+    return distance(left - right, p, skips_nan=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from mlirinspect.workarounds.rewrites.common import Rule
+from mlirinspect.workarounds.rewrites.common import Rule, Takes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,8 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Rank(IntEnum):
     """Rewrites are tried by rank, from the least invasive one."""
 
-    WIDENING = 0
-    """The op stays, and only gets its operands in a type that the compiler reads rightly."""
+    AROUND_THE_OP = 0
+    """The op stays, among others that make up for what the compiler gets wrong."""
     DECOMPOSITION = 1
     FOR_THE_OP = 2
     FOR_ANY_OP = 3
@@ -36,6 +36,10 @@ class Rewrite:
     """If its cost grows faster than the op's own, this says with what."""
     assumes: str = ""
     """This is a condition on the operands, without which it differs from the op."""
+    drops: str = ""
+    """PyTorch raises an error unless this holds, and the rewrite does not."""
+    note: str = ""
+    """This says what the rewrite does where PyTorch leaves the result open."""
 
     @property
     def name(self) -> str:
@@ -52,19 +56,25 @@ def replacement_in_words(function: Callable[..., Any]) -> str:
     return sentence if sentence.startswith("PyTorch") else sentence[0].lower() + sentence[1:]
 
 
-_REWRITES: list[Rewrite] = []
+ALL_REWRITES: list[Rewrite] = []
 
 
 def rewrite(
-    ops: str = "", *, rank: Rank | None = None, quadratic: str = "", assumes: str = "", **rule: Any
+    ops: str = "",
+    *,
+    rank: Rank | None = None,
+    takes: Takes = "",
+    fed_by: tuple[str, ...] = (),
+    **remarks: str,
 ) -> Callable[[Function], Function]:
-    """Register a rewrite for ops such as "sort var.correction", with the fields of its `Rule`."""
+    """Register a rewrite for ops such as "sort var.correction"."""
     if rank is None:
         rank = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
 
     def register(function: Function) -> Function:
-        names = tuple(ops.split())
-        _REWRITES.append(Rewrite(Rule(function, **rule), names, rank, quadratic, assumes))
+        ALL_REWRITES.append(
+            Rewrite(Rule(function, takes, fed_by), tuple(ops.split()), rank, **remarks)
+        )
         return function
 
     return register
@@ -79,5 +89,5 @@ def rewrites_for(op: str) -> list[Rewrite]:
     """`op` is as in "aten.sort.default". Within a rank, they come as their file has them."""
     _, _, overload = op.partition(".")
     names = {overload, overload.partition(".")[0]}
-    suitable = (each for each in _REWRITES if not each.ops or names.intersection(each.ops))
+    suitable = (each for each in ALL_REWRITES if not each.ops or names.intersection(each.ops))
     return sorted(suitable, key=lambda each: (each.rank, not each.ops))

@@ -8,10 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_of, padded, require
+from mlirinspect.workarounds.rewrites.common import (
+    extreme,
+    fill_unless,
+    full_precision,
+    in_common_dtype,
+    name_of,
+    padded,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 _COST = "positions times updates"
+INDEX_CHECK = "that each index is in range"
 
 
 def scatter_last(
@@ -24,6 +33,8 @@ def scatter_last(
         order = torch.arange(index.shape[-1], dtype=torch.int32)
         last = fill_unless(hits, order, -1).amax(-1).expand(base.shape)
         return torch.where(last >= 0, updates.gather(-1, last.clamp(min=0).long()), base)
+    if how not in ("amax", "amin"):
+        full_precision(base)
     reduce, combine, neutral = {
         "sum": (torch.sum, torch.add, 0),
         "mean": (torch.sum, torch.add, 0),
@@ -39,7 +50,7 @@ def scatter_last(
     return (result / count if base.is_floating_point() else result // count).to(base.dtype)
 
 
-@rewrite("scatter scatter_add scatter_reduce", quadratic=_COST, takes="op")
+@rewrite("scatter scatter_add scatter_reduce", quadratic=_COST, drops=INDEX_CHECK, takes="op")
 def scatter_by_comparison(
     op: Any,
     x: Tensor,
@@ -64,7 +75,7 @@ def scatter_by_comparison(
     return scatter_last(base, index, src, how, include_self).movedim(-1, dim).reshape(x.shape)
 
 
-@rewrite("index_reduce", quadratic=_COST)
+@rewrite("index_reduce", quadratic=_COST, drops=INDEX_CHECK)
 def index_reduce_by_comparison(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True
 ) -> Tensor:
@@ -74,7 +85,7 @@ def index_reduce_by_comparison(
     return result.movedim(-1, dim).reshape(x.shape)
 
 
-@rewrite("put", quadratic=_COST)
+@rewrite("put", quadratic=_COST, drops=INDEX_CHECK)
 def put_by_comparison(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """A comparison of the indices with every position, and a masked reduction."""
     index = torch.where(index < 0, index + x.numel(), index).reshape(-1)
@@ -125,7 +136,7 @@ def put_as_rows(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, put
     return result.reshape(moved.shape).movedim(tuple(range(x.dim())), (*others, *dims))
 
 
-@rewrite("index_put _unsafe_index_put", quadratic=_COST)
+@rewrite("index_put _unsafe_index_put", quadratic=_COST, drops=INDEX_CHECK)
 def index_put_by_comparison(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
@@ -134,15 +145,22 @@ def index_put_by_comparison(
     return put_as_rows(x, indices, values, partial(scatter_last, how=how))
 
 
-@rewrite("index_put _unsafe_index_put", quadratic=_COST)
+@rewrite("index_put _unsafe_index_put", quadratic=_COST, drops=INDEX_CHECK)
 def index_put_by_matmul(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A product of the updates with a one-hot matrix of the indices."""
-    require(accumulate and x.is_floating_point(), "a sum of floats")
+    require(accumulate and full_precision(x).is_floating_point(), "a sum of floats")
 
     def add(base: Tensor, index: Tensor, updates: Tensor) -> Tensor:
-        return base + updates @ (index.unsqueeze(-1) == torch.arange(base.shape[-1])).to(x.dtype)
+        hits = (index.unsqueeze(-1) == torch.arange(base.shape[-1])).to(x.dtype)
+        total = base + fill_unless(updates.abs() < math.inf, updates, 0) @ hits
+        # Zero times infinity would spread NaN to every position, so the infinities are counted.
+        # A NaN counts as one of each sign.
+        for limit in (math.inf, -math.inf):
+            count = ((updates == limit) | (updates != updates)).to(x.dtype) @ hits
+            total = torch.where(count > 0, total + limit, total)
+        return total
 
     return put_as_rows(x, indices, values, add)
 
@@ -158,10 +176,12 @@ def masked_scatter_by_cumsum(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 @rewrite("histc", quadratic="bins times elements")
 def histc_by_comparison(x: Tensor, bins: int = 100, low: Any = 0, high: Any = 0) -> Tensor:
     """A comparison of each element's bin with every bin."""
-    x = x.reshape(-1)
+    x = full_precision(x).reshape(-1)
     if low == high:
         is_flat = (x.amin() == x.amax()).to(x.dtype)
         low, high = x.amin() - is_flat, x.amax() + is_flat
-    place = ((x - low) * bins / (high - low)).floor().clamp(max=bins - 1)
+    # A compiler may multiply by the reciprocal, which in float32 moves values across an edge.
+    scaled, width = in_common_dtype((x - low) * bins, high - low)
+    place = (scaled.double() / width.double()).to(x.dtype).floor().clamp(max=bins - 1)
     hits = (place == torch.arange(bins, dtype=x.dtype).unsqueeze(-1)) & (x >= low) & (x <= high)
     return hits.to(x.dtype).sum(-1)

@@ -5,7 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import extreme, fill_unless, name_of, padded, require
+from mlirinspect.workarounds.rewrites.common import (
+    extreme,
+    fill_unless,
+    in_common_dtype,
+    name_of,
+    padded,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 _PAIRS = "the square of the length"
@@ -28,7 +35,7 @@ def put_back(results: tuple[Tensor, ...], x: Tensor, dim: int, keepdim: bool = T
     return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in moved)
 
 
-@rewrite("sort", quadratic=_PAIRS, assumes=_STABLE)
+@rewrite("sort", quadratic=_PAIRS, note=_STABLE)
 def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A comparison of all pairs, which gives each element's rank."""
     rows = rows_along(x, dim)
@@ -42,7 +49,7 @@ def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable:
     return put_back((rows.gather(-1, index), index), x, dim)
 
 
-@rewrite("sort", assumes=_STABLE)
+@rewrite("sort", note=_STABLE)
 def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A bitonic sorting network."""
     rows = rows_along(x, dim)
@@ -68,7 +75,7 @@ def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: 
     return put_back((rows.gather(-1, index), index), x, dim)
 
 
-@rewrite("topk", assumes=_TIES)
+@rewrite("topk", note=_TIES)
 def topk_by_maxima(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any) -> Any:
     """The best element that is left, k times over."""
     require(0 < k <= 64, "k from 1 to 64")
@@ -87,21 +94,21 @@ def topk_by_maxima(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: A
     return put_back((rows.gather(-1, index), index), x, dim)
 
 
-@rewrite("topk", assumes=_TIES)
+@rewrite("topk", note=_TIES)
 def topk_by_sort(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any) -> Any:
     """The start of a sort."""
     ordered = rows_along(x, dim).sort(descending=largest, stable=True)
     return put_back(tuple(each[..., :k] for each in ordered), x, dim)
 
 
-@rewrite("kthvalue", assumes=_TIES)
+@rewrite("kthvalue", note=_TIES)
 def kthvalue_by_sort(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     """One element of a sort."""
     ordered = rows_along(x, dim).sort(stable=True)
     return put_back(tuple(each[..., k - 1 : k] for each in ordered), x, dim, keepdim)
 
 
-@rewrite("median nanmedian", assumes=_TIES, takes="op")
+@rewrite("median nanmedian", note=_TIES, takes="op")
 def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle of a sort."""
     rows = x.reshape(-1) if dim is None else rows_along(x, dim)
@@ -114,27 +121,47 @@ def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = F
     return found[0].reshape(()) if dim is None else put_back(found, x, dim, keepdim)
 
 
-@rewrite("mode", quadratic=_PAIRS, assumes=_TIES)
-def mode_by_counting(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
-    """A comparison of all pairs, which counts each value."""
+def commonest(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     rows = rows_along(x, dim)
     counts = (rows.unsqueeze(-1) == rows.unsqueeze(-2)).int().sum(-1).int()
-    commonest = counts == counts.amax(-1, True)
-    value = fill_unless(commonest, rows, extreme(x.dtype, highest=True)).amin(-1, True)
+    is_common = counts == counts.amax(-1, True)
+    value = fill_unless(is_common, rows, extreme(x.dtype, highest=True)).amin(-1, True)
     places = torch.arange(rows.shape[-1], dtype=torch.int32)
     index = fill_unless(rows == value, places, 0).amax(-1, True).long()
     return put_back((value, index), x, dim, keepdim)
 
 
-@rewrite("searchsorted bucketize", quadratic="boundaries times values", takes="op")
-def search_by_counting(op: Any, *operands: Any, **options: Any) -> Tensor:
-    """A count of the boundaries below each value."""
+@rewrite("mode", quadratic=_PAIRS, note=_TIES)
+def mode_of_integers(x: Tensor, *args: Any) -> Any:
+    """A comparison of all pairs, which counts each value."""
+    require(not x.is_floating_point(), "integers")
+    return commonest(x, *args)
+
+
+@rewrite("mode", quadratic=_PAIRS, note=_TIES, assumes="Its operand holds no NaN.")
+def mode_of_floats(x: Tensor, *args: Any) -> Any:
+    """A comparison of all pairs, which counts each value."""
+    require(x.is_floating_point(), "floats")
+    return commonest(x, *args)
+
+
+@rewrite("searchsorted bucketize", takes="op")
+def search_by_halving(op: Any, *operands: Any, **options: Any) -> Tensor:
+    """A binary search, unrolled."""
+    result = op(*operands, **options)
     boundaries, x = operands if name_of(op) == "searchsorted" else reversed(operands)
-    x = x.unsqueeze(-1) if isinstance(x, Tensor) else x
-    boundaries = boundaries.unsqueeze(-2) if boundaries.dim() > 1 else boundaries
+    if options.get("sorter") is not None:
+        boundaries = boundaries.gather(-1, options["sorter"])
+    boundaries, x = in_common_dtype(boundaries, x)
+    x, size = x.reshape(*boundaries.shape[:-1], -1), boundaries.shape[-1]
     is_right = options.get("right") or options.get("side") == "right"
-    beyond = boundaries > x if is_right else boundaries >= x
-    return (~beyond).int().sum(-1).to(op(*operands, **options).dtype)
+    low, high = (torch.full(x.shape, each, dtype=torch.int32) for each in (0, size))
+    for _ in range(size.bit_length()):
+        middle = torch.div(low + high, 2, rounding_mode="trunc")
+        found = boundaries.gather(-1, middle.clamp(max=size - 1).long())
+        goes_up = ~(found > x if is_right else found >= x) & (low < high)
+        low, high = torch.where(goes_up, middle + 1, low), torch.where(goes_up, high, middle)
+    return low.reshape(result.shape).to(result.dtype)
 
 
 @rewrite("nonzero_static", quadratic="elements times size")

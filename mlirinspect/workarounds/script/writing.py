@@ -3,27 +3,32 @@
 import ast
 import inspect
 import json
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from mlirinspect.pytorch.decompositions import table_for
+from mlirinspect.pytorch import decompositions
+from mlirinspect.records.pipeline import Pass
 from mlirinspect.records.workaround import Workaround
+from mlirinspect.toolchain.own_passes import tosa_profile
 from mlirinspect.workarounds import applying, transforms
-from mlirinspect.workarounds.applying import Rules
+from mlirinspect.workarounds.applying import Table
 from mlirinspect.workarounds.recipe import Programs, Recipe
 from mlirinspect.workarounds.rewrites.common import Rule
+from mlirinspect.workarounds.script.table import table_for
 
 _PACKAGE = "mlirinspect.workarounds"
+_PROFILE_STAGES = ("tosa", "tosa-profile")
 _ENTRY_POINTS = '''
 def apply(program, decomposition_table=None):
-    """The exported program, decomposed and with the workarounds in it."""
+    """Return the exported program, decomposed and with the workarounds in it."""
 {body}
 
 
 def export_and_import(f, *args, **kwargs):
-    """`torch_mlir.fx.export_and_import`, with the workarounds."""
+    """Do as `torch_mlir.fx.export_and_import` does, with the workarounds."""
     own = inspect.signature(torch_mlir.fx.export_and_import).parameters
     inputs = {{name: kwargs.pop(name) for name in list(kwargs) if name not in own}}
     if not isinstance(f, torch.export.ExportedProgram):
@@ -33,7 +38,17 @@ def export_and_import(f, *args, **kwargs):
 {ending}
     return torch_mlir.fx.export_and_import(program, decomposition_table={{}}, **kwargs)
 '''
-_ABOVE_THE_RULES = "# By op, and by the dtypes or all the arguments of the calls that fail."
+_FOR_THE_PROFILE = """\
+if kwargs.get("output_type") in ("tosa", "tosa-profile", torch_mlir.fx.OutputType.TOSA):
+    kwargs["output_type"] = "torch"
+    module = torch_mlir.fx.export_and_import(program, decomposition_table={}, **kwargs)
+    for each in TO_THE_PROFILE:
+        parse = pass_manager if each in PASSES else PassManager.parse
+        parse(each, module.context).run(module.operation)
+    return module"""
+_ABOVE_THE_TABLE = """\
+# By op, and then by the calls' dtypes, their arguments, or their arguments with shapes. The closest
+# entry counts, and its first choice that takes the call. None leaves the call as it is."""
 _ALWAYS_IMPORTED = (
     "import inspect",
     "import torch",
@@ -42,29 +57,54 @@ _ALWAYS_IMPORTED = (
 )
 
 
-def write_script(name: str, recipe: Recipe, programs: Programs, found: Sequence[Workaround]) -> str:
-    rules = _general_rules(recipe, programs)
+def write_script(
+    name: str,
+    recipe: Recipe,
+    programs: Programs,
+    found: Sequence[Workaround],
+    passes: Sequence[Pass],
+) -> str:
+    table, to_profile = table_for(recipe, programs), _to_the_profile(passes)
+    ending = [*_before_the_import(recipe, programs), *[_FOR_THE_PROFILE] * bool(to_profile)]
     entry_points = _ENTRY_POINTS.format(
-        body=_indented(_body_of_apply(recipe, programs, bool(rules))),
-        ending=_indented(_before_the_import(recipe, programs)),
+        body=_indented(_body_of_apply(recipe, programs, bool(table))), ending=_indented(ending)
     ).replace("None))\n\n", "None))\n")
-    rows = (
-        f"    ({json.dumps(op)}, {json.dumps(on)}): {_as_code(rule)},\n"
-        for (op, on), rule in rules.items()
-    )
-    table = f"{_ABOVE_THE_RULES}\nREWRITES = {{\n{''.join(rows)}}}"
-    own, own_imports = _with_all_they_name(_names_in(ast.parse(table)))
+    rewrites = "\n".join(_table_as_code(table)) if table else ""
+    own, own_imports = _with_all_they_name(_names_in(ast.parse(rewrites)))
     shared, imports = _with_all_they_name(_names_in(ast.parse(entry_points)))
     parts = (
         _docstring(name, found)
         + "\n\n"
         + _import_lines({*_ALWAYS_IMPORTED, *own_imports, *imports}),
         *own.values(),
-        *[table] * bool(rules),
+        rewrites,
+        to_profile and f"TO_THE_PROFILE = {json.dumps(to_profile, indent=4)}",
         entry_points.strip(),
         *(text for each, text in shared.items() if each not in own),
     )
-    return "\n\n\n".join(parts) + "\n"
+    return (
+        "\n\n\n".join(dict.fromkeys(each for each in parts if isinstance(each, str) and each))
+        + "\n"
+    )
+
+
+def _to_the_profile(passes: Sequence[Pass]) -> list[str]:
+    """Stock torch-mlir has no such output type, so the script runs the passes that `emit` would."""
+    chosen = [each for each in passes if each.stage in _PROFILE_STAGES]
+    if not any(each.stage == _PROFILE_STAGES[-1] for each in chosen):
+        return []
+    return [each.name if each.is_own else f"builtin.module({each.text})" for each in chosen]
+
+
+def _table_as_code(table: Table) -> Iterator[str]:
+    yield f"{_ABOVE_THE_TABLE}\nREWRITES = {{"
+    for op, entries in table.items():
+        yield f"    {json.dumps(op)}: {{"
+        for calls, choices in entries.items():
+            listed = ", ".join(_as_code(each) if each else "None" for each in choices)
+            yield f"        {json.dumps(calls)}: [{listed}],"
+        yield "    },"
+    yield "}"
 
 
 def _as_code(rule: Rule) -> str:
@@ -72,32 +112,10 @@ def _as_code(rule: Rule) -> str:
     return f"Rule({rule.function.__name__}{''.join(fields)})"
 
 
-def _general_rules(recipe: Recipe, programs: Programs) -> Rules:
-    """Where all calls of an op on some dtypes get one rewrite, its rule leaves out their shapes.
-
-    The script then still serves when a batch size or a width changes.
-    """
-    dtypes: dict[tuple[str, str], str] = {}
-
-    def code_with(rules: Rules) -> str:
-        return str(programs.with_rules(recipe, rules).graph_module.code)
-
-    rules: Rules = {call: each.rule for call, each in recipe.rules.items()}
-    for change in recipe.changes:
-        dtypes |= {call: on for cure in change.cures for call, on in cure.dtypes.items()}
-    proved = code_with(rules)
-    for op, on, function in dict.fromkeys((c[0], dtypes[c], f) for c, f in rules.items()):
-        replaced = {c for c, f in rules.items() if (c[0], dtypes.get(c), f) == (op, on, function)}
-        general = {c: f for c, f in rules.items() if c not in replaced} | {(op, on): function}
-        if (op, on) not in rules and code_with(general) == proved:
-            rules = general
-    return rules
-
-
 def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Iterator[str]:
     if recipe.has(transforms.with_static_sizes):
         yield "program = with_static_sizes(program)"
-    stock = table_for(None)
+    stock = decompositions.table_for(None)
     added = [op for op in programs.table if op not in stock]
     removed = [op for op in stock if op not in programs.table]
     default = "get_decomposition_table()" if programs.table else "{}"
@@ -111,12 +129,11 @@ def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Itera
         yield f"kept_whole = {json.dumps(kept)}"
         yield "table = {op: how for op, how in table.items() if str(op) not in kept_whole}"
     yield "program = program.run_decompositions(table) if table else program"
-    yield from (f"program = {step.__name__}(program)" for step in recipe.graph_steps)
-    yield (
-        "return edited(program, lambda module: apply_rules(module, REWRITES))"
-        if has_rules
-        else "return program"
-    )
+    yield from (f"program = transformed(program, {step.__name__})" for step in recipe.graph_steps)
+    if has_rules:
+        yield "choose = functools.partial(choices_in, REWRITES)"
+        yield "program = edited(program, lambda module: apply_rules(module, choose))"
+    yield "return program"
 
 
 def _before_the_import(recipe: Recipe, programs: Programs) -> Iterator[str]:
@@ -135,7 +152,8 @@ def _docstring(name: str, found: Sequence[Workaround]) -> str:
     lines = [f"Workarounds that get {name} through torch-mlir, written by `mlirinspect fix`.", ""]
     for each in found:
         where = "".join(f" ({place.file}:{place.line})" for place in each.places[:1])
-        said = " ".join([f"{each.op}{where}: {each.replacement}.", *each.assumptions])
+        said = " ".join([f"{each.op}{where}: {each.replacement}.", *each.assumptions, *each.notes])
+        said += "".join(f" It no longer checks {check}." for check in each.dropped_checks)
         lines += textwrap.wrap(said, 100, initial_indent="- ", subsequent_indent="  ")
     lines += ["", "Call `export_and_import` in the place of `torch_mlir.fx.export_and_import`.", ""]
     # File names are the user's text, and must not end the docstring.
@@ -167,18 +185,18 @@ def _with_all_they_name(wanted: Iterable[str]) -> tuple[dict[str, str], set[str]
 @cache
 def _library() -> tuple[dict[str, str], dict[str, str]]:
     """Map each name to its definition without decorators, or to the statement that imports it."""
-    definitions, imports = dict[str, str](), dict[str, str]()
+    definitions, imports = dict[str, str](), {"functools": "import functools"}
     families = (m for name, m in sys.modules.items() if name.startswith(f"{_PACKAGE}.rewrites."))
-    for module in (applying, transforms, *families):
+    for module in (applying, transforms, tosa_profile, *families):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:
             text = "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 definitions[node.name] = text
             elif isinstance(node, ast.Assign):
-                definitions[ast.unparse(node.targets[0])] = text
+                definitions |= dict.fromkeys(re.findall(r"\w+", ast.unparse(node.targets[0])), text)
             elif isinstance(node, ast.Import):
-                imports |= {each.name: f"import {each.name}" for each in node.names}
+                imports |= {x.asname or x.name: f"import {ast.unparse(x)}" for x in node.names}
             elif isinstance(node, ast.ImportFrom) and _PACKAGE not in str(node.module):
                 for each in node.names:
                     imports[each.asname or each.name] = (

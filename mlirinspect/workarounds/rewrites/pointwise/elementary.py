@@ -10,8 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import fill_unless, floating, name_of, require
+from mlirinspect.workarounds.rewrites.common import (
+    fill_unless,
+    floating,
+    full_precision,
+    in_common_dtype,
+    name_of,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import rewrite
+
+_SIGN_OF_NAN = "NaN counts as positive. IEEE 754 leaves the sign of a computed NaN open."
 
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
@@ -31,13 +40,13 @@ def with_sign_of(sign: Tensor, size: Tensor) -> Tensor:
     return torch.where(is_negative(sign), size * -1, size)
 
 
-@rewrite("signbit")
+@rewrite("signbit", note=_SIGN_OF_NAN)
 def signbit_by_reciprocal(x: Tensor) -> Tensor:
     """A comparison of the number and its reciprocal with zero."""
     return is_negative(x)
 
 
-@rewrite("copysign")
+@rewrite("copysign", note=_SIGN_OF_NAN)
 def copysign_by_where(x: Tensor, sign: Any) -> Tensor:
     """A choice between the absolute value and its negation."""
     size = floating(x.to(torch.result_type(x, sign))).abs()
@@ -90,7 +99,7 @@ def acos_by_atan(x: Tensor) -> Tensor:
 @rewrite("atan2")
 def atan2_by_atan(y: Tensor, x: Tensor) -> Tensor:
     """`atan(y / x)`, moved to the right quadrant."""
-    y, x = (floating(each.to(torch.result_type(y, x))) for each in (y, x))
+    y, x = map(floating, in_common_dtype(y, x))
     # 0 / 0 and inf / inf have an angle too.
     slope = torch.where(y.abs() == x.abs(), (y != 0).to(y.dtype), y.abs() / x.abs())
     angle = torch.atan(slope)
@@ -154,6 +163,7 @@ def atanh_by_log(x: Tensor) -> Tensor:
 @rewrite("hypot")
 def hypot_by_sqrt(x: Tensor, y: Tensor) -> Tensor:
     """The longer side times `sqrt(1 + ratio*ratio)`."""
+    x, y = map(floating, in_common_dtype(x, y))
     long, short = torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
     ratio = fill_unless(short != long, short / long, 1)
     is_finite = (x.abs() != math.inf) & (y.abs() != math.inf)
@@ -169,13 +179,13 @@ def fmax_by_where(op: Any, x: Tensor, y: Tensor) -> Tensor:
 @rewrite("isfinite")
 def isfinite_by_comparison(x: Tensor) -> Tensor:
     """`abs(x) < inf`."""
-    return floating(x).abs() < math.inf
+    return (x if x.is_floating_point() else floating(x)).abs() < math.inf
 
 
 @rewrite("pow.Scalar")
 def power_of_tensor(base: float, exponent: Tensor) -> Tensor:
     """A power whose base is a tensor."""
-    dtype = torch.result_type(base, exponent)
+    dtype = full_precision(exponent.to(torch.result_type(base, exponent))).dtype
     return torch.full(exponent.shape, base, dtype=dtype).pow(exponent.to(dtype))
 
 
@@ -186,16 +196,20 @@ def fake_quantize_by_arithmetic(
     """A rounding and a clamp."""
     require(x.dtype == torch.float32 and not zeros.is_floating_point(), "whole zero points")
     level = (x.movedim(axis, -1) * (1 / scales)).round() + zeros.float()
+    # PyTorch takes the level through int64, where x86 gives the least value for what does not fit.
+    level = fill_unless(level.abs() < 2.0**63, level, low - 1)
     result = (level.clamp(low, high) - zeros.float()) * scales
     return result.movedim(-1, axis), ((low <= level) & (level <= high)).movedim(-1, axis)
 
 
-@rewrite("quantize_per_channel")
+@rewrite("quantize_per_channel", note="The level of NaN is open, as in PyTorch.")
 def quantize_by_arithmetic(
-    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int, dtype: Any
+    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, *target: Any
 ) -> Tensor:
     """A rounding and a clamp."""
-    level = (x.movedim(axis, -1).float() * (1 / scales).float()).round() + zeros.float()
+    require(len(target) == 3, "a result of plain integers, as `quantized_decomposed` gives")
+    low, high, dtype = target
+    level = (x.movedim(axis, -1).float() * (1 / scales)).round() + zeros.float()
     return level.clamp(low, high).movedim(-1, axis).to(torch.int32).to(dtype)
 
 

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from mlirinspect.workarounds.rewrites.common import (
     fill_unless,
+    full_precision,
+    in_common_dtype,
+    is_integer,
     map_tensors,
     name_of,
     require,
@@ -16,32 +19,35 @@ from mlirinspect.workarounds.rewrites.common import (
 from mlirinspect.workarounds.rewrites.registry import Rank, rewrite
 
 
-def is_integer(x: Any) -> bool:
-    if isinstance(x, Tensor):
-        return not (x.is_floating_point() or x.is_complex())
-    return isinstance(x, int)
-
-
 def as_signed(x: Tensor) -> Tensor:
     """The mask gives the right value even if the compiler extends the sign."""
     return x.to(torch.int32) & 255 if x.dtype == torch.uint8 else x
 
 
 @rewrite("neg")
-def negate_by_subtraction(x: Tensor) -> Tensor:
-    """`0 - x`."""
+def negate_by_product(x: Tensor) -> Tensor:
+    """`x * -1`."""
     require(is_integer(x), "integers")
-    return torch.zeros_like(x) - x
+    return x * -1
 
 
 @rewrite("abs")
 def abs_by_where(x: Tensor) -> Tensor:
-    """A choice between `x` and `0 - x`."""
+    """A choice between `x` and `x * -1`."""
     require(is_integer(x), "integers")
-    return torch.where(x < 0, torch.zeros_like(x) - x, x) if x.is_signed() else x
+    return torch.where(x < 0, x * -1, x) if x.is_signed() else x
 
 
-@rewrite(rank=Rank.WIDENING, takes="op")
+@rewrite("add.Tensor add.Scalar sub.Tensor sub.Scalar rsub.Tensor rsub.Scalar", takes="op")
+def add_by_sum(op: Any, x: Tensor, y: Any, alpha: int = 1) -> Tensor:
+    """A sum over the stacked operands, for a compiler that adds 64-bit integers in 32 bits."""
+    require(torch.result_type(x, y) == torch.int64, "64-bit integers")
+    x, y = in_common_dtype(y, x) if name_of(op) == "rsub" else in_common_dtype(x, y)
+    factor = alpha if name_of(op) == "add" else -alpha
+    return torch.stack(torch.broadcast_tensors(x, y if factor == 1 else y * factor)).sum(0)
+
+
+@rewrite(rank=Rank.AROUND_THE_OP, takes="op")
 def unsigned_in_int32(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The same op on int32, with the bytes masked so that they cannot be read as signed."""
     require(any(each.dtype == torch.uint8 for each in tensors_in(args)), "a uint8 operand")
@@ -67,15 +73,14 @@ def cast_from_bool_by_where(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Te
 def operator_by_name(op: Any, x: Tensor, y: Any) -> Tensor:
     """The bitwise op that the operator stands for."""
     name = name_of(op).strip("_").replace("lshift", "left_shift").replace("rshift", "right_shift")
-    y = y if isinstance(y, Tensor) else torch.full((), y, dtype=torch.result_type(x, y))
-    return getattr(torch, f"bitwise_{name}")(x, y)
+    return getattr(torch, f"bitwise_{name}")(*in_common_dtype(x, y))
 
 
 @rewrite("pow.Tensor_Scalar")
 def power_by_squaring(x: Tensor, exponent: float) -> Tensor:
     """Repeated squaring."""
     require(0 <= exponent <= 64 and exponent == int(exponent), "a whole exponent up to 64")
-    x = x.to(torch.result_type(x, exponent))
+    x = full_precision(x.to(torch.result_type(x, exponent)))
     result = torch.ones_like(x)
     for bit in f"{int(exponent):b}":
         result = result * result * x if bit == "1" else result * result
@@ -86,7 +91,7 @@ def power_by_squaring(x: Tensor, exponent: float) -> Tensor:
 def integer_power_by_squaring(x: Tensor, exponent: Tensor) -> Tensor:
     """Repeated squaring, for each bit of the exponent."""
     require(is_integer(x) and is_integer(exponent), "integers")
-    x, exponent = (each.to(torch.result_type(x, exponent)) for each in (x, exponent))
+    x, exponent = in_common_dtype(x, exponent)
     result, square = torch.ones_like(x), x
     # Powers of odd numbers repeat, and those of even ones vanish, within the type's bits.
     for bit in range(torch.iinfo(x.dtype).bits - x.is_signed()):
@@ -95,26 +100,10 @@ def integer_power_by_squaring(x: Tensor, exponent: Tensor) -> Tensor:
     return fill_unless((exponent >= 0) | (x.abs() == 1), result, 0)
 
 
-@rewrite("floor_divide div.Tensor_mode div.Scalar_mode")
-def floor_division_by_truncation(x: Tensor, y: Any, rounding_mode: str | None = "floor") -> Tensor:
-    """A truncating division, less one where that rounded up."""
-    require(is_integer(x) and is_integer(y) and rounding_mode == "floor", "a floor of integers")
-    quotient = torch.div(x, y, rounding_mode="trunc")
-    rest = x - quotient * y
-    return torch.where((rest != 0) & ((rest < 0) != (y < 0)), quotient - 1, quotient)
-
-
-@rewrite("remainder fmod", takes="op")
-def remainder_by_division(op: Any, x: Any, y: Any) -> Tensor:
-    """`x - y * (x // y)`."""
-    rounding = "floor" if name_of(op) == "remainder" else "trunc"
-    return x - torch.div(x, y, rounding_mode=rounding) * y
-
-
 @rewrite("gcd")
 def gcd_by_euclid(x: Tensor, y: Tensor) -> Tensor:
     """Euclid's algorithm, unrolled for as many steps as the type can need."""
-    x, y = torch.broadcast_tensors(x.abs(), y.abs())
+    x, y = torch.broadcast_tensors(*(each.abs() for each in in_common_dtype(x, y)))
     bits = torch.iinfo(torch.result_type(x, y)).bits
     for _ in range(math.ceil(bits / math.log2((1 + math.sqrt(5)) / 2)) + 1):
         rest = torch.fmod(x, fill_unless(y != 0, y, 1))
@@ -125,12 +114,16 @@ def gcd_by_euclid(x: Tensor, y: Tensor) -> Tensor:
 @rewrite("lcm")
 def lcm_by_gcd(x: Tensor, y: Tensor) -> Tensor:
     """`abs(x / gcd(x, y) * y)`."""
-    return (torch.div(x, torch.gcd(x, y).clamp(min=1), rounding_mode="trunc") * y).abs()
+    # As in C++, the product of narrower integers is an int32 until its sign is gone.
+    dtype = torch.result_type(x, y)
+    x, y = (each.to(torch.promote_types(dtype, torch.int32)) for each in (x, y))
+    return (torch.div(x, torch.gcd(x, y).clamp(min=1), rounding_mode="trunc") * y).abs().to(dtype)
 
 
 @rewrite("mm bmm matmul _int_mm", quadratic="the result times the inner dimension", takes="op")
-def matmul_by_sum(op: Any, x: Tensor, y: Tensor) -> Tensor:
+def matmul_by_sum(op: Any, x: Tensor, y: Tensor, out_dtype: Any = None) -> Tensor:
     """An elementwise product and a sum."""
     require(x.dim() > 1 and y.dim() > 1, "matrices")
-    dtype = op(x, y).dtype
-    return (x.to(dtype).unsqueeze(-1) * y.to(dtype).unsqueeze(-3)).sum(-2).to(dtype)
+    dtype = out_dtype or op(x, y).dtype
+    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+    return (x.to(wide).unsqueeze(-1) * y.to(wide).unsqueeze(-3)).sum(-2).to(dtype)

@@ -13,29 +13,40 @@ from mlirinspect.workarounds.rewrites.common import (
     name_of,
     require,
 )
-from mlirinspect.workarounds.rewrites.elementary import polynomial, with_sign_of
+from mlirinspect.workarounds.rewrites.pointwise.elementary import polynomial, with_sign_of
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 
+def is_before_tail(x: Tensor) -> Tensor:
+    """Up to here `1 - erf(x)` keeps enough digits, and from here the fraction converges."""
+    return x < (2.5 if x.dtype == torch.float64 else 1)
+
+
+def off_whole(x: Tensor) -> Tensor:
+    """Subtract the nearest whole number from a negative one, without rounding."""
+    part = x - x.ceil()
+    return torch.where(part < -0.5, part + 1, part)
+
+
 def scaled_erfc(x: Tensor) -> Tensor:
-    """Compute `exp(x*x) * erfc(x)`, by a continued fraction from 1 up."""
+    """Compute `exp(x*x) * erfc(x)`, by a continued fraction in the tail."""
     fraction = x
     for n in range(40, 0, -1):
         fraction = x + (n / 2) / fraction
     near = (x * x).exp() * (1 - x.erf())
-    return torch.where(x < 1, near, 1 / math.sqrt(math.pi) / fraction)
+    return torch.where(is_before_tail(x), near, 1 / math.sqrt(math.pi) / fraction)
 
 
 @rewrite("erfc")
 def erfc_by_erf(x: Tensor) -> Tensor:
     """`1 - erf(x)`, or a continued fraction where that would cancel."""
     x = floating(x)
-    return torch.where(x < 1, 1 - x.erf(), (-x * x).exp() * scaled_erfc(x))
+    return torch.where(is_before_tail(x), 1 - x.erf(), (-x * x).exp() * scaled_erfc(x))
 
 
 @rewrite("special_erfcx")
 def erfcx_by_fraction(x: Tensor) -> Tensor:
-    """A continued fraction, or `exp(x*x) * (1 - erf(x))` below 1."""
+    """A continued fraction, or `exp(x*x) * (1 - erf(x))` before the tail."""
     return scaled_erfc(floating(x))
 
 
@@ -57,7 +68,7 @@ def root_of_erf(size: Tensor, tail: Tensor) -> Tensor:
         far = (scaled.log() - root * root - tail.log()) * scaled
         near = (size - root.erf()) * (root * root).exp()
         root = root + torch.where(size < 0.5, near, far) * (math.sqrt(math.pi) / 2)
-    root = torch.where(size < 1e-4, size * (math.sqrt(math.pi) / 2), root)
+    root = torch.where(size < 1e-6, size * (math.sqrt(math.pi) / 2), root)
     return fill_unless(tail != 0, root, math.inf)
 
 
@@ -81,15 +92,16 @@ def lgamma_by_series(x: Tensor) -> Tensor:
     z = torch.where(x < 0, 1 - x, x)
     whole = (z + 0.5).floor()
     t = z - whole
-    zetas = constant(lambda: torch.special.zeta(torch.arange(2, 16).double(), 2).tolist())
+    count = 28 if x.dtype == torch.float64 else 16
+    zetas = constant(lambda: torch.special.zeta(torch.arange(2, count).double(), 2).tolist())
     terms = [(-1) ** k * zeta / k for k, zeta in enumerate(zetas, 2)]
     rising = math.prod(fill_unless(whole > k, t + k, 1) for k in range(2, 8))
     near = t * polynomial(t, [1 - 0.5772156649015329, *terms]) + torch.log(rising)
     near = near - fill_unless(whole < 2, torch.log1p(t), 0) - fill_unless(whole < 1, t, 1).log()
-    series = polynomial(1 / z / z, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / z
+    series = polynomial(1 / z / z, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188]) / z
     far = (z - 0.5) * z.log() - z + math.log(2 * math.pi) / 2 + series
     result = torch.where(z < 8, near, far)
-    sine = ((x - (x + 0.5).floor()).abs() * math.pi).sin()
+    sine = (off_whole(x).abs() * math.pi).sin()
     result = torch.where(x < 0, math.log(math.pi) - sine.log() - result, result)
     return fill_unless(x.abs() != math.inf, result, math.inf)
 
@@ -102,7 +114,7 @@ def digamma_by_series(x: Tensor) -> Tensor:
     far = z + 8
     series = polynomial(1 / far / far, [0, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132])
     result = far.log() - 0.5 / far - series - sum(1 / (z + n) for n in range(1, 8)) - 1 / z
-    turn = (x - (x + 0.5).floor()) * math.pi
+    turn = off_whole(x) * math.pi
     reflected = fill_unless(turn != 0, result - math.pi * turn.cos() / turn.sin(), math.nan)
     return torch.where(x < 0, reflected, result)
 
@@ -124,7 +136,7 @@ def bessel_i_by_series(op: Any, x: Tensor) -> Tensor:
     powers = [1 / math.factorial(k) / math.factorial(k + order) * 36**k for k in range(24)]
     near = polynomial((size / 12) * (size / 12), powers) * (size / 2 if order else 1)
     terms = [1.0]
-    for k in range(1, 12):
+    for k in range(1, 18):
         terms.append(terms[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))
     far = polynomial(1 / size, terms) / (2 * math.pi * size).sqrt()
     if name_of(op).endswith("e"):

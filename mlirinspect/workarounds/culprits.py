@@ -1,0 +1,174 @@
+"""Finds the calls of a graph that fail as the graph does.
+
+Each distinct call is compiled alone. If the graph gave wrong values, each is run on the operands
+that it had there. If no call fails alone, the first node at which the graph begins to fail is found
+by bisection, and tried together with the nodes that lead to it.
+"""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import fx
+
+from mlirinspect.workarounds import excerpts
+from mlirinspect.workarounds.applying import describe, results_of
+from mlirinspect.workarounds.edge_cases import edge_cases, example_case, seeded_operands
+from mlirinspect.workarounds.excerpts import CallKey, Excerpt
+from mlirinspect.workarounds.rewrites.common import name_of
+from mlirinspect.workarounds.trials import Expected, Trials, Verdict, coarsest_precision
+
+_CONTEXT_DEPTHS = (1, 2, 4, 8)
+_ELEMENTS_PER_CALL = 2**16
+"""A call is run on the operands of as many of its nodes as have this many elements in all."""
+
+
+@dataclass(frozen=True)
+class FailingCall:
+    """A call that fails, in as small a graph as shows it."""
+
+    node: fx.Node
+    excerpt: Excerpt
+    example: Sequence[Any]
+    problem: str
+    is_miscompiled: bool = False
+
+    @property
+    def call(self) -> CallKey:
+        return CallKey.of(self.node)
+
+    def expected(self, precision: float = 0.0) -> list[Expected]:
+        """Compute what PyTorch gives on the example and on each edge case that it accepts."""
+        node, module = self.node, self.excerpt.module
+        if not has_values(node):
+            return []
+        cases = (
+            example_case(node, self.example),
+            *edge_cases(node, self.excerpt.inputs, self.example),
+        )
+        precision = max(precision, coarsest_precision(module))
+        wanted = (Expected.of_op(module, each, precision) for each in cases)
+        return [each for each in wanted if each and not _overflows_in_a_sum(each)]
+
+
+@dataclass
+class CulpritFinder:
+    trials: Trials
+    _refusals: dict[CallKey, str] = field(default_factory=dict)
+
+    def alone(
+        self, module: fx.GraphModule, verdict: Verdict, example: Sequence[Any] | None
+    ) -> list[FailingCall]:
+        """Find the calls that fail alone. Without an example, their operands are seeded."""
+        if verdict.wrong_on:
+            return list(self._miscompiled(module, verdict.wrong_on.inputs))
+        calls = excerpts.distinct_calls(module)
+        new = {call: node for call, node in calls.items() if call not in self._refusals}
+        refusals = self.trials.refusals(Excerpt([node]).module for node in new.values())
+        for (call, node), refusal in zip(new.items(), refusals, strict=True):
+            self._refusals[call] = refusal or self._refusal_where_empty(node)
+        refused = {node: Excerpt([node]) for call, node in calls.items() if self._refusals[call]}
+        operands = _operands(module, example, refused)
+        return [
+            FailingCall(node, excerpt, operands[node], self._refusals[CallKey.of(node)])
+            for node, excerpt in refused.items()
+        ]
+
+    def like(
+        self, found: Sequence[FailingCall], example: Sequence[Any] | None
+    ) -> list[FailingCall]:
+        """Find more calls of a miscompiled op, which only the values in the model had spared."""
+        kinds = {_kind(each.node) for each in found if each.is_miscompiled}
+        if not kinds:
+            return []
+        module, known = found[0].node.graph.owning_module, {each.call for each in found}
+        others = {
+            node: Excerpt([node])
+            for call, node in excerpts.distinct_calls(module).items()
+            if call not in known and _kind(node) in kinds
+        }
+        failing = []
+        for node, operands in _operands(module, example, others).items():
+            wanted = FailingCall(node, others[node], operands, "").expected()
+            if problem := self.trials.verdict(others[node].module, wanted).problem:
+                failing.append(FailingCall(node, others[node], operands, problem, True))
+        return failing
+
+    def together(
+        self, module: fx.GraphModule, verdict: Verdict, example: Sequence[Any] | None
+    ) -> list[FailingCall]:
+        """Find the first group that fails, and list its last node first. Curing one is enough."""
+        inputs = verdict.wrong_on.inputs if verdict.wrong_on else example
+        work, is_wrong = excerpts.work_in(module), bool(verdict.wrong_on)
+
+        def problem_of(node: fx.Node, excerpt: Excerpt) -> str:
+            if not is_wrong:
+                return self.trials.refusal(excerpt.module)
+            operands = _operands(module, inputs, {node: excerpt})[node]
+            return self._verdict_on(node, excerpt, [operands]).problem
+
+        place = bisect.bisect(work, False, key=lambda n: bool(problem_of(n, Excerpt.up_to(n))))
+        for last in work[place : place + 1]:
+            for depth in _CONTEXT_DEPTHS:
+                group = {last, *excerpts.producers(last, depth)}
+                if problem := problem_of(last, excerpt := Excerpt(group)):
+                    operands = _operands(module, inputs, {last: excerpt})[last]
+                    suspects = sorted(group.intersection(work), reverse=True)
+                    return [FailingCall(n, excerpt, operands, problem, is_wrong) for n in suspects]
+        return []
+
+    def _miscompiled(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Iterator[FailingCall]:
+        by_call: dict[CallKey, dict[fx.Node, Excerpt]] = {}
+        for node in filter(has_values, excerpts.work_in(module)):
+            nodes = by_call.setdefault(CallKey.of(node), {})
+            first = next(iter(nodes.values()), None)
+            if not first or len(nodes) * excerpts.largest_tensor(first.module) < _ELEMENTS_PER_CALL:
+                nodes[node] = Excerpt([node])
+        parts = {node: each for nodes in by_call.values() for node, each in nodes.items()}
+        operands = _operands(module, inputs, parts)
+        for nodes in by_call.values():
+            node, excerpt = next(iter(nodes.items()))
+            alike = [operands[n] for n, each in nodes.items() if each.is_wired_like(excerpt)]
+            verdict = self._verdict_on(node, excerpt, alike)
+            if verdict.problem:
+                example = verdict.wrong_on.inputs if verdict.wrong_on else operands[node]
+                yield FailingCall(node, excerpt, example, verdict.problem, True)
+
+    def _verdict_on(self, node: fx.Node, excerpt: Excerpt, operand_sets: Sequence[Any]) -> Verdict:
+        precision = coarsest_precision(excerpt.module)
+        cases = (example_case(node, each) for each in operand_sets if has_values(node))
+        wanted = [
+            *filter(None, (Expected.of_op(excerpt.module, each, precision) for each in cases))
+        ]
+        return self.trials.verdict(excerpt.module, wanted) if wanted else Verdict()
+
+    def _refusal_where_empty(self, node: fx.Node) -> str:
+        """An empty tensor may pass as an argument, and yet be refused where it is made."""
+        empty = excerpts.empty_sources(node)
+        return self.trials.refusal(Excerpt({*empty, node}).module) if empty else ""
+
+
+def has_values(node: fx.Node) -> bool:
+    """An assertion has no result to compare, and that of `torch.empty` is arbitrary."""
+    return bool(results_of(node)) and "empty" not in name_of(node.target)
+
+
+def _kind(node: fx.Node) -> tuple[Any, str]:
+    return node.target, describe(node)[-1]
+
+
+def _overflows_in_a_sum(expected: Expected) -> bool:
+    """Whether that gives an infinity or NaN depends on the order of the terms, which is open."""
+    outputs = expected.criterion.reference.outputs.values()
+    return expected.case.may_overflow and not all(np.isfinite(each).all() for each in outputs)
+
+
+def _operands(
+    module: fx.GraphModule, inputs: Sequence[Any] | None, parts: dict[fx.Node, Excerpt]
+) -> dict[fx.Node, list[Any]]:
+    if inputs is None or not parts:
+        return {node: seeded_operands(node, each.inputs) for node, each in parts.items()}
+    values = excerpts.values_at(module, inputs, {n for each in parts.values() for n in each.inputs})
+    return {node: [values[n] for n in each.inputs] for node, each in parts.items()}

@@ -1,0 +1,1 @@
+"""Rewrites of the ops that work on each element alone."""

@@ -1,0 +1,349 @@
+"""For each op that has a rewrite, ways to call it. A dict at the end holds keyword arguments."""
+
+import math
+
+import torch
+import torch.ao.quantization.fx._decomposed
+import transformers.integrations.moe  # noqa: F401
+
+from tests.workarounds.operands import ANY, FLOATS, INTEGERS, NUMBERS
+
+CALLS = {}
+
+
+@torch.library.custom_op("test_calls::swish", mutates_args=())
+def swish(x: torch.Tensor) -> torch.Tensor:
+    return x * torch.sigmoid(x)
+
+
+def calls(ops, dtypes, arguments):
+    """An op is an aten op unless it names its library, and `{}` stands for 1, 2 and 3."""
+    for pattern in ops.split():
+        for axes in (1, 2, 3) if "{}" in pattern else (None,):
+            library, _, name = pattern.format(axes).rpartition("::")
+            name, _, overload = name.partition(".")
+            op = getattr(
+                getattr(getattr(torch.ops, library or "aten"), name), overload or "default"
+            )
+            CALLS.setdefault(op, []).append((dtypes, arguments))
+
+
+def axes_of(op):
+    return next(count for count in (1, 2, 3) if f"{count}d" in str(op))
+
+
+def image(d, op, low=3):
+    return d.x(*d.of([2], [1, 2]), *d.sizes(axes_of(op), low, 7))
+
+
+def batch(d, op):
+    return d.x(1, 2, *d.sizes(axes_of(op), 2, 9))
+
+
+def window(d, op):
+    axes = axes_of(op)
+    return d.sizes(axes, 2, 3), d.of([], d.sizes(axes, 1, 3)), d.sizes(axes, 0, 1)
+
+
+def convolution(d, axes, transposed):
+    """The operands and the stride, padding, dilation, output padding and groups."""
+    groups, stride = d.of(1, 2), d.sizes(axes, 1, 2)
+    # PyTorch's own kernels disagree on whether an infinite weight is multiplied with padding.
+    weight = d.normal(4, 3 if transposed else 4 // groups, *d.sizes(axes, 1, 3)).to(d.dtype)
+    bias = d.of(None, d.x(3 * groups if transposed else 4))
+    extra = [d.number(0, each - 1) * transposed for each in stride]
+    geometry = stride, d.sizes(axes, 0, 1), d.sizes(axes, 1, 2), extra, groups
+    return d.x(2, 4, *d.sizes(axes, 5, 6)), weight, bias, *geometry
+
+
+def general_convolution(d, _):
+    *first, extra, groups = convolution(d, d.number(1, 3), transposed := d.flag())
+    return *first, transposed, extra, groups
+
+
+def plain_convolution(d, op):
+    x, weight, bias, stride, padding, dilation, _, groups = convolution(d, axes_of(op), False)
+    if "padding" in str(op):
+        stride, padding = [1], d.of("same", "valid")
+    return d.of(x, x[0]), weight, bias, stride, padding, dilation, groups
+
+
+def transposed_convolution(d, op):
+    *first, dilation, extra, groups = convolution(d, axes_of(op), True)
+    return *first, extra, groups, dilation
+
+
+def scatter(d, source=True):
+    shape = [d.number(1, each) for each in d.along(6)]
+    return d.x(), d.dim, d.index(d.shape[d.dim], *shape), d.x(*d.along(6)) if source else d.scalar()
+
+
+def index_put(d, _):
+    x, index = d.x(4, 3, 5), lambda size: d.index(size, 6, negative=True)
+    indices = d.of([index(4)], [None, index(3)], [index(4), None, index(5)], [d.mask(4, 3)])
+    return x, indices, d.of(d.x(*torch.ops.aten.index(x, indices).shape), d.x(1)), d.flag()
+
+
+def embedding_bag(d, _):
+    mode, offsets = d.number(0, 2), torch.tensor([0, *sorted(d.sizes(2, 0, 7))])
+    factors = d.of(None, d.x(7)) if mode == 0 else None
+    return d.x(5, 3), d.index(5, 7), offsets, False, mode, False, factors, False, d.of(-1, 2)
+
+
+def channels(d, dtype=torch.float32):
+    size = d.shape[d.dim]
+    return (d.normal(size).abs() / 8 + 0.01).to(dtype), d.index(9, size).int(), d.dim % len(d.shape)
+
+
+def selection(d, _):
+    return d.x(), d.number(1, d.shape[d.dim]), d.dim, d.flag()
+
+
+def reduction(d):
+    return d.of("sum", "prod", "mean", "amax", "amin")
+
+
+def resizing(d, op):
+    return batch(d, op), d.sizes(axes_of(op), 1, 9), d.flag()
+
+
+POWERS = (0, 1, 2, 3, 0.5, math.inf)
+UNARY = """log1p expm1 atan asin acos angle sinh cosh tanh asinh acosh atanh isfinite sqrt
+reciprocal erfc special_erfcx special_log_ndtr erfinv special_ndtri lgamma digamma i0 special_i0e
+special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1"""
+BITWISE = "__and__ __or__ __xor__"
+
+calls(UNARY, (*FLOATS, torch.bool), lambda d, _: [d.x(60)])
+calls("prims::acos test_calls::swish", FLOATS, lambda d, _: [d.x()])
+calls("mul.Tensor", ANY, lambda d, _: [d.x(), d.of(d.mask(*d.shape), d.x(1)[0], d.x())])
+calls("signbit", (torch.float32, torch.int8), lambda d, _: [d.x(60)])
+calls("polygamma", FLOATS, lambda d, _: [d.number(0, 1), d.x(60)])
+calls("neg abs", NUMBERS, lambda d, _: [d.x()])
+calls(
+    "copysign.Tensor atan2 hypot fmax fmin maximum minimum logaddexp gcd lcm",
+    NUMBERS,
+    lambda d, _: [d.x(5, 8), d.x(8)],
+)
+calls(
+    "add.Tensor sub.Tensor rsub.Tensor",
+    INTEGERS,
+    lambda d, _: [d.x(), d.x(), {"alpha": d.of(1, 3)}],
+)
+calls(
+    "add.Scalar sub.Scalar rsub.Scalar copysign.Scalar pow.Tensor_Scalar",
+    NUMBERS,
+    lambda d, _: [d.x(), d.scalar()],
+)
+calls("pow.Scalar", NUMBERS, lambda d, _: [d.scalar(), d.x()])
+calls("pow.Tensor_Tensor", INTEGERS, lambda d, _: [d.x(), d.x()])
+calls("fmod.Tensor remainder.Tensor floor_divide", NUMBERS, lambda d, _: [d.x(), d.divisor()])
+calls(
+    "fmod.Tensor remainder.Tensor",
+    FLOATS,
+    lambda d, _: [d.x(60), (d.normal(60) * 30).exp().to(d.dtype)],
+)
+calls("fmod.Scalar remainder.Scalar", NUMBERS, lambda d, _: [d.x(60), d.scalar()])
+calls("remainder.Scalar_Tensor", NUMBERS, lambda d, _: [d.scalar(), d.divisor()])
+calls("div.Tensor_mode", INTEGERS, lambda d, _: [d.x(), d.divisor(), {"rounding_mode": "floor"}])
+calls("div.Scalar_mode", INTEGERS, lambda d, _: [d.x(), d.scalar(), {"rounding_mode": "floor"}])
+calls(
+    BITWISE.replace(" ", ".Tensor ") + ".Tensor",
+    (*INTEGERS, torch.bool),
+    lambda d, _: [d.x(), d.x()],
+)
+calls("__lshift__.Scalar __rshift__.Scalar", INTEGERS, lambda d, _: [d.x(), d.number(0, 7)])
+calls("clamp", NUMBERS, lambda d, _: [d.x(), *d.of((None, 2), (1,), (0, 3), (3, 1))])
+calls("clamp.Tensor", NUMBERS, lambda d, _: [d.x(), d.x(), d.of(None, d.x())])
+calls("clamp_min clamp_max", NUMBERS, lambda d, _: [d.x(), d.scalar()])
+calls("_to_copy", ANY, lambda d, _: [d.x(), {"dtype": torch.bool}])
+calls("_to_copy", [torch.bool], lambda d, _: [d.x(), {"dtype": d.of(*NUMBERS)}])
+calls("prims::convert_element_type", [torch.uint8, torch.bool], lambda d, _: [d.x(), d.of(*ANY)])
+calls(
+    "fake_quantize_per_channel_affine_cachemask",
+    FLOATS,
+    lambda d, _: [d.x(), *channels(d), -20, 20],
+)
+calls(
+    "quantized_decomposed::quantize_per_channel",
+    FLOATS,
+    lambda d, _: [
+        d.x().nan_to_num(),
+        *channels(d, d.of(torch.float32, torch.float64)),
+        -128,
+        127,
+        torch.int8,
+    ],
+)
+calls(
+    "quantized_decomposed::dequantize_per_channel",
+    [torch.int8],
+    lambda d, _: [d.x(), *channels(d), -128, 127, torch.int8],
+)
+
+calls(
+    "cumsum cumprod logcumsumexp cummax cummin prod.dim_int",
+    ANY,
+    lambda d, _: [d.x(*d.along(9)), d.dim],
+)
+calls("prod any all argmax argmin max min median nanmedian", ANY, lambda d, _: [d.x()])
+calls(
+    "any.dim all.dim argmax argmin max.dim min.dim median.dim nanmedian.dim mode",
+    ANY,
+    lambda d, _: [d.x(), d.dim, d.flag()],
+)
+calls("amax amin any.dims", ANY, lambda d, _: [d.x(), [d.dim], d.flag()])
+calls(
+    "linalg_vector_norm",
+    FLOATS,
+    lambda d, _: [d.x(), d.of(*POWERS, -1), d.of(None, [d.dim]), d.flag()],
+)
+calls("_cdist_forward", FLOATS, lambda d, _: [d.x(4, 3), d.x(5, 3), d.of(*POWERS), None])
+calls("_pdist_forward", FLOATS, lambda d, _: [d.x(4, 3), d.of(*POWERS)])
+calls("sort", ANY, lambda d, _: [d.x(*d.along(d.number(1, 19))), d.dim, d.flag()])
+calls(
+    "sort.stable", ANY, lambda d, _: [d.x(), {"stable": True, "dim": d.dim, "descending": d.flag()}]
+)
+calls("topk kthvalue", NUMBERS, selection)
+calls(
+    "searchsorted.Tensor",
+    NUMBERS,
+    lambda d, _: [d.x(2, 6).sort().values, d.x(2, 9), {"right": d.flag()}],
+)
+calls("bucketize.Tensor", NUMBERS, lambda d, _: [d.x(), d.x(6).sort().values, {"right": d.flag()}])
+calls("nonzero_static", ANY, lambda d, _: [d.x(), {"size": d.number(1, 9)}])
+calls("histc", FLOATS, lambda d, _: [d.x(), d.number(1, 9), *d.of((), (-2, 3))])
+
+calls("scatter.src scatter_add", ANY, lambda d, _: scatter(d))
+calls("scatter_add", ANY, lambda d, _: [d.x(3), 0, d.index(3, 0), d.x(2)])
+calls("scatter.value", NUMBERS, lambda d, _: scatter(d, source=False))
+calls("scatter.reduce", NUMBERS, lambda d, _: [*scatter(d), {"reduce": d.of("add", "multiply")}])
+calls(
+    "scatter_reduce.two", ANY, lambda d, _: [*scatter(d), reduction(d), {"include_self": d.flag()}]
+)
+calls(
+    "index_reduce",
+    NUMBERS,
+    lambda d, _: [
+        d.x(),
+        d.dim,
+        d.index(d.shape[d.dim], 6),
+        d.x(*d.along(6)),
+        reduction(d),
+        {"include_self": d.flag()},
+    ],
+)
+calls("put", ANY, lambda d, _: [d.x(2, 3), d.index(6, 7, negative=True), d.x(7), d.flag()])
+calls("index_put _unsafe_index_put", ANY, index_put)
+calls("masked_scatter", ANY, lambda d, _: [d.x(3, 4), d.mask(4), d.x(13)])
+calls("index.Tensor _unsafe_index.Tensor", ANY, lambda d, op: index_put(d, op)[:2])
+calls("index_select", ANY, lambda d, _: [d.x(), d.dim, d.index(d.shape[d.dim], 6)])
+calls("gather", ANY, lambda d, _: scatter(d)[:3])
+calls("embedding", NUMBERS, lambda d, _: [d.x(5, 3), d.index(5, *d.shape)])
+calls("_embedding_bag _embedding_bag_forward_only", FLOATS, embedding_bag)
+
+calls("roll", ANY, lambda d, _: [d.x(), [d.number(-7, 7)], d.of([], [d.dim])])
+calls(
+    "slice.Tensor slice_copy.Tensor",
+    ANY,
+    lambda d, _: [d.x(), d.dim, d.number(-7, 2), d.of(None, -1, 9, 2**63 - 1), d.of(1, 1, 2)],
+)
+calls("cat", ANY, lambda d, _: [[d.x(), d.x()[: d.of(0, 9)]]])
+calls("expand expand_copy", ANY, lambda d, _: [d.x(3, 1), [2, 3, 4], {"implicit": d.flag()}])
+calls("view_copy", ANY, lambda d, _: [d.x(), [-1]])
+calls("flip", ANY, lambda d, _: [d.x(), [d.dim]])
+calls("unfold unfold_copy", ANY, lambda d, _: [d.x(3, 7), 1, 3, 2])
+calls("as_strided as_strided_copy", ANY, lambda d, _: [d.x(12), [2, 3], [1, 2], 1])
+calls("diagonal diagonal_copy diag_embed tril triu", ANY, lambda d, _: [d.x(3, 4), d.number(-2, 2)])
+calls("constant_pad_nd", ANY, lambda d, _: [d.x(3, 4), d.sizes(4, -1, 2), d.of(0, 1)])
+calls(
+    "reflection_pad{}d replication_pad{}d",
+    NUMBERS,
+    lambda d, op: [image(d, op), d.sizes(2 * axes_of(op), 0, 2)],
+)
+calls("upsample_nearest{}d _upsample_nearest_exact{}d", FLOATS, lambda d, op: resizing(d, op)[:2])
+
+calls(
+    "max_pool{}d max_pool2d_with_indices max_pool3d_with_indices",
+    NUMBERS,
+    lambda d, op: [image(d, op, 5), *window(d, op), [d.of(1, 1, 2)], d.flag()],
+)
+calls("avg_pool{}d", FLOATS, lambda d, op: [image(d, op), *window(d, op), d.flag(), d.flag()])
+calls(
+    "adaptive_max_pool{}d adaptive_avg_pool{}d _adaptive_avg_pool2d _adaptive_avg_pool3d",
+    FLOATS,
+    lambda d, op: [image(d, op), d.sizes(axes_of(op))],
+)
+calls(
+    "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa",
+    FLOATS,
+    resizing,
+)
+calls(
+    "upsample_bicubic2d.vec _upsample_bilinear2d_aa.vec",
+    FLOATS,
+    lambda d, op: [batch(d, op), None, d.flag(), [d.of(0.6, 1.0, 1.1, 2.0), 1.5]],
+)
+calls("convolution", FLOATS, general_convolution)
+calls("conv{}d conv{}d.padding", FLOATS, plain_convolution)
+calls(
+    "conv_transpose1d conv_transpose2d.input conv_transpose3d.input", FLOATS, transposed_convolution
+)
+
+calls("mm matmul _int_mm", NUMBERS, lambda d, _: [d.x(3, 4), d.x(4, 2)])
+calls("mm", NUMBERS, lambda d, _: [d.x(3, 4)[:, :0], d.x(4, 2)[:0]])
+calls("bmm", NUMBERS, lambda d, _: [d.x(2, 3, 4), d.x(2, 4, 2)])
+calls(
+    "_grouped_mm transformers::grouped_mm_fallback",
+    FLOATS,
+    lambda d, _: [
+        d.x(6, 8),
+        d.normal(3, 8, 8).to(d.dtype),
+        torch.tensor([*sorted(d.sizes(2, 0, 6)), 6]).int(),
+    ],
+)
+calls(
+    "linalg_inv_ex linalg_inv inverse _linalg_det linalg_det _linalg_slogdet "
+    "linalg_lu_factor_ex linalg_lu linalg_qr",
+    FLOATS,
+    lambda d, _: [d.matrix(d.number(1, 9))],
+)
+calls("linalg_qr linalg_lu", FLOATS, lambda d, _: [d.of(d.matrix(4)[:, :, :3], d.matrix(4)[:, :3])])
+calls(
+    "linalg_solve linalg_solve_ex _linalg_solve_ex",
+    FLOATS,
+    lambda d, _: [d.matrix(), d.x(2, 3, 3), {"left": d.flag()}],
+)
+calls("linalg_solve", FLOATS, lambda d, _: [d.matrix(), d.x(3)])
+calls("lu_unpack", FLOATS, lambda d, _: [d.x(2, 4, 3), d.index(2, 2, 3).int() + 3])
+calls(
+    "linalg_lu_solve",
+    FLOATS,
+    lambda d, _: [
+        d.matrix(definite=True),
+        d.index(2, 2, 3).int() + 2,
+        d.x(2, 3, 3),
+        {"left": d.flag(), "adjoint": d.flag()},
+    ],
+)
+calls(
+    "linalg_solve_triangular",
+    FLOATS,
+    lambda d, _: [
+        d.matrix(definite=True),
+        d.x(2, 3, 3),
+        {"upper": d.flag(), "left": d.flag(), "unitriangular": d.flag()},
+    ],
+)
+calls(
+    "triangular_solve",
+    FLOATS,
+    lambda d, _: [d.x(2, 3, 2), d.matrix(definite=True), d.flag(), d.flag()],
+)
+calls("cholesky_solve", FLOATS, lambda d, _: [d.x(2, 3, 2), d.matrix(definite=True), d.flag()])
+calls("cholesky cholesky_inverse", FLOATS, lambda d, _: [d.matrix(definite=True), d.flag()])
+calls(
+    "linalg_cholesky linalg_cholesky_ex",
+    FLOATS,
+    lambda d, _: [d.matrix(4, definite=d.flag()), {"upper": d.flag()}],
+)

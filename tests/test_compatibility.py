@@ -28,7 +28,16 @@ RESULTS = (
 )
 SWEEP_RESULTS = ("Sweep", "Result", "FixResult", "RankedBlocker", "Cause", "Change")
 # Their keys are data: names of ops, stages, packages and so on.
-MAPS = {"versions", "op_counts", "other_pipelines", "stages", "files", "debug_commands"}
+MAPS = {
+    "versions",
+    "op_counts",
+    "other_pipelines",
+    "stages",
+    "files",
+    "debug_commands",
+    "ranges",
+    "shapes",
+}
 
 
 def promised(kind):

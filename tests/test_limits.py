@@ -17,7 +17,7 @@ import mlirinspect
 from mlirinspect.records import file_limits
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.records.settings import read_toml
-from mlirinspect.reference.expected import read_arrays
+from mlirinspect.reference.npz import read_arrays
 from mlirinspect.sources import resolve
 from mlirinspect.sources.dump_log import reader
 from tests.programs import F32, function, saved, unary

@@ -1,52 +1,46 @@
 """`check`: lower a model, run it, and compare it with PyTorch."""
 
-import math
-import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
+from mlirinspect.api.references import reference_for
 from mlirinspect.diagnose.experiments import Experiments, OutOfTime
 from mlirinspect.diagnose.numerics.blame import Blame
-from mlirinspect.diagnose.numerics.checker import (
-    load_program,
-    refuse_what_is_cut_off,
-    run_and_compare,
-)
 from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
+from mlirinspect.diagnose.numerics.judge import Compared, Judge
+from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.process import scratch_folder
 from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.findings import NewBlocker
 from mlirinspect.records.options import Options, StrPath, flags_for
 from mlirinspect.records.origin import public_path
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import (
-    Reference,
-    as_npz,
-    read_arrays,
-    without_weights,
-)
-from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays
+from mlirinspect.reference.evaluated import without_weights
+from mlirinspect.reference.inputs import Arrays
+from mlirinspect.reference.npz import as_npz, read_arrays
+from mlirinspect.reference.program import Program
 from mlirinspect.repro.finish import Depth
 from mlirinspect.repro.inline_inputs import inputs_in
 from mlirinspect.repro.wrong_values import WrongValues
-from mlirinspect.run import Run, is_run
+from mlirinspect.run import Run
 from mlirinspect.run.lowering import Lowering
+from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
 from mlirinspect.toolchain import Toolchain
+from mlirinspect.toolchain.base import Checkpoint
 
 SECONDS_TO_RUN = 600.0
-"""LLVM's JIT takes some 100 s over resnet-50, too near the default limit for one pass."""
+"""Where weights are globals, LLVM's JIT takes 100 s over resnet-50: near the limit for a pass."""
 
 
 def check(
@@ -56,47 +50,73 @@ def check(
     inputs: StrPath | Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    range: Ranges = (),
+    example_only: bool = False,
     diagnose: bool = True,
     **options: Unpack[Options],
 ) -> Run:
     """Lower a model, run it, and compare each output with PyTorch's. Pin what goes wrong."""
     if options.get("no_weights"):
         raise without_weights("a model that is loaded with --no-weights")
-    chosen = _chosen(source, inputs, rtol, atol)
     plan = Plan.of(source, args, options)
     given = inputs_in(plan.source.file) if inputs is None else read_arrays(inputs)
-    criteria: list[Criterion] = []
-
-    def vet(source: Source, lowering: Lowering, toolchain: Toolchain) -> None:
-        """Before any pass runs, so that a refusal is quick and leaves no run."""
-        tolerances = chosen.get("rtol"), chosen.get("atol")
-        with Experiments(lowering, toolchain) as experiments:
-            criteria.append(criterion_for(source, experiments, given, *tolerances))
-
-    with open_run("check", plan, vet=vet) as opened:
-        store = opened.store
-        command = f"{store.manifest.command} {shlex.join(flags_for(chosen))}".strip()
-        store.update(command=command, checked_with=chosen)
-        for reference in (each.reference for each in criteria):
-            store.save_reference(as_npz(reference.inputs), as_npz(reference.outputs))
-        if not store.manifest.failure:
-            check_values(opened, criteria[0], diagnose=diagnose)
-        elif diagnose:
-            opened.diagnose(Depth.REDUCE)
+    asked = CheckRequest.of(rtol, atol, range, example_only)
+    chosen = _chosen(plan.source.earlier, asked, inputs)
+    has_own_inputs = given is not None or "inputs" in chosen
+    request = CheckRequest.of(**{name: each for name, each in chosen.items() if name != "inputs"})
+    request = replace(request, example_only=request.example_only or has_own_inputs)
+    if request.example_only and asked.ranges:
+        hint = "Leave it out, or check the model without --inputs and --example-only."
+        raise InputError("--range has no effect where no inputs are generated", hint)
+    with scratch_folder() as scratch:
+        checker = _Checker(request, given, scratch)
+        with open_run("check", plan, vet=checker.vet) as opened:
+            store = opened.store
+            command = f"{store.manifest.command} {shlex.join(flags_for(chosen))}".strip()
+            store.update(command=command, checked_with=chosen)
+            if checker.judge and checker.program:
+                save_example(store, checker.judge, checker.program)
+            if checker.judge and checker.program and not store.manifest.failure:
+                compared = compare(opened, checker.judge, checker.program, checker.checkpoint)
+                store_and_blame(opened, compared, diagnose=diagnose)
+                store.update(unproved=compared.unproved)
+            elif diagnose:
+                opened.diagnose(Depth.REDUCE)
     return opened.result
 
 
-def criterion_for(
-    source: Source,
-    experiments: Experiments,
-    given: Arrays | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-) -> Criterion:
-    """What an imported source is held to. Raises InputError if it has no reference."""
-    lowering, toolchain = experiments.lowering, experiments.toolchain
-    manifest = lowering.manifest
-    assert manifest.plan
+@dataclass
+class _Checker:
+    """The reference is chosen before any pass runs, so a refusal is quick and leaves no run."""
+
+    request: CheckRequest
+    given: Arrays | None
+    scratch: Path
+    judge: Judge | None = None
+    program: Program | None = None
+    checkpoint: Checkpoint | None = None
+
+    def vet(self, source: Source, lowering: Lowering, toolchain: Toolchain) -> Checkpoint | None:
+        with Experiments(lowering, toolchain) as experiments:
+            _require_runnable(experiments)
+            self.program = load_program(
+                lowering.source_file, toolchain, experiments.limits, weights=False
+            )
+            reference = reference_for(source, self.program, self.given, experiments)
+            is_alone = lowering.manifest.rewritten and not source.model
+            self.judge = Judge(
+                reference, replace(self.request, example_only=True) if is_alone else self.request
+            )
+            self.judge.require_comparable(self.program, lowering.origins)
+            self.judge.refuse_what_is_cut_off(self.program, experiments)
+            if stage := experiments.runtime.first_stage:
+                before = experiments.plan.between(SOURCE_STAGE, stage).passes
+                self.checkpoint = Checkpoint(len(before), self.scratch / stage)
+        return self.checkpoint
+
+
+def _require_runnable(experiments: Experiments) -> None:
+    lowering, manifest = experiments.lowering, experiments.lowering.manifest
     ops = {origin.op for origin in lowering.origins}
     dialects = set(map(dialect_of, ops)) - {"builtin", "func"}
     if dialects - {"torch"} or "func.return" not in ops or not lowering.source_file.exists():
@@ -108,52 +128,51 @@ def criterion_for(
         raise without_weights(manifest.source)
     last_stage = experiments.runtime.last_stage
     if last_stage in manifest.pipeline.stage_names and not experiments.can_run:
-        stop = manifest.plan.stage_names[-1]
+        stop = experiments.plan.stage_names[-1]
         message = f"check needs the stage {last_stage}, but the lowering would stop at {stop}"
         raise InputError(message, f"Give --to {last_stage}.")
 
-    weighted = partial(load_program, lowering, toolchain, weights=True)
-    stored = Reference.stored_in(source.earlier.path) if source.earlier and given is None else None
-    if stored and source.earlier and not source.earlier.has_expected_outputs():
-        given, stored = stored.inputs, None
-    onnx_model = source.onnx_model()
-    program = load_program(lowering, toolchain, weights=not (stored or source.model or onnx_model))
-    for result in program.results:
-        if dtype_of(result.type) is None:
-            raise InputError(
-                f"check cannot compare a result of type {result.type}", PLAIN_TYPES_HINT
-            )
-    if stored:
-        reference = stored.measured_on(weighted)
-    elif source.model:
-        reference = Reference.of_model(source.model, source.signature, program, lowering, given)
-    elif onnx_model:
-        reference = Reference.of_onnx(onnx_model, program, lowering, given).measured_on(weighted)
-    else:
-        reference = Reference.of_ir(program, lowering, given)
-    refuse_what_is_cut_off(reference.inputs, program.arguments, experiments)
-    return Criterion.choose(reference, program, rtol, atol)
+
+def save_example(store: RunStore, judge: Judge, program: Program) -> None:
+    """A later check of the run then needs no model. What was made up is made up again."""
+    store.update(input_ranges=dict(judge.reference.ranges))
+    if not judge.reference.is_made_up:
+        store.save_reference(
+            as_npz(judge.arguments(judge.example, program)), as_npz(judge.example.expected.arrays)
+        )
 
 
-def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> None:
-    """Run a model that has lowered, and store how it compares."""
-    store, progress = opened.store, opened.progress
-    seconds = opened.plan.options.get("timeout") or max(
-        store.manifest.options.timeout, SECONDS_TO_RUN
-    )
+def compare(
+    opened: OpenRun, judge: Judge, program: Program, checkpoint: Checkpoint | None = None
+) -> Compared:
+    """Run a model that has lowered."""
+    store = opened.store
+    seconds = opened.plan.options.get("timeout") or max(opened.plan.limits.seconds, SECONDS_TO_RUN)
     with opened.experiments() as experiments:
         last = [step for step in opened.run.steps if step.suffix == ".mlir"][-1]
         if refusal := experiments.runtime.refusal(last.op_counts):
             hint = f"Use a pipeline that includes stages/llvm.toml. The steps are in {store.path}."
             raise InputError(refusal, hint)
-        progress.status("compiling and running the model")
-        compared = run_and_compare(experiments, criterion, seconds)
-        store.save_check(compared.check, compared.failure)
-        if not (compared.failure and diagnose):
-            return
-        experiments.renew_budget()
+        done, file = checkpoint or (0, store.source_file)
+        opened.progress.status("compiling and running the model")
+        with experiments.compiled(file, experiments.plan.passes[done:], seconds) as executable:
+            return judge.verdict(
+                program, experiments.lowering.origins, executable, experiments.runtime.name
+            )
+
+
+def store_and_blame(opened: OpenRun, compared: Compared, *, diagnose: bool) -> None:
+    store, progress, failure = opened.store, opened.progress, compared.failure
+    is_counterexample = failure and compared.inputs.is_generated
+    store.save_check(
+        compared.check, failure, as_npz(compared.criterion.inputs) if is_counterexample else None
+    )
+    # State that the import has lost is the fault of no op.
+    if not (failure and diagnose) or (failure.stage == SOURCE_STAGE and compared.results):
+        return
+    with opened.experiments() as experiments:
         runner = PartRunner(experiments)
-        blame = Blame(compared, criterion, runner)
+        blame = Blame(replace(compared, check=store.run.check or compared.check), runner)
         # The reference is evaluated in this process, and PyTorch's modes are not for threads.
         diagnosis = Diagnosis(store, experiments, progress, in_parallel=False)
         try:
@@ -162,7 +181,7 @@ def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> No
                 progress.status("running the traced graph with its ops decomposed")
                 origins = experiments.lowering.origins
                 found, notes = blame_decompositions(
-                    opened.plan.source, criterion, blame.failure, origins
+                    opened.plan.source, compared.criterion, blame.failure, origins
                 )
                 diagnosis.known = [NewBlocker(each) for each in found]
                 blame.notes += notes
@@ -178,17 +197,12 @@ def check_values(opened: OpenRun, criterion: Criterion, *, diagnose: bool) -> No
         )
 
 
-def _chosen(
-    source: object, inputs: object, rtol: float | None, atol: float | None
-) -> dict[str, Any]:
-    """The options given, over those of an earlier check."""
-    earlier = Path(source) if isinstance(source, str | os.PathLike) else None
-    chosen = dict(Run(earlier).manifest.checked_with) if earlier and is_run(earlier) else {}
-    for name, value in (("rtol", rtol), ("atol", atol)):
-        if value is not None:
-            if not 0 <= value < math.inf:
-                raise InputError(f"--{name} must be a number of 0 or more, not {value}")
-            chosen[name] = float(value)
+def _chosen(earlier: Run | None, asked: CheckRequest, inputs: object) -> dict[str, Any]:
+    """The options that are given go over those of an earlier check."""
+    chosen: dict[str, Any] = {}
     if inputs is not None:
         chosen["inputs"] = public_path(str(inputs)) if isinstance(inputs, str | Path) else None
-    return chosen
+    inherited = earlier.manifest.checked_with.items() if earlier else ()
+    return (
+        {name: each for name, each in inherited if name != "example_only"} | asked.options | chosen
+    )

@@ -9,23 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mlirinspect.api.checking import SECONDS_TO_RUN, check_values
+from mlirinspect.api.checking import SECONDS_TO_RUN, compare, save_example, store_and_blame
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.experiments import Engine
-from mlirinspect.diagnose.numerics.checker import load_program
+from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
+from mlirinspect.files import checksum
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.pytorch.model import Model
+from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.options import Options
 from mlirinspect.records.workaround import Fix, Request
-from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import Reference, as_npz
 from mlirinspect.repro.finish import Depth
-from mlirinspect.run import Run, is_run
-from mlirinspect.run.lowering import Lowering
+from mlirinspect.run import Run, format, is_run
 from mlirinspect.sources import Source
+from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.views.workarounds import fix_command
 from mlirinspect.workarounds.source import FixedSource
 
@@ -43,10 +43,15 @@ def fix(
     run_model: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
+    range: Ranges = (),
     **options: Unpack[Options],
 ) -> Run:
     """Find workarounds for a model's blockers and wrong values, and check the model with them."""
-    request = Request((allow,) if isinstance(allow, str) else tuple(allow), run_model, rtol, atol)
+    request = Request(
+        (allow,) if isinstance(allow, str) else tuple(allow),
+        run_model,
+        CheckRequest.of(rtol, atol, range),
+    )
     plan = Plan.of(source, args, options)
     _refuse_to_replace(plan.options)
     with contextlib.closing(plan.source):
@@ -54,6 +59,7 @@ def fix(
         if not fixed:
             with open_run("fix", plan) as opened:
                 opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
+                opened.store.update(unproved=(_NO_GRAPH,))
             return opened.result
         legal_ops = (*plan.lowering.backend_legal_ops, *fixed.legal_ops)
         changed = replace(
@@ -63,7 +69,11 @@ def fix(
         )
         with open_run("fix", changed) as opened:
             command = command_for("fix", plan, opened.toolchain)
-            opened.store.update(command=f"{command} {shlex.join(request.flags)}".strip())
+            opened.store.update(
+                command=f"{command} {shlex.join(request.flags)}".strip(),
+                checked_with=request.check.options,
+                rewritten=False,
+            )
             _prove(opened, fixed, request)
     return opened.result
 
@@ -104,7 +114,7 @@ def _model_of(source: Source) -> Model:
 
 
 def _refuse_to_replace(options: Options) -> None:
-    """The store would, but only after the search."""
+    """The store would refuse too, but only after the search."""
     output = options.get("output")
     if output and is_run(Path(output)) and not options.get("force"):
         hint = "Add --force to replace it, or choose another folder with -o."
@@ -121,21 +131,45 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: Request) -> None:
     with scratch_folder() as scratch, ThreadPoolExecutor(1) as beside:
         rehearsal = Rehearsal(fixed, scratch) if fixed.script else None
         rehearsed = beside.submit(rehearsal.run, limits) if rehearsal else None
+        if fixed.script and fixed.whole.reference:
+            _keep_the_original(fixed, store.path / format.PROGRAM)
+        unproved: tuple[str, ...] = ()
         if store.manifest.failure:
             opened.diagnose(Depth.REDUCE)
-        elif fixed.reference:
-            _check(opened, fixed.reference, request)
+        elif not fixed.why_not_run:
+            unproved = _check(opened, fixed)
+        elif request.run_model and not opened.plan.options.keys() & {"no_weights", "to"}:
+            unproved = (f"the compiled model was not run, since {fixed.why_not_run}",)
         opened.progress.status("running workarounds.py in a fresh process")
         if problem := rehearsed and rehearsed.result():
-            found = replace(found, notes=(*found.notes, f"workarounds.py is unproved: {problem}."))
+            unproved += (
+                f"workarounds.py does not give the same graph in a fresh process: {problem}",
+            )
     store.save_fix(_as_it_turned_out(found, opened.run), fixed.script)
+    store.update(unproved=unproved)
 
 
-def _check(opened: OpenRun, reference: Reference, request: Request) -> None:
-    program = load_program(Lowering.of(opened.run), opened.toolchain, weights=False)
-    criterion = Criterion.choose(reference, program, request.rtol, request.atol)
-    opened.store.save_reference(as_npz(reference.inputs), as_npz(reference.outputs))
-    check_values(opened, criterion, diagnose=True)
+def _keep_the_original(fixed: "Fixed", file: Path) -> None:
+    """A later check of the run compares with it. Without it, that check refuses other inputs."""
+    from mlirinspect.pytorch.export import quietly
+    from mlirinspect.pytorch.saved.saving import save_program
+
+    with quietly(), contextlib.suppress(Exception):
+        save_program(fixed.traced, file, {})
+
+
+def _check(opened: OpenRun, fixed: "Fixed") -> tuple[str, ...]:
+    """Return what could not be compared."""
+    store, judge = opened.store, fixed.whole.judge
+    assert judge and store.manifest.plan
+    program = load_program(store.source_file, opened.toolchain, opened.plan.limits, weights=False)
+    judge.require_comparable(program, opened.run.origins)
+    save_example(store, judge, program)
+    passes = tuple(each.text for each in mlir_passes(store.manifest.plan.passes))
+    proved = fixed.whole.proofs.get((checksum(store.source_file), passes))
+    compared = proved or compare(opened, judge, program)
+    store_and_blame(opened, compared, diagnose=True)
+    return compared.unproved
 
 
 def _as_it_turned_out(found: Fix, run: Run) -> Fix:

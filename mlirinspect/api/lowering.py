@@ -34,6 +34,7 @@ from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.versions import own_versions
 
 _NO_PASS_RAN = "there may be more blockers: no pass has run"
+_STOPPED = "the command was stopped before it had finished comparing values"
 _BARE_FUNCTION = {"builtin.module", "func.func", "func.return"}
 
 Vet = Callable[[Source, Lowering, Toolchain], Checkpoint | None]
@@ -114,7 +115,7 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         plan.stages(toolchain)
     if plan.source.parts:
         plan = replace(plan, source=choose_part(plan, toolchain))
-    source = plan.source
+    source, earlier = plan.source, plan.source.earlier
     return plan, Manifest(
         format.FORMAT,
         format.VERSION,
@@ -128,6 +129,11 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         pipeline=pipeline,
         options=plan.lowering,
         recorded_by=source.recorded_by,
+        unproved=(_STOPPED,) if verb in ("check", "fix") else (),
+        input_ranges=earlier.manifest.input_ranges if earlier else {},
+        rewritten=bool(
+            earlier and (earlier.manifest.rewritten or (earlier.fix and earlier.fix.workarounds))
+        ),
     )
 
 

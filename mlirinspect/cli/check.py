@@ -10,6 +10,7 @@ from mlirinspect.cli.common.arguments import (
     json_flag,
     no_diagnose_flag,
     option,
+    range_option,
     source_argument,
     source_options,
 )
@@ -26,7 +27,7 @@ _comparison = partial(option, panel="Comparison")
     "--inputs",
     type=Path,
     metavar="FILE.npz",
-    help="Run on these arrays. Default: the model's examples.",
+    help="Run on these arrays. Default: the example, and generated inputs.",
 )
 @_comparison(
     "--rtol",
@@ -38,8 +39,10 @@ _comparison = partial(option, panel="Comparison")
     "--atol",
     type=float,
     metavar="X",
-    help="Absolute tolerance. Default: by dtype, at each output's scale.",
+    help="Absolute tolerance. Default: by the rounding of each element.",
 )
+@range_option(panel="Comparison")
+@_comparison("--example-only", is_flag=True, help="Generate no inputs. --inputs implies this.")
 @no_diagnose_flag
 @json_flag
 @source_options
@@ -49,10 +52,19 @@ def check(
     inputs: Path | None,
     rtol: float | None,
     atol: float | None,
+    range: tuple[str, ...],
+    example_only: bool,
     no_diagnose: bool,
     json: bool,
 ) -> int:
     verb = partial(
-        mlirinspect.check, source, inputs=inputs, rtol=rtol, atol=atol, diagnose=not no_diagnose
+        mlirinspect.check,
+        source,
+        inputs=inputs,
+        rtol=rtol,
+        atol=atol,
+        range=range,
+        example_only=example_only,
+        diagnose=not no_diagnose,
     )
     return carry_out(verb, options, json=json)

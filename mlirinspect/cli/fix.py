@@ -5,7 +5,7 @@ from functools import partial
 import click
 
 import mlirinspect
-from mlirinspect.cli.common.arguments import json_flag, option, source_options
+from mlirinspect.cli.common.arguments import json_flag, option, range_option, source_options
 from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.cli.common.outcome import carry_out
 from mlirinspect.records.options import Options
@@ -27,6 +27,7 @@ _own = partial(option, panel="Workarounds")
 @_own("--no-run", is_flag=True, help="Check each changed op alone, and not the whole model.")
 @_own("--rtol", type=float, metavar="X", help="For the whole model, as in check.")
 @_own("--atol", type=float, metavar="X", help="For the whole model, as in check.")
+@range_option(panel="Workarounds")
 @json_flag
 @source_options
 def fix(
@@ -36,7 +37,16 @@ def fix(
     no_run: bool,
     rtol: float | None,
     atol: float | None,
+    range: tuple[str, ...],
     json: bool,
 ) -> int:
-    verb = partial(mlirinspect.fix, source, allow=allow, run_model=not no_run, rtol=rtol, atol=atol)
+    verb = partial(
+        mlirinspect.fix,
+        source,
+        allow=allow,
+        run_model=not no_run,
+        rtol=rtol,
+        atol=atol,
+        range=range,
+    )
     return carry_out(verb, options, json=json, announce=False)

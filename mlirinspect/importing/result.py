@@ -1,6 +1,6 @@
 """What importing a source gives: its origins, or else how it failed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,8 @@ class Imported:
     broken_ir: str | None = None
     """What the importer made, if that is what failed."""
     logged: LoggedPasses | None = None
+    other_shapes: Sequence[Any] = ()
+    """The inputs of a PyTorch model may have these shapes too."""
     signature: Any = None
     """For a PyTorch model, the `graph_signature` of the program that was imported."""
 

@@ -11,6 +11,8 @@ from mlirinspect.ir.tensors import tensor_type
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
+Resources = Mapping[str, str | memoryview]
+"""The data of a resource is either as MLIR prints it, in hex, or as it is in memory."""
 
 RAW_BFLOAT16: DType = np.dtype("V2")
 """This is how bfloat16 looks to NumPy alone, as in an .npz file."""
@@ -75,9 +77,7 @@ def describe(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
 
 
-def read_literal(
-    attribute: str, resources: Mapping[str, str | memoryview], dtype: DType | None = None
-) -> Array:
+def read_literal(attribute: str, resources: Resources, dtype: DType | None = None) -> Array:
     """Read `dense<...> : tensor<...>`, or a `dense_resource` whose blob is in `resources`."""
     match = _LITERAL.fullmatch(attribute)
     tensor = tensor_type(match[3]) if match else None

@@ -62,6 +62,8 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self._inbox = _Inbox()
         self._tasks_served = 0
         self._is_spoilt = False
+        self.calls = 0
+        """By this count a caller can tell whether another has used the worker in between."""
 
     def call(
         self,
@@ -84,6 +86,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         if not self._child:
             self._start()
         self._tasks_served += 1
+        self.calls += 1
         # We may have changed our working directory since the worker started.
         anchored = (each.absolute() if isinstance(each, Path) else each for each in arguments)
         self._send(Request(task, tuple(anchored)))

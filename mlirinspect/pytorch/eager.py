@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,6 @@ from torch.utils import _pytree as pytree
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
-from mlirinspect.ir.graph import Graph
 from mlirinspect.pytorch.calls import (
     STATE_KINDS,
     Mode,
@@ -21,14 +20,11 @@ from mlirinspect.pytorch.calls import (
     is_same,
 )
 from mlirinspect.pytorch.export import quietly
-from mlirinspect.pytorch.interpreter import is_random, surely_draws
-from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
-from mlirinspect.records.origin import Origin
 from mlirinspect.wording import first_line
 
 _VALUES = (torch.Tensor, bool, int, float, complex)
-_AS_IT_IS = contextlib.nullcontext()
 
 
 class EagerModel:
@@ -58,48 +54,34 @@ class EagerModel:
             f"{kind} {names[places[target]] if kind == 'input' else target}"
             for kind, target in written
         ]
-        """The names of the outputs that are state, as in "buffer keys"."""
-        self.lost_state: set[str] = set()
-        """What `run` saw the model change, though the export does not return it."""
+        """These outputs are state, as in "buffer keys"."""
+        self.input_names = names
+        self.scalars = {name for name in self.examples if not torch.is_tensor(self._leaves[name])}
 
     @property
     def examples(self) -> dict[str, Array]:
         return _arrays(self._leaves)
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        (first, changed), (second, _) = self._call(inputs), self._call(inputs)
-        for name, array in first.items():
-            if array.tobytes() != second[name].tobytes():
-                raise InputError(
-                    f"PyTorch gives another {name} each time, so there is no reference",
-                    "Pass what is random, or kept between calls, into the model as an input.",
-                )
-        self.lost_state = changed - first.keys()
-        return first
+    def leaves(self, inputs: Mapping[str, Array]) -> list[Any]:
+        """Turn arrays into the model's flat inputs. Those that no array stands for stay."""
+        return [_like(leaf, inputs.get(name)) for name, leaf in self._leaves.items()]
 
-    def run_in(self, inputs: Mapping[str, Array], mode: Mode) -> list[Array]:
-        """The outputs under a mode that changes the arithmetic. Empty if the model then fails."""
-        with contextlib.suppress(InputError):
-            return list(self._call(inputs, mode)[0].values())
-        return []
-
-    def _call(
-        self, inputs: Mapping[str, Array], mode: Mode = _AS_IT_IS
-    ) -> tuple[dict[str, Array], set[str]]:
-        """The outputs, and the names of all state that changed."""
-        leaves = [_like(leaf, inputs.get(name)) for name, leaf in self._leaves.items()]
-        with torch.no_grad(), quietly(), contextlib.redirect_stdout(sys.stderr):
+    def call(self, inputs: Mapping[str, Array], mode: Mode) -> tuple[dict[str, Array], set[str]]:
+        """Return the outputs, and the names of all state that changed. May raise CannotEvaluate."""
+        leaves = self.leaves(inputs)
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(devices=()),
+            quietly(),
+            contextlib.redirect_stdout(sys.stderr),
+        ):
             try:
                 if isinstance(self._model, torch.export.ExportedProgram):
                     call = call_program(self._model, leaves, self._attributes, mode)
                 else:
                     call = call_module(self._model, leaves, self._structure, self._attributes, mode)
             except Exception as error:
-                cause = f"{type(error).__name__}: {first_line(error)}"
-                raise InputError(
-                    f"the model fails in eager PyTorch: {cause}",
-                    "There is no reference for these inputs. Give others with --inputs.",
-                ) from None
+                raise CannotEvaluate(f"{type(error).__name__}: {first_line(error)}") from None
         after = dict(zip(self._leaves, call.inputs, strict=True))
         state = {}
         for title in self.state:
@@ -125,27 +107,8 @@ class EagerModel:
         return f"{name}{pytree.keystr(tuple(inside))}"
 
 
-@contextlib.contextmanager
-def refusing_randomness(graph: Graph, origins: Sequence[Origin]) -> Iterator[None]:
-    # A model that seeds itself, or has its own generator, leaves the global one as it was.
-    drawn = (origins[each] for op in graph.work if surely_draws(op, graph) for each in op.origins)
-    drawing = next(drawn, None)
-    if not drawing:
-        with torch.random.fork_rng(devices=()):
-            before = torch.get_rng_state()
-            yield
-            if torch.equal(before, torch.get_rng_state()):
-                return
-        drawing = next((each for each in origins if is_random(each.operator or each.op)), None)
-    where = f" ({drawing.title}, {drawing.position})" if drawing else ""
-    raise InputError(
-        f"the model draws random numbers{where}, so its values cannot be compared",
-        "Call .eval() on it to turn dropout off, or pass the noise in as an input.",
-    )
-
-
 def _like(example: Any, array: Array | None) -> Any:
-    """A copy with the same strides, since a model may write to its inputs."""
+    """A model may write to its inputs, so it gets a copy, with the same strides."""
     if array is None:
         return example
     return to_torch(array).clone() if isinstance(example, torch.Tensor) else array.item()

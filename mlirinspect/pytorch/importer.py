@@ -22,6 +22,7 @@ from mlirinspect.pytorch.failures.draft import draft_of
 from mlirinspect.pytorch.failures.locating import buffers_named, obstacle_of
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import Marks, place_of
+from mlirinspect.pytorch.sizes import other_shapes
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.options import ImportOptions
 from mlirinspect.records.origin import with_literals_as_weights
@@ -37,7 +38,8 @@ def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
         first = obstacle_of(error, model.module)
     else:
         progress.status("importing into the torch dialect")
-        return import_program(program, bytecode, model.options)
+        shapes = other_shapes(program)
+        return replace(import_program(program, bytecode, model.options), other_shapes=shapes)
     progress.status("looking past the error with a draft export")
     return failed_export(model, first)
 

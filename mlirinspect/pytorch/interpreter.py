@@ -6,7 +6,7 @@ So this gives the right value at any point of a model, and after any pass that s
 
 import importlib
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import MissingData, dtype_of, read_literal, read_number
+from mlirinspect.ir.arrays import MissingData, Resources, dtype_of, read_literal, read_number
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
@@ -53,8 +53,8 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> list[Any]:
-    """The op's results. Tensors are NumPy arrays here, unless they are quantised."""
+def evaluate(op: Op, operands: Sequence[Any], resources: Resources) -> list[Any]:
+    """Return the op's results. Tensors are NumPy arrays here, unless they are quantised."""
     try:
         if op.regions:
             raise CannotEvaluate("check does not follow control flow in IR")
@@ -73,22 +73,17 @@ def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> l
         raise CannotEvaluate(message) from None
 
 
-def is_random(name: str) -> bool:
-    """The op may draw random numbers. Some, like dropout, do so only with certain operands."""
+def may_draw(op: Op, graph: Graph) -> bool:
+    """Tell whether the op is random, and no constant turns that off, as one does for dropout."""
     try:
-        return torch.Tag.nondeterministic_seeded in _operator(name).tags
+        if torch.Tag.nondeterministic_seeded not in _operator(name := _operator_name(op)).tags:
+            return False
     except (AttributeError, RuntimeError, ValueError):
-        return False
-
-
-def surely_draws(op: Op, graph: Graph) -> bool:
-    """It is random, and each operand that could turn that off is a constant that does not."""
-    if not is_random(name := _operator_name(op)):
         return False
     parameters = (each.name for each in _operator(name)._schema.arguments)
     switches = (v for n, v in zip(parameters, op.operands, strict=False) if n in _RANDOM_SWITCHES)
-    return all(
-        producer and roles.is_constant(producer.name) and evaluate(producer, (), {})[0]
+    return not any(
+        producer and roles.is_constant(producer.name) and evaluate(producer, (), {})[0] == 0
         for producer in map(graph.producer, switches)
     )
 
@@ -122,7 +117,7 @@ def _kernel(name: str) -> Callable[..., Any]:
     return kernel
 
 
-def _constant(op: Op, resources: Mapping[str, str]) -> Any:
+def _constant(op: Op, resources: Resources) -> Any:
     text, [result] = roles.attribute(op, "value") or "", op.results
     if is_tensor(result.type):
         return read_literal(text, resources)

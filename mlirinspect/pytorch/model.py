@@ -17,6 +17,8 @@ class Model:
     dynamic_shapes: Any = None
     has_weights: bool = True
     options: ImportOptions = field(default_factory=ImportOptions)
+    ranges: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)
+    """These inputs are known to stay within a range, or with None to stay as in the example."""
 
 
 class CannotEvaluate(Exception):

@@ -1,76 +1,113 @@
 """Makes PyTorch round differently, to show how much of a result is owed to rounding."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from mlirinspect.pytorch.modes import OpMode
+from mlirinspect.pytorch.unspecified import choosing_otherwise
+from mlirinspect.records.values import Rounding
 
 # Drawing a number for each weight would take longer than the model. A prime suits no shape.
 _PATTERN_LENGTH = 4099
+_LARGE_OPERAND = 2**16
 _FULL_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
-_FLOAT_TYPES = (torch.float16, torch.bfloat16, *_FULL_TYPES)
-_EXACT_OPS = {"neg", "abs", "relu", "clone", "cat", "embedding", "gather", "index", "index_select"}
-"""Common ones that only copy, select or change a sign."""
+_HALF_TYPES = (torch.float16, torch.bfloat16)
 _SHORTER_TYPES = {
     **dict.fromkeys((torch.float32, torch.float64), torch.bfloat16),
-    **dict.fromkeys((torch.float16, torch.bfloat16), torch.float8_e5m2),
+    **dict.fromkeys(_HALF_TYPES, torch.float8_e5m2),
 }
+# fmt: off
+_NEVER_ROUND = {
+    "abs", "amax", "amin", "argmax", "argmin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
+    "clone", "constant_pad_nd", "embedding", "eq", "flip", "floor", "fmod", "gather", "ge", "gt",
+    "index", "index_select", "le", "lt", "masked_fill", "max", "max_pool2d_with_indices", "maximum",
+    "min", "minimum", "ne", "neg", "relu", "repeat", "roll", "round", "sign", "sort", "stack",
+    "topk", "tril", "triu", "trunc", "_unsafe_view", "where",
+}
+_ROUND_ONCE = {
+    "add", "atan2", "div", "floor_divide", "mul", "pow", "remainder", "rsub", "sub", "_to_copy",
+}
+_DEFINED_BY_A_DIFFERENCE = {
+    "celu", "elu", "gelu", "hardsigmoid", "hardswish", "log_sigmoid_forward", "_log_softmax",
+    "mish", "softplus", "tanh",
+}
+"""The usual formulas of these add or subtract 1, as in `exp(x) - 1`, and so round at that scale."""
+# fmt: on
 
 
-def rounding_differently(seed: int) -> contextlib.AbstractContextManager[None]:
-    """Within it, each element that an op returns is off by a step or two in its last place.
+def rounding_differently(rounding: Rounding) -> contextlib.AbstractContextManager[None]:
+    """Within it, each element that an op returns is off by some steps in its last place.
 
-    So are the operands of an op that combines elements, which stands for another order of its
-    sums. Half types are exempt from that, since PyTorch sums them in float32.
-
+    So are the operands of an op that combines elements, which stands for another order of its sums.
     A number with few digits, such as 3 or 0.5, has most likely not been rounded, and stays. If it
     moved, a `floor` after it would jump, as it does under no compiler.
     """
-    return _Jitter(seed)
+    return _Jitter(rounding)
 
 
-class _Jitter(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
-    def __init__(self, seed: int) -> None:
+class _Jitter(OpMode):
+    def __init__(self, rounding: Rounding) -> None:
         super().__init__()
-        self._generator = torch.Generator().manual_seed(seed)
+        self._rounding = rounding
+        self._generator = torch.Generator().manual_seed(rounding.seed)
 
-    def __torch_dispatch__(
-        self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        if not isinstance(op, torch._ops.OpOverload) or _is_left_alone(op):
-            return op(*args, **(kwargs or {}))
-        if _combines_elements(op, args):
-            args = pytree.tree_map(self._nudging(_FULL_TYPES), args)
-        return pytree.tree_map(self._nudging(_FLOAT_TYPES), op(*args, **(kwargs or {})))
+    def call(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name, rounds = op.overloadpacket.__name__, _rounds(op)
+        if rounds and _combines_elements(op, args, kwargs):
+            args = self._nudged_operands(args)
+        if not self._rounding.is_thorough:
+            result = op(*args, **kwargs)
+        else:
+            result = choosing_otherwise(op, args, kwargs, self._generator)
+            if name in _DEFINED_BY_A_DIFFERENCE:
+                result = pytree.tree_map_only(_is_float, lambda x: x + self._errors(x, 1), result)
+        return pytree.tree_map_only(_is_float, self._nudged, result) if rounds else result
 
-    def _nudging(self, dtypes: Sequence[Any]) -> Callable[[Any], Any]:
-        return lambda each: (
-            self._nudged(each) if torch.is_tensor(each) and each.dtype in dtypes else each
-        )
+    def _nudged_operands(self, args: Sequence[Any]) -> list[Any]:
+        """Once an activation has moved, nudging the weights too would only cost time."""
+        # PyTorch sums half types in float32, but a compiler may round their terms.
+        dtypes = _FULL_TYPES + _HALF_TYPES * self._rounding.is_thorough
+        places = [n for n, each in enumerate(args) if _is_float(each) and each.dtype in dtypes]
+        nudged, has_moved = list(args), False
+        for place in sorted(places, key=lambda n: args[n].numel()):
+            if (x := args[place]).numel() <= _LARGE_OPERAND or not has_moved:
+                nudged[place] = self._nudged(x)
+                has_moved |= x.dim() > 1 and 2 * int((nudged[place] != x).sum()) > x.numel()
+        return nudged
 
     def _nudged(self, tensor: Any) -> Any:
-        size, most = tensor.numel(), 2 if tensor.dtype in _FULL_TYPES else 1
+        errors = self._errors(tensor, self._rounding.most_steps(tensor.dtype in _HALF_TYPES))
+        if shorter := _SHORTER_TYPES.get(tensor.dtype):
+            errors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 0)
+        # A later view may rely on the strides.
+        return torch.mul(tensor, errors.add_(1), out=torch.empty_like(tensor))
+
+    def _errors(self, tensor: Any, most: int) -> Any:
+        size = tensor.numel()
         length = min(size, _PATTERN_LENGTH)
         steps = torch.randint(-most, most + 1, (length,), generator=self._generator)
-        pattern = 1 + steps.to(tensor.dtype) * torch.finfo(tensor.dtype).eps
-        factors = pattern.repeat(size // _PATTERN_LENGTH + 1)[:size].view(tensor.shape)
-        if shorter := _SHORTER_TYPES.get(tensor.dtype):
-            factors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 1)
-        # A later view may rely on the strides.
-        return torch.mul(tensor, factors, out=torch.empty_like(tensor))
+        pattern = steps.to(tensor.dtype) * torch.finfo(tensor.dtype).eps
+        return pattern.repeat(size // _PATTERN_LENGTH + 1)[:size].view(tensor.shape)
 
 
-def _combines_elements(op: Any, args: Sequence[Any]) -> bool:
-    is_pointwise = torch.Tag.pointwise in op.tags or op is torch.ops.aten._to_copy.default
-    return not is_pointwise or sum(map(torch.is_tensor, args)) > 1
+def _is_float(value: Any) -> bool:
+    is_dense = torch.is_tensor(value) and value.layout is torch.strided
+    return bool(is_dense and value.dtype in _FULL_TYPES + _HALF_TYPES)
 
 
-def _is_left_alone(op: Any) -> bool:
+def _combines_elements(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    if op.overloadpacket.__name__ in _ROUND_ONCE and kwargs.get("alpha", 1) == 1:
+        return False
+    return torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1
+
+
+@cache
+def _rounds(op: Any) -> bool:
     # Unlike the schema, this knows that batch norms write to their running statistics.
     may_write = torch._C._SchemaInfo(op._schema).is_mutable()
-    return bool(may_write or op.is_view or op.overloadpacket.__name__ in _EXACT_OPS)
+    return not (may_write or op.is_view or op.overloadpacket.__name__ in _NEVER_ROUND)

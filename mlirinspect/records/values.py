@@ -1,11 +1,26 @@
 """How the values of compiled code compare with those of the reference, which is mostly PyTorch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import ROUND_UP, Context
+from typing import NamedTuple
 
 from mlirinspect.records.origin import Origin
 
 PYTORCH = "PyTorch"
+Range = tuple[int | float, int | float]
+"""A range has the least and the greatest value that an input takes."""
+
+
+class Rounding(NamedTuple):
+    """One way for a reference to round differently."""
+
+    seed: int
+    is_thorough: bool = False
+    """This goes further than a compiler would, and also varies what the reference leaves open."""
+
+    def most_steps(self, is_half: bool) -> int:
+        """Tell how many steps in its last place a number may move."""
+        return 1 if is_half else 32 if self.is_thorough else 2
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,20 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
+class Tried:
+    """One set of inputs that the compiled model was run on."""
+
+    name: str
+    generated: bool
+    matches: bool
+    ranges: dict[str, Range] = field(default_factory=dict)
+    """The inputs that were drawn had values within these. Any other was as in the example."""
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    unstable: int = 0
+    """So many elements differed, but no more than other rounding makes the reference differ."""
+
+
+@dataclass(frozen=True)
 class Check:
     """The compiled model against its reference."""
 
@@ -107,3 +136,7 @@ class Check:
     """This computed the expected values."""
     runtime: str = "jit"
     """This ran the compiled model."""
+    tried_on: tuple[Tried, ...] = ()
+    """`outputs` are for the last of these if the model went wrong, and else for the first."""
+    counterexample: str | None = None
+    """If generated inputs showed the fault, this file of the run has them."""

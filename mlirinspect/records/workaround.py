@@ -1,9 +1,9 @@
 """What `fix` did to a model, and what it could not do."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from mlirinspect.errors import InputError, unknown
+from mlirinspect.errors import unknown
+from mlirinspect.records.check_request import CheckRequest
 from mlirinspect.records.options import flags_for
 
 ALLOWANCES = {
@@ -20,21 +20,17 @@ class Request:
 
     allow: tuple[str, ...] = ()
     run_model: bool = True
-    rtol: float | None = None
-    atol: float | None = None
+    check: CheckRequest = field(default_factory=CheckRequest)
 
     def __post_init__(self) -> None:
         for each in self.allow:
             if each not in ALLOWANCES:
                 raise unknown("value of --allow", each, ALLOWANCES)
-        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
-            if value is not None and not 0 <= value < math.inf:
-                raise InputError(f"--{name} must be a number of 0 or more, not {value}")
 
     @property
     def flags(self) -> list[str]:
         own = {"allow": self.allow, "no_run": not self.run_model or None}
-        return list(flags_for(own | {"rtol": self.rtol, "atol": self.atol}))
+        return list(flags_for(own | self.check.options))
 
 
 @dataclass(frozen=True)

@@ -1,113 +1,119 @@
-"""The one judge of values."""
+"""The one judge of values: it holds each element to the arithmetic that made that element.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+A result's own size does not show its rounding. A sum of terms near 1 that comes out at 0.001 keeps
+the rounding of its terms, while a 0.001 that was copied has none. So the reference is run again
+while it rounds differently, and an element may be off by a few times as far as that moves it. In
+`cat([boxes, score])` the boxes move by 2 and the score by 0.004, so the score gets no room from
+its neighbours. The reruns stop as soon as every element is explained, which is mostly at once.
 
-from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import Array, DType, dtype_of, is_inexact, with_sign_of
-from mlirinspect.records.values import PYTORCH, Comparison
-from mlirinspect.reference.expected import Reference
-from mlirinspect.reference.program import Program
-from mlirinspect.reference.spread import allowing_for
+A model that is chaotic would get any amount of room in this way. For the user's own inputs, the
+room is therefore bounded by a tolerance for the output as a whole. Generated inputs may well make
+a model unstable, as at a near tie between two experts. That is no fault of the compiled code, so
+for them there is no such bound, and the elements that needed more are counted as unstable.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlirinspect.ir.arrays import Array, DType, is_inexact, with_sign_of
+from mlirinspect.records.values import Comparison, Rounding
+from mlirinspect.reference.inputs import Arrays
 from mlirinspect.reference.tolerance import (
     Tolerance,
     are_comparable,
     default_for,
     distances,
+    in_multiples,
+    largest,
+    least_scale,
+    magnitudes,
 )
 from mlirinspect.wording import joined
 
 _STATE = ("input ", "buffer ", "parameter ")
+_THOROUGH_RERUNS, _THOROUGH_MARGIN = 12, 12
+_GENTLE_RERUNS, _GENTLE_MARGIN = 4, 4
+_MOST_OF_AN_OUTPUT = 0.04
+
+
+@dataclass(frozen=True)
+class Judgement:
+    comparisons: tuple[Comparison, ...]
+    """What the model returns comes first, and then its state."""
+    notes: tuple[str, ...]
+    """These say where the comparison was more lenient than the types and the values suggest."""
+    unstable: int
+
+    @property
+    def wrong(self) -> Comparison | None:
+        return next((each for each in self.comparisons if not each.matches), None)
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """The outputs that a model should have, and how near to them is near enough."""
+    """The outputs that one set of inputs should give, and how near to them is near enough."""
 
-    reference: Reference
-    declared: tuple[DType | None, ...]
-    """The dtype of each result in the imported IR."""
-    precisions: tuple[float, ...]
-    evaluator: str = PYTORCH
+    inputs: Arrays
+    outputs: Arrays
+    rerun: Callable[[Rounding], Sequence[Array]]
+    precisions: Sequence[float]
+    """Each output has the default tolerance of the coarsest arithmetic that leads to it."""
+    declared: Sequence[DType | None] = ()
+    """Each result has this dtype in the imported IR, if there is any IR."""
     rtol: float | None = None
     atol: float | None = None
-
-    @classmethod
-    def choose(
-        cls, reference: Reference, program: Program, rtol: float | None, atol: float | None
-    ) -> "Criterion":
-        results = program.results
-        if not results or len(reference.outputs) != len(results):
-            counts = f"the model returns {len(reference.outputs)} values and the IR {len(results)}"
-            hint = "Wrap the model so that it returns only tensors and numbers."
-            raise InputError(f"the outputs cannot be compared: {counts}", hint)
-        declared = tuple(dtype_of(each.type) for each in results)
-        return cls(
-            reference,
-            declared,
-            tuple(map(program.precision, results)),
-            program.evaluator,
-            rtol,
-            atol,
-        )
-
-    @classmethod
-    def at_precision(
-        cls,
-        reference: Reference,
-        precision: float,
-        rtol: float | None = None,
-        atol: float | None = None,
-    ) -> "Criterion":
-        """Where there is no IR to tell them apart, all outputs have the same precision."""
-        dtypes = tuple(each.dtype for each in reference.outputs.values())
-        return cls(reference, dtypes, (precision,) * len(dtypes), PYTORCH, rtol, atol)
-
-    def compare(self, results: Sequence[Array]) -> tuple[Comparison, ...]:
-        """What the model returns comes first, and then its state."""
-        comparisons = []
-        for index, (name, expected, actual) in self._paired(results):
-            comparison = self._tolerance(index, expected, actual).compare(name, expected, actual)
-            if self.declared[index] == actual.dtype != expected.dtype:
-                # No pass narrowed it: the import has the wrong type.
-                comparison = replace(comparison, problem="dtype")
-            comparisons.append(comparison)
-        return tuple(sorted(comparisons, key=lambda each: each.name.startswith(_STATE)))
+    is_generated: bool = False
+    ignored: Collection[str] = ()
+    _reruns: dict[Rounding, Sequence[Array]] = field(default_factory=dict, compare=False)
 
     def with_signs(self, results: Sequence[Array]) -> list[Array]:
-        return list(map(with_sign_of, self.declared, results))
+        dtypes = self.declared or [each.dtype for each in self.outputs.values()]
+        return list(map(with_sign_of, dtypes, results))
+
+    def judge(self, results: Sequence[Array]) -> Judgement:
+        comparisons, narrowed, raised, unstable = [], [], [], 0
+        for index, ((name, expected), actual) in enumerate(
+            zip(self.outputs.items(), results, strict=True)
+        ):
+            if name in self.ignored:
+                continue
+            plain = self._plain(index, expected, actual)
+            whole, limits, beyond = self._limits(index, plain, expected, actual)
+            comparison = whole.compare(name, expected, actual, limits)
+            if self.declared and self.declared[index] == actual.dtype != expected.dtype:
+                # No pass narrowed it: the import has the wrong type.
+                comparison = replace(comparison, problem="dtype")
+            elif expected.dtype != actual.dtype and are_comparable(expected, actual):
+                narrowed.append(f"{name} to {actual.dtype}")
+            raised += [name] * (comparison.matches and whole != plain)
+            comparisons.append(comparison)
+            unstable += beyond
+        notes = []
+        if narrowed:
+            notes.append(f"The pipeline narrows {_some(narrowed)}, so only values are compared.")
+        if raised:
+            why = "other rounding moves the reference's own result about as far"
+            notes.append(f"The atol of {_some(raised)} is raised, since {why}.")
+        comparisons.sort(key=lambda each: each.name.startswith(_STATE))
+        return Judgement(tuple(comparisons), tuple(notes), unstable)
 
     def differ(self, expected: Sequence[Array], actual: Sequence[Array]) -> bool:
-        return any(
-            self._tolerance(index, right, got).error(right, got) > 1
-            for index, (right, got) in enumerate(zip(expected, actual, strict=True))
-        )
+        """Hold `actual` to other values than the reference's, with the same room for rounding."""
+        for index, (name, right, got) in enumerate(
+            zip(self.outputs, expected, actual, strict=True)
+        ):
+            if name not in self.ignored and right is not got:
+                whole, limits, _ = self._limits(index, self._plain(index, right, got), right, got)
+                if not whole.compare(name, right, got, limits).matches:
+                    return True
+        return False
 
     def as_returned(self, results: Sequence[Array]) -> "Criterion":
         """A narrowed output is only as exact as its new type, whoever computes it."""
         precisions = map(max, self.precisions, (default_for(each.dtype) for each in results))
         return replace(self, precisions=tuple(precisions)) if results else self
-
-    def notes_on(self, results: Sequence[Array]) -> tuple[str, ...]:
-        """Where the comparison was more lenient than the types and the values suggest."""
-        narrowed, allowed = [], []
-        for index, (name, expected, actual) in self._paired(results):
-            if self.declared[index] != actual.dtype and are_comparable(expected, actual):
-                narrowed.append(f"{name} to {actual.dtype}")
-            final = self._tolerance(index, expected, actual)
-            if final != self._plain(index, expected, actual) and final.error(expected, actual) <= 1:
-                allowed.append(name)
-        notes = list(self.reference.notes)
-        if narrowed:
-            notes.append(f"The pipeline narrows {_some(narrowed)}, so only values are compared.")
-        if allowed:
-            why = "other rounding moves the reference's own result about as far"
-            notes.append(f"The atol of {_some(allowed)} is raised, since {why}.")
-        return tuple(notes)
-
-    def _paired(self, results: Sequence[Array]) -> Iterable[tuple[int, tuple[str, Array, Array]]]:
-        outputs = self.reference.outputs
-        return enumerate(zip(outputs, outputs.values(), results, strict=True))
 
     def _plain(self, index: int, expected: Array, actual: Array) -> Tolerance:
         default = Tolerance.default(
@@ -118,15 +124,61 @@ class Criterion:
             default.atol if self.atol is None else self.atol,
         )
 
-    def _tolerance(self, index: int, expected: Array, actual: Array) -> Tolerance:
-        plain = self._plain(index, expected, actual)
-        if self.atol is None and is_inexact(expected.dtype) and are_comparable(expected, actual):
-            wrong = plain.errors(expected, distances(expected, actual)) > 1
-            spreads = self.reference.spreads() if wrong.any() else ()
-            if spreads and spreads[index].shape == wrong.shape:
-                moved = float(spreads[index][wrong].max())
-                return allowing_for(plain, moved, expected, self.reference.inputs.values())
-        return plain
+    def _limits(
+        self, index: int, plain: Tolerance, expected: Array, actual: Array
+    ) -> tuple[Tolerance, Array | None, int]:
+        """Return the output's tolerance, each element's, and the count of unstable elements."""
+        if not are_comparable(expected, actual):
+            return plain, None, 0
+        apart, sizes, whole = distances(expected, actual), magnitudes(expected), plain
+        outside = np.flatnonzero(in_multiples(apart, plain.limits(sizes)) > 1)
+        may_raise = self.atol is None and is_inexact(expected.dtype)
+        if outside.size and may_raise and not self.is_generated:
+            whole = self._raised(index, plain, outside, largest(sizes))
+        bounds = whole.limits(sizes)
+        if not (may_raise or self.is_generated):
+            return whole, bounds, 0
+        limits = bounds.copy()
+        if may_raise:
+            limits = np.fmin(self._own(plain, expected, actual).limits(sizes), bounds)
+        open_ = np.flatnonzero(in_multiples(apart, limits) > 1)
+        for seed in range(_THOROUGH_RERUNS):
+            if not self.is_generated:
+                open_ = open_[apart[open_] <= bounds[open_]]
+            if not open_.size:
+                break
+            moved = self._moved(index, Rounding(seed, is_thorough=True), open_)
+            # An integer that moves at all is chance, and so is a NaN that comes and goes.
+            is_open = (moved == np.inf) | ((moved > 0) & (not is_inexact(expected.dtype)))
+            explained = is_open | (apart[open_] <= limits[open_] + _THOROUGH_MARGIN * moved)
+            limits[open_[explained]] = np.inf if self.is_generated else bounds[open_[explained]]
+            open_ = open_[~explained]
+        return whole, limits, int(np.isinf(limits[outside]).sum())
+
+    def _own(self, plain: Tolerance, expected: Array, actual: Array) -> Tolerance:
+        """Whatever made an element, it may be this far off, and a subnormal one may be 0."""
+        rtol = max(default_for(expected.dtype), default_for(actual.dtype))
+        return Tolerance(rtol if self.rtol is None else self.rtol, least_scale(rtol))
+
+    def _raised(self, index: int, plain: Tolerance, outside: Array, size: float) -> Tolerance:
+        """Make room for sums that cancel, but not so much that a match means nothing."""
+        reruns = (self._moved(index, Rounding(seed), outside) for seed in range(_GENTLE_RERUNS))
+        moved = max(map(largest, reruns))
+        floats = (each for each in self.inputs.values() if is_inexact(each.dtype))
+        at_work = max([1, size, *(largest(magnitudes(each)) for each in floats)])
+        atol = min(_GENTLE_MARGIN * moved, plain.rtol * at_work)
+        # An output that cancels out is nothing but rounding, and has no size to be held to.
+        if size > 2 * moved:
+            atol = min(atol, _MOST_OF_AN_OUTPUT * size)
+        return Tolerance(plain.rtol, max(plain.atol, float(f"{atol:.2g}")))
+
+    def _moved(self, index: int, rounding: Rounding, elements: Array) -> Array:
+        if rounding not in self._reruns:
+            self._reruns[rounding] = self.rerun(rounding)
+        right, others = list(self.outputs.values())[index], self._reruns[rounding]
+        if not others or others[index].shape != right.shape or elements.max() >= right.size:
+            return np.zeros(elements.size)
+        return distances(right.flat[elements], others[index].flat[elements])
 
 
 def _some(names: Sequence[str]) -> str:

@@ -1,41 +1,75 @@
-"""Fits the arrays that the user gave to the arguments of a program."""
+"""Finds arrays for the arguments of a program: the user's own, or else made-up ones."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
 from mlirinspect.errors import InputError, did_you_mean
 from mlirinspect.ir.arrays import Array, DType, describe, dtype_of, is_inexact
 from mlirinspect.ir.model import Value
-from mlirinspect.ir.tensors import tensor_type
+from mlirinspect.ir.tensors import Shape, tensor_type
 
 Arrays = dict[str, Array]
 
 PLAIN_TYPES_HINT = "Wrap the model so that it takes and returns only plain tensors and numbers."
+_GUESSED_SIZES = (4, 1, 16, 64)
 
 
-def made_up(slots: Mapping[str, Value]) -> Arrays:
-    """Seeded values for a model without examples. Integers are 0 or 1, which suits most indices."""
-    chance, arrays = np.random.default_rng(0), {}
-    for name, slot in slots.items():
-        tensor, dtype = tensor_type(slot.type), _dtype_to_pass(slot)
-        shape = [1 if size is None else size for size in tensor.shape] if tensor else []
-        values = chance.normal(size=shape) if is_inexact(dtype) else chance.integers(2, size=shape)
-        arrays[name] = np.asarray(values).astype(dtype)
-    return arrays
+def made_up_examples(slots: Mapping[str, Value]) -> list[Arrays]:
+    """Offer a few, since IR does not say which sizes and which integers it takes."""
+    chance, examples = np.random.default_rng(0), []
+    is_dynamic = any(None in _shape_of(slot) for slot in slots.values())
+    for size, least in product(_GUESSED_SIZES if is_dynamic else [0], (0, 1)):
+        example = {}
+        for name, slot in slots.items():
+            shape, dtype = [size if n is None else n for n in _shape_of(slot)], _dtype_to_pass(slot)
+            values = (
+                chance.normal(size=shape) if is_inexact(dtype) else chance.integers(least, 2, shape)
+            )
+            example[name] = np.asarray(values).astype(dtype)
+        examples.append(example)
+    return examples
+
+
+def shapes_beside(example: Arrays, slots: Mapping[str, Value]) -> list[dict[str, tuple[int, ...]]]:
+    """Dynamic dimensions of equal size may be tied to each other, so they change together."""
+    shapes = (
+        {
+            name: tuple(
+                max(times * size + more, 2) if declared is None else size
+                for size, declared in zip(example[name].shape, _shape_of(slot), strict=True)
+            )
+            for name, slot in slots.items()
+        }
+        for times, more in ((1, -1), (1, 3), (2, 0))
+    )
+    return [each for each in shapes if any(each[name] != example[name].shape for name in each)]
+
+
+def takes(slot: Value, array: Array) -> bool:
+    """Tell whether the array has a shape that the argument may have."""
+    shape = _shape_of(slot)
+    sizes = zip(shape, array.shape, strict=False)
+    return len(shape) == array.ndim and all(size in (None, own) for size, own in sizes)
 
 
 def fit(given: Arrays, slots: Mapping[str, Value]) -> Arrays:
-    """By name, or in order if the arrays were saved without names."""
+    """Match arrays to arguments by name, or in order if they were saved without names."""
     if list(given) == [f"arr_{index}" for index in range(len(slots))]:
         given = dict(zip(slots, given.values(), strict=True))
-    takes = f"The model takes: {', '.join(slots) or 'nothing'}."
+    names = f"The model takes: {', '.join(slots) or 'nothing'}."
     for name in given.keys() - slots.keys():
         message = f"--inputs has '{name}', which is no input of the model"
-        raise InputError(message, did_you_mean(name, slots) or takes)
+        raise InputError(message, did_you_mean(name, slots) or names)
     for name in slots.keys() - given.keys():
-        raise InputError(f"--inputs lacks '{name}'", takes)
+        raise InputError(f"--inputs lacks '{name}'", names)
     return {name: _as_argument(name, given[name], slot) for name, slot in slots.items()}
+
+
+def _shape_of(slot: Value) -> Shape:
+    tensor = tensor_type(slot.type)
+    return tensor.shape if tensor else ()
 
 
 def _dtype_to_pass(slot: Value) -> DType:
@@ -48,11 +82,9 @@ def _dtype_to_pass(slot: Value) -> DType:
 
 def _as_argument(name: str, array: Array, slot: Value) -> Array:
     tensor, dtype = tensor_type(slot.type), _dtype_to_pass(slot)
-    shape = tensor.shape if tensor else ()
     wanted = f"{dtype.name}{tensor.sizes.replace(',', ', ') if tensor else '[]'}"
     problem = f"--inputs has '{name}' as {describe(array)}, but the model takes {wanted}"
-    sizes = zip(shape, array.shape, strict=False)
-    if len(shape) != array.ndim or any(size not in (None, own) for size, own in sizes):
+    if not takes(slot, array):
         hint = "Only dimensions that were exported as dynamic can differ from the example's."
         raise InputError(problem, hint)
     if array.dtype == dtype:

@@ -9,23 +9,25 @@ import numpy as np
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import Array, dtype_of, is_inexact
+from mlirinspect.ir.arrays import Array, Resources, dtype_of, is_inexact
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.functions import arguments, replace_op, returned, with_signature
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.values import PYTORCH
+from mlirinspect.records.values import Rounding
 from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
 from mlirinspect.reference.tolerance import Tolerance, default_for
 
 Values = dict[int, Any]
-"""By the ids of a program's values, which its cuts keep."""
+"""Values are keyed by their ids in a program, which its cuts keep."""
 
 
 class Program:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, blobs: Resources | None = None) -> None:
+        """`blobs` stand in for the module's own resources, and need not be decoded."""
+        self._resources = blobs or module.resources
         self.module = module
         self.graph = Graph(module)
         public = [op for op in self.graph.functions if not roles.attribute(op, "sym_visibility")]
@@ -40,25 +42,42 @@ class Program:
     def is_onnx(self) -> bool:
         return any(map(onnx_ops.node_type, self.body))
 
-    @property
-    def evaluator(self) -> str:
-        return onnx_ops.EVALUATOR if self.is_onnx else PYTORCH
+    @cached_property
+    def random_sources(self) -> dict[int, Op]:
+        """Map each value that depends on random draws to the first op that makes those."""
+        if self.is_onnx:
+            draws = onnx_ops.may_draw
+        else:
+            from mlirinspect.pytorch.interpreter import may_draw
+
+            draws = partial(may_draw, graph=self.graph)
+        elsewhere = [
+            op for each in self.graph.functions if each is not self.function for op in each.walk()
+        ]
+        sources: dict[int, Op] = {}
+        for op in self.body:
+            inside = list(op.walk())
+            inside += elsewhere * any(each.name == "func.call" for each in inside)
+            inherited = (sources.get(each.id) for each in self.graph.inputs(op))
+            if source := next(filter(None, inherited), None) or next(filter(draws, inside), None):
+                sources |= dict.fromkeys((each.id for each in op.results), source)
+        return sources
 
     @cached_property
     def work(self) -> list[Op]:
-        """The ops that could be wrong. What `empty` and its kin hold is anybody's guess."""
+        """List the ops that could be wrong. What `empty` and its kin hold is anybody's guess."""
         computing = (
             op for op in self.body if not (roles.is_glue(op.name) or onnx_ops.is_constant(op))
         )
         return [op for op in computing if "empty" not in op.name and self.products(op)]
 
     def products(self, op: Op) -> list[Value]:
-        """The tensors and scalars that the op makes and that something uses."""
+        """List the tensors and scalars that the op makes and that something uses."""
         values = (value for each in (op, *self.graph.unwrappers(op)) for value in each.results)
         return [each for each in values if dtype_of(each.type) and self.graph.users(each)]
 
     def feeds(self, op: Op) -> list[Value]:
-        """Its operands, with lists opened up."""
+        """List the op's operands, with lists opened up."""
         found = []
         for value in op.operands:
             producer = self.graph.producer(value)
@@ -69,7 +88,7 @@ class Program:
         return found
 
     def cut(self, ops: Iterable[Op], results: Sequence[Value] | None = None) -> "Program":
-        """These ops alone. By default they return what the rest of the program uses."""
+        """Cut out these ops. By default they return what the rest of the program uses."""
         ops = list(ops)
         constants = [op for op in self._producers(ops) if onnx_ops.is_constant(op)]
         companions = {*constants, *self.quantisers(ops)} - set(ops)
@@ -79,7 +98,7 @@ class Program:
         return part if results is None else part.with_signature(None, results)
 
     def quantisers(self, ops: Iterable[Op]) -> list[Op]:
-        """What makes their quantised operands, which no function can take as arguments."""
+        """Find the ops that make quantised operands, which no function can take as arguments."""
         direct = [op for op in self._producers(ops) if any(map(_is_quantised, op.results))]
         return [*self.quantisers(direct), *direct] if direct else []
 
@@ -105,20 +124,22 @@ class Program:
             values |= self.apply(op, operands)
         return values
 
-    def run_rounding(self, inputs: Sequence[Array], seed: int) -> list[Array]:
-        """The results with other rounding. Empty if they cannot be had."""
+    def run_rounding(self, inputs: Sequence[Array], rounding: Rounding) -> list[Array]:
+        """Compute the results with other rounding. There are none if that fails."""
         with contextlib.suppress(CannotEvaluate):
             if self.is_onnx:
-                nudge = partial(onnx_ops.nudged, chance=np.random.default_rng(seed))
+                nudge = partial(
+                    onnx_ops.nudged, rounding=rounding, chance=np.random.default_rng(rounding.seed)
+                )
                 return arrays(self.results, self.evaluate(inputs, nudge))
             from mlirinspect.pytorch.rounding import rounding_differently
 
-            with rounding_differently(seed):
+            with rounding_differently(rounding):
                 return arrays(self.results, self.evaluate(inputs))
         return []
 
     def propagate(self, right: Values, changed: Values) -> Values:
-        """The values if these were changed: only what depends on them is computed again."""
+        """Change some values, and compute again only what depends on them."""
         values, stale = right | changed, set(changed)
         for op in self.body:
             if any(value.id in stale for value in op.operands):
@@ -128,8 +149,8 @@ class Program:
         return values
 
     def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
-        """What the reference makes of one op. May raise CannotEvaluate and MissingData."""
-        operands, resources = [values[each.id] for each in op.operands], self.module.resources
+        """Evaluate one op. This may raise CannotEvaluate and MissingData."""
+        operands, resources = [values[each.id] for each in op.operands], self._resources
         if tosa_ops.knows(op):
             try:
                 results = [tosa_ops.evaluate(op, operands, resources)]
@@ -147,15 +168,15 @@ class Program:
         return {value.id: result for value, result in zip(op.results, results, strict=True)}
 
     def tolerance(self, value: Value, expected: Array, actual: Array) -> Tolerance:
-        """The default. A float32 result of float16 arithmetic is only as exact as float16."""
+        """A float32 result of float16 arithmetic is only as exact as float16."""
         return Tolerance.default(expected, max(self.precision(value), default_for(actual.dtype)))
 
     def precision(self, value: Value) -> float:
-        """The default tolerance of the coarsest arithmetic that leads to the value."""
+        """Return the default tolerance of the coarsest arithmetic that leads to the value."""
         return self._precision.get(value.id, 0.0)
 
     def error(self, values: Iterable[Value], right: Values, actual: Values) -> float:
-        """Of the worst of these values, in multiples of its tolerance inside a model."""
+        """Measure the worst of these values, in multiples of its tolerance inside a model."""
         pairs = ((each, np.asarray(right[each.id]), np.asarray(actual[each.id])) for each in values)
         errors = (
             self.tolerance(each, a, b).at_unit_scale.error(a, b)
@@ -189,5 +210,5 @@ def _is_quantised(value: Value) -> bool:
 
 
 def _without_none(values: Iterable[Value]) -> list[Value]:
-    """The lowering drops these from the signature."""
+    """The lowering drops values of type none from the signature."""
     return [value for value in values if value.type != "!torch.none"]

@@ -1,4 +1,4 @@
-"""How far an array is from the one expected, and whether that is too far."""
+"""How far an array is from the one expected, and whether that is too far for its size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +18,12 @@ _DEFAULTS = {
     "complex128": 1e-10,
 }
 NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
-"""What a pipeline for a target without 64 bits may return. It is compared by value."""
+"""A pipeline for a target without 64 bits returns these types, which are compared by value."""
 # Below its smallest normal number a type loses digits. bfloat16 has that of float32.
 _LEAST_SCALE = {_DEFAULTS["float16"]: 2.0**-14, _DEFAULTS["float64"]: 2.0**-1022}
 _MOST_GROWTH = 100
 _SAMPLES = 8
+_ENOUGH_FOR_A_MEDIAN = 2**16
 
 
 def default_for(dtype: DType | None) -> float:
@@ -38,65 +39,81 @@ class Tolerance:
 
     @classmethod
     def default(cls, expected: Array, precision: float = 0.0) -> "Tolerance":
-        """At the value's own scale. `precision` is the default of coarser arithmetic before it."""
+        """Take the value's own scale. `precision` is that of coarser arithmetic before it."""
         if not is_inexact(expected.dtype):
             return cls(0.0, 0.0)
         rtol = max(default_for(expected.dtype), precision)
-        least = _LEAST_SCALE.get(rtol, 2.0**-126)
-        scale = max(_typical(expected), least)
+        scale = max(_typical(expected), least_scale(rtol))
         return cls(rtol, float(f"{rtol * scale:.2g}"))
 
     @property
     def at_unit_scale(self) -> "Tolerance":
-        """For values inside a model, where a small error is harmless unless an op magnifies it."""
+        """Inside a model, a small error is harmless unless an op magnifies it."""
         return Tolerance(self.rtol, max(self.atol, self.rtol))
 
     def error(self, expected: Array, actual: Array) -> float:
-        """Of the worst element, in multiples of the tolerance."""
+        """Measure the worst element, in multiples of the tolerance."""
         if not are_comparable(expected, actual):
             return WORST_ERROR
         if np.array_equal(expected, actual):
             return 0.0
-        return float(self.errors(expected, distances(expected, actual)).max())
+        return float(
+            in_multiples(distances(expected, actual), self.limits(magnitudes(expected))).max()
+        )
 
-    def compare(self, name: str, expected: Array, actual: Array) -> Comparison:
+    def limits(self, sizes: Array) -> Array:
+        with np.errstate(all="ignore"):
+            # An expected infinity or NaN must be met exactly.
+            return np.where(sizes < np.inf, self.atol + self.rtol * sizes, 0)
+
+    def compare(
+        self, name: str, expected: Array, actual: Array, limits: Array | None = None
+    ) -> Comparison:
+        """Flat `limits` hold each element to a tolerance of its own, in place of this one."""
         types = describe(expected), describe(actual)
         if not are_comparable(expected, actual):
             problem = "dtype" if expected.shape == actual.shape else "shape"
             return Comparison(name, *types, problem, expected.size, expected.size)
-        apart = distances(expected, actual)
-        errors = self.errors(expected, apart)
-        wrong, sizes = errors > 1, np.abs(_widened(expected))
-        finite = np.isfinite(apart)
-        relative = finite & (sizes > 0)
+        apart, sizes = distances(expected, actual), magnitudes(expected)
+        errors = in_multiples(apart, self.limits(sizes) if limits is None else limits)
+        [wrong], worst, atol = np.nonzero(errors > 1), _worst(errors, apart), self.atol
+        if wrong.size and limits is not None and np.isfinite(sizes[worst[0]]):
+            atol = float(f"{max(limits[worst[0]] - self.rtol * sizes[worst[0]], 0):.2g}")
+        with np.errstate(all="ignore"):
+            relative = apart / sizes
         samples = [
-            Sample(index, str(expected[index]), str(actual[index]), not wrong.flat[position])
-            for position in _worst(errors, apart)
+            Sample(index, str(expected[index]), str(actual[index]), bool(errors[position] <= 1))
+            for position in worst
             for index in [tuple(map(int, np.unravel_index(position, expected.shape)))]
         ]
         return Comparison(
             name,
             *types,
-            _problem(_widened(expected)[wrong], _widened(actual)[wrong]),
+            _problem(np.concatenate([sizes[wrong], magnitudes(actual.flat[wrong])])),
             expected.size,
-            int(wrong.sum()),
-            float(apart[finite].max(initial=0)),
-            min(float((apart[relative] / sizes[relative]).max(initial=0)), 1e300),
+            wrong.size,
+            largest(apart),
+            largest(relative),
             self.rtol,
-            self.atol,
+            atol,
             tuple(samples),
         )
 
-    def errors(self, expected: Array, apart: Array) -> Array:
-        """The `distances` of the elements, in multiples of the tolerance."""
-        with np.errstate(all="ignore"):
-            errors = apart / (self.atol + self.rtol * np.abs(_widened(expected)))
-        errors = np.minimum(np.nan_to_num(errors, nan=WORST_ERROR), WORST_ERROR)
-        return np.where(apart == 0, 0.0, errors)
+
+def least_scale(rtol: float) -> float:
+    return _LEAST_SCALE.get(rtol, 2.0**-126)
+
+
+def in_multiples(apart: Array, limits: Array) -> Array:
+    """An infinite limit excuses anything, and an infinite distance is beyond any other."""
+    with np.errstate(all="ignore"):
+        errors: Array = np.fmin(apart / limits, WORST_ERROR)
+    errors[(apart == 0) | (limits == np.inf)] = 0
+    return errors
 
 
 def error_of(expected: Array, actual: Array) -> float:
-    """In multiples of the default tolerance."""
+    """Measure the worst element, in multiples of the default tolerance."""
     return Tolerance.default(expected, default_for(actual.dtype)).error(expected, actual)
 
 
@@ -105,55 +122,67 @@ def are_comparable(expected: Array, actual: Array) -> bool:
     return expected.shape == actual.shape and actual.dtype.name in dtypes
 
 
-def largest(array: Array) -> float:
-    """Of the finite magnitudes."""
-    return float(_finite_sizes(array).max(initial=0))
+def magnitudes(array: Array) -> Array:
+    sizes: Array = np.abs(_as_floats(array))
+    return sizes
+
+
+def largest(sizes: Array) -> float:
+    """Infinities and NaN do not count."""
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def distances(expected: Array, actual: Array) -> Array:
-    """Flat. NaN equals NaN, and a NaN or infinity on one side only is infinitely far."""
-    left, right = _widened(expected), _widened(actual)
+    """The result is flat. NaN equals NaN, and a NaN or infinity on one side is infinitely far."""
+    left, right = _as_floats(expected), _as_floats(actual)
     with np.errstate(all="ignore"):
-        apart = np.nan_to_num(np.abs(left - right), nan=np.inf, posinf=np.inf)
-        same = (expected == actual).reshape(-1) | (np.isnan(left) & np.isnan(right))
-    # Large integers that differ may be equal as floats.
-    return np.where(same, 0.0, apart if is_inexact(expected.dtype) else apart.clip(1))
+        apart: Array = np.abs(left - right)
+    if not is_inexact(expected.dtype):
+        # Large integers that differ may be equal as floats.
+        return np.where((expected == actual).reshape(-1), 0.0, apart.clip(1))
+    [odd] = np.nonzero(np.isnan(apart))
+    left, right = left[odd], right[odd]
+    apart[odd] = np.where((left == right) | (np.isnan(left) & np.isnan(right)), 0, np.inf)
+    return apart
 
 
 def _typical(array: Array) -> float:
-    """The median of the distinct magnitudes, so that padding counts only once.
+    """Take the median of the distinct magnitudes, so that padding counts only once.
 
     Where a mask was added, most of them are huge. So it is large only if nearly all of them are.
     """
-    sizes = np.unique(_finite_sizes(array))
-    sizes = sizes[sizes > 0]
-    if not sizes.size:
+    sizes = magnitudes(array)
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    if sizes.size > _ENOUGH_FOR_A_MEDIAN:
+        sizes = sizes[np.random.default_rng(0).integers(sizes.size, size=_ENOUGH_FOR_A_MEDIAN)]
+    if not (sizes := np.unique(sizes)).size:
         return 0.0
-    median, first_percentile = sizes[(sizes.size - 1) // 2], sizes[sizes.size // 100]
-    return float(min(median, _MOST_GROWTH * max(first_percentile, 1)))
+    median, first_percentile = float(sizes[(sizes.size - 1) // 2]), float(sizes[sizes.size // 100])
+    return min(median, _MOST_GROWTH * max(first_percentile, 1))
 
 
-def _widened(array: Array) -> Array:
-    return array.astype(complex if array.dtype.kind == "c" else float).reshape(-1)
-
-
-def _finite_sizes(array: Array) -> Array:
-    sizes: Array = np.abs(_widened(array))
-    return sizes[np.isfinite(sizes)]
+def _as_floats(array: Array) -> Array:
+    """A model's large outputs are float32, which is quicker to compare as it is."""
+    if array.dtype == np.float32 and array.size > _ENOUGH_FOR_A_MEDIAN:
+        return array.reshape(-1)
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False).reshape(-1)
 
 
 def _worst(errors: Array, apart: Array) -> Any:
-    if errors.size > _SAMPLES:
-        [candidates] = np.nonzero(errors >= np.partition(errors, -_SAMPLES)[-_SAMPLES])
-    else:
+    if errors.size <= _SAMPLES:
         candidates = np.arange(errors.size)
+    else:
+        # The worst of a sample shows how bad the worst of all are at least.
+        sample = np.sort(errors[:: errors.size // _ENOUGH_FOR_A_MEDIAN + 1])
+        [candidates] = np.nonzero(errors > sample[-_SAMPLES])
+        ties = np.flatnonzero(errors == sample[-_SAMPLES])[:_ENOUGH_FOR_A_MEDIAN]
+        candidates = np.concatenate([candidates, ties])
     return candidates[np.lexsort((-apart[candidates], -errors[candidates]))[:_SAMPLES]]
 
 
-def _problem(expected: Array, actual: Array) -> str | None:
-    """Given the elements that are wrong."""
-    if not expected.size:
+def _problem(sizes_of_the_wrong: Array) -> str | None:
+    if not sizes_of_the_wrong.size:
         return None
-    if np.isnan(expected).any() or np.isnan(actual).any():
+    if np.isnan(sizes_of_the_wrong).any():
         return "nan"
-    return "infinity" if np.isinf(expected).any() or np.isinf(actual).any() else "values"
+    return "infinity" if np.isinf(sizes_of_the_wrong).any() else "values"

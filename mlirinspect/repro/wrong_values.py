@@ -25,7 +25,7 @@ from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.records.values import Comparison, Mismatch
-from mlirinspect.reference.expected import as_npz, name_outputs
+from mlirinspect.reference.npz import as_npz, name_outputs
 from mlirinspect.reference.program import Program
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
 from mlirinspect.repro.inline_inputs import are_small, input_lines

@@ -10,6 +10,7 @@ from typing import Any
 from mlirinspect.records.failure import Diagnostic, Failure
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline
+from mlirinspect.records.values import Range
 
 FORMAT = "mlirinspect-run"
 VERSION = 1
@@ -20,12 +21,13 @@ STEPS = "steps.jsonl"
 SNAPSHOTS = "snapshots"
 SOURCE = "source.mlirbc"
 PROGRAM = "program.private.pt2"
-"""A recorded call keeps its exported program, with the model's weights and example inputs."""
+"""A recorded call or a fix keeps the exported program, with its weights and example inputs."""
 ORIGINS = "origins.json.zst"
 FINDINGS = "findings.json"
 REPROS = "repros"
 INPUTS = "inputs.npz"
 EXPECTED = "expected.npz"
+COUNTEREXAMPLE = "counterexample.npz"
 WORKAROUNDS = "workarounds.py"
 REPORT = "report.html"
 LOCK = ".lock"
@@ -64,6 +66,12 @@ class Manifest:
     """If the run goes back to a recorded call, this is the `record` command."""
     reached: str = ""
     """A recorded call that succeeded has no steps, and this is the stage that it returned."""
+    unproved: tuple[str, ...] = ()
+    """These say what a check or a fix set out to show, and has not shown."""
+    input_ranges: dict[str, Range | None] = field(default_factory=dict)
+    """The source knew these, and a later check of the run does not have it at hand."""
+    rewritten: bool = False
+    """The run goes back to one of `fix`, so its IR is no reference for the original model."""
 
 
 @dataclass(frozen=True)

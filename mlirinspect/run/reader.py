@@ -95,10 +95,10 @@ class Run:
 
     @property
     def status(self) -> str:
-        """`lowered`, `failed`, or `incomplete` if the lowering was cut short."""
+        """This is `lowered`, `failed`, `unproved`, or `incomplete` if the passes were cut short."""
         if not self.manifest.complete:
             return "incomplete"
-        return "failed" if self.failure else "lowered"
+        return "failed" if self.failure else "unproved" if self.manifest.unproved else "lowered"
 
     @property
     def failure(self) -> Failure | None:

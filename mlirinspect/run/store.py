@@ -152,10 +152,15 @@ class RunStore:
     def save_reference(self, inputs: bytes, expected: bytes) -> None:
         self._swap({format.INPUTS: inputs, format.EXPECTED: expected})
 
-    def save_check(self, check: Check, failure: Failure | None) -> None:
+    def save_check(
+        self, check: Check, failure: Failure | None, counterexample: bytes | None = None
+    ) -> None:
         self.manifest = replace(self.manifest, failure=failure)
-        manifest = {format.MANIFEST: _public(as_json(self.manifest))}
-        self._swap(manifest | self._findings("check", check=check))
+        files = {format.MANIFEST: _public(as_json(self.manifest))}
+        if counterexample:
+            files[format.COUNTEREXAMPLE] = counterexample
+            check = replace(check, counterexample=format.COUNTEREXAMPLE)
+        self._swap(files | self._findings("check", check=check))
 
     def save_blockers(
         self, found: Sequence[NewBlocker], untried: Sequence[str], *, flaky: bool = False
@@ -276,6 +281,8 @@ def _own_files(run: Run) -> set[str]:
     # Where the findings are damaged, nothing tells our repros from the user's files.
     with contextlib.suppress(InputError):
         own |= _own_repros(run).keys()
+        if run.check and run.check.counterexample:
+            own.add(format.COUNTEREXAMPLE)
         if run.fix and run.fix.script_digest == digest_of(run.read(format.WORKAROUNDS)):
             own.add(format.WORKAROUNDS)
     return own

@@ -42,6 +42,8 @@ class Source(ABC):
     is_slow_to_load = False
     signature: Any = None
     """Once a model is loaded, this is the `graph_signature` of the program that was imported."""
+    other_shapes: Sequence[Any] = ()
+    """Once a model is loaded, these are the other shapes that its inputs may have."""
     draft: bytes | None = None
     """Once a model has failed to load, this is `Imported.draft`."""
     own_options: type[SourceOptions] | None = None

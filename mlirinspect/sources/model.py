@@ -53,6 +53,7 @@ class ModelSource(Source):
             _age_all_objects()
             imported = import_model(self.model, bytecode, progress)
         self.signature, self.draft = imported.signature, imported.draft
+        self.other_shapes = imported.other_shapes
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
         versions: dict[str, str] = {
             name: version_of(name) or str(sys.modules[name].__version__) for name in loaded

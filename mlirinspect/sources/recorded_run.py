@@ -46,8 +46,11 @@ class RecordedRun(ModelSource):
     @cached_property
     def signature(self) -> Any:
         from mlirinspect.pytorch.export import export
+        from mlirinspect.pytorch.sizes import other_shapes
 
-        return export(self.model).graph_signature
+        program = export(self.model)
+        self.other_shapes = other_shapes(program)
+        return program.graph_signature
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress

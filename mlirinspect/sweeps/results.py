@@ -79,7 +79,7 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
     """What `fix` made of a model that failed."""
 
     status: str
-    """`fixed`, `unfixed`, `error` if `fix` did not finish, or `skipped` if there is no graph."""
+    """This is `fixed`, `unproved`, `unfixed`, `error`, or `skipped` if there is no graph."""
     workarounds: tuple[str, ...] = ()
     """The ops that were replaced."""
     unfixed: tuple[str, ...] = ()
@@ -97,10 +97,10 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
         assert run.fix
         left = [each.op for each in run.fix.unfixed] or [each.title for each in run.blockers]
         return cls(
-            status="fixed" if run.status == "lowered" else "unfixed",
+            status={"lowered": "fixed", "unproved": "unproved"}.get(run.status, "unfixed"),
             workarounds=tuple(dict.fromkeys(each.op for each in run.fix.workarounds)),
             unfixed=tuple(dict.fromkeys(left)),
-            matches=bool(run.check and not run.failure),
+            matches=bool(run.check and run.status == "lowered"),
             script=run.fix.script,
         )
 
@@ -109,6 +109,8 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
         if self.status == "fixed":
             values = "matches PyTorch" if self.matches else "lowers, but was not run"
             return f"with {counted(len(self.workarounds), 'workaround')}, it {values}"
+        if self.status == "unproved":
+            return f"with {counted(len(self.workarounds), 'workaround')}, it lowers but is unproved"
         if self.status == "unfixed":
             return f"fix leaves {', '.join(self.unfixed) or 'it failing'}"
         return f"fix did not finish: {first_line(self.error)}" if self.error else ""

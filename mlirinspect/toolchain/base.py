@@ -39,6 +39,8 @@ class Form(Enum):
     """A snapshot has custom syntax and locations, and no weights."""
     GENERIC = auto()
     """`ir.generic` reads this: generic syntax, with locations and small constants."""
+    GENERIC_NAMING_WEIGHTS = auto()
+    """Resources keep their names and lose their data. Only the bindings print this."""
     GENERIC_WITH_WEIGHTS = auto()
     CUSTOM_WITH_WEIGHTS = auto()
     """This form and the one above have locations too."""

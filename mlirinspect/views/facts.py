@@ -46,6 +46,8 @@ def outcome(run: Run) -> Statement:
     if run.failure:
         subject = f"{run.name} lowers, but" if run.check else run.name
         return Statement("failed", subject, *_what_happened(run.failure))
+    if run.status == "unproved":
+        return Statement("unproved", run.name, "lowers, but", "; ".join(run.manifest.unproved))
     if run.blockers:
         return Statement("reduced", run.name, "is reduced", "to what your test needs")
     if run.fix and run.fix.workarounds and last:

@@ -7,7 +7,6 @@ and negative values. Operands with a structure of their own, such as offsets, st
 example. A case that PyTorch refuses is no case.
 """
 
-import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from mlirinspect.workarounds.excerpts import evaluate, example_shape, work_in
+from mlirinspect.workarounds.excerpts import example_shape
 from mlirinspect.workarounds.rewrites.common import name_of
 
 _INDICES = {"index", "indices", "target"}
@@ -27,7 +26,6 @@ _COUNT_FROM_THE_END = {"index", "_unsafe_index", "index_put", "_unsafe_index_put
 _DIVISIONS = {"div", "floor_divide", "fmod", "remainder"}
 _SOLVERS = ("linalg_", "cholesky", "inverse", "triangular_solve")
 _TIES_ARE_UNSPECIFIED = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
-_OPEN_TIES = "The model sorts or selects, and PyTorch leaves the order of equal values open."
 
 
 @dataclass(frozen=True)
@@ -133,68 +131,6 @@ def seeded_operands(node: fx.Node, inputs: Sequence[fx.Node]) -> list[Tensor]:
     values = [each.meta["val"] for each in inputs]
     zeros = [torch.zeros(example_shape(each), dtype=each.dtype) for each in values]
     return list(next(edge_cases(node, inputs, zeros)).inputs)
-
-
-def model_cases(module: fx.GraphModule, example: Sequence[Any]) -> Iterator[InputCase]:
-    """Nothing says what a model's inputs mean, so these stay among the example's own values."""
-    yield InputCase("the example", example)
-    ops = {name_of(node.target) for node in work_in(module)}
-    special, arguments = _with_structure(module), module.graph.find_nodes(op="placeholder")
-    arguments = arguments[len(arguments) - len(example) :]
-    are_free = [
-        _is_dense(x) and x.numel() > 1 and node not in special
-        for node, x in zip(arguments, example, strict=True)
-    ]
-    generator = torch.Generator().manual_seed(0)
-    orders: dict[str, Callable[[int], Tensor]] = {
-        "shuffled inputs": lambda count: torch.randperm(count, generator=generator),
-        "inputs with repeats": lambda count: torch.randint(count, (count,), generator=generator),
-    }
-    for name, order in orders.items() if any(are_free) else ():
-        has_open_ties = "repeats" in name and bool(ops & _TIES_ARE_UNSPECIFIED)
-        drawn = [
-            _like(x, x.reshape(-1)[order(x.numel())].reshape(x.shape)) if is_free else x
-            for x, is_free in zip(example, are_free, strict=True)
-        ]
-        yield InputCase(name, drawn, unless=_OPEN_TIES * has_open_ties)
-    if not special.intersection(arguments):
-        yield from _at_other_sizes(module, arguments, example)
-
-
-def _at_other_sizes(
-    module: fx.GraphModule, arguments: Sequence[fx.Node], example: Sequence[Any]
-) -> Iterator[InputCase]:
-    """Each dynamic dimension one shorter or else one longer, if the export allows that."""
-    for change in (-1, 1):
-        drawn = list(example)
-        for place, node in enumerate(arguments):
-            for dim, size in enumerate(getattr(node.meta["val"], "shape", ())):
-                if isinstance(size, torch.SymInt) and (symbols := size.node.expr.free_symbols):
-                    env = size.node.shape_env
-                    moved = {each: env.backed_var_to_val[each] + change for each in symbols}
-                    if all(value in env.var_to_range[each] for each, value in moved.items()):
-                        rows = torch.arange(int(size.node.expr.subs(moved))) % size.node.hint
-                        drawn[place] = drawn[place].index_select(dim, rows)
-        if any(new is not old for new, old in zip(drawn, example, strict=True)):
-            # The graph asserts what else it has assumed about its sizes.
-            with contextlib.suppress(Exception):
-                evaluate(module, drawn)
-                return iter([InputCase("other sizes", drawn)])
-    return iter(())
-
-
-def _with_structure(module: fx.GraphModule) -> set[fx.Node]:
-    """The nodes that some op needs sorted, regular or otherwise special, and their sources."""
-    found: set[fx.Node] = set()
-    for node in reversed(module.graph.nodes):
-        op = name_of(node.target) if isinstance(node.target, torch._ops.OpOverload) else ""
-        # A sort or a running sum has its order whatever goes in.
-        if (node in found and op not in ("sort", "cumsum")) or _is_solver(op):
-            found.update(node.all_input_nodes)
-        elif op:
-            roles = {each: _role(node, each)[0] for each in node.all_input_nodes}
-            found.update(each for each, role in roles.items() if role in _SORTED | _STRUCTURED)
-    return found
 
 
 def _is_solver(op: str) -> bool:

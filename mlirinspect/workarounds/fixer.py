@@ -2,32 +2,31 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.errors import InputError
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import table_for
-from mlirinspect.pytorch.eager import EagerModel
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
-from mlirinspect.pytorch.tensors import to_numpy
+from mlirinspect.pytorch.sizes import other_shapes
 from mlirinspect.records.workaround import ALLOWANCES, Fix, Request
-from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import Reference
+from mlirinspect.reference.eager import EagerReference
+from mlirinspect.reference.generation import check_ranges
 from mlirinspect.wording import joined
-from mlirinspect.workarounds import excerpts, transforms
+from mlirinspect.workarounds import excerpts
 from mlirinspect.workarounds.as_records import unfixed_of, workarounds_of
-from mlirinspect.workarounds.edge_cases import model_cases
 from mlirinspect.workarounds.recipe import Programs, Recipe
 from mlirinspect.workarounds.script.writing import write_script
 from mlirinspect.workarounds.search import WorkaroundSearch
-from mlirinspect.workarounds.trials import Expected, Trials, coarsest_precision
+from mlirinspect.workarounds.trials import Trials
+from mlirinspect.workarounds.whole_model import WholeModel
 
 
 @dataclass(frozen=True)
@@ -36,17 +35,17 @@ class Fixed:
     traced: ExportedProgram
     decomposed: ExportedProgram
     program: ExportedProgram
-    """Decomposed, and with the workarounds."""
+    """This program is decomposed, and has the workarounds."""
     legal_ops: Sequence[str]
     script: str | None
-    reference: Reference | None
-    """To check the program by: the inputs on which it is still wrong, or else the example."""
+    whole: WholeModel
+    why_not_run: str
 
 
 def find_workarounds(
     model: Model, name: str, trials: Trials, request: Request, progress: Progress
 ) -> Fixed | None:
-    """None if the model cannot be exported, so that there is no graph to work on."""
+    """Return None if the model cannot be exported, so that there is no graph to work on."""
     table = table_for(model.options.decomposition_table)
     with quietly(), contextlib.ExitStack() as stack:
         # They would keep the model's weights alive.
@@ -58,10 +57,10 @@ def find_workarounds(
         except Exception:
             return None
         example = _example(model, programs.traced)
-        wanted, cannot_run = _wanted(model, original, example, request)
-        search = WorkaroundSearch(programs, trials, example, wanted, request.allow, progress)
+        whole = _whole_model(model, original, example, request)
+        search = WorkaroundSearch(programs, trials, example, whole, request.allow, progress)
         search.run()
-        cannot_run = cannot_run or search.cannot_run
+        cannot_run = whole.why_not_run
         if not (cannot_run or trials.engine.can_run):
             cannot_run = f"the pipeline stops before {trials.engine.runtime.last_stage}"
         found, recipe = workarounds_of(search), search.recipe
@@ -73,62 +72,34 @@ def find_workarounds(
             programs.imported(recipe),
             recipe.legal_ops,
             write_script(name, recipe, programs, found, trials.passes) if found else None,
-            None if cannot_run else _last_reference(search, wanted),
+            whole,
+            cannot_run,
         )
 
 
 def _example(model: Model, traced: ExportedProgram) -> list[Any] | None:
-    """Flat. None if nothing can be computed from it."""
+    """Flatten the example, unless nothing can be computed from it."""
     if not model.has_weights or traced.example_inputs is None:
         return None
     leaves = pytree.tree_leaves(traced.example_inputs)
     return [each.detach() if isinstance(each, Tensor) else each for each in leaves]
 
 
-def _wanted(
+def _whole_model(
     model: Model, original: ExportedProgram, example: Sequence[Any] | None, request: Request
-) -> tuple[list[Expected], str]:
-    """What the model gives, or else why it is not run."""
+) -> WholeModel:
     if example is None:
-        return [], "it has no example inputs" if model.has_weights else "it has no weights"
+        return WholeModel(
+            why_not_run="it has no example inputs" if model.has_weights else "it has no weights"
+        )
     if not request.run_model:
-        return [], "--no-run was given"
-    precision, wanted = coarsest_precision(original.graph_module), list[Expected]()
-    # An import that supports mutation returns no state.
-    returns_state = not model.options.experimental_support_mutation
-    for case in model_cases(original.graph_module, example):
-        try:
-            eager = EagerModel(model, original.graph_signature)
-            values = (x for x in case.inputs if isinstance(x, Tensor | int | float | complex))
-            inputs = dict(zip(eager.examples, map(to_numpy, values), strict=True))
-            with torch.random.fork_rng(devices=()):
-                before, reference = (
-                    torch.get_rng_state(),
-                    Reference.of_eager(eager, inputs, returns_state),
-                )
-                if not torch.equal(before, torch.get_rng_state()):
-                    raise InputError("it draws random numbers")
-        except InputError as refusal:
-            if not wanted:
-                return [], refusal.message.rstrip(".")
-        else:
-            wanted.append(
-                Expected(
-                    case, Criterion.at_precision(reference, precision, request.rtol, request.atol)
-                )
-            )
-    return wanted, ""
-
-
-def _last_reference(search: WorkaroundSearch, wanted: Sequence[Expected]) -> Reference:
-    wrong = (each for each in wanted if each.case is search.verdict.wrong_on)
-    expected = next(wrong, wanted[0])
-    reference = expected.criterion.reference
-    if not search.recipe.has(transforms.without_frozen_arguments):
-        return reference
-    values = (x for x in expected.case.inputs if isinstance(x, Tensor | int | float | complex))
-    pairs = zip(reference.inputs.items(), values, strict=True)
-    return replace(reference, inputs=dict(named for named, x in pairs if isinstance(x, Tensor)))
+        return WholeModel(why_not_run="--no-run was given")
+    reference = EagerReference(model, original.graph_signature, other_shapes(original))
+    check_ranges(request.check.ranges, reference)
+    try:
+        return WholeModel(reference, Judge(reference, request.check))
+    except InputError as refusal:
+        return WholeModel(why_not_run=refusal.message.rstrip("."))
 
 
 def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
@@ -144,7 +115,6 @@ def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
         notes.append(f"No values were compared for {names}, which only a whole run can show.")
     if verdict.wrong_on:
         notes.append(f"The whole model still goes wrong on {verdict.wrong_on.name}.")
-    notes += (f"Its values differ on inputs with repeats. {why}" for why in verdict.assumptions)
     if verdict.problem:
         notes += (
             f"Tried in vain: {step.__name__}, but {why}." for step, why in search.declined.items()

@@ -25,7 +25,8 @@ from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS, Cure, CureFinder
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import CallKey, Excerpt
 from mlirinspect.workarounds.recipe import GRAPH_STEPS, Programs, Recipe, Remedy
-from mlirinspect.workarounds.trials import CannotRun, Expected, Trials, Verdict, try_in_pytorch
+from mlirinspect.workarounds.trials import Trials, Verdict
+from mlirinspect.workarounds.whole_model import WholeModel
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
 _UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
@@ -36,22 +37,19 @@ class WorkaroundSearch:
     programs: Programs
     trials: Trials
     example: Sequence[Any] | None
-    """The model's flat inputs. None if it cannot be run."""
-    wanted: Sequence[Expected]
-    """What the original model gives. Empty if it cannot be run."""
+    """These are the model's flat inputs, unless it cannot be run."""
+    whole: WholeModel
     allowed: Collection[str]
     progress: Progress
     recipe: Recipe = field(default_factory=Recipe)
     verdict: Verdict = field(default_factory=lambda: Verdict("it was not tried"))
-    """On the whole model, with the recipe."""
+    """This is the verdict on the whole model, with the recipe."""
     uncured: dict[CallKey, FailingCall] = field(default_factory=dict)
     attempts: dict[CallKey, list[Attempt]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
-    """The steps that the program does not suit, and why."""
+    """The program does not suit these steps, for these reasons."""
     cut_short: str = ""
-    """Why the search did not come to its end, if it did not."""
-    cannot_run: str = ""
-    """Why the compiled model was given up on, if it was."""
+    """If the search did not come to its end, this says why."""
 
     def run(self) -> None:
         self.trials.engine.renew_budget()
@@ -104,18 +102,8 @@ class WorkaroundSearch:
 
     def _try(self, recipe: Recipe) -> Verdict:
         trials = self.trials.with_legal_ops(recipe.legal_ops)
-        drops = recipe.has(transforms.without_frozen_arguments)
-        kinds = Tensor if drops else Tensor | int | float | complex
-        passed = [isinstance(x, kinds) for x in self.example or ()]
-        try:
-            with trials.engine.off_budget():
-                verdict = trials.verdict(self.programs.imported(recipe), self.wanted, passed)
-        except CannotRun as error:
-            self.cannot_run, self.wanted = str(error), []
-            return Verdict()
-        if verdict.problem or trials.engine.can_run:
-            return verdict
-        return try_in_pytorch(self.programs.applied(recipe).graph_module, self.wanted)
+        with trials.engine.off_budget():
+            return self.whole.verdict(trials, self.programs.imported(recipe))
 
     def _steps(self) -> list[Remedy]:
         nodes = self.programs.before_rewrites(self.recipe).graph.nodes
@@ -225,5 +213,5 @@ def _pass_as_they_are(trials: Trials, first: fx.Node, culprit: FailingCall) -> l
 
 
 def _traced_name(node: fx.Node) -> str:
-    """The name of the node that this one was decomposed from."""
+    """Return the name of the node that this one was decomposed from."""
     return next((each.name for each in node.meta.get("from_node") or ()), "")

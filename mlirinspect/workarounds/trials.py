@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -23,12 +22,12 @@ from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.rounding import rounding_differently
 from mlirinspect.pytorch.tensors import to_numpy
 from mlirinspect.pytorch.weights import WeightHooks
-from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
+from mlirinspect.records.failure import EXECUTION_STAGE
 from mlirinspect.records.options import ImportOptions
+from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
+from mlirinspect.records.values import Rounding
 from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import Reference
-from mlirinspect.reference.spread import spread
 from mlirinspect.reference.tolerance import default_for
 from mlirinspect.toolchain import InvalidIR
 from mlirinspect.toolchain.bindings.modules import save_bytecode
@@ -39,10 +38,6 @@ from mlirinspect.workarounds.rewrites.common import tensors_in
 
 _LEGAL_OPS = "legal-ops"
 _SECONDS_FOR_AN_OP = 30.0
-
-
-class CannotRun(Exception):
-    """A whole model lowers, but it takes too long or too much memory, or cannot be called."""
 
 
 class Expected(NamedTuple):
@@ -59,28 +54,23 @@ class Expected(NamedTuple):
             if outputs is None or not torch.equal(before, torch.get_rng_state()):
                 return None
 
-        def rerun(seed: int) -> list[Array]:
-            with rounding_differently(seed):
+        def rerun(rounding: Rounding) -> list[Array]:
+            with rounding_differently(rounding):
                 return _eager(module, case.inputs) or []
 
         inputs = {str(n): to_numpy(x) for n, x in enumerate(case.inputs)}
         named = {str(n): each for n, each in enumerate(outputs)}
-        reference = Reference(inputs, named, cache(lambda: spread(outputs, rerun)))
-        return cls(case, Criterion.at_precision(reference, precision))
+        indices = [n for n, each in named.items() if case.values_only and each.dtype == np.int64]
+        return cls(case, Criterion(inputs, named, rerun, [precision] * len(named), ignored=indices))
 
     def error_of(self, actual: Sequence[Array]) -> tuple[str, float]:
         """Say what is wrong, if anything, and give the largest absolute error."""
-        if len(actual) != len(outputs := self.criterion.reference.outputs):
+        if len(actual) != len(outputs := self.criterion.outputs):
             return f"it gives {len(actual)} results, not {len(outputs)}", 0.0
-        comparisons = [
-            each
-            for each in self.criterion.compare(self.criterion.with_signs(actual))
-            if not (self.case.values_only and outputs[each.name].dtype == np.int64)
-        ]
-        for each in comparisons:
-            if not each.matches:
-                return f"on {self.case.name}, the result {each.summary}", 0.0
-        return "", max((each.max_abs_error for each in comparisons), default=0.0)
+        judgement = self.criterion.judge(self.criterion.with_signs(actual))
+        if wrong := judgement.wrong:
+            return f"on {self.case.name}, the result {wrong.summary}", 0.0
+        return "", max((each.max_abs_error for each in judgement.comparisons), default=0.0)
 
 
 @dataclass
@@ -160,42 +150,31 @@ class Trials:
 
     def refusal(self, graph: Any) -> str:
         """Say why the graph does not lower, or nothing if it does."""
-        return self._refusal(self._imported(graph))
+        return self.refusal_of(self.imported(graph))
 
     def refusals(self, graphs: Iterable[Any]) -> list[str]:
-        return self.engine.map(self._refusal, map(self._imported, graphs))
+        return self.engine.map(self.refusal_of, map(self.imported, graphs))
 
-    def verdict(
-        self, graph: Any, wanted: Sequence[Expected], passed: Sequence[bool] | None = None
-    ) -> Verdict:
-        """`passed` tells the graph's arguments from those of its inputs that are frozen."""
-        imported = self._imported(graph)
+    def verdict(self, graph: Any, wanted: Sequence[Expected]) -> Verdict:
+        imported, results = self.imported(graph), list[Any]()
         if imported.problem or not (wanted and self.engine.can_run):
-            return Verdict(self._refusal(imported))
-        is_whole, results = isinstance(graph, torch.export.ExportedProgram), list[Any]()
+            return Verdict(self.refusal_of(imported))
         try:
             with self.engine.compiled(imported.file, self.passes, imported.seconds) as executable:
                 for each in wanted:
-                    given = (x for n, x in enumerate(each.case.inputs) if not passed or passed[n])
-                    ended = executable(list(map(to_numpy, given)))
-                    failure = ended.failure
-                    has_lowered = failure and failure.stage in (JIT_STAGE, EXECUTION_STAGE)
-                    if failure and is_whole and has_lowered and failure.kind.is_runaway:
-                        raise CannotRun(failure.brief)
-                    if failure and failure.stage != EXECUTION_STAGE:
-                        return Verdict(failure.brief)
-                    results.append(failure.brief if failure else ended.outputs)
-                    if failure:
+                    ended = executable(list(map(to_numpy, each.case.inputs)))
+                    if ended.failure and ended.failure.stage != EXECUTION_STAGE:
+                        return Verdict(ended.failure.brief)
+                    results.append(ended.failure.brief if ended.failure else ended.outputs)
+                    if ended.failure:
                         break
         except InputError as refusal:
-            if is_whole:
-                raise CannotRun(refusal.message) from None
             return Verdict(refusal.message)
         finally:
             imported.file.unlink()
         return Verdict.of(results, wanted)
 
-    def _refusal(self, imported: "_Imported") -> str:
+    def refusal_of(self, imported: "ImportedGraph") -> str:
         limits = self.engine.limits
         limits = replace(limits, seconds=min(imported.seconds / 3, limits.seconds))
         if imported.problem:
@@ -209,27 +188,29 @@ class Trials:
             imported.file.unlink()
         return failure.brief if failure else ""
 
-    def _imported(self, graph: Any) -> "_Imported":
+    def imported(self, graph: Any) -> "ImportedGraph":
         self.engine.check_budget()
         file = self.scratch / uuid4().hex
         if isinstance(graph, torch.export.ExportedProgram):
-            failure = import_program(with_own_graph(graph), file, self.importing).failure
-            return _Imported(file, self.seconds_to_run, failure.brief if failure else "")
+            made = import_program(with_own_graph(graph), file, self.importing)
+            problem = made.failure.brief if made.failure else ""
+            return ImportedGraph(file, self.seconds_to_run, problem, made.provenance.origins)
         importer = FxImporter(context=new_context(), hooks=WeightHooks())
         try:
             with quietly():
                 importer.import_stateless_graph(copy.deepcopy(graph).graph)
             importer.module.operation.verify()
         except Exception as error:
-            return _Imported(file, 0, f"the importer refuses it: {first_line(error)}")
+            return ImportedGraph(file, 0, f"the importer refuses it: {first_line(error)}")
         save_bytecode(importer.module, file)
-        return _Imported(file, _SECONDS_FOR_AN_OP + len(graph.graph.nodes) / 3)
+        return ImportedGraph(file, _SECONDS_FOR_AN_OP + len(graph.graph.nodes) / 3)
 
 
-class _Imported(NamedTuple):
+class ImportedGraph(NamedTuple):
     file: Path
     seconds: float
     problem: str = ""
+    origins: Sequence[Origin] = ()
 
 
 def coarsest_precision(module: fx.GraphModule) -> float:

@@ -14,11 +14,8 @@ from hypothesis import strategies as st
 
 import mlirinspect
 from mlirinspect import InputError, Run
-from mlirinspect.api.checking import criterion_for
 from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.experiments import Experiments
-from mlirinspect.diagnose.numerics.checker import run_and_compare
 from mlirinspect.run.store import RunStore
 from mlirinspect.toolchain import bundled_opt
 from tests.programs import saved
@@ -182,12 +179,9 @@ def test_a_run_that_is_killed_while_it_is_replaced_is_the_old_one_or_the_new(run
     assert [each.name for each in Path("run").glob(".*") if each.is_dir()] == []
 
 
-def test_a_model_can_be_lowered_and_checked_without_a_run(toolchain):
-    options = {"pipeline": "linalg"}
-    plan = Plan.of(EXAMPLES / "pixels.py", None, options)
-    source = plan.source
-    with lower_unstored(plan, toolchain) as lowering, Experiments(lowering, toolchain) as engine:
-        assert run_and_compare(engine, criterion_for(source, engine), 60).failure.kind == "mismatch"
+def test_a_model_can_be_lowered_without_a_run(toolchain):
+    with lower_unstored(Plan.of(EXAMPLES / "slice_negative.mlir", None, {}), toolchain) as lowering:
+        assert lowering.failure.kind == "legalize"
     assert (list(Path().iterdir()), lowering.source_file.exists()) == ([], False)
 
 

@@ -27,7 +27,7 @@ def test_each_workaround_has_its_line_its_cost_and_its_evidence(fixed):
     scatter, acos = fixed["workarounds"]
     assert (fixed["status"], fixed["unfixed"], fixed["fix_notes"]) == ("lowered", [], [])
     assert [each["matches"] for each in fixed["check"]["outputs"]] == [True]
-    assert "inputs with repeats" in fixed["checked_on"]
+    assert "ties and zeros" in fixed["checked_on"]
     assert "index_add" in scatter["places"][0]["source"]
     assert scatter["quadratic"]
     assert scatter["after"]["largest_tensor"] > scatter["before"]["largest_tensor"]

@@ -27,6 +27,13 @@ source_argument = click.argument(
 run_argument = click.argument("folder", type=Path, metavar="RUN", help="The folder of a run.")
 no_diagnose_flag = option("--no-diagnose", is_flag=True, help="On failure, neither pin nor reduce.")
 no_pager_flag = option("--no-pager", is_flag=True, help="Do not pipe the output to a pager.")
+range_option = functools.partial(
+    option,
+    "--range",
+    multiple=True,
+    metavar="INPUT=LOW:HIGH",
+    help="The values that this input takes. Default: all that the model accepts. Repeatable.",
+)
 json_flag = option("--json", is_flag=True, help="Print one JSON object and nothing else.")
 
 

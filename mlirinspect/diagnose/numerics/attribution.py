@@ -23,7 +23,7 @@ UNDETERMINED = "undetermined"
 @dataclass
 class Attribution:
     stages: tuple[str, ...]
-    """Those that no experiment has cleared."""
+    """No experiment has cleared these stages."""
     pass_name: str | None = None
     evidence: list[str] = field(default_factory=list)
     other_pipelines: dict[str, bool] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class _Inquiry:
             before = after
 
     def _evaluate_each(self, changes: list[_PassEffect]) -> list[_PassEffect]:
-        """Those after the last IR that evaluates right, up to the first that is as wrong."""
+        """Keep the passes after the last IR that evaluates right, up to the first that is wrong."""
         compiled, start = self._repro.run(self._runner), 0
         for index, change in enumerate(changes):
             if (values := self._evaluated(change.after)) is None:
@@ -125,7 +125,7 @@ class _Inquiry:
         return list(map(with_sign_of, (each.dtype for each in self._repro.expected), values))
 
     def _try_other_pipelines(self, plan: Pipeline) -> set[str]:
-        """Returns the last stage if another pipeline, which ends in the same one, is right."""
+        """The last stage is cleared if another pipeline, which ends in the same one, is right."""
         cleared = set()
         for name, pipeline in shipped_pipelines().items():
             other = pipeline.between(SOURCE_STAGE, None)
@@ -138,7 +138,7 @@ class _Inquiry:
     def _leave_each_out(
         self, suspects: list[_PassEffect], cleared_stages: set[str]
     ) -> list[_PassEffect]:
-        """The pass without which the values are right; or else those that cannot be left out."""
+        """Keep the pass without which the values are right, or else those that must run."""
         names = dict.fromkeys(each.applied.name for each in suspects)
         verdicts = {name: self._try_without(name) for name in names}
         if curing := [each for each in suspects if verdicts[each.applied.name]]:

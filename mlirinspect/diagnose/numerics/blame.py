@@ -14,8 +14,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
-from mlirinspect.diagnose.numerics.checker import Compared, load_program
 from mlirinspect.diagnose.numerics.culprits import Culprit, CulpritSearch
+from mlirinspect.diagnose.numerics.judge import Compared
+from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.trace import Trace
 from mlirinspect.ir import roles
@@ -26,7 +27,6 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.records.values import Check, ErrorPoint
-from mlirinspect.reference.criterion import Criterion
 from mlirinspect.reference.program import Values, arrays
 
 _ONLY_ROUNDS = "Its own error is no more than rounding: the model is sensitive to that here."
@@ -34,28 +34,33 @@ _IMPORT_DIFFERS = "The imported IR already differs from the model, before any pa
 
 
 class Blame:
-    """Its attributes fill as `search` goes, so that they hold something if time runs out."""
+    """The attributes fill as `search` goes, so that they hold something if time runs out."""
 
-    def __init__(self, compared: Compared, criterion: Criterion, runner: PartRunner) -> None:
+    def __init__(self, compared: Compared, runner: PartRunner) -> None:
         assert compared.failure
         self._compared = compared
-        self._criterion = criterion.as_returned(compared.results)
+        self._criterion = compared.criterion.as_returned(compared.results)
         self._runner = runner
         self._lowering = runner.experiments.lowering
         self._errors: tuple[ErrorPoint, ...] = ()
         self.notes = list(compared.check.notes)
         self.failure = compared.failure
-        self.model = load_program(self._lowering, runner.experiments.toolchain, weights=True)
+        self.model = load_program(
+            self._lowering.source_file,
+            runner.experiments.toolchain,
+            runner.experiments.limits,
+            weights=True,
+        )
         self.right: Values = {}
-        """What PyTorch computes for each value of the model."""
+        """PyTorch computes this for each value of the model."""
         self.culprits: list[Culprit] = []
 
     def search(self, progress: Progress) -> None:
-        """May raise CannotEvaluate and OutOfTime."""
+        """This may raise CannotEvaluate and OutOfTime."""
         progress.status("evaluating the model op by op")
-        self.right = self.model.evaluate(list(self._criterion.reference.inputs.values()))
+        self.right = self.model.evaluate(list(self._criterion.inputs.values()))
         expected, results = arrays(self.model.results, self.right), self._compared.results
-        if not all(each.matches for each in self._criterion.compare(expected)):
+        if self._criterion.judge(expected).wrong:
             self.notes.append(_IMPORT_DIFFERS)
             if results:
                 self.failure = replace(self.failure, stage=SOURCE_STAGE)

@@ -25,12 +25,12 @@ _LEAST_GAIN = 30
 @dataclass(frozen=True)
 class Culprit:
     ops: tuple[Op, ...]
-    """One op, or ops that are wrong only together."""
+    """This is one op, or else ops that are wrong only together."""
     path: tuple[Op, ...] = ()
-    """If their error is small: the ops through which it grows, up to where it is too large."""
+    """A small error of theirs grows through these ops, up to where it is too large."""
     magnifier: Op | None = None
     twins: tuple[Op, ...] = ()
-    """Other ops of the same kind that are wrong too."""
+    """These other ops of the same kind are wrong too."""
     only_rounds: bool = False
 
     @property
@@ -49,10 +49,10 @@ class CulpritSearch:
         self._differs = differs
         self._known: dict[tuple[Op, ...], Values | None] = {}
         self.harmless: list[Op] = []
-        """The first of each kind of op that is off, but not enough to make an output wrong."""
+        """These stand for the kinds of op that are off, but not enough to spoil an output."""
 
     def wrong_alone(self, trace: Trace) -> Iterator[Culprit]:
-        """Of each kind of op that stood out in the trace, if it is wrong given right inputs."""
+        """Yield each kind of op that stood out in the trace, if it is wrong given right inputs."""
         kinds: dict[object, list[Op]] = defaultdict(list)
         for op, error in trace.own_errors.items():
             if error > 1:
@@ -72,7 +72,7 @@ class CulpritSearch:
             yield replace(culprit, twins=twins)
 
     def only_accumulates(self, trace: Trace) -> bool:
-        """The ops give the wrong outputs even when each is right, and none adds a leap."""
+        """Tell whether the outputs are wrong though each op is right, and none adds a leap."""
         stood_out = {op.name for op, error in trace.own_errors.items() if error > 1}
         if stood_out - {op.name for op in self.harmless} or not self._differs(trace.values):
             return False
@@ -81,7 +81,7 @@ class CulpritSearch:
         return all(self._gain(op, trace.values) < _LEAST_GAIN for op in path[-1:])
 
     def by_bisection(self) -> Culprit | None:
-        """The fewest ops that spoil the outputs when they alone are compiled."""
+        """Find the fewest ops that spoil the outputs when they alone are compiled."""
 
         def spoil(ops: list[Op]) -> bool:
             return self._matters(self._compiled(ops))
@@ -90,7 +90,7 @@ class CulpritSearch:
         return self._explain(ops, _LEAST_GAIN) if ops and spoil(ops) else None
 
     def ending_like(self, failure: Failure) -> Culprit | None:
-        """The fewest ops whose compiled code crashes or hangs as the model's did."""
+        """Find the fewest ops whose compiled code crashes or hangs as the model's did."""
 
         def end_alike(ops: list[Op]) -> bool:
             part = self._program.cut(ops) if ops else None
@@ -101,7 +101,7 @@ class CulpritSearch:
         return Culprit(tuple(ops)) if ops and end_alike(ops) else None
 
     def _compiled(self, ops: Sequence[Op]) -> Values:
-        """The results of these ops, compiled together and given right inputs."""
+        """Compile these ops together, and run them on right inputs."""
         key = tuple(ops)
         if ops and key not in self._known:
             results = self._runner.results(self._program.cut(ops), self._right)
@@ -130,7 +130,7 @@ class CulpritSearch:
         return self._program.error(products, self._right, results) > 1
 
     def _explain(self, ops: Sequence[Op], least_gain: float) -> Culprit | None:
-        """None if the ops only round, and nothing magnifies that."""
+        """There is no culprit if the ops only round, and nothing magnifies that."""
         if self._exceeds_default(ops):
             return Culprit(tuple(ops))
         try:
@@ -146,7 +146,7 @@ class CulpritSearch:
         return Culprit(tuple(ops)) if self._is_off(ops) else None
 
     def _path_to(self, last: Op, values: Values, start: Sequence[Op]) -> list[Op]:
-        """The ops after `start` through which the most error reaches `last`."""
+        """List the ops after `start` through which the most error reaches `last`."""
         graph, path = self._program.graph, [last]
         while feeds := [each for each in self._program.feeds(path[0]) if dtype_of(each.type)]:
             errors = {each: self._program.error([each], self._right, values) for each in feeds}

@@ -39,15 +39,15 @@ _MANY_DIFFER = (
 def blame_decompositions(
     source: Source, criterion: Criterion, failure: Failure, origins: Sequence[Origin]
 ) -> tuple[list[Blocker], list[str]]:
-    """The ops whose decompositions spoil an output, and notes on what else does."""
+    """Find the ops whose decompositions spoil an output, and note what else does."""
     with contextlib.closing(source), contextlib.redirect_stdout(sys.stderr):
         if not source.model:
             return [], []
         from mlirinspect.pytorch.variations.decomposed import TracedGraph
 
-        graph = TracedGraph(source.model, source.signature, criterion.reference.inputs)
+        graph = TracedGraph(source.model, source.signature, criterion.inputs)
         # State comes first, and is not compared if the import does not return it.
-        compared = slice(-len(criterion.reference.outputs), None)
+        compared = slice(-len(criterion.outputs), None)
 
         def spoil(calls: Sequence["Call"]) -> bool:
             outputs = graph.outputs(calls)

@@ -8,21 +8,24 @@ from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import with_sign_of
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
-from mlirinspect.reference.expected import Reference
+from mlirinspect.reference.npz import read_arrays
 from mlirinspect.reference.tolerance import Tolerance
+from mlirinspect.run import format
 
 
 def failure_when_run(
     blocker: Blocker, text: str, folder: Path, experiments: Experiments
 ) -> Failure | None:
-    if not (reference := Reference.stored_in(folder)):
+    files = folder / format.INPUTS, folder / format.EXPECTED
+    if not all(each.is_file() for each in files):
         raise InputError(f"{folder} has lost its .npz files", "Run `mlirinspect check` again.")
+    inputs, outputs = map(read_arrays, files)
     with experiments.compiled(text) as executable:
-        execution = executable(list(reference.inputs.values()))
+        execution = executable(list(inputs.values()))
     if execution.outputs is None:
         return execution.failure
     held_to = blocker.mismatch and blocker.mismatch.values
-    for expected, actual in zip(reference.outputs.values(), execution.outputs, strict=True):
+    for expected, actual in zip(outputs.values(), execution.outputs, strict=True):
         tolerance = Tolerance.default(expected)
         if held_to and held_to.rtol:
             tolerance = Tolerance(held_to.rtol, held_to.atol)

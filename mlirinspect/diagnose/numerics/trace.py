@@ -26,9 +26,9 @@ class Trace:
     right: Values
     values: Values = field(default_factory=dict)
     errors: dict[Op, float] = field(default_factory=dict)
-    """What has built up, in multiples of the default tolerance."""
+    """This much error has built up at each op, in multiples of the default tolerance."""
     own_errors: dict[Op, float] = field(default_factory=dict)
-    """Against PyTorch's result for the very operands that the compiled op got."""
+    """An op's own error is against PyTorch's result for the very operands that it got."""
 
     def record(self, runner: PartRunner, progress: Progress) -> None:
         self.values = dict(self.right)

@@ -13,7 +13,12 @@ from torch.utils import _pytree as pytree
 from transformers import cache_utils
 
 from mlirinspect.errors import InputError
-from mlirinspect.pytorch.huggingface.inputs import InputMaker, parameters_of, unsuitable_inputs
+from mlirinspect.pytorch.huggingface.inputs import (
+    InputMaker,
+    parameters_of,
+    ranges_of,
+    unsuitable_inputs,
+)
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ModelOptions
 
@@ -85,7 +90,10 @@ def decode_step(module: Any, origin: Mapping[str, Any], options: ModelOptions) -
         inputs["encoder_states"] = after_prompt.encoder_last_hidden_state
         inputs |= _tensors_of(cache.cross_attention_cache, "cross_")
     shapes = pytree.tree_map(_dynamic_batch, inputs) if options.dynamic else None
-    return Model(DecodeStep(module).eval(), (), inputs, shapes, has_weights=not options.no_weights)
+    ranges = ranges_of(module, inputs) | {"position": (0, length - 1)}
+    return Model(
+        DecodeStep(module).eval(), (), inputs, shapes, not options.no_weights, ranges=ranges
+    )
 
 
 def _count_cache_layers(module: Any) -> int:

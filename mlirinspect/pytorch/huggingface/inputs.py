@@ -18,6 +18,8 @@ Inputs = dict[str, torch.Tensor]
 _DEFAULT_TOKENS = 128
 _DEFAULT_IMAGE_SIZE = 224
 _AUDIO_SAMPLES = 16_000
+_NORMALISED = (-4.0, 4.0)
+"""A processor scales pixels and sounds to about this range."""
 _SEQUENCES = (
     "input_ids",
     "decoder_input_ids",
@@ -43,7 +45,23 @@ def example_model(module: Any, origin: Mapping[str, Any], options: ModelOptions)
             getattr(module.config, "decoder", module.config)
         )
     shapes = _dynamic_shapes(inputs, options.dynamic)
-    return Model(module, (), inputs, shapes, has_weights=not options.no_weights)
+    ranges = ranges_of(module, inputs)
+    return Model(module, (), inputs, shapes, has_weights=not options.no_weights, ranges=ranges)
+
+
+def ranges_of(module: Any, inputs: Mapping[str, Any]) -> dict[str, tuple[float, float] | None]:
+    """Other integers than tokens and masks describe the rest, as the grid of an image does."""
+    config, ranges = module.config, dict[str, tuple[float, float] | None]()
+    for name, tensor in inputs.items():
+        if name in ("input_ids", "decoder_input_ids") and image_token_of(module) is None:
+            is_decoders = name == "decoder_input_ids" or "position" in inputs
+            text = getattr(config, "decoder", config) if is_decoders else config
+            ranges[name] = 0, text.get_text_config().vocab_size - 1
+        elif name == "attention_mask":
+            ranges[name] = 0, 1
+        elif torch.is_tensor(tensor):
+            ranges[name] = _NORMALISED if tensor.is_floating_point() else None
+    return ranges
 
 
 def parameters_of(module: Any) -> list[str]:

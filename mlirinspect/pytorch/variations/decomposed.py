@@ -39,7 +39,7 @@ class TracedGraph:
         self._table = table_for(model.options.decomposition_table)
         self._graph = EagerModel(Model(program), signature)
         self._inputs = dict(zip(self._graph.examples, inputs.values(), strict=True))
-        self.eager = EagerModel(model, signature).run_in(inputs, contextlib.nullcontext())
+        self.eager = _outputs_of(EagerModel(model, signature), inputs, contextlib.nullcontext())
         """The model's own outputs. If it was built anew, so were its weights."""
         graphs = (m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule))
         nodes = (node for each in graphs for node in each.graph.nodes if node.op == "call_function")
@@ -47,7 +47,9 @@ class TracedGraph:
 
     def outputs(self, decomposed: Sequence[Call]) -> list[Array]:
         """Empty if the graph cannot be run so."""
-        return self._graph.run_in(self._inputs, self._replacing([each.node for each in decomposed]))
+        return _outputs_of(
+            self._graph, self._inputs, self._replacing([each.node for each in decomposed])
+        )
 
     @contextlib.contextmanager
     def _replacing(self, nodes: Sequence[Any]) -> Iterator[None]:
@@ -82,3 +84,9 @@ class _Decomposing(TorchDispatchMode):  # type: ignore[misc]
             with self:
                 result = self._table[op](*args, **(kwargs or {}))
         return op(*args, **(kwargs or {})) if result is NotImplemented else result
+
+
+def _outputs_of(model: EagerModel, inputs: Mapping[str, Array], mode: Any) -> list[Array]:
+    with contextlib.suppress(CannotEvaluate):
+        return list(model.call(inputs, mode)[0].values())
+    return []

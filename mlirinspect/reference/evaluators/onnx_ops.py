@@ -1,11 +1,15 @@
-"""Evaluates ONNX with its own reference evaluator: a whole model, or one node of an import.
+"""Evaluates ONNX with ONNX Runtime: a whole model, or one node of an import.
+
+ONNX's own reference evaluator will not do. It shares some of the compiler's mistakes, such as
+ignoring `sequence_lens`, and gives the ops of old opsets their newest meaning.
 
 The importer makes each node a `torch.operator`, with the node's attributes under `torch.onnx.`.
 """
 
+import importlib
 import re
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -13,21 +17,24 @@ import numpy as np
 
 from mlirinspect.errors import SetupError
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import Array, MissingData, dtype_of, read_literal, read_number
+from mlirinspect.ir.arrays import Array, MissingData, Resources, dtype_of, read_literal, read_number
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.ir.text import unquote
 from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.values import Rounding
 from mlirinspect.wording import first_line
 
-EVALUATOR = "ONNX's reference evaluator"
-RANDOM = ("Random", "Bernoulli", "Multinomial")
-"""How the types of the nodes that draw random numbers begin."""
+EVALUATOR = "ONNX Runtime"
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+"""The types of the nodes that draw random numbers begin with these."""
 _NONE = "!torch.none"
+_IR_VERSION = 10
+_PLACE_IN_CPP = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+:\d+ .*?\) (const )?")
 
 
 def node_type(op: Op) -> str | None:
-    """As in `Conv`. None if the op is no ONNX node."""
+    """Return a name such as `Conv`, or None if the op is no ONNX node."""
     name = unquote(roles.attribute(op, "name") or '""') if op.name == "torch.operator" else ""
     return name.removeprefix("onnx.") if name.startswith("onnx.") else None
 
@@ -36,24 +43,53 @@ def is_constant(op: Op) -> bool:
     return node_type(op) == "Constant"
 
 
+def may_draw(op: Op) -> bool:
+    return (node_type(op) or "").startswith(_RANDOM)
+
+
 # The type is quoted because naming it imports numpy.random, which most runs never need.
-def nudged(value: Any, chance: "np.random.Generator") -> Any:
-    """Floats off by a step or two in their last place, as other rounding would leave them."""
+def nudged(value: Any, rounding: Rounding, chance: "np.random.Generator") -> Any:
+    """Move floats by some steps in their last place, but for those with few digits."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
-    steps = chance.integers(-2, 3, value.shape) * np.finfo(value.dtype).eps
-    return np.asarray(value * (1 + steps), value.dtype)
+    most = rounding.most_steps(value.itemsize == 2)
+    errors = chance.integers(-most, most + 1, value.shape) * np.finfo(value.dtype).eps
+    with np.errstate(all="ignore"):
+        has_few_digits = np.frexp(value)[0] * (8 if value.itemsize == 2 else 256) % 1 == 0
+        return np.where(has_few_digits, value, value * (1 + errors)).astype(value.dtype)
 
 
-def run_model(model: Any, inputs: Sequence[Array]) -> dict[str, Array]:
-    """`inputs` are for those of the graph that have no initializer."""
-    evaluator = _onnx().reference.ReferenceEvaluator
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            results = evaluator(model).run(None, dict(zip(input_names(model), inputs, strict=True)))
-    except Exception as error:
-        raise CannotEvaluate(first_line(error.__cause__ or error)) from None
-    return {each.name: result for each, result in zip(model.graph.output, results, strict=False)}
+class Session:
+    """A session runs a model's nodes as they are written, and fuses none."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    @cached_property
+    def _session(self) -> Any:
+        runtime = _imported("onnxruntime")
+        options = runtime.SessionOptions()
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # ONNX stamps a new model with its newest version, which the runtime may not know yet.
+        needed = _imported("onnx.helper").find_min_ir_version_for(self._model.opset_import, True)
+        self._model.ir_version = min(self._model.ir_version, max(needed, _IR_VERSION))
+        return runtime.InferenceSession(
+            self._model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """`inputs` are for those of the graph that have no initializer."""
+        try:
+            results = self._session.run(
+                None, dict(zip(input_names(self._model), inputs, strict=True))
+            )
+        except SetupError:
+            raise
+        except Exception as error:
+            raise CannotEvaluate(_PLACE_IN_CPP.sub("", first_line(error))) from None
+        return dict(zip((each.name for each in self._model.graph.output), results, strict=True))
 
 
 def input_names(model: Any) -> list[str]:
@@ -61,10 +97,8 @@ def input_names(model: Any) -> list[str]:
     return [each.name for each in model.graph.input if each.name not in initialized]
 
 
-def evaluate(
-    op: Op, operands: Sequence[Any], resources: Mapping[str, str], function: Op
-) -> list[Any]:
-    """The node's results. `function` holds it, and says which opset it is of."""
+def evaluate(op: Op, operands: Sequence[Any], resources: Resources, function: Op) -> list[Any]:
+    """Return the node's results. `function` holds it, and says which opset it is of."""
     opset = int((roles.attribute(function, "torch.onnx_meta.opset_version") or "0").split()[0])
     try:
         if op.regions:
@@ -72,7 +106,7 @@ def evaluate(
         if is_constant(op) and (value := roles.attribute(op, "torch.onnx.value")):
             return [read_literal(value, resources)]
         given = {f"in{n}": np.asarray(each) for n, each in enumerate(operands) if each is not None}
-        results = run_model(_model_of(op, given, resources, opset), list(given.values()))
+        results = Session(_model_of(op, given, resources, opset)).run(list(given.values()))
         return [
             None if value.type == _NONE else _as_declared(results[f"out{n}"], value.type)
             for n, value in enumerate(op.results)
@@ -93,8 +127,8 @@ def _as_declared(result: Any, type_: str) -> Any:
     return np.asarray(result, dtype_of(type_))
 
 
-def _model_of(op: Op, given: Mapping[str, Array], resources: Mapping[str, str], opset: int) -> Any:
-    onnx = _onnx()
+def _model_of(op: Op, given: Mapping[str, Array], resources: Resources, opset: int) -> Any:
+    onnx = _imported("onnx")
     helper = onnx.helper
     node = helper.make_node(
         node_type(op),
@@ -114,9 +148,9 @@ def _model_of(op: Op, given: Mapping[str, Array], resources: Mapping[str, str], 
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
-def _attribute(text: str, resources: Mapping[str, str]) -> Any:
+def _attribute(text: str, resources: Resources) -> Any:
     if text.startswith("dense"):
-        return _onnx().numpy_helper.from_array(read_literal(text, resources))
+        return _imported("onnx").numpy_helper.from_array(read_literal(text, resources))
     if text.startswith("["):
         return [_attribute(each, resources) for each in re.findall(r'"[^"]*"|[^][,\s][^],]*', text)]
     if text.startswith('"'):
@@ -125,11 +159,9 @@ def _attribute(text: str, resources: Mapping[str, str]) -> Any:
     return read_number(word, np.dtype(np.float32 if type_ == "f32" else np.int64)).item()
 
 
-def _onnx() -> ModuleType:
+def _imported(name: str) -> ModuleType:
     try:
-        import onnx.reference
+        return importlib.import_module(name)
     except ImportError:
-        hint = "Install it with: pip install 'mlirinspect[onnx]'"
-        raise SetupError("checking ONNX needs the onnx package", hint) from None
-    module: ModuleType = onnx
-    return module
+        message = f"checking ONNX needs the package {name.partition('.')[0]}"
+        raise SetupError(message, "Install it with: pip install onnx onnxruntime") from None

@@ -5,13 +5,21 @@ it equals either PyTorch's or the compiled code's, so a gap or slip here cannot 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mlirinspect.ir import roles
-from mlirinspect.ir.arrays import Array, DType, dtype_of, is_inexact, read_literal, read_number
+from mlirinspect.ir.arrays import (
+    Array,
+    DType,
+    Resources,
+    dtype_of,
+    is_inexact,
+    read_literal,
+    read_number,
+)
 from mlirinspect.ir.model import Op
 
 _PLAIN: dict[str, Callable[..., Any]] = {
@@ -53,7 +61,7 @@ def knows(op: Op) -> bool:
     return op.name.startswith(("tosa.", "torch_c.", "tensor.cast"))
 
 
-def evaluate(op: Op, operands: Sequence[Any], resources: Mapping[str, str]) -> Array:
+def evaluate(op: Op, operands: Sequence[Any], resources: Resources) -> Array:
     """The op's one result. Raises LookupError, TypeError or ValueError if that is not known."""
     dialect, _, name = op.name.partition(".")
     if roles.is_constant(op.name):

@@ -142,11 +142,11 @@ def _with_bounds_checks(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[P
 
 
 class _InWorker:
-    """The worker compiles at the first call, and again if a call has killed it."""
+    """The worker compiles at the first call, and again if it has died or served others since."""
 
     def __init__(self, worker: Worker, job: Job | Failure, limits: Limits) -> None:
         self._worker, self._job, self._limits = worker, job, limits
-        self._is_first = True
+        self._last_call = -1
 
     def __call__(self, inputs: Sequence[Array]) -> Execution:
         if isinstance(self._job, Failure):
@@ -158,8 +158,8 @@ class _InWorker:
 
     def _execute(self, inputs: Sequence[Array]) -> Execution:
         raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
-        # Wrong code may write anywhere in the process that runs it.
-        fresh, self._is_first = self._is_first, False
+        # Wrong code may write anywhere, and other modules would change the names of resources.
+        fresh, self._last_call = self._last_call != self._worker.calls, self._worker.calls + 1
         replies = self._worker.call(
             _TASK, self._job, raw, limits=self._limits, fresh=fresh, spoils=True
         )

@@ -27,6 +27,7 @@ _PRINTING: dict[Form, dict[str, int]] = {
     # Any resource limit but 0 encodes all the weights as hex before it drops them.
     Form.SNAPSHOT: {"large_resource_limit": 0, "large_elements_limit": SNAPSHOT_ELEMENTS},
     Form.GENERIC: {"print_generic_op_form": True, "large_elements_limit": EXPERIMENT_ELEMENTS},
+    Form.GENERIC_NAMING_WEIGHTS: {"print_generic_op_form": True, "large_resource_limit": 0},
     Form.GENERIC_WITH_WEIGHTS: {"print_generic_op_form": True},
     Form.CUSTOM_WITH_WEIGHTS: {},
     Form.PLAIN: {},

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from mlirinspect.files import write_atomically
 from mlirinspect.records.failure import headline
 from mlirinspect.records.upstream import CheckoutLine
+from mlirinspect.views.checks import counterexample, tried_on
 from mlirinspect.views.html import formats
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.upstream_facts import cited_lines, with_links
@@ -47,6 +48,8 @@ def environment(censor: Censor | None = None) -> jinja2.Environment:
     )
     jinja.filters.update(
         counted=counted,
+        counterexample=counterexample,
+        tried_on=tried_on,
         duration=formats.duration,
         number=formats.number,
         signed=formats.signed,

@@ -31,7 +31,8 @@ def run_json(run: Run) -> Json:
         "root_causes": root_causes_json(run.findings),
         "flaky": run.findings.flaky,
         "untried": run.findings.untried,
-        "check": check_json(run.check) if run.check else None,
+        "check": check_json(run, run.check) if run.check else None,
+        "unproved": () if run.failure else run.manifest.unproved,
         **(fix_json(run, run.fix) if run.fix else {}),
     }
 
@@ -60,8 +61,11 @@ def root_causes_json(findings: Findings) -> list[Json]:
     ]
 
 
-def check_json(check: Check) -> Json:
-    return asdict(check) | {"outputs": [values_json(each) for each in check.outputs]}
+def check_json(run: Run, check: Check) -> Json:
+    return asdict(check) | {
+        "counterexample": check.counterexample and str(run.path / check.counterexample),
+        "outputs": [values_json(each) for each in check.outputs],
+    }
 
 
 def values_json(comparison: Comparison) -> Json:

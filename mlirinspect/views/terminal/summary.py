@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 
 from rich.text import Text
 
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.values import Check
 from mlirinspect.run import Run
+from mlirinspect.views.checks import counterexample, tried_on
 from mlirinspect.views.facts import outcome
 from mlirinspect.views.terminal.console import note_line, text
 from mlirinspect.wording import counted
@@ -35,7 +37,7 @@ def stage_lines(run: Run) -> Iterator[Text]:
             yield text((f"  · {planned.name:<14}not reached", "dim"))
 
 
-def check_lines(check: Check) -> Iterator[Text]:
+def check_lines(check: Check, folder: Path) -> Iterator[Text]:
     """A line for each output; of many, for those that are wrong first."""
     shown = check.outputs
     if len(shown) > _MOST_OUTPUTS:
@@ -47,13 +49,24 @@ def check_lines(check: Check) -> Iterator[Text]:
         yield text(mark, f"{output.name:<13} {output.expected_type} {output.summary}", limits)
     if hidden := len(check.outputs) - len(shown):
         yield text((f"    and {hidden} more outputs", "dim"))
+    if check.counterexample:
+        yield text(
+            ("wrong on: ", "bold"),
+            counterexample(check),
+            (f" ({folder / check.counterexample})", "dim"),
+        )
+        yield text(("          If the model never gets such values, say so with --range.", "dim"))
+    elif tried := tried_on(check):
+        yield text(("tried: ", "bold"), tried)
     for note in check.notes:
         yield note_line(note)
 
 
 def status_line(run: Run) -> Text:
     said = outcome(run)
-    colour = {"failed": "red", "incomplete": "yellow"}.get(said.label, "green")
+    colour = {"failed": "red", "incomplete": "yellow", "unproved": "yellow"}.get(
+        said.label, "green"
+    )
     return text((f"{said.label}: ", f"bold {colour}"), str(said))
 
 

@@ -70,7 +70,7 @@ def verdict_lines(
         yield text(("flaky: " if run.findings.flaky else "untried: ", "bold yellow"), why)
     yield from stage_lines(run)
     if run.check:
-        yield from check_lines(run.check)
+        yield from check_lines(run.check, run.path)
     if run.fix:
         yield from map(note_line, fix_notes(run.fix))
     yield status_line(run)

@@ -97,7 +97,7 @@ def test_a_run_is_checked_on_a_file_of_inputs(dynamic_run):
     [
         ({"inputs": {"x": np.ones((3, 5))}}, r"float64\[3, 5\], but .* float32\[\?, 2\]"),
         ({"inputs": {"x": np.ones((3, 2), "complex64")}}, "Save it as float32"),
-        ({"inputs": {}}, "lacks 'arg0'"),
+        ({"inputs": {}}, "lacks 'x'"),
         ({"inputs": "missing.npz"}, "cannot read missing.npz"),
         ({"inputs": __file__}, "not an .npz file"),
         ({"rtol": -1}, "--rtol must be"),
@@ -144,9 +144,14 @@ def test_a_random_model_gets_no_verdict(function, message):
         check(Function(function), torch.ones(3))
 
 
+def test_ir_is_checked_on_generated_inputs_alone(mlp_run):
+    for source in (CASES / "tosa_roll.mlir", mlp_run):
+        run = check(source, pipeline="linalg")
+        assert run.status == "lowered"
+        assert len(run.check.tried_on) > 3 and all(each.generated for each in run.check.tried_on)
+
+
 def test_ir_without_a_reference_gets_no_verdict(mlp_run, tmp_path):
-    with pytest.raises(mlirinspect.InputError, match="has no example inputs"):
-        check(CASES / "tosa_roll.mlir")
     for stage, message in (("torch", "has no weights"), ("tosa", "no reference")):
         (tmp_path / "step.mlir").write_text(mlp_run.step(stage).ir)
         with pytest.raises(mlirinspect.InputError, match=message):

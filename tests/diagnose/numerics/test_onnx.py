@@ -1,4 +1,4 @@
-"""An ONNX model is held to ONNX's reference evaluator."""
+"""An ONNX model is held to ONNX Runtime."""
 
 import numpy as np
 import onnx
@@ -26,7 +26,7 @@ def test_a_healthy_model_matches():
         }""")
     run = check(model, inputs={"x": np.arange(6.0).reshape(2, 3)}, pipeline="linalg")
     assert list(verdicts(run).values()) == [True, True]
-    assert str(outcome(run)) == "model matches ONNX's reference evaluator"
+    assert str(outcome(run)) == "model matches ONNX Runtime"
 
 
 def test_the_node_with_wrong_values_is_pinned():
@@ -54,3 +54,10 @@ def test_a_random_node_is_refused():
     model = saved("noisy (float[2] x) => (float[2] y) { y = RandomNormalLike (x) }")
     with pytest.raises(InputError, match=r"random numbers \(onnx.RandomNormalLike"):
         check(model, inputs={"x": np.ones(2)}, pipeline="linalg")
+
+
+@pytest.mark.parametrize(("op", "status"), [("Hardmax", "failed"), ("LogSoftmax", "lowered")])
+def test_an_old_opset_keeps_its_own_meaning(op, status):
+    model = saved(f"old (float[2,3,4] x) => (float[2,3,4] y) {{ y = {op} <axis = 1> (x) }}", 11)
+    run = check(model, pipeline="linalg")
+    assert (run.status, len(run.blockers)) == (status, status == "failed")

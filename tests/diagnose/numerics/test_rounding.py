@@ -4,12 +4,7 @@ import pytest
 import torch
 
 from mlirinspect import check
-from mlirinspect.api.lowering import lower_unstored
-from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.numerics.checker import load_program
-from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import Reference
-from tests.diagnose.numerics.support import Function, verdicts
+from tests.diagnose.numerics.support import Function, verdict_with, verdicts
 
 
 @pytest.fixture(autouse=True)
@@ -45,14 +40,7 @@ def test_one_output_that_cancels_buys_no_room_for_an_error_beside_it():
 
 def matches_when_scaled(toolchain, function, x, factor):
     """Whether the right result, times the factor, would be called a match."""
-    plan = Plan.of(Function(function), x, {"to": "torch-backend"})
-    source = plan.source
-    with lower_unstored(plan, toolchain) as low:
-        program = load_program(low, toolchain, weights=False)
-        reference = Reference.of_model(source.model, source.signature, program, low, None)
-    [right] = reference.outputs.values()
-    [verdict] = Criterion.choose(reference, program, None, None).compare([right * factor])
-    return verdict.matches
+    return not verdict_with(toolchain, function, (x,), lambda right: right * factor).failure
 
 
 @pytest.mark.parametrize(
@@ -72,3 +60,37 @@ def matches_when_scaled(toolchain, function, x, factor):
 def test_no_room_is_made_where_nothing_rounds(toolchain, function, x, factor):
     assert matches_when_scaled(toolchain, function, x, 1)
     assert not matches_when_scaled(toolchain, function, x, factor)
+
+
+def spoiling(index, by):
+    def spoil(right):
+        wrong = right.copy()
+        wrong[index] += by
+        return wrong
+
+    return spoil
+
+
+BOXES = torch.tensor([120.5, 340.25, 210.75, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "index", "error"),
+    [
+        (lambda x: torch.cat([x[:3] * 1.1, x[3:].sigmoid()]), BOXES.bfloat16(), 3, 0.25),
+        (lambda x: torch.cat([x[:3] * 1.1, x[3:].sigmoid()]), BOXES, 3, 5e-4),
+        (lambda x: (x * 0).masked_fill(x < 1, -1e9), BOXES, 0, 1e-3),
+        (lambda x: x.tanh() + (x > 1) * -1e9, BOXES, 3, 1e-3),
+        (lambda x: torch.cat([x[3:].half().exp().float(), x[3:].exp()]), BOXES, 1, 1e-3),
+    ],
+    ids=[
+        "a score beside bf16 boxes",
+        "beside f32 boxes",
+        "masked zeros",
+        "an added mask",
+        "halves",
+    ],
+)
+def test_an_element_gets_no_room_from_its_neighbours(toolchain, function, x, index, error):
+    assert not verdict_with(toolchain, function, (x,), lambda right: right).failure
+    assert verdict_with(toolchain, function, (x,), spoiling(index, error)).failure

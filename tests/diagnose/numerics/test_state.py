@@ -86,14 +86,15 @@ def test_a_model_that_returns_nothing_is_judged_by_its_state():
     assert verdicts(check(Function(double), torch.ones(3), pipeline="linalg")) == {"input x": True}
 
 
-def test_a_change_that_the_export_drops_is_named():
+def test_a_change_that_the_export_drops_is_no_match():
     def sneak(x):
         if not torch.compiler.is_exporting():
             x.add_(1)
         return x * 0
 
-    [note] = check(Function(sneak), torch.ones(3)).check.notes
-    assert "changes input x, but its import does not" in note
+    run = check(Function(sneak), torch.ones(3))
+    assert (run.status, run.failure.stage) == ("failed", "torch")
+    assert "changes input x, but its import does not" in run.failure.message
 
 
 def test_a_model_that_returns_its_input_matches():

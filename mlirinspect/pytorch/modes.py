@@ -1,0 +1,32 @@
+"""What the dispatch modes share that watch or vary a model while it runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class OpMode(TorchDispatchMode):  # type: ignore[misc]
+    """A subclass gets each call of an op. Higher-order ops, such as `cond`, run as they are."""
+
+    supports_higher_order_operators = True
+
+    def call(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or else Dynamo gives up on `torch.cond` for good, and a later export of one fails."""
+        return True
+
+    def __torch_dispatch__(
+        self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if isinstance(op, torch._ops.OpOverload):
+            return self.call(op, args, kwargs or {})
+        return op(*args, **(kwargs or {}))
+
+
+def arguments_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs

@@ -1,0 +1,115 @@
+"""The references of sources that are no PyTorch model: IR, an ONNX model and a stored check."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlirinspect.errors import InputError
+from mlirinspect.ir.arrays import Array, MissingData, dtype_of
+from mlirinspect.ir.model import Value
+from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.records.values import Rounding
+from mlirinspect.reference.base import Outputs, Reference
+from mlirinspect.reference.evaluators import onnx_ops
+from mlirinspect.reference.inputs import Arrays, made_up_examples, shapes_beside
+from mlirinspect.reference.npz import name_outputs
+from mlirinspect.reference.program import Program, arrays
+
+
+def without_weights(source: str) -> InputError:
+    hint = "Check the model itself, without --no-weights, or IR that holds its constants."
+    return InputError(f"{source} has no weights, so it cannot be run", hint)
+
+
+class IrReference(Reference):
+    """The IR is evaluated op by op. It is loaded with its weights only once they are needed."""
+
+    _hint = "Check the model that it came from, or give other inputs with --inputs FILE.npz."
+
+    def __init__(
+        self,
+        source: str,
+        slots: Mapping[str, Value],
+        example: Arrays | None,
+        load: Callable[[], Program],
+    ) -> None:
+        self._source, self._load = source, load
+        self.is_made_up = example is None and bool(slots)
+        self.example = self._accepted(made_up_examples(slots)) if example is None else example
+        self.scalars = {name for name, slot in slots.items() if "<" not in slot.type}
+        self.other_shapes = shapes_beside(self.example, slots)
+
+    @cached_property
+    def _program(self) -> Program:
+        return self._load()
+
+    def on_example(self) -> Outputs:
+        try:
+            return Outputs(self._evaluate(self.example))
+        except CannotEvaluate as error:
+            raise InputError(
+                f"there is no reference for {self._source}: {error}", self._hint
+            ) from None
+
+    def on(self, inputs: Arrays) -> Outputs:
+        with self._refusing_undefined():
+            return Outputs(self._evaluate(inputs))
+
+    def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
+        return self._program.run_rounding(list(inputs.values()), rounding)
+
+    def _evaluate(self, inputs: Arrays) -> Arrays:
+        try:
+            values = self._program.evaluate(list(inputs.values()))
+        except MissingData:
+            raise without_weights(self._source) from None
+        return name_outputs(arrays(self._program.results, values))
+
+    def _refusing_undefined(self) -> contextlib.AbstractContextManager[None]:
+        if self._program.is_onnx:
+            return contextlib.nullcontext()
+        from mlirinspect.pytorch.undefined import refusing_undefined
+
+        return refusing_undefined()
+
+    def _accepted(self, candidates: Sequence[Arrays]) -> Arrays:
+        for each in candidates[:-1]:
+            with contextlib.suppress(CannotEvaluate):
+                self._evaluate(each)
+                return each
+        return candidates[-1]
+
+
+class OnnxReference(IrReference):
+    """ONNX Runtime runs the model as it is in its file, so a slip of the importer shows too."""
+
+    name = onnx_ops.EVALUATOR
+    _hint = "If the inputs are the cause, give others with --inputs FILE.npz."
+
+    def __init__(self, model: Any, results: Sequence[Value], *arguments: Any) -> None:
+        self._session, self._results = onnx_ops.Session(model), results
+        super().__init__(*arguments)
+
+    def _evaluate(self, inputs: Arrays) -> Arrays:
+        pairs = zip(self._session.run(list(inputs.values())).items(), self._results, strict=False)
+        return {name: np.asarray(each, dtype_of(value.type)) for (name, each), value in pairs}
+
+    def _refusing_undefined(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+class StoredReference(IrReference):
+    """An earlier check stored what the model gave for its example. The IR tells the rest."""
+
+    def __init__(self, expected: Arrays, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._expected = expected
+
+    def on_example(self) -> Outputs:
+        return Outputs(self._expected)
+
+    def _evaluate(self, inputs: Arrays) -> Arrays:
+        return dict(zip(self._expected, super()._evaluate(inputs).values(), strict=True))

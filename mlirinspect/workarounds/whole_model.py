@@ -1,0 +1,88 @@
+"""Tries a whole model with its workarounds, by the same judge as `check`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlirinspect.diagnose.numerics.judge import Compared, Judge
+from mlirinspect.diagnose.numerics.loading import load_program
+from mlirinspect.errors import InputError
+from mlirinspect.files import checksum
+from mlirinspect.ir.arrays import Array
+from mlirinspect.pytorch.tensors import to_numpy, to_torch
+from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
+from mlirinspect.records.values import PYTORCH
+from mlirinspect.reference.eager import EagerReference
+from mlirinspect.runtime import Execution
+from mlirinspect.workarounds.edge_cases import InputCase
+from mlirinspect.workarounds.excerpts import evaluate
+from mlirinspect.workarounds.trials import ImportedGraph, Trials, Verdict
+
+ProofKey = tuple[int, tuple[str, ...]]
+"""The checksum of an import and the text of the passes tell what was compiled."""
+
+
+@dataclass
+class WholeModel:
+    reference: EagerReference | None = None
+    judge: Judge | None = None
+    """Without a judge, the model is only lowered."""
+    why_not_run: str = ""
+    proofs: dict[ProofKey, Compared] = field(default_factory=dict)
+    """The run that `fix` makes need not repeat these comparisons."""
+
+    def verdict(self, trials: Trials, program: Any) -> Verdict:
+        imported = trials.imported(program)
+        if self.judge and not imported.problem:
+            try:
+                verdict = self._judged(self.judge, trials, program, imported)
+            except InputError as refusal:
+                self.judge, self.why_not_run = None, refusal.message.rstrip(".")
+            else:
+                if verdict.problem or trials.engine.can_run:
+                    imported.file.unlink()
+                    return verdict
+        return Verdict(trials.refusal_of(imported))
+
+    def _judged(
+        self, judge: Judge, trials: Trials, exported: Any, imported: ImportedGraph
+    ) -> Verdict:
+        engine, origins = trials.engine, imported.origins
+        with engine.borrow() as toolchain:
+            program = load_program(imported.file, toolchain, engine.limits, weights=False)
+        judge.require_comparable(program, origins)
+        if engine.can_run:
+            with engine.compiled(imported.file, trials.passes, imported.seconds) as executable:
+                compared = judge.verdict(program, origins, executable, engine.runtime.name)
+        else:
+            compared = judge.verdict(program, origins, _in_pytorch(exported), PYTORCH)
+        if not (failure := compared.failure):
+            self.proofs[checksum(imported.file), tuple(each.text for each in trials.passes)] = (
+                compared
+            )
+            return Verdict(cases=list(dict.fromkeys(each.name for each in compared.check.tried_on)))
+        if failure.kind.is_runaway and failure.stage in (JIT_STAGE, EXECUTION_STAGE):
+            raise InputError(failure.brief)
+        if not compared.results and failure.stage != EXECUTION_STAGE:
+            return Verdict(failure.brief)
+        assert self.reference
+        name, leaves = compared.inputs.name, self.reference.model.leaves(compared.inputs.inputs)
+        return Verdict(f"on {name}, {failure.brief}", InputCase(name, leaves))
+
+
+def _in_pytorch(exported: Any) -> Any:
+    """Where the pipeline stops before anything can be run, the rewritten graph still can be."""
+
+    def execute(inputs: Sequence[Array]) -> Execution:
+        arguments = exported.graph.find_nodes(op="placeholder")
+        given = iter(inputs)
+        leaves = [
+            node.meta["val"]
+            if node.meta["val"] is None or isinstance(node.meta["val"], str)
+            else to_torch(next(given).copy())
+            for node in arguments[len(arguments) - len(exported.graph_signature.user_inputs) :]
+        ]
+        results = evaluate(exported.graph_module, leaves)
+        return Execution(tuple(to_numpy(each) for each in results if each is not None))
+
+    return execute

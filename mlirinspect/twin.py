@@ -1,13 +1,19 @@
 """Lowers a model's twin beside it, to learn which numbers in its steps come from its weights."""
 
 import contextlib
-from collections.abc import Generator, Iterable, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
 from mlirinspect.ir.generic import UnreadableIR, parse_generic
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.ir.weights.masking import STAND_IN, Mask, masked_diagnostic, masked_failure
 from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import LLVM_STAGE, Pass, shipped_pipelines
 from mlirinspect.run.format import Manifest
 from mlirinspect.run.store import RunStore
@@ -15,6 +21,8 @@ from mlirinspect.toolchain import Form, InvalidIR, PassResult, Toolchain
 
 _BLIND_STAGES = ("linalg", LLVM_STAGE)
 """As they are shipped, these hand a large constant on without a look at its data."""
+_LEAST_MEMORY = 1 << 30
+"""The twin lacks the large weights. It gets less memory, as it may run away beside the model."""
 _STOOD_IN = f"in the stored steps, {STAND_IN} stands for each scalar that passes made of a weight"
 
 
@@ -30,16 +38,23 @@ def without_weights(
     Most models keep their weights in resources from the first step to the last. If nothing had to
     be hidden by the time that the IR grows large, the twin is spared the rest.
     """
-    has_weights, mask, twin_ir = any(each.is_weight for each in store.run.origins), Mask(), ""
-    blind = _blind_passes(store.manifest, passes)
-    with contextlib.closing(_twin_steps(store, passes, toolchain, limits)) as twins:
+    origins, mask, twin_ir = store.run.origins, Mask(), ""
+    if not any(each.is_weight for each in origins):
+        yield from steps
+        return
+    lower_twin = partial(_twin_steps, store.source_file, origins, toolchain, limits)
+    seeing = len(passes) - _blind_passes(store.manifest, passes)
+    with contextlib.ExitStack() as stack:
+        twins = stack.enter_context(lower_twin(passes[:seeing]))
         for done, step in enumerate(steps):
-            if not has_weights or (done > len(passes) - blind and not mask.has_hidden_any):
-                twins.close()
+            if done > seeing and not mask.has_hidden_any:
                 yield step
                 continue
-            # After a hang there is nothing to hide, and no reason to wait for the twin's.
-            twin = next(twins, PassResult()) if step.ir or step.diagnostics else PassResult()
+            if done == seeing + 1:
+                twins = islice(stack.enter_context(lower_twin(passes)), done, None)
+            # The twin would hang as well, and has nothing to tell.
+            hung = step.failure and step.failure.kind.is_runaway
+            twin = PassResult() if hung else next(twins)
             twin_ir = twin.ir or twin_ir
             masked = _masked(step, replace(twin, ir=twin_ir), mask)
             if mask.has_changed_numbers and _STOOD_IN not in store.manifest.toolchain_notes:
@@ -56,23 +71,38 @@ def _blind_passes(manifest: Manifest, passes: Sequence[Pass]) -> int:
     return next((n for n, stage in enumerate(stages) if stage not in _BLIND_STAGES), len(passes))
 
 
+@contextlib.contextmanager
 def _twin_steps(
-    store: RunStore, passes: Sequence[Pass], toolchain: Toolchain, limits: Limits
-) -> Generator[PassResult, None, None]:
-    """If the twin fails its steps end early, which hides more of the model's and never less."""
+    source: Path,
+    origins: Sequence[Origin],
+    toolchain: Toolchain,
+    limits: Limits,
+    passes: Sequence[Pass],
+) -> Iterator[Iterator[PassResult]]:
+    """If the twin fails, its later steps are empty. That hides more of the model's, never less.
+
+    A worker is held to its limits only while someone waits for it, so a thread always does.
+    """
     # Here, so that IR without weights does not wait for NumPy.
     from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 
-    with (
-        toolchain.clone() as own,
-        scratch_folder() as scratch,
-        contextlib.suppress(InvalidIR, UnreadableIR),
-    ):
-        module = parse_generic(own.run(store.source_file, (), limits, form=Form.GENERIC).ir or "")
-        twin = with_stand_ins(module, is_weight_among(store.run.origins))
-        (file := scratch / "twin.mlir").write_text(print_generic(twin), "utf-8")
-        with contextlib.closing(own.steps(file, passes, limits)) as steps:
-            yield from steps
+    def results(own: Toolchain) -> Generator[PassResult, None, None]:
+        with scratch_folder() as scratch, contextlib.suppress(InvalidIR, UnreadableIR):
+            module = parse_generic(own.run(source, (), limits, form=Form.GENERIC).ir or "")
+            twin = with_stand_ins(module, is_weight_among(origins))
+            (file := scratch / "twin.mlir").write_text(print_generic(twin), "utf-8")
+            yield from own.steps(file, passes, replace(limits, memory=memory))
+
+    memory = max(limits.memory_bytes // 4, min(limits.memory_bytes, _LEAST_MEMORY))
+    with toolchain.clone() as own, contextlib.closing(results(own)) as steps:
+        thread = ThreadPoolExecutor(1)
+        pending = deque(thread.submit(next, steps, PassResult()) for _ in range(len(passes) + 1))
+        try:
+            yield (pending.popleft().result() for _ in range(len(pending)))
+        finally:
+            thread.shutdown(wait=False, cancel_futures=True)
+            own.close()
+            thread.shutdown()
 
 
 def _masked(step: PassResult, twin: PassResult, mask: Mask) -> PassResult:

@@ -4,6 +4,7 @@ import contextlib
 import random
 import shlex
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,15 @@ def test_a_weight_that_became_a_scalar_is_hidden_and_the_codes_own_constants_are
     assert recording.failed[0].blockers[0].confirmed and leaks(recording.failed[0]) == {}
     fixed = mlirinspect.fix(model, inputs)
     assert fixed.fix.script and leaks(fixed) == {}
+
+
+def test_a_model_that_hangs_leaves_no_twin_behind():
+    model = Holds([marked(torch.float32, ())], lambda x, w: (x * w)[x > 0])
+    options = {"pipeline": "linalg", "timeout": 2, "diagnose": False}
+    threads = threading.active_count()
+    run = mlirinspect.lower(model, (torch.rand(5, 6),), **options)
+    assert run.failure.kind.is_runaway and leaks(run) == {}
+    assert not any("ThreadPool" in each.name for each in threading.enumerate()[threads:])
 
 
 def test_a_test_that_needs_the_real_value_has_a_private_repro():

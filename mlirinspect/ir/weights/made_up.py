@@ -48,6 +48,8 @@ def _others(flat: Array, chance: np.random.Generator) -> Array:
         drawn = _of_the_same_kind(distinct[pending].astype(float), chance)
         others[pending] = drawn.clip(float(limits.min), float(limits.max)).astype(flat.dtype)
         pending = pending[np.isin(others[pending], distinct)]
+        if not pending.size:
+            break
     return others[places]
 
 

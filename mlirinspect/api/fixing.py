@@ -26,6 +26,7 @@ from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format, is_run
 from mlirinspect.sources import Source
 from mlirinspect.toolchain.codegen.steps import mlir_passes
+from mlirinspect.views.next_step import is_source_at_hand, source_as_stored
 from mlirinspect.views.workarounds import fix_command
 from mlirinspect.workarounds.source import FixedSource
 
@@ -107,7 +108,8 @@ def _model_of(source: Source) -> Model:
     if source.model:
         return source.model
     hint = "Give it the model: hf:ID, a model folder, model.py, a .pt2, or a recorded call's run."
-    if source.earlier and (words := fix_command(source.earlier)):
+    run = source.earlier
+    if run and is_source_at_hand(run) and (words := fix_command(run, source_as_stored(run))):
         hint = f"Give it the model: {shlex.join(['mlirinspect', *words])}"
     name = source.earlier.path if source.earlier else source.description
     raise InputError(f"fix rewrites a PyTorch graph, and {name} has none", hint)

@@ -18,7 +18,7 @@ from mlirinspect.cli.common.arguments import (
     toolchain_flags,
 )
 from mlirinspect.cli.common.help import PanelCommand
-from mlirinspect.records.options import Options
+from mlirinspect.records.options import Options, flags_for
 from mlirinspect.records.pipeline import parse_passes
 from mlirinspect.run import Step
 from mlirinspect.views.json.run import run_json, step_json
@@ -99,7 +99,8 @@ def _failure_lines(found: Bisection, options: Options) -> Iterator[Text]:
         made = f"is made by {_named(found.step)}" if found.step.index else "is in the source"
         yield text(f"  {run.blockers[0].op} {made}")
     for name in found.helpful_skips:
-        skipping = command("lower", run.path, "--skip", name, *toolchain_flags(options))
+        skips = flags_for({"skip": [*run.manifest.options.skip, name]})
+        skipping = command("lower", run.path, *skips, *toolchain_flags(options))
         yield text("  it lowers with ", (skipping, "green"))
     if prefix := found.prefix:
         breaking = prefix.breaking.title if prefix.breaking else "the next"

@@ -154,6 +154,7 @@ class WrongValues(Problem):
             self.blocker,
             failure=wrong_result(values, blamed.stage, blamed.pass_name),
             other_pipelines=blamed.other_pipelines,
+            advised_options={"skip": str(blamed.pass_name)} if blamed.skipping_cures else {},
             mismatch=replace(
                 self.blocker.mismatch, stages=blamed.stages, evidence=tuple(blamed.evidence)
             ),

@@ -163,20 +163,3 @@ def _mismatch_facts(blocker: Blocker) -> Iterator[Fact]:
 
 def _known(*facts: Fact) -> list[Fact]:
     return [fact for fact in facts if any(fact.lines)]
-
-
-def next_command(run: Run) -> tuple[str, ...] | None:
-    """The arguments of the mlirinspect command that is most likely to help."""
-    if not run.failure or not run.failure.pass_name or run.failure.kind is Kind.MISMATCH:
-        return None
-    folder = str(run.path)
-    if not run.blockers:
-        return None if run.findings.untried else ("pin", folder)
-    for name in run.blockers[0].other_pipelines:
-        if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
-            return "lower", folder, "--pipeline", name
-    if run.failure.kind is Kind.LEFTOVER:
-        return "show", folder, run.failure.stage
-    if run.blockers[0].debug_commands:
-        return "replay", folder, "--debugger", "gdb"
-    return "bisect", folder

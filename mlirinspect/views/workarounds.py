@@ -1,10 +1,8 @@
 """What `fix` found, worded once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from mlirinspect.records.failure import Kind
-from mlirinspect.records.options import LoweringOptions, flags_for
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, Statement
@@ -71,15 +69,13 @@ def can_be_fixed(run: Run) -> bool:
     return bool(run.steps) or failure.kind is not Kind.IMPORT
 
 
-def fix_command(run: Run) -> list[str] | None:
-    """The arguments of the `fix` that has the source and the options of this run."""
+def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | None:
+    """`typed` is the source with its flags. Only a recorded call is fixed from its run."""
     if not can_be_fixed(run):
         return None
     if run.manifest.recorded_by:
         return ["fix", str(run.path)]
-    defaults, chosen = asdict(LoweringOptions()), asdict(run.manifest.options)
-    changed = {name: value for name, value in chosen.items() if value != defaults[name]}
-    return ["fix", run.manifest.source, *flags_for(run.manifest.given | changed)]
+    return ["fix", *typed] if typed else None
 
 
 def _evidence(workaround: Workaround) -> Iterator[str]:

@@ -27,6 +27,8 @@ class Attribution:
     pass_name: str | None = None
     evidence: list[str] = field(default_factory=list)
     other_pipelines: dict[str, bool] = field(default_factory=dict)
+    skipping_cures: bool = False
+    """Without the pass at fault, the repro is right and the whole model still lowers."""
 
     @property
     def stage(self) -> str:
@@ -78,6 +80,10 @@ class _Inquiry:
             self.found.evidence.append(
                 f"Of the passes not cleared, only {self.found.pass_name} rewrites the op."
             )
+        if (name := self.found.pass_name) and self._try_without(name):
+            experiments = self._runner.experiments
+            passes = plan.without_pass(name).passes
+            self.found.skipping_cures = experiments.lowers(experiments.source().module, passes)
 
     def _changes(self, origins: Sequence[int]) -> Iterator[_PassEffect]:
         def made_of_culprit(module: Module) -> Counter[str]:

@@ -38,7 +38,7 @@ from mlirinspect.records.failure import Failure, Kind
 
 
 @dataclass
-class Draft:
+class DraftExport:
     obstacles: list[Obstacle]
     """The obstacle that stopped the plain export comes first."""
     program: Any = None
@@ -48,13 +48,13 @@ class Draft:
     """These are what the model's lines require of a dynamic dimension."""
 
 
-def draft_of(model: Model, first: Obstacle) -> Draft:
-    draft = Draft([first])
+def draft_of(model: Model, first: Obstacle) -> DraftExport:
+    draft = DraftExport([first])
     if not (model.has_weights and isinstance(model.module, torch.nn.Module)):
         return draft
     if not first.is_understood:
         if _fails_eagerly(model):
-            return Draft([obstacle(causes.FAILS_EAGERLY, first.failure, first.place)])
+            return DraftExport([obstacle(causes.FAILS_EAGERLY, first.failure, first.place)])
         return draft
     try:
         with _unnoticed(), whole_stacks(), _listening(draft, model.module):
@@ -74,7 +74,7 @@ def draft_of(model: Model, first: Obstacle) -> Draft:
     return draft
 
 
-def _add(draft: Draft, new: Obstacle) -> None:
+def _add(draft: DraftExport, new: Obstacle) -> None:
     """TorchDynamo does not tell the layer, so a line that is known may gain one."""
     for index, old in enumerate(draft.obstacles):
         same_line = old.op == new.op and old.place.frames[:1] == new.place.frames[:1]
@@ -85,7 +85,7 @@ def _add(draft: Draft, new: Obstacle) -> None:
 
 
 @contextlib.contextmanager
-def _listening(draft: Draft, module: Any) -> Iterator[None]:
+def _listening(draft: DraftExport, module: Any) -> Iterator[None]:
     """Hear the events of the draft's report as they happen, when the stack still has the layer."""
 
     def hear(event: str, metadata_fn: Callable[[], Any] = dict, **_: object) -> None:

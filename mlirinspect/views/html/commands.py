@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from mlirinspect.records.options import LoweringOptions, flags_for
+from mlirinspect.records.options import flags_for
 from mlirinspect.run import Run
-from mlirinspect.views.facts import next_command
+from mlirinspect.views.next_step import next_command, options_of, source_as_stored, with_toolchain
 from mlirinspect.views.workarounds import fix_command
 
 Words = list[str | None]
@@ -24,10 +24,11 @@ class Suggestion:
 
 
 def suggested_commands(run: Run) -> list[Suggestion]:
-    fix = fix_command(run) if _has_source(run) or run.manifest.recorded_by else None
+    typed = source_as_stored(run) if _has_source(run) else None
+    commands = {"Next": next_command(run, typed), "For workarounds": fix_command(run, typed)}
     return [
         Suggestion(label, _words(run, arguments), _words(run, _from_source(run, arguments)))
-        for label, arguments in (("Next", next_command(run)), ("For workarounds", fix))
+        for label, arguments in commands.items()
         if arguments
     ]
 
@@ -50,10 +51,7 @@ def _from_source(run: Run, arguments: Sequence[str]) -> Sequence[str]:
     verb, subject, *flags = arguments
     if subject != str(run.path) or verb not in _TAKE_ANY_SOURCE or run.fix or not _has_source(run):
         return arguments
-    defaults, chosen = asdict(LoweringOptions()), asdict(run.manifest.options)
-    options = run.manifest.given | {
-        name: value for name, value in chosen.items() if value != defaults[name]
-    }
+    options = options_of(run)
     if "--pipeline" in flags:
         # These name stages and passes of the pipeline that is being left.
         options |= dict.fromkeys(("pipeline", "pass_pipeline", "set", "skip", "to"))
@@ -61,7 +59,7 @@ def _from_source(run: Run, arguments: Sequence[str]) -> Sequence[str]:
 
 
 def _words(run: Run, arguments: Sequence[str]) -> Words:
-    words = ("mlirinspect", *arguments, *_toolchain_flags(run))
+    words = ("mlirinspect", *with_toolchain(arguments, list(_toolchain_flags(run))))
     return [None if word == str(run.path) else shlex.quote(word) for word in words]
 
 

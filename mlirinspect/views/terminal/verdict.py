@@ -10,7 +10,8 @@ from mlirinspect.records.findings import Findings
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run
-from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts, next_command
+from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
+from mlirinspect.views.next_step import next_command, with_toolchain
 from mlirinspect.views.root_causes import descriptions, heading
 from mlirinspect.views.terminal.console import command, note_line, text
 from mlirinspect.views.terminal.summary import (
@@ -41,6 +42,7 @@ def verdict_lines(
     announced: Blocker | None = None,
     in_full: bool = False,
     fix: Sequence[str] | None = None,
+    typed: Sequence[str] | None = None,
 ) -> Iterator[Text]:
     """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
     if run.fix:
@@ -76,10 +78,14 @@ def verdict_lines(
     yield status_line(run)
     if run.fix and run.fix.script:
         yield text(("script: ", "bold"), run.path / run.fix.script)
-    if following := next_command(run):
-        yield text(("next:   ", "bold"), command(*following, *flags))
+    if following := next_command(run, typed):
+        yield text(("next:   ", "bold"), command(*with_toolchain(following, flags)))
     if fix:
-        yield text(("try:    ", "bold"), command(*fix), ("  # looks for workarounds", "dim"))
+        yield text(
+            ("try:    ", "bold"),
+            command(*with_toolchain(fix, flags)),
+            ("  # looks for workarounds", "dim"),
+        )
     if not run.manifest.reached or run.report.exists():
         yield text(("report: ", "bold"), run.report)
 

@@ -15,9 +15,9 @@ from mlirinspect import write_report
 from mlirinspect.api.checking import check
 from mlirinspect.records.failure import headline
 from mlirinspect.run import Run
-from mlirinspect.views.facts import next_command
 from mlirinspect.views.html import write_comparison
 from mlirinspect.views.json.run import run_json
+from mlirinspect.views.next_step import next_command, source_as_stored
 from mlirinspect.views.workarounds import fix_command
 from tests.support import CASES, EXAMPLES, cli, need_program
 from tests.views.html.browsing import click, clipboard, everything_in, go, press, settle
@@ -91,7 +91,9 @@ def test_the_next_command_is_the_terminals_and_names_the_run_where_it_lies_now(
     moved = Run(shutil.copytree(failed_run.path, tmp_path / "Ada's 100% a+b" / "run"))
     page = visit(moved.report)
     buttons = page.locator("#next button").all()
-    for button, arguments in zip(buttons, (next_command(moved), fix_command(moved)), strict=True):
+    for button, arguments in zip(
+        buttons, (next_command(moved), fix_command(moved, source_as_stored(moved))), strict=True
+    ):
         button.click()
         expect(button).to_have_text("Copied")
         assert shlex.split(clipboard(page)) == ["mlirinspect", *arguments]

@@ -38,6 +38,18 @@ def test_a_scalar_result_is_named(kind, value):
     assert f"returns a Python {kind}" in cause_and_remedy(blocker)[0]
 
 
+def test_a_partner_is_named_by_its_operator():
+    source = saved("""
+        !t = !torch.vtensor<[2],f32>
+        func.func @main(%x: !t) -> !t {
+          %0 = torch.operator "my.first"(%x) : (!t) -> !t
+          %1 = torch.operator "my.second"(%0) : (!t) -> !t
+          return %1 : !t
+        }""")
+    [blocker] = mlirinspect.reduce(source, test="grep -q first {} && grep -q second {}").blockers
+    assert blocker.together_with == ('torch.operator "my.first"',)
+
+
 def test_a_line_that_ends_in_a_colon_is_not_the_whole_message():
     said = "Unable to parse type:\n\nerror: invalid dtype\nmore"
     assert headline(said) == "Unable to parse type: error: invalid dtype"

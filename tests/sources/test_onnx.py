@@ -149,6 +149,14 @@ def test_an_old_opset_is_named_with_its_nodes_and_the_advice_works(lowered):
     assert lowered("model.onnx", opset=advised).status == "lowered"
 
 
+def test_lower_stops_at_the_first_blocker_of_an_old_opset_and_pin_does_not():
+    run = mlirinspect.lower(saved(OLD_NODES, opset=9), pipeline="linalg", to="linalg")
+    [blocker] = run.blockers
+    assert blocker.advised_options == {"opset": 13}
+    assert "issue" not in {file.role for file in blocker.files}
+    assert len(mlirinspect.pin(run).blockers) == 2
+
+
 def test_the_opset_is_not_blamed_for_a_node_that_fails_in_every_opset(lowered):
     graph = """(float[1,3,6,6] x) => (float[1,3,6,6] y) {
         y = LpPool<auto_pad = "SAME_LOWER", kernel_shape = [3, 3]>(x)

@@ -15,11 +15,11 @@ from mlirinspect.wording import split_first_line
 
 @dataclass(frozen=True)
 class LoggedPasses:
-    """Passes that ran elsewhere, and are only recorded here."""
+    """These passes ran elsewhere, and are only recorded here."""
 
     steps: Iterable[tuple[Pass | None, PassResult]]
     plan: Pipeline
-    """What repeats the failure on the stored source. It has no stages if nothing can."""
+    """This plan repeats the failure on the stored source. It has no stages if nothing can."""
     complete: bool
 
 
@@ -31,16 +31,16 @@ class Imported:
     notes: tuple[str, ...] = ()
     failure: Failure | None = None
     blockers: tuple[Blocker, ...] = ()
-    """Those of the `failure`, where the importer can tell them."""
+    """These explain the `failure`, where the importer can tell them."""
     draft: bytes | None = None
-    """After a failed export, the bytecode of what could still be imported."""
+    """After a failed export, this is the bytecode of what could still be imported."""
     broken_ir: str | None = None
-    """What the importer made, if that is what failed."""
+    """If the importer's IR is invalid, this is its text."""
     logged: LoggedPasses | None = None
     other_shapes: Sequence[Any] = ()
     """The inputs of a PyTorch model may have these shapes too."""
     signature: Any = None
-    """For a PyTorch model, the `graph_signature` of the program that was imported."""
+    """For a PyTorch model, this is the `graph_signature` of the program that was imported."""
 
 
 def import_failure(error: BaseException, frames: Iterable[Frame] = ()) -> Failure:

@@ -1,4 +1,4 @@
-"""Real models match PyTorch, and pinning a wrong op costs few runs of the model.
+"""Checking a real model costs little more than lowering it, and pinning a wrong op few runs.
 
 python benchmarks/check.py [pinning] [models]
 """
@@ -6,21 +6,21 @@ python benchmarks/check.py [pinning] [models]
 import math
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
-from measure import Targets
+from measure import MLIRINSPECT, Targets, cost_of
 from torch import nn
 
 import mlirinspect
 
 DEPTHS = (4, 16, 64)
 MODELS = [
-    ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "tosa"}),
-    ("hf:distilbert/distilgpt2", {"seq_len": 16, "pipeline": "linalg"}),
-    ("hf:microsoft/resnet-50", {"pipeline": "tosa"}),
-    ("hf:microsoft/resnet-50", {"pipeline": "linalg"}),
+    ("hf:distilbert/distilgpt2",),
+    ("hf:google-t5/t5-small", "--pipeline", "linalg"),
+    ("hf:microsoft/resnet-50",),
+    ("hf:openai/whisper-tiny",),
+    ("hf:HuggingFaceTB/SmolLM2-135M",),
 ]
 
 
@@ -65,16 +65,22 @@ def pinning(targets, scratch):
 
 
 def models(targets, scratch):
-    for source, options in MODELS:
-        start = time.perf_counter()
-        run = mlirinspect.check(source, output=scratch / "model", force=True, **options)
-        seconds = time.perf_counter() - start
-        worst = max(each.max_abs_error for each in run.check.outputs)
-        print(f"{source} through {options['pipeline']}: off by {worst:.2g}, in {seconds:.0f} s")
-        assert not run.failure, run.failure
-    run = mlirinspect.lower("hf:distilbert/distilgpt2", to="asm", output=scratch / "asm")
-    assert not run.failure, run.failure
-    print("distilgpt2:", ", ".join(f"{s.stage} {s.seconds:.1f} s" for s in run.steps[-3:]))
+    def cost(verb, *arguments):
+        spent = cost_of(*MLIRINSPECT, verb, *arguments, "-o", scratch / "run", "--force")
+        assert spent.status == 0, arguments
+        return spent
+
+    for model in MODELS:
+        lowering, checking = cost("lower", *model), cost("check", *model, "--example-only")
+        worst = max(each.max_abs_error for each in mlirinspect.Run(scratch / "run").check.outputs)
+        targets.at_most(f"{model[0]}, off by {worst:.2g}", checking.seconds, lowering.seconds, 1.5)
+        targets.at_most(
+            "its memory", checking.peak_bytes / 1e9, lowering.peak_bytes / 1e9, 1.5, "GB"
+        )
+        if model is MODELS[0]:
+            targets.at_most(
+                "with generated inputs", cost("check", *model).seconds, lowering.seconds, 2
+            )
 
 
 if __name__ == "__main__":

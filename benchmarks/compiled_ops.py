@@ -2,6 +2,7 @@
 
 Each op gets one float type, in turn, and runs on its sample at three magnitudes. The model also
 writes the op's first result to a cache, which is an input or a buffer, so that it has a state.
+And it returns that result twice more: beside much larger values, and beside masked ones.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.tensors import to_numpy
 from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, load_pipeline
-from mlirinspect.runtime import PlainJit
+from mlirinspect.runtime import LibraryJit
 from mlirinspect.toolchain import Bindings, Form
 
 PIPELINES = ("tosa", "linalg")
@@ -65,7 +66,15 @@ class Caching(nn.Module):
     def forward(self, tensors, cache=None):
         results = tensors_in(self.subject(*tensors))
         (self.cache if cache is None else cache).copy_(results[0])
-        return results
+        if not results[0].is_floating_point():
+            return results
+        flat, is_short = results[0].reshape(-1), results[0].dtype is torch.float16
+        larger, mask = (64, -3e4) if is_short else (2**14, -1e9)
+        return (
+            *results,
+            torch.cat([flat, flat * larger]),
+            torch.cat([flat, flat + mask, flat + 2 * mask]),
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,7 @@ def compile_case(case, toolchain):
                 return None
             for pipeline in PIPELINES:
                 passes = load_pipeline(pipeline).between(SOURCE_STAGE, LLVM_STAGE).passes
-                with PlainJit().compile(toolchain, file, passes, LIMITS, 60) as executable:
+                with LibraryJit().compile(toolchain, file, passes, LIMITS, 60) as executable:
                     for magnitude, inputs in input_sets.items():
                         if outputs := executable(inputs).outputs:
                             results[pipeline, magnitude] = outputs

@@ -14,7 +14,6 @@ import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -23,11 +22,12 @@ from compiled_ops import MAGNITUDES, all_cases, compiled_cases
 from torch.utils import _pytree as pytree
 
 from mlirinspect import InputError
+from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.ir.generic import parse_generic
-from mlirinspect.pytorch.eager import EagerModel
-from mlirinspect.reference.criterion import Criterion
-from mlirinspect.reference.expected import Reference
+from mlirinspect.records.check_request import CheckRequest
+from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.program import Program
+from mlirinspect.runtime import Execution
 
 PLANTED = {"bfloat16": 0.25, "float16": 0.03, "float32": 1e-3, "float64": 1e-7}
 """The relative size of a planted error."""
@@ -36,18 +36,21 @@ MOST_FALSE_ALARMS = 0.005
 
 
 def criterion_of(model, compiled):
+    """The criterion that `check` holds the model's example to."""
     program = Program(parse_generic(compiled.ir))
-    lowering = SimpleNamespace(origins=compiled.origins, manifest=SimpleNamespace(name="case"))
-    reference = Reference.of_model(model, compiled.signature, program, lowering, None)
-    return Criterion.choose(reference, program, None, None)
+    judge = Judge(EagerReference(model, compiled.signature), CheckRequest(example_only=True))
+    judge.require_comparable(program, compiled.origins)
+    if program.random_sources:
+        raise InputError("it is random")
+    return judge.verdict(program, compiled.origins, lambda _: Execution(), "none").criterion
 
 
 def in_float64(model, signature):
     """The outputs, or None if the op does not take float64."""
     args = pytree.tree_map(lambda t: t.double() if t.is_floating_point() else t, model.args)
-    eager = EagerModel(replace(model, module=model.module.double(), args=args), signature)
+    wide = replace(model, module=model.module.double(), args=args)
     try:
-        return list(eager.run(eager.examples).values())
+        return list(EagerReference(wide, signature).on_example().arrays.values())
     except InputError:
         return None
 
@@ -85,6 +88,10 @@ def plants(results, chance):
         typical = np.median(np.abs(values.flat[nonzero]))
         wrong.flat[place] += size * max(typical, abs(values.flat[place]))
         yield "element", 1, wrong.astype(results[1].dtype)
+        for kind, index in (("mixed scale", -2), ("masked", -1)):
+            beside = results[index].copy()
+            beside[place] = wrong.flat[place]
+            yield kind, len(results) + index, beside
 
 
 def stands_out(wrong, right, eager, exact):
@@ -102,24 +109,26 @@ def judge(case, compiled, magnitude, tally):
         return
     if not criterion:
         return
-    eager = list(criterion.reference.outputs.values())
+    eager = list(criterion.outputs.values())
     exact = in_float64(case.model(magnitude), compiled.signature) or eager
 
     def matches(results):
-        return all(each.matches for each in criterion.compare(results))
+        return not criterion.judge(results).wrong
 
     for pipeline, results in runs.items():
+        results = criterion.with_signs(results)
         where = f"{case.name} {magnitude} {pipeline}"
         right, matched = all(map(is_right, results, eager, exact)), matches(results)
         tally["right" if right else "off", matched] += 1
         if right != matched or not right:
-            worst = min(criterion.compare(results), key=lambda each: each.matches)
+            worst = min(criterion.judge(results).comparisons, key=lambda each: each.matches)
             verdict = "FALSE ALARM" if right else "off, but matched" if matched else "wrong"
             print(f"{verdict}: {where}: {worst.summary} (atol {worst.atol:g})")
         for kind, index, wrong in (
             plants(results, random.Random(where)) if right and matched else ()
         ):
-            if not stands_out(wrong, results[index], eager[index], exact[index]):
+            own = min(index, 1)
+            if not stands_out(wrong, results[index], eager[own], exact[own]):
                 tally["too small"] += 1
                 continue
             missed = matches([*results[:index], wrong, *results[index + 1 :]])
@@ -148,7 +157,16 @@ def main():
     print(f"false alarms: {alarms} of {right} right runs ({alarms / right:.2%})")
     print(f"other runs: {tally['off', False]} rejected, {tally['off', True]} within tolerance")
     dtypes = (str(getattr(torch, name)) for name in PLANTED)
-    for group in ("all", "scale", "element", "state", *MAGNITUDES, *dtypes):
+    for group in (
+        "all",
+        "scale",
+        "element",
+        "state",
+        "mixed scale",
+        "masked",
+        *MAGNITUDES,
+        *dtypes,
+    ):
         print(f"{group}: {tally[group, 'missed']} missed of {tally[group, 'planted']} planted")
     print(f"{tally['too small']} changes were within the op's own rounding, and are not counted")
     sys.exit(int(tally["all", "missed"] > 0 or alarms > MOST_FALSE_ALARMS * right))

@@ -33,11 +33,13 @@ _ROUND_ONCE = {
     "add", "atan2", "div", "floor_divide", "mul", "pow", "remainder", "rsub", "sub", "_to_copy",
 }
 _DEFINED_BY_A_DIFFERENCE = {
-    "celu", "elu", "gelu", "hardsigmoid", "hardswish", "log_sigmoid_forward", "_log_softmax",
-    "mish", "softplus", "tanh",
+    "celu", "elu", "hardsigmoid", "log_sigmoid_forward", "_log_softmax", "softplus", "tanh",
 }
 """The usual formulas of these add or subtract 1, as in `exp(x) - 1`, and so round at that scale."""
 # fmt: on
+_GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
+"""These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
+_FULLY_GATED = 8
 
 
 def rounding_differently(rounding: Rounding) -> contextlib.AbstractContextManager[None]:
@@ -64,8 +66,14 @@ class _Jitter(OpMode):
             result = op(*args, **kwargs)
         else:
             result = choosing_otherwise(op, args, kwargs, self._generator)
-            if name in _DEFINED_BY_A_DIFFERENCE:
-                result = pytree.tree_map_only(_is_float, lambda x: x + self._errors(x, 1), result)
+            if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
+                scale = (
+                    args[0].abs().clamp(max=_FULLY_GATED) if name in _GATED_BY_A_DIFFERENCE else 1
+                )
+                first = pytree.tree_leaves(result)[0]
+                first += scale * self._errors(
+                    first, Rounding(0).most_steps(first.dtype in _HALF_TYPES)
+                )
         return pytree.tree_map_only(_is_float, self._nudged, result) if rounds else result
 
     def _nudged_operands(self, args: Sequence[Any]) -> list[Any]:

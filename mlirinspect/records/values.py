@@ -20,7 +20,7 @@ class Rounding(NamedTuple):
 
     def most_steps(self, is_half: bool) -> int:
         """Tell how many steps in its last place a number may move."""
-        return 1 if is_half else 32 if self.is_thorough else 2
+        return 1 if is_half else 96 if self.is_thorough else 2
 
 
 @dataclass(frozen=True)

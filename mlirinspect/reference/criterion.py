@@ -33,8 +33,8 @@ from mlirinspect.reference.tolerance import (
 from mlirinspect.wording import joined
 
 _STATE = ("input ", "buffer ", "parameter ")
-_THOROUGH_RERUNS, _THOROUGH_MARGIN = 12, 12
-_GENTLE_RERUNS, _GENTLE_MARGIN = 4, 4
+_THOROUGH_RERUNS, _GENTLE_RERUNS = 12, 4
+_MARGIN = 4
 _MOST_OF_AN_OUTPUT = 0.04
 
 
@@ -150,7 +150,7 @@ class Criterion:
             moved = self._moved(index, Rounding(seed, is_thorough=True), open_)
             # An integer that moves at all is chance, and so is a NaN that comes and goes.
             is_open = (moved == np.inf) | ((moved > 0) & (not is_inexact(expected.dtype)))
-            explained = is_open | (apart[open_] <= limits[open_] + _THOROUGH_MARGIN * moved)
+            explained = is_open | (apart[open_] <= limits[open_] + _MARGIN * moved)
             limits[open_[explained]] = np.inf if self.is_generated else bounds[open_[explained]]
             open_ = open_[~explained]
         return whole, limits, int(np.isinf(limits[outside]).sum())
@@ -166,7 +166,7 @@ class Criterion:
         moved = max(map(largest, reruns))
         floats = (each for each in self.inputs.values() if is_inexact(each.dtype))
         at_work = max([1, size, *(largest(magnitudes(each)) for each in floats)])
-        atol = min(_GENTLE_MARGIN * moved, plain.rtol * at_work)
+        atol = min(_MARGIN * moved, plain.rtol * at_work)
         # An output that cancels out is nothing but rounding, and has no size to be held to.
         if size > 2 * moved:
             atol = min(atol, _MOST_OF_AN_OUTPUT * size)

@@ -41,7 +41,7 @@ class Schedule:
         for op in ops:
             results = [numbers.setdefault(each, len(numbers)) for each in op.results]
             if op.name == "arith.constant":
-                self._constants[results[0]] = _value_of(op, resources)
+                self._constants[results[0]] = value_of(op, resources)
                 continue
             routine = routine_for(op)
             routine, inputs = (routine, op.operands) if routine else self.kernels.add(op)
@@ -67,7 +67,7 @@ def _fits_an_array(type_: ir.Type) -> bool:
     return not isinstance(type_, ir.MemRefType) and raw_dtype_of(str(type_)) is not None
 
 
-def _value_of(constant: ir.Operation, resources: Mapping[str, memoryview]) -> Array:
+def value_of(constant: ir.Operation, resources: Mapping[str, memoryview]) -> Array:
     value, type_ = constant.attributes["value"], constant.result.type
     dtype = raw_dtype_of(str(type_))
     assert dtype is not None

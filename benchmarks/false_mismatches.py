@@ -77,9 +77,10 @@ def outcome_of(source, options, output):
     if not run.check:
         return "does not lower", run.failure.brief
     if run.failure:
+        ops = [each.op for each in run.blockers]
         return (
             "mismatch",
-            f"on {run.check.tried_on[-1].name}, {run.failure.brief}: {[each.op for each in run.blockers]}",
+            f"on {run.check.tried_on[-1].name}, {run.failure.brief}: {ops}",
         )
     unstable = sum(each.unstable for each in run.check.tried_on)
     return run.status, f"{len(run.check.tried_on)} sets, {unstable} unstable values"

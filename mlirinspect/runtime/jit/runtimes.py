@@ -126,19 +126,18 @@ class LibraryJit(_Jit):
 
 
 def _with_bounds_checks(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[Pass, ...]:
-    """Ahead of its loops, a linalg op is checked once and not for each element."""
-    loops = [n for n, each in enumerate(passes) if each.name == "convert-linalg-to-loops"]
-    if not loops:
-        return tuple(passes)
-    # Quoting each op takes long in a large function. Older programs always do so.
-    terse = () if toolchain.program_name else ("verbose-level=0",)
-    checks = (
-        Pass("generate-runtime-verification", terse),
-        Pass("canonicalize"),
-        Pass("convert-index-to-llvm"),
-    )
-    staged = (replace(each, stage=passes[loops[0]].stage) for each in checks)
-    return (*passes[: loops[0]], *staged, *passes[loops[0] :])
+    [checks] = shipped_pipeline_file("stages/bounds-checks.toml").stages
+    for place, loops in enumerate(passes):
+        if loops.name == "convert-linalg-to-loops":
+            # The user's program may be too old for the options.
+            added = (
+                replace(
+                    each, stage=loops.stage, options=() if toolchain.program_name else each.options
+                )
+                for each in checks.passes
+            )
+            return (*passes[:place], *added, *passes[place:])
+    return tuple(passes)
 
 
 class _InWorker:

@@ -28,6 +28,7 @@ _STATUSES = {
     "changed": ("fails anew", "yellow"),
     "invalid": ("invalid IR", "yellow"),
     "wrong": ("wrong values", "red"),
+    "unproved": ("unproved", "yellow"),
     "lowers": ("lowers", "green"),
 }
 
@@ -62,7 +63,7 @@ def replay(
         print_json({"run": str(run.path), "repros": entries})
     else:
         lines = [line for each in replays for line in _lines(each)]
-        lines.append(text((f"{fixed} of {counted(len(replays), 'repro')} now lower", "bold")))
+        lines.append(text((f"{fixed} of {counted(len(replays), 'repro')} fixed", "bold")))
         print_lines(lines)
     return 0 if fixed == len(replays) else 1
 

@@ -5,6 +5,7 @@ declines in silence, and the fix may be a decomposition. So the repro goes throu
 by one, and the test is of the first that gets rid of the op.
 """
 
+import contextlib
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.repro.mlir import tidy
-from mlirinspect.toolchain import Form
+from mlirinspect.toolchain import Form, InvalidIR
 
 _TOKEN = re.compile(rf"{STRING}|(?P<value>%{NAME})|(?P<alias>#{NAME})")
 _ALIAS_DEFINITION = re.compile(rf"(#{NAME}) = ")
@@ -65,10 +66,11 @@ def _pass_by_pass(ir: str, passes: Sequence[Pass], experiments: Experiments) -> 
 
 
 def _after(ir: str, passes: Sequence[Pass], experiments: Experiments) -> str:
-    """The text is empty if the passes fail."""
-    with experiments.borrow() as toolchain:
-        printed = toolchain.run(ir, passes, experiments.limits, form=Form.PLAIN).ir
-    return tidy(printed) if printed else ""
+    """The text is empty if the passes fail, or the compiler cannot read what it printed."""
+    with contextlib.suppress(InvalidIR), experiments.borrow() as toolchain:
+        if printed := toolchain.run(ir, passes, experiments.limits, form=Form.PLAIN).ir:
+            return tidy(printed)
+    return ""
 
 
 def _the_fix(blocker: Blocker, runs: Sequence[_PassRun]) -> _PassRun | None:

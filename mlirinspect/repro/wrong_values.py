@@ -27,6 +27,7 @@ from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
 from mlirinspect.records.values import Comparison, Mismatch
 from mlirinspect.reference.npz import as_npz, name_outputs
 from mlirinspect.reference.program import Program
+from mlirinspect.repro.end_to_end import end_to_end_test
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
 from mlirinspect.repro.inline_inputs import are_small, input_lines
 from mlirinspect.repro.python_text import NoScript, tensor_text
@@ -159,8 +160,13 @@ class WrongValues(Problem):
                 self.blocker.mismatch, stages=blamed.stages, evidence=tuple(blamed.evidence)
             ),
         )
+        if not self.repro:
+            return
+        self.files += end_to_end_test(
+            repro.program.graph, self.blocker.op, [*repro.inputs.values()]
+        )
         try:
-            self.files += (self._script(repro, values),) if self.repro else ()
+            self.files += (self._script(repro, values),)
         except NoScript as why:
             self.blocker = self.blocker.with_note(why.note)
 

@@ -10,7 +10,7 @@ import torch
 import mlirinspect
 from mlirinspect.pytorch import schemas
 from tests.programs import F32, fmod, function, saved
-from tests.support import EXAMPLES
+from tests.support import CASES, EXAMPLES
 
 UTILS = SimpleNamespace(
     rand=lambda *sizes: torch.rand(sizes),
@@ -71,6 +71,12 @@ def test_a_dynamic_size_suits_the_view_that_takes_it():
     text = text_of(run, run.blockers[0])
     assert "([-1, -1], torch.float32, True)" in text
     assert calls_of(text)[0][1].shape == (25, 5)
+
+
+def test_a_blocker_of_wrong_values_has_a_test_whose_inputs_reach_the_wrong_ones():
+    run = mlirinspect.check(CASES / "mismatch_linalg_uint8_scale.py", pipeline="linalg")
+    [((x,), _)] = calls_of(text_of(run, run.blockers[0]))
+    assert x.dtype == torch.uint8 and x.max() > 127
 
 
 def test_writing_it_does_not_import_torch():

@@ -1,15 +1,88 @@
 """`replay` after a fix. The compiler before the fix is the wheel's, with one pass made idle."""
 
 import subprocess
+from pathlib import Path
+
+import pytest
 
 import mlirinspect
 from mlirinspect.repro.filecheck import check_lines
-from tests.programs import saved
-from tests.support import need_program
+from mlirinspect.toolchain import bundled_opt
+from tests.programs import F32, I64, function, saved, unary
+from tests.support import cli, need_program
+
+BYTES = "!torch.vtensor<[4,6],ui8>"
+WITHOUT_A_PASS = """#!/bin/bash
+[[ $# == 0 || "$*" == *dump-pass-pipeline* ]] && exec {program} "$@"
+mapfile -t edited < <(printf '%s\\n' "$@" | sed -E 's/{idle}(\\{{[^}}]*\\}})?/cse/')
+exec {program} "${{edited[@]}}"
+"""
+
+
+def blocked(ir, idle, **options):
+    program = Path("unfixed-opt").resolve()
+    program.write_text(WITHOUT_A_PASS.format(program=bundled_opt(), idle=idle))
+    program.chmod(0o755)
+    run = mlirinspect.lower(saved(ir), opt=program, then_wheel=True, no_reasons=True, **options)
+    [replayed] = mlirinspect.replay(run, opt=program, then_wheel=True)
+    assert (replayed.status, replayed.filecheck) == ("fails", None)
+    return run, program
+
+
+def lit_passes(test, program):
+    """Run the test's own RUN line, with `program` as its torch-mlir-opt."""
+    command = test.read_text().partition("\n")[0].removeprefix("// RUN: ").replace("%s", str(test))
+    command = command.replace("torch-mlir-opt", str(program), 1).replace("FileCheck", filecheck())
+    return subprocess.run(["bash", "-o", "pipefail", "-c", command]).returncode == 0
 
 
 def filecheck():
     return need_program("FileCheck-19")
+
+
+@pytest.mark.parametrize(
+    ("op", "fixed_pass", "pipeline"),
+    [
+        ("tanh", "convert-torch-to-linalg", "linalg"),
+        ("silu", "torch-decompose-complex-ops", "tosa"),
+    ],
+)
+def test_a_fix_in_an_earlier_pass_is_checked_and_gets_a_test_of_that_pass(op, fixed_pass, pipeline):
+    ir = function([unary("y", op, "x")], {"y": F32})
+    run, unfixed = blocked(ir, fixed_pass, pipeline=pipeline, skip="convert-shape-to-std")
+    [replayed] = mlirinspect.replay(run, opt=bundled_opt())
+    assert (replayed.status, replayed.unchecked) == ("lowers", None)
+    test = replayed.filecheck
+    assert test.read_text().startswith(f"// RUN: torch-mlir-opt <%s -{fixed_pass} ")
+    assert f"func.func @torch.aten.{op}$basic(" in test.read_text()
+    assert lit_passes(test, bundled_opt())
+    assert not lit_passes(test, unfixed)
+
+    again = mlirinspect.pin(run.path, opt=unfixed, then_wheel=True)
+    assert "filecheck" in {each.role for each in again.blockers[0].files}
+    assert test.exists()
+
+
+@pytest.mark.parametrize(("last_stage", "status"), [("llvm", "changed"), ("tosa", "unproved")])
+def test_a_fix_whose_output_fails_in_a_later_pass_does_not_pass(last_stage, status):
+    ir = function([unary("y", "neg", "x", I64)], {"y": I64}, f"%x: {I64}")
+    run, _ = blocked(ir, "convert-torch-to-tosa", to=last_stage)
+    [replayed] = mlirinspect.replay(run, opt=bundled_opt())
+    assert replayed.status == status
+    assert "tosa-to-linalg" in (replayed.unchecked or replayed.failure.pass_name)
+
+
+def test_a_fix_that_gives_wrong_values_is_no_fix():
+    """Through linalg, the wheel reads the bytes of this op as signed."""
+    lines = [
+        "%c = torch.constant.float 0.5",
+        f"%y = torch.aten.mul.Scalar %x, %c : {BYTES}, !torch.float -> {F32}",
+    ]
+    ir = function(lines, {"y": F32}, f"%x: {BYTES}")
+    run, _ = blocked(ir, "convert-torch-to-linalg", pipeline="linalg")
+    done = cli("replay", run.path, "--opt", bundled_opt())
+    assert (done.returncode, done.stdout.split()[:2]) == (1, ["wrong", "values"])
+    assert not list(run.path.rglob("filecheck.mlir"))
 
 
 def test_a_repro_without_a_reference_says_that_its_values_are_not_checked():

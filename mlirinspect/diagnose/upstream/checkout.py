@@ -77,6 +77,7 @@ class Checkout:
         return {
             names[cpp_class]: file
             for file in self.cpp_files
+            if "Base<" in file.text
             for cpp_class in _PASS_CLASS.findall(file.text)
             if cpp_class in names
         }
@@ -92,12 +93,8 @@ class Checkout:
         """List the files of a pass, with its headers and the utilities that passes share."""
         if not (own := self.files_of(pass_name)):
             return []
-        shared = (
-            each
-            for each in self.cpp_files
-            if each.folder.name == "Utils"
-            or (each.folder.name == own[0].folder.name and each.path.endswith(".h"))
-        )
+        headers = own[0].folder.replace("lib", "include/torch-mlir", 1)
+        shared = (f for f in self.cpp_files if f.folder == headers or f.folder.endswith("/Utils"))
         return list(dict.fromkeys([*own, *shared]))
 
     @cached_property

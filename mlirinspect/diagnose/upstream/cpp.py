@@ -10,7 +10,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 _NOT_CODE = re.compile(
@@ -62,7 +61,7 @@ class Definition:
 class CppFile:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
-        self.folder = PurePosixPath(path).parent
+        self.folder = path.rpartition("/")[0]
         self.text = text
 
     @property

@@ -51,8 +51,7 @@ class EndToEndSuite:
         """Ops are named as in `aten.add.Tensor`. The lists of the FX importer come first."""
         lists = [name for name in self._lists if _backend_of(name) == backend]
         lists.sort(key=lambda name: (not name.startswith("FX_"), name.startswith("ONNX_")))
-        ops = list(ops)
-        users = {each for each, code in self._modules.items() if any(_uses(code, op) for op in ops)}
+        users = {module for op in ops for module in self._users_of(op)}
         found = {
             place: ExpectedFailure(test, name, self._checkout.cite(*place))
             for name in reversed(lists)
@@ -62,6 +61,17 @@ class EndToEndSuite:
         return tuple(
             sorted(found.values(), key=lambda each: (lists.index(each.listed_in), each.test))
         )
+
+    def _users_of(self, op: str) -> Iterator[str]:
+        name = op.split(".")[1]
+        plain = "" if name in _SYNTAX else _plain(name)
+        for module, code in self._modules.items():
+            if plain in self._plain_modules[module] and _uses(code, op):
+                yield module
+
+    @cached_property
+    def _plain_modules(self) -> dict[str, str]:
+        return {module: _plain(code) for module, code in self._modules.items()}
 
     @cached_property
     def _lists(self) -> dict[str, Entries]:

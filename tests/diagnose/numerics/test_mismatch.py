@@ -105,6 +105,7 @@ def test_the_repro_replays_with_the_command_in_its_header(wrong_division, monkey
     assert [file.role for file in blocker.files] == [
         "repro",
         "python",
+        "e2e_test.py",
         "issue",
         "inputs",
         "expected",

@@ -1,43 +1,45 @@
-"""How many ops of PyTorch's `op_db` that fail through TOSA get through with `fix`.
+"""How many ops of PyTorch's `op_db` `fix` gets through TOSA, and whether it can be refuted.
 
-python benchmarks/workarounds.py [NAME...] [--cases DIR] [--others N] [--results FILE]
+python benchmarks/workarounds.py [NAME...] [--chains N] [--others N] [--results FILE] [--again]
 
-The ops are those whose usual case in `accuracy.py` fails through TOSA. Each runs alone on that
-sample. For one that is fixed, its `workarounds.py` then gets other samples, which the search never
-saw. Each must give PyTorch's values, or else not lower at all.
+Each op that fails on its first sample with elements is fixed on that sample, and so are random
+chains of ops, named chain0, chain1 and so on. Then `attacks.py` compiles each `workarounds.py` for
+other samples and shapes, and runs it on inputs of its own. No result may be wrong.
 """
 
 import argparse
 import contextlib
 import io
 import json
+import random
 import re
 import sys
 import time
 import warnings
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 import torch
-from buried_ops import Subject, usual_sample, write_cases
+from attacks import attack, results_of
+from buried_ops import Subject
+from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.diagnose.experiments import Engine
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
-from mlirinspect.pytorch.export import quietly, trace
+from mlirinspect.pytorch.export import export, quietly
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ImportOptions, LoweringOptions
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.records.workaround import Request
 from mlirinspect.toolchain import Bindings
-from mlirinspect.workarounds.edge_cases import InputCase
 from mlirinspect.workarounds.fixer import find_workarounds
-from mlirinspect.workarounds.trials import Expected, Trials, coarsest_precision
+from mlirinspect.workarounds.trials import Trials
 
-TARGET = 90
-SECONDS = 300
+TARGET = 100
 FAMILIES = {
     "random numbers": r"dropout|rand|normal|bernoulli|uniform|cauchy|^exponential|geometric"
     r"|multinomial|rrelu|fractional",
@@ -46,10 +48,31 @@ FAMILIES = {
     r"|^c(float|double|half)|_eig$|eigvals$",
     "linear algebra": r"linalg|cholesky|^lu|qr|svd|matrix_exp|pinverse|logdet|lowrank|_nuc$",
     "special functions": r"special|gamma|^i0|nextafter|frexp",
-    "no elements": r"^new_|space|_indices$|^eye|empty|pdist|windows|^repeat$",
     "sparse tensors": r"sparse",
     "other": "",
 }
+# Each link takes a matrix of floats, and gives one.
+LINKS = (
+    *(torch.asinh, torch.sinh, torch.erfc, torch.sigmoid, torch.sin, torch.abs),
+    lambda x: torch.acos(x.sin()),
+    lambda x: torch.atan2(x, x.flip(0)),
+    lambda x: torch.hypot(x, x.flip(1)),
+    lambda x: x.roll(-1, 1),
+    lambda x: x.cumprod(1),
+    lambda x: x.cummax(0).values,
+    lambda x: x.logcumsumexp(1),
+    lambda x: x.sort(1).values,
+    lambda x: x - x.median(1, keepdim=True).values,
+    lambda x: x.index_add(0, torch.tensor([0, 1, 0]), x[:3]),
+    lambda x: x.scatter_reduce(0, torch.zeros_like(x, dtype=torch.int64), x, "amax"),
+    lambda x: x * -(x > 0).long(),
+    lambda x: functional.max_pool2d(x[None], 3, 1, 1, return_indices=True)[0][0],
+    lambda x: functional.adaptive_max_pool2d(x[None], 3)[0],
+    lambda x: functional.interpolate(x[None, None], (4, 3), mode="bilinear", antialias=True)[0, 0],
+    lambda x: torch.cond(x[0, 0] > 0, torch.cos, torch.asinh, (x.contiguous(),)),
+    lambda x: x.T,
+    lambda x: x * 0.5 + 1,
+)
 
 
 class Tensors(Subject):
@@ -58,119 +81,131 @@ class Tensors(Subject):
         return [each for each in results if torch.is_tensor(each)]
 
 
-def model_of(info, sample):
-    subject = Tensors(info.op, sample)
-    return Model(subject, tuple(subject.__dict__.pop("examples")))
+class Chain(torch.nn.Module):
+    def __init__(self, links):
+        super().__init__()
+        self.links = links
+
+    def forward(self, x):
+        for link in self.links:
+            x = link(x)
+        return x
 
 
-def judge(name, info, trials, others):
+def samples_of(info):
+    """Yield a module and its arguments for each sample whose operands and results have elements."""
+    dtypes = info.supported_dtypes("cpu")
+    dtype = next(x for x in (torch.float32, torch.int64, *sorted(dtypes, key=str)) if x in dtypes)
+    for sample in info.sample_inputs("cpu", dtype):
+        module = Tensors(info.op, sample)
+        args = tuple(each.detach() for each in module.__dict__.pop("examples"))
+        with contextlib.suppress(Exception):
+            results = results_of(module, args)
+            has_elements = results and all(each.numel() for each in (*args, *results))
+            if has_elements and (not args or args[0].dim()):
+                yield module, args
+
+
+def samples_of_chain(seed):
+    chance = random.Random(seed)
+    chain = Chain(chance.choices(LINKS, k=chance.randint(3, 5)))
+    for _ in range(8):
+        yield chain, (torch.randn(chance.randint(3, 9), chance.randint(3, 9)),)
+
+
+def judge(name, samples, trials, others):
     torch.manual_seed(0)
     try:
-        usual = usual_sample(info)
-        model = model_of(info, usual)
-        has_results = bool(model.module(*(each.clone() for each in model.args)))
+        model = Model(*next(samples := samples()))
+        if not trials.refusal(export(model)):
+            return {"outcome": "lowers as it is"}
+        fixed = find_workarounds(model, name, trials, Request(allow=("assumptions",)), Progress())
+        found = fixed.fix
     except Exception:
-        has_results = False
-    fixed = has_results and find_workarounds(model, name, trials, Request(), Progress())
-    if not fixed:
         return {"outcome": "has no export"}
-    found = fixed.fix
-    result = {"left": [each.op for each in found.unfixed]}
-    result["functions"] = [each.functions or each.replacement for each in found.workarounds]
-    if found.checked_on and not found.workarounds:
-        return {"outcome": "needs no fix"}
-    if not found.checked_on:
-        return result | {"outcome": "remains", "notes": found.notes}
-    script = {}
-    exec(fixed.script, script)
+    result = {"functions": [each.functions or each.replacement for each in found.workarounds]}
+    if not (found.checked_on and found.workarounds):
+        left = {each.op: [one.outcome[:90] for one in each.tried] for each in found.unfixed}
+        return result | {"outcome": "remains", "left": left, "notes": found.notes}
+    assumed = sorted({each for one in found.workarounds for each in one.assumptions})
+    exec(fixed.script, script := {})
+    rest = [each for each in samples if sum(x.numel() for x in each[1]) < 2**14]
+    chosen = [(model.module, model.args), *rest[:: -max(len(rest) // others, 1)][:others]]
+    how = {"extreme": not assumed, "integers_are_free": bool(re.search("gcd|lcm|bitwise", name))}
     trials = trials.with_legal_ops(fixed.legal_ops)
-    verdicts = [on_sample(info, each, script, trials) for each in spread(info, usual, others)]
-    return result | {"outcome": "fixed", "others": verdicts}
+    attacks = Counter(each for case in chosen for each in attack(script, *case, trials, **how))
+    outcome = "fixed under assumptions" if assumed else "fixed"
+    return result | {"outcome": outcome, "assumptions": assumed, "attacks": attacks}
 
 
-def spread(info, usual, count):
-    """Samples with elements, from all over the op's list."""
-    dtypes = info.supported_dtypes("cpu")
-    dtype = usual.input.dtype if torch.is_tensor(usual.input) else torch.float32
-    samples = list(info.sample_inputs("cpu", dtype if dtype in dtypes else torch.float32))
-    samples = [each for each in samples if all(x.numel() for x in model_of(info, each).args)]
-    return samples[:: -max(len(samples) // count, 1)][:count] if count else []
-
-
-def on_sample(info, sample, script, trials):
-    model = model_of(info, sample)
-    try:
-        traced = trace(model)
-        program = script["apply"](traced)
-        module = traced.module()
-        wanted = Expected.of_op(module, InputCase("it", model.args), coarsest_precision(module))
-    except Exception:
-        return "declined"
-    verdict = trials.verdict(program, [wanted])
-    if not verdict.wrong_on:
-        return "declined" if verdict.problem else "right"
-    script["REWRITES"], rules = {}, script.get("REWRITES")
-    is_rewritten = script["apply"](traced).graph_module.code != program.graph_module.code
-    script["REWRITES"] = rules
-    return f"wrong: {verdict.problem}" if is_rewritten or not rules else "wrong, and not rewritten"
-
-
-def failing_ops(folder, toolchain):
-    if not folder.exists():
-        write_cases(folder, "usual", 1)
-    passes = load_pipeline("tosa").between(SOURCE_STAGE, "linalg").passes
-    files = folder.glob("*.mlirbc")
-    return {each.stem for each in files if toolchain.run(each, passes, Limits(seconds=5)).failure}
-
-
-def results_for(names, cases, others, file):
+def subjects(chains):
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
 
+    for info in op_db:
+        name = re.sub(r"\W", "_", f"{info.name} {info.variant_test_name}".strip())
+        yield name, partial(samples_of, info)
+    yield from ((f"chain{n}", partial(samples_of_chain, n)) for n in range(chains))
+
+
+def is_due(name, results, options):
+    if options.names:
+        return any(re.fullmatch(each, name) for each in options.names)
+    return name not in results or (options.again and "functions" in results[name])
+
+
+def results_for(options):
+    file = options.results
     results = json.loads(file.read_text()) if file and file.exists() else {}
     with Bindings() as toolchain, scratch_folder() as scratch:
-        limits = Limits(seconds=10)
         plan = make_plan(load_pipeline("tosa"), SOURCE_STAGE, LoweringOptions(), toolchain)
-        engine = Engine(plan, toolchain, limits, jobs=1, budget=SECONDS)
-        trials = Trials(engine, ImportOptions(), scratch, SECONDS)
-        names = names or failing_ops((cases or scratch) / "usual", toolchain) - results.keys()
-        for info in op_db:
-            name = re.sub(r"\W", "_", f"{info.name} {info.variant_test_name}".strip())
-            if name in names:
-                start = time.perf_counter()
-                with quietly(), contextlib.redirect_stdout(io.StringIO()):
-                    results[name] = judge(name, info, trials, others)
-                print(f"{name} ({time.perf_counter() - start:.1f} s): {results[name]}", flush=True)
-                if file:
-                    file.write_text(json.dumps(results))
+        with Engine(plan, toolchain, Limits(seconds=options.timeout), jobs=1) as engine:
+            trials = Trials(engine, ImportOptions(), scratch, 60)
+            for name, samples in subjects(options.chains):
+                if is_due(name, results, options):
+                    engine.renew_budget()
+                    start = time.perf_counter()
+                    with quietly(), contextlib.redirect_stdout(io.StringIO()):
+                        results[name] = judge(name, samples, trials, options.others)
+                    seconds = time.perf_counter() - start
+                    print(f"{name} ({seconds:.1f} s): {json.dumps(results[name])}", flush=True)
+                    if file:
+                        file.write_text(json.dumps(results))
     return results
 
 
 def summarise(results):
+    """Print the counts, and tell whether no result was wrong."""
     print(dict(Counter(each["outcome"] for each in results.values())))
-    fixed = [each for each in results.values() if each["outcome"] == "fixed"]
-    others = Counter(v.partition(":")[0] for each in fixed for v in each["others"])
-    print(f"other samples: {dict(others)}")
-    remaining = defaultdict(list)
-    for name in (name for name, each in results.items() if each["outcome"] == "remains"):
-        remaining[next(f for f, words in FAMILIES.items() if re.search(words, name))].append(name)
+    attacks, remaining = Counter(), defaultdict(list)
+    for name, result in results.items():
+        for outcome, count in result.get("attacks", {}).items():
+            attacks[outcome.partition(":")[0]] += count
+            if ":" in outcome:
+                print(f"  {name}: {outcome}")
+        if result["outcome"] == "remains":
+            family = next(each for each, words in FAMILIES.items() if re.search(words, name))
+            remaining[family].append(name)
+    print(f"attacks: {dict(attacks)}")
     for family, names in remaining.items():
-        print(f"{family} ({len(names)}): {' '.join(names)}")
-    return len(fixed) >= TARGET and not others["wrong"]
+        print(f"  {family} ({len(names)}): {' '.join(names)}")
+    return not attacks["wrong"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="only these ops")
-    parser.add_argument("--cases", type=Path, help="reuse those that accuracy.py kept here")
-    parser.add_argument("--others", type=int, default=2, help="other samples of each fixed op")
-    parser.add_argument(
-        "--results", type=Path, help="keep them here, and go on from those that are"
-    )
+    parser.add_argument("names", nargs="*", help="only these, as regular expressions")
+    parser.add_argument("--chains", type=int, default=20, help="random chains of ops")
+    parser.add_argument("--others", type=int, default=2, help="other samples of each")
+    parser.add_argument("--timeout", type=float, default=5, help="seconds until a pass hangs")
+    parser.add_argument("--results", type=Path, help="keep them here, and go on from those")
+    parser.add_argument("--again", action="store_true", help="redo those that needed a fix")
     options = parser.parse_args()
-    sys.exit(
-        not summarise(results_for(options.names, options.cases, options.others, options.results))
-    )
+    results = results_for(options)
+    chains = {name: results.pop(name) for name in [*results] if re.fullmatch(r"chain\d+", name)}
+    holds = [summarise(results), summarise(chains)]
+    exact = sum(each["outcome"] == "fixed" for each in results.values())
+    sys.exit(not all(holds) or (exact < TARGET and not options.names))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def assumptions_of(transform: Any, nodes: Iterable[fx.Node]) -> tuple[str, ...]:
 @Transform("dynamic sizes", kind="interface", assumes="Inputs have the example's sizes.")
 def with_static_sizes(program: ExportedProgram) -> ExportedProgram:
     """The example's sizes."""
-    return torch.export.export(program.module(), *program.example_inputs)
+    return torch.export.export(program.module(check_guards=False), *program.example_inputs)
 
 
 def _is_in_place(node: fx.Node) -> bool:

@@ -5,8 +5,10 @@ that this is quick for a model of any size, large weights are left behind. Custo
 declared there, so a model that has some comes already decomposed.
 """
 
+import re
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from mlirinspect.workarounds.fixer import Fixed
 from mlirinspect.workarounds.rewrites.common import map_tensors
 
 _MOST_ELEMENTS = 4096
+_OF_LAYOUT_OR_CHECKS = re.compile(r"assert|\.(clone|alias|view|_unsafe_view|reshape|contiguous)\.")
 _BUILT_IN = ("aten", "prims")
 _USE = f"""
 import runpy, sys
@@ -85,7 +88,7 @@ class Rehearsal:
         command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2", *self._schemas]
         finished = run_program(command, limits, folder=self._folder)
         if finished.ending.kind or finished.ending.status:
-            return last_line(finished.stderr) or f"it {finished.ending.description}"
+            return _error_in(finished.stderr) or f"it {finished.ending.description}"
         ops = _counted(finished.stdout.decode().split())
         differing = [*(ops - self._ops), *(self._ops - ops)]
         if differing and self._schemas:
@@ -93,9 +96,16 @@ class Rehearsal:
         return f"it gives another number of {differing[0]} ops" if differing else ""
 
 
-def _counted(ops: Any) -> Counter[str]:
-    """Saving and loading adds and drops assertions and picks of results."""
-    return Counter(op for op in ops if op.startswith(("aten.", "prims.")) and "assert" not in op)
+def _error_in(stderr: str) -> str:
+    """PyTorch adds lines of advice after the exception's own."""
+    errors = re.findall(r"^[\w.]*(?:Error|Exception): .*", stderr, re.MULTILINE)
+    return str(errors[-1]) if errors else last_line(stderr)
+
+
+def _counted(ops: Iterable[str]) -> Counter[str]:
+    """Saving and loading changes assertions and strides, and so which copies and views are made."""
+    own = (each for each in ops if each.startswith(("aten.", "prims.")))
+    return Counter(each for each in own if not _OF_LAYOUT_OR_CHECKS.search(each))
 
 
 def _portable(program: ExportedProgram) -> ExportedProgram:

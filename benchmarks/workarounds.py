@@ -130,6 +130,8 @@ def judge(name, samples, trials, others):
     assumed = sorted({each for one in found.workarounds for each in one.assumptions})
     exec(fixed.script, script := {})
     rest = [each for each in samples if sum(x.numel() for x in each[1]) < 2**14]
+    # An elementwise op may have just one sample.
+    rest = rest or [(model.module, tuple(torch.stack([x, x.flip(-1), x]) for x in model.args))]
     chosen = [(model.module, model.args), *rest[:: -max(len(rest) // others, 1)][:others]]
     how = {"extreme": not assumed, "integers_are_free": bool(re.search("gcd|lcm|bitwise", name))}
     trials = trials.with_legal_ops(fixed.legal_ops)

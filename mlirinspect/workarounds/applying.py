@@ -4,7 +4,7 @@ import contextlib
 import copy
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -43,11 +43,19 @@ def describe(node: fx.Node) -> tuple[str, str, str]:
     return arguments(True), arguments(False), f"{dtypes(node.all_input_nodes)} -> {dtypes([node])}"
 
 
-def choices_in(table: Table, node: fx.Node) -> Choices:
+def choices_in(table: Table, proved: Collection[str], node: fx.Node) -> Choices:
     """Look up the closest description of the call. One that has none was never proved."""
-    if (entries := table.get(str(node.target))) is None:
-        return [None]
+    if (entries := table.get(op := str(node.target))) is None:
+        # With other arguments a rewrite may take another path, which was never compiled.
+        is_new = node.meta.get("is_from_rule") and computes(node.target) and op not in proved
+        return [] if is_new else [None]
     return next((entries[each] for each in describe(node) if each in entries), [])
+
+
+def computes(op: Any) -> bool:
+    """Tell arithmetic from the ops that only move elements, which come and go with the shapes."""
+    is_arithmetic = {torch.Tag.pointwise, torch.Tag.reduction}.intersection(getattr(op, "tags", ()))
+    return bool(is_arithmetic) and name_of(op) != "clone"
 
 
 def why_declined(error: Exception) -> str:
@@ -59,7 +67,7 @@ def why_declined(error: Exception) -> str:
 
 
 def cannot_vouch(what: str, error: Exception | None) -> RuntimeError:
-    why = why_declined(error).rstrip(".") if error else "it was made for other dtypes"
+    why = why_declined(error).rstrip(".") if error else "no such call was proved"
     advice = "Run `mlirinspect fix` again, on the model as it is now."
     return RuntimeError(f"workarounds.py cannot vouch for {what}: {why}. {advice}")
 
@@ -75,7 +83,7 @@ def apply_rules(
     module: fx.GraphModule,
     choose: Callable[[fx.Node], Choices],
     trace: Any = None,
-    log: Callable[[str, Any, Rule | None], None] | None = None,
+    log: Callable[[fx.Node, Any, Rule | None], None] | None = None,
 ) -> None:
     """Rewrite each call as chosen, and likewise the calls that this brings in."""
 
@@ -91,8 +99,9 @@ def apply_rules(
                 error = error or declined
                 continue
             if log:
-                log(op, descriptions, rule)
+                log(node, descriptions, rule)
             for each in added:
+                each.meta["is_from_rule"] = True
                 visit(each, (*applied, (op, rule)))
             return
         raise cannot_vouch(op + describe(node)[0], error)

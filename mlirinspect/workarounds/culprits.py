@@ -6,9 +6,10 @@ by bisection, and tried together with the nodes that lead to it.
 """
 
 import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import fx
@@ -51,6 +52,12 @@ class FailingCall:
         precision = max(precision, coarsest_precision(module))
         wanted = (Expected.of_op(module, each, precision) for each in cases)
         return [each for each in wanted if each and not _overflows_in_a_sum(each)]
+
+
+class _Suspect(NamedTuple):
+    node: fx.Node
+    excerpt: Excerpt
+    wanted: Sequence[Expected]
 
 
 @dataclass
@@ -107,7 +114,8 @@ class CulpritFinder:
             if not is_wrong:
                 return self.trials.refusal(excerpt.module)
             operands = _operands(module, inputs, {node: excerpt})[node]
-            return self._verdict_on(node, excerpt, [operands]).problem
+            wanted = _expected_on(node, excerpt, [operands]) if has_values(node) else []
+            return self.trials.verdict(excerpt.module, wanted).problem if wanted else ""
 
         place = bisect.bisect(work, False, key=lambda n: bool(problem_of(n, Excerpt.up_to(n))))
         for last in work[place : place + 1]:
@@ -124,25 +132,42 @@ class CulpritFinder:
         for node in filter(has_values, excerpts.work_in(module)):
             nodes = by_call.setdefault(CallKey.of(node), {})
             first = next(iter(nodes.values()), None)
-            if not first or len(nodes) * excerpts.largest_tensor(first.module) < _ELEMENTS_PER_CALL:
+            size = max(excerpts.largest_tensor(first.module), 2**10) if first else 0
+            if len(nodes) * size < _ELEMENTS_PER_CALL:
                 nodes[node] = Excerpt([node])
         parts = {node: each for nodes in by_call.values() for node, each in nodes.items()}
         operands = _operands(module, inputs, parts)
+        suspects = []
         for nodes in by_call.values():
             node, excerpt = next(iter(nodes.items()))
             alike = [operands[n] for n, each in nodes.items() if each.is_wired_like(excerpt)]
-            verdict = self._verdict_on(node, excerpt, alike)
+            if wanted := _expected_on(node, excerpt, alike):
+                suspects.append(_Suspect(node, excerpt, wanted))
+        small = [each for each in suspects if _is_small(each.excerpt)]
+        cleared = self._right_together(small) if len(small) > 2 else set()
+        for node, excerpt, wanted in (each for each in suspects if each.node not in cleared):
+            verdict = self.trials.verdict(excerpt.module, wanted)
             if verdict.problem:
-                example = verdict.wrong_on.inputs if verdict.wrong_on else operands[node]
-                yield FailingCall(node, excerpt, example, verdict.problem, True)
+                example = (verdict.wrong_on or wanted[0].case).inputs
+                yield FailingCall(node, excerpt, example, verdict.problem, is_miscompiled=True)
 
-    def _verdict_on(self, node: fx.Node, excerpt: Excerpt, operand_sets: Sequence[Any]) -> Verdict:
-        precision = coarsest_precision(excerpt.module)
-        cases = (example_case(node, each) for each in operand_sets if has_values(node))
-        wanted = [
-            *filter(None, (Expected.of_op(excerpt.module, each, precision) for each in cases))
-        ]
-        return self.trials.verdict(excerpt.module, wanted) if wanted else Verdict()
+    def _right_together(self, suspects: Sequence[_Suspect]) -> set[fx.Node]:
+        """Compiling costs little more for many small calls than for one, and clears most."""
+        joined = excerpts.side_by_side([each.excerpt.module for each in suspects])
+        turns = range(max(len(each.wanted) for each in suspects))
+        cases = [[each.wanted[turn % len(each.wanted)] for each in suspects] for turn in turns]
+        results = self.trials.results(
+            joined, [[x for e in each for x in e.case.inputs] for each in cases]
+        )
+        if isinstance(results, str) or any(isinstance(each, str | None) for each in results):
+            return set()
+        right = {each.node for each in suspects}
+        for outputs, wanted in zip(map(iter, results), cases, strict=True):
+            for suspect, each in zip(suspects, wanted, strict=True):
+                own = list(itertools.islice(outputs, len(each.criterion.outputs)))
+                if suspect.node in right and each.error_of(own)[0]:
+                    right.remove(suspect.node)
+        return right
 
     def _refusal_where_empty(self, node: fx.Node) -> str:
         """An empty tensor may pass as an argument, and yet be refused where it is made."""
@@ -153,6 +178,18 @@ class CulpritFinder:
 def has_values(node: fx.Node) -> bool:
     """An assertion has no result to compare, and that of `torch.empty` is arbitrary."""
     return bool(results_of(node)) and "empty" not in name_of(node.target)
+
+
+def _expected_on(node: fx.Node, excerpt: Excerpt, operand_sets: Sequence[Any]) -> list[Expected]:
+    precision, cases = (
+        coarsest_precision(excerpt.module),
+        (example_case(node, x) for x in operand_sets),
+    )
+    return [*filter(None, (Expected.of_op(excerpt.module, each, precision) for each in cases))]
+
+
+def _is_small(excerpt: Excerpt) -> bool:
+    return excerpts.largest_tensor(excerpt.module) <= _ELEMENTS_PER_CALL
 
 
 def _kind(node: fx.Node) -> tuple[Any, str]:

@@ -24,10 +24,10 @@ from mlirinspect.workarounds.rewrites import Rank, Rewrite, rewrites_for
 from mlirinspect.workarounds.rewrites.common import name_of
 from mlirinspect.workarounds.trials import Expected, Trials, Verdict, try_in_pytorch
 
-MOST_ELEMENTS = 2**25
+_MOST_ELEMENTS = 2**25
 """No rewrite may make a larger tensor than this, unless the op has one as large itself."""
 NEEDS_ASSUMPTIONS = "it needs --allow assumptions"
-_MOST_OPS = 4000
+_MOST_OPS, _MOST_WORK, _MOST_WORK_PER_ELEMENT = 3000, 2**29, 256
 _MOST_NESTING = 3
 _FLOAT32_PRECISION = 1e-5
 
@@ -211,10 +211,12 @@ def _changes_nothing(culprit: FailingCall, traced: fx.GraphModule) -> bool:
 
 def _too_costly(traced: fx.GraphModule, original: fx.GraphModule) -> str:
     """The cost shows in the trace, so nothing needs to be compiled or run to refuse it."""
-    largest, ops = excerpts.largest_tensor(traced), len(traced.graph.nodes)
-    if largest > max(MOST_ELEMENTS, 2 * excerpts.largest_tensor(original)):
-        return f"it would make a tensor of {largest:,} elements"
-    return f"it would take {ops:,} ops" if ops > _MOST_OPS else ""
+    own, sizes = excerpts.largest_tensor(original), excerpts.tensor_sizes(traced)
+    if max(sizes, default=0) > max(_MOST_ELEMENTS, 2 * own):
+        return f"it would make a tensor of {max(sizes):,} elements"
+    if len(sizes) > _MOST_OPS or sum(sizes) > max(_MOST_WORK, _MOST_WORK_PER_ELEMENT * own):
+        return f"it would take {len(sizes):,} ops, on {sum(sizes):,} elements in all"
+    return ""
 
 
 def _is_detour(cure: Cure) -> bool:

@@ -1,5 +1,6 @@
 """Parts of an FX graph as graphs of their own, and the values that flow into them."""
 
+import math
 import operator
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,10 +45,14 @@ def distinct_calls(module: fx.GraphModule) -> dict[CallKey, fx.Node]:
     return calls
 
 
-def largest_tensor(module: fx.GraphModule) -> int:
-    """In elements, with dynamic sizes as in the example."""
+def tensor_sizes(module: fx.GraphModule) -> list[int]:
+    """Count the elements of each tensor, with dynamic sizes as in the example."""
     tensors = tensors_in([node.meta.get("val") for node in module.graph.nodes])
-    return max((torch.Size(example_shape(each)).numel() for each in tensors), default=0)
+    return [math.prod(example_shape(each)) for each in tensors]
+
+
+def largest_tensor(module: fx.GraphModule) -> int:
+    return max(tensor_sizes(module), default=0)
 
 
 def example_shape(tensor: Tensor) -> list[int]:
@@ -118,6 +123,21 @@ class Excerpt:
         calls = (each for each in sorted(head) if each.op == "call_function")
         needed = [each for each in calls if set(each.users) - head and _is_tensor(each)]
         return cls(head, needed)
+
+
+def side_by_side(modules: Sequence[fx.GraphModule]) -> fx.GraphModule:
+    """Join graphs into one, which takes all their arguments and returns all their results."""
+    root, graph, results = torch.nn.Module(), fx.Graph(), list[fx.Node]()
+    copies: dict[fx.Node, fx.Node] = {}
+    for node in (n for each in modules for n in each.graph.find_nodes(op="placeholder")):
+        copies[node] = graph.placeholder(f"operand{len(copies)}")
+        copies[node].meta = node.meta
+    for module in modules:
+        results += graph.graph_copy(module.graph, copies)
+        for name, literal in module.named_buffers():
+            setattr(root, name, literal)
+    graph.output(tuple(results))
+    return fx.GraphModule(root, graph)
 
 
 def apply_to_calls(module: fx.GraphModule, rules: Mapping[CallKey, Rule], log: Any = None) -> None:

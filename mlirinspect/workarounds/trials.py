@@ -92,14 +92,14 @@ class Verdict:
         return list(self.unmet)
 
     @classmethod
-    def of(cls, results: Sequence[Sequence[Array] | str], wanted: Sequence[Expected]) -> "Verdict":
-        """A result is the outputs, or else why there are none."""
+    def of(cls, results: Sequence[Any], wanted: Sequence[Expected]) -> "Verdict":
+        """Judge results as `Trials.results` gives them."""
         verdict, failed = cls(), set[str]()
         # A crash ends the results, and then the cases after it have not passed either.
         results = [*results, *["it was not reached"] * (len(wanted) - len(results))]
         for result, expected in zip(results, wanted, strict=False):
             case = expected.case
-            if case.name in failed:
+            if case.name in failed or result is None:
                 continue
             problem, error = (result, 0.0) if isinstance(result, str) else expected.error_of(result)
             if not problem:
@@ -156,23 +156,39 @@ class Trials:
         return self.engine.map(self.refusal_of, map(self.imported, graphs))
 
     def verdict(self, graph: Any, wanted: Sequence[Expected]) -> Verdict:
+        if not (wanted and self.engine.can_run):
+            return Verdict(self.refusal(graph))
+        results = self.results(graph, [each.case.inputs for each in wanted])
+        return Verdict(results) if isinstance(results, str) else Verdict.of(results, wanted)
+
+    def results(self, graph: Any, input_sets: Sequence[Sequence[Any]]) -> list[Any] | str:
+        """Give the outputs for each set of inputs, or why it crashed. Or say why nothing ran.
+
+        A set that the compiled function refuses, since the pipeline has narrowed it, gives None.
+        """
         imported, results = self.imported(graph), list[Any]()
-        if imported.problem or not (wanted and self.engine.can_run):
-            return Verdict(self.refusal_of(imported))
+        if imported.problem:
+            return imported.problem
         try:
             with self.engine.compiled(imported.file, self.passes, imported.seconds) as executable:
-                for each in wanted:
-                    ended = executable(list(map(to_numpy, each.case.inputs)))
+                for inputs in input_sets:
+                    try:
+                        ended = executable(list(map(to_numpy, inputs)))
+                    except InputError:
+                        if not results:
+                            raise
+                        results.append(None)
+                        continue
                     if ended.failure and ended.failure.stage != EXECUTION_STAGE:
-                        return Verdict(ended.failure.brief)
+                        return ended.failure.brief
                     results.append(ended.failure.brief if ended.failure else ended.outputs)
                     if ended.failure:
                         break
         except InputError as refusal:
-            return Verdict(refusal.message)
+            return refusal.message
         finally:
             imported.file.unlink()
-        return Verdict.of(results, wanted)
+        return results
 
     def refusal_of(self, imported: "ImportedGraph") -> str:
         limits = self.engine.limits

@@ -64,6 +64,11 @@ def full_precision(x: Tensor) -> Tensor:
     return x
 
 
+def is_number(x: Tensor) -> Tensor:
+    """Find what is not NaN. `x == x` would say the same, but compilers fold it to True."""
+    return ~(x != x)
+
+
 def is_integer(x: Any) -> bool:
     if isinstance(x, Tensor):
         return not (x.is_floating_point() or x.is_complex())

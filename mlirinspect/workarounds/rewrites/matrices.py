@@ -5,7 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import fill_unless, full_precision, name_of, require
+from mlirinspect.workarounds.rewrites.common import (
+    fill_unless,
+    full_precision,
+    is_number,
+    name_of,
+    require,
+)
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 _FINITE = "Its operands are finite: how an infinity spreads through LAPACK is not reproduced."
@@ -41,7 +47,7 @@ def factorised(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     info = torch.zeros((*a.shape[:-2], 1, 1), dtype=torch.int32)
     for step in range(min(a.shape[-2:])):
         column = a[..., step : step + 1]
-        sizes = fill_unless(rows >= step, fill_unless(column == column, column.abs(), 0), -1)
+        sizes = fill_unless(rows >= step, fill_unless(is_number(column), column.abs(), 0), -1)
         pivots.append(fill_unless(sizes == sizes.amax(-2, True), rows, len(rows)).amin(-2, True))
         a = exchanged(a, step, pivots[-1])
         row = a[..., step : step + 1, :]

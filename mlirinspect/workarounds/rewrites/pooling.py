@@ -9,6 +9,7 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     extreme,
     fill_unless,
+    is_number,
     name_of,
     padded,
     per_axis,
@@ -65,7 +66,9 @@ def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
         places = in_windows(index, axis, windows[axis], plane.numel())
         x = values.amax(axis)
         first = fill_unless(values == x.unsqueeze(axis), places, plane.numel()).amin(axis)
-        index = torch.where(x == x, first, fill_unless(values != values, places, 0).amax(axis))
+        index = torch.where(
+            is_number(x), first, fill_unless(values != values, places, 0).amax(axis)
+        )
     return x, index.long()
 
 

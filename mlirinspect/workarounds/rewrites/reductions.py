@@ -10,6 +10,7 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     fill_unless,
     full_precision,
+    is_number,
     name_of,
     padded,
     require,
@@ -109,7 +110,7 @@ def distance(difference: Tensor, p: float, skips_nan: bool) -> Tensor:
     """Unlike a norm, PyTorch's distance passes NaN on for `p == 0`."""
     if p == 0:
         return full_precision(difference).abs().ceil().clamp(max=1).sum(-1)
-    kept = fill_unless(difference == difference, difference, 0) if skips_nan else difference
+    kept = fill_unless(is_number(difference), difference, 0) if skips_nan else difference
     return norm_of_last(kept, p)
 
 

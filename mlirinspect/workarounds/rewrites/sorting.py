@@ -9,6 +9,7 @@ from mlirinspect.workarounds.rewrites.common import (
     extreme,
     fill_unless,
     in_common_dtype,
+    is_number,
     name_of,
     padded,
     require,
@@ -22,7 +23,7 @@ _STABLE = "Equal values keep their order, which PyTorch promises only with stabl
 
 def is_below(x: Tensor, y: Tensor) -> Tensor:
     """Compare in the order of `sort`, where NaN is greatest."""
-    return (x < y) | ((x == x) & (y != y)) if x.is_floating_point() else x < y
+    return (x < y) | (is_number(x) & (y != y)) if x.is_floating_point() else x < y
 
 
 def rows_along(x: Tensor, dim: int) -> Tensor:
@@ -53,13 +54,14 @@ def sort_by_counting(x: Tensor, dim: int = -1, descending: bool = False, stable:
 def sort_by_network(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """A bitonic sorting network."""
     rows = rows_along(x, dim)
+    require(rows.shape[-1] <= 4096, "at most 4,096 elements in a row, or it takes thousands of ops")
     size, levels = rows.shape[-1], (rows.shape[-1] - 1).bit_length()
     width, keys = 2**levels, rows.reshape(-1, size)
     # The index breaks ties. NaN counts as infinity, with an index that puts it beyond the real one.
     index = torch.arange(size, dtype=torch.int32).expand(keys.shape)
     if x.is_floating_point():
-        index = torch.where(keys == keys, index, index + (-width if descending else width))
-        keys = fill_unless(keys == keys, keys, torch.inf)
+        index = torch.where(is_number(keys), index, index + (-width if descending else width))
+        keys = fill_unless(is_number(keys), keys, torch.inf)
     keys = padded(keys, 1, 0, width - size, extreme(x.dtype, highest=not descending))
     index = padded(index, 1, 0, width - size, 2 * width)
     for level, step in ((each, step) for each in range(levels) for step in range(each, -1, -1)):
@@ -83,7 +85,7 @@ def topk_by_maxima(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: A
     places = torch.arange(rows.shape[-1], dtype=torch.int32)
     left, picks = torch.ones(rows.shape, dtype=torch.bool), []
     for _step in range(k):
-        usable = left if largest else left & (rows == rows)
+        usable = left if largest else left & is_number(rows)
         masked = fill_unless(usable, rows, extreme(x.dtype, highest=not largest))
         best = masked.amax(-1, True) if largest else masked.amin(-1, True)
         is_nan = rows != rows
@@ -112,7 +114,7 @@ def kthvalue_by_sort(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) ->
 def median_by_sort(op: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle of a sort."""
     rows = x.reshape(-1) if dim is None else rows_along(x, dim)
-    numbers = (rows == rows).int().sum(-1, True)
+    numbers = is_number(rows).int().sum(-1, True)
     middle = torch.div(numbers - 1, 2, rounding_mode="trunc")
     if name_of(op) == "median":
         # The first NaN, if there is one, has the rank that follows the numbers.

@@ -10,7 +10,9 @@ calls apart, by shapes. A call that no entry describes, in float16 say, is an er
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from mlirinspect.workarounds.applying import Choices, Table, describe
+from torch import fx
+
+from mlirinspect.workarounds.applying import Choices, Table, computes, describe
 from mlirinspect.workarounds.recipe import Programs, Recipe
 from mlirinspect.workarounds.rewrites.common import Rule
 
@@ -18,14 +20,17 @@ from mlirinspect.workarounds.rewrites.common import Rule
 Outcomes = dict[str, list[Rule | None]]
 
 
-def table_for(recipe: Recipe, programs: Programs) -> Table:
-    ops = {call.op for call in recipe.rules}
+def table_for(recipe: Recipe, programs: Programs) -> tuple[Table, list[str]]:
+    """Also list the arithmetic ops that the rewrites brought in, and that were proved so."""
+    ops, proved = {call.op for call in recipe.rules}, set[str]()
     seen: dict[tuple[str, str], dict[str, Outcomes]] = defaultdict(dict)
 
-    def log(op: str, descriptions: tuple[str, str, str], rule: Rule | None) -> None:
+    def log(node: fx.Node, descriptions: tuple[str, str, str], rule: Rule | None) -> None:
         exact, form, dtypes = descriptions
-        if op in ops:
+        if (op := str(node.target)) in ops:
             seen[op, dtypes].setdefault(form, {}).setdefault(exact, []).append(rule)
+        elif node.meta.get("is_from_rule") and computes(node.target):
+            proved.add(op)
 
     if ops:
         programs.rewritten(recipe, log)
@@ -36,7 +41,7 @@ def table_for(recipe: Recipe, programs: Programs) -> Table:
     table: dict[str, dict[str, Choices]] = defaultdict(dict)
     for (op, dtypes), forms in seen.items():
         table[op].update(_entries(dtypes, forms, (op, dtypes) in miscompiled))
-    return dict(table)
+    return dict(table), sorted(proved)
 
 
 def _entries(

@@ -64,12 +64,13 @@ def write_script(
     found: Sequence[Workaround],
     passes: Sequence[Pass],
 ) -> str:
-    table, to_profile = table_for(recipe, programs), _to_the_profile(passes)
+    table, proved = table_for(recipe, programs)
+    to_profile = _to_the_profile(passes)
     ending = [*_before_the_import(recipe, programs), *[_FOR_THE_PROFILE] * bool(to_profile)]
     entry_points = _ENTRY_POINTS.format(
         body=_indented(_body_of_apply(recipe, programs, bool(table))), ending=_indented(ending)
     ).replace("None))\n\n", "None))\n")
-    rewrites = "\n".join(_table_as_code(table)) if table else ""
+    rewrites = "\n".join(_table_as_code(table, proved)) if table else ""
     own, own_imports = _with_all_they_name(_names_in(ast.parse(rewrites)))
     shared, imports = _with_all_they_name(_names_in(ast.parse(entry_points)))
     parts = (
@@ -96,7 +97,7 @@ def _to_the_profile(passes: Sequence[Pass]) -> list[str]:
     return [each.name if each.is_own else f"builtin.module({each.text})" for each in chosen]
 
 
-def _table_as_code(table: Table) -> Iterator[str]:
+def _table_as_code(table: Table, proved: Sequence[str]) -> Iterator[str]:
     yield f"{_ABOVE_THE_TABLE}\nREWRITES = {{"
     for op, entries in table.items():
         yield f"    {json.dumps(op)}: {{"
@@ -105,6 +106,8 @@ def _table_as_code(table: Table) -> Iterator[str]:
             yield f"        {json.dumps(calls)}: [{listed}],"
         yield "    },"
     yield "}"
+    yield "# The rewrites were proved with this arithmetic in them."
+    yield f"PROVED = {json.dumps(proved, indent=4)}"
 
 
 def _as_code(rule: Rule) -> str:
@@ -131,7 +134,7 @@ def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Itera
     yield "program = program.run_decompositions(table) if table else program"
     yield from (f"program = transformed(program, {step.__name__})" for step in recipe.graph_steps)
     if has_rules:
-        yield "choose = functools.partial(choices_in, REWRITES)"
+        yield "choose = functools.partial(choices_in, REWRITES, PROVED)"
         yield "program = edited(program, lambda module: apply_rules(module, choose))"
     yield "return program"
 

@@ -15,6 +15,7 @@ from mlirinspect.workarounds.rewrites.common import (
     floating,
     full_precision,
     in_common_dtype,
+    is_number,
     name_of,
     require,
 )
@@ -110,7 +111,7 @@ def atan2_by_atan(y: Tensor, x: Tensor) -> Tensor:
 def angle_of_real(x: Tensor) -> Tensor:
     """Pi for negative numbers, and zero for others."""
     x = floating(x)
-    return torch.where(x == x, (x < 0).to(x.dtype) * math.pi, x)
+    return torch.where(is_number(x), (x < 0).to(x.dtype) * math.pi, x)
 
 
 @rewrite("sinh")

@@ -101,7 +101,9 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
         places=_places(nodes),
         count=len(nodes) or 1,
         assumptions=assumptions_of(change.step, program.graph.nodes),
-        dropped_checks=_distinct(each for each in _checks_of(program) if each not in kept),
+        dropped_checks=_distinct(
+            x for x in _checks_of(program) if x not in kept and declared.drops_checks
+        ),
         notes=_distinct([declared.note]),
     )
 

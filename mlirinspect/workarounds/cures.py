@@ -63,7 +63,8 @@ class CureFinder:
         """For each culprit, `attempts` gets the proposals that failed, and how."""
         self.trials, self.allowed, self.attempts = trials, allowed, attempts
         self.culprits = CulpritFinder(trials)
-        self._cures: dict[tuple[CallKey, int, Rank], Cure | None] = {}
+        self._cures: dict[tuple[CallKey, int, Rank], Cure] = {}
+        self._failed_at: dict[tuple[CallKey, int, Rank], int] = {}
 
     def cure(self, culprit: FailingCall) -> Cure | None:
         """Return the best cure that needs nothing which the user has not allowed."""
@@ -71,18 +72,18 @@ class CureFinder:
         if cure and (needed := _beyond_narrowing(cure)) and "assumptions" not in self.allowed:
             proposal = cure.rules[culprit.call].description
             offer = Attempt(proposal, NEEDS_ASSUMPTIONS, needed)
-            self.attempts[culprit.call].append(offer)
+            self.attempts[culprit.call] = [*dict.fromkeys((*self.attempts[culprit.call], offer))]
             return None
         return cure
 
     def _known_cure(self, culprit: FailingCall, nesting: int, last: Rank) -> Cure | None:
         key = culprit.call, len(culprit.excerpt.module.graph.nodes), last
-        if key not in self._cures:
-            # Meanwhile it has no cure, which ends any cycle of rewrites.
-            self._cures[key] = None
-            self._cures[key] = self._best_cure(culprit, nesting, last)
-            if nesting and not self._cures[key]:
-                del self._cures[key]
+        # Deeper down there is less room for inner rewrites, so a failure may not hold higher up.
+        if key not in self._cures and nesting < self._failed_at.get(key, _MOST_NESTING + 1):
+            # Meanwhile it counts as failed, which ends any cycle of rewrites.
+            self._failed_at[key] = nesting
+            if cure := self._best_cure(culprit, nesting, last):
+                self._cures[key] = cure
         return self._cures.get(key)
 
     def _best_cure(self, culprit: FailingCall, nesting: int, last: Rank) -> Cure | None:
@@ -192,7 +193,9 @@ class CureFinder:
             same_dtypes = describe(culprit.node)[-1] == describe(outer.node)[-1]
             if is_recast and (same_dtypes or rewrite.rank is Rank.LAST_RESORT):
                 return []
-            last = Rank.FOR_THE_OP if is_recast else Rank.NARROWING
+            # What is wrong only for extreme values is not worth the last resorts.
+            last = Rank.NARROWING if verdict.problem else Rank.FOR_ANY_OP
+            last = Rank.FOR_THE_OP if is_recast else last
             if cure := self._known_cure(culprit, nesting, last):
                 cures.append(cure)
             elif not verdict.wrong_on:

@@ -18,6 +18,7 @@ GRAPH_STEPS = (
     transforms.functional,
     transforms.without_effects,
     transforms.both_branches,
+    transforms.masked_reductions,
     transforms.scalars_as_tensors,
     transforms.complex_as_pairs,
 )

@@ -29,6 +29,7 @@ from mlirinspect.workarounds.rewrites.common import (
 )
 from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs, stft_by_frames, unpaired
 from mlirinspect.workarounds.rewrites.registry import Function
+from mlirinspect.workarounds.rewrites.selections import reduced_under_mask
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Transform:
     is_for: Callable[[fx.Node], bool] = lambda _: False
     kind: str = "rewrite"
     note: str = ""
+    drops_checks: bool = True
+    """The assertions that go with it are the model's own, and users must be told."""
     assumes: str = ""
     is_inexact: Callable[[fx.Node], bool] = lambda _: True
     """The assumption is needed only if the program has such a node."""
@@ -221,6 +224,39 @@ def _split_complex_numbers(module: fx.GraphModule) -> None:
         if name_of(node.target) == "view_as_real" and node.args[0].op == "call_function":
             replace_node(node, Rule(unpaired, fed_by=("view_as_complex",)))
     module.graph.eliminate_dead_code()
+
+
+_SELECTIONS = ("index", "masked_select")
+
+
+def _reduces_a_selection(node: fx.Node) -> bool:
+    if str(node.target) not in ("aten.sum.default", "aten.mean.default"):
+        return False
+    selection = node.args[0]
+    if name_of(selection.target) not in _SELECTIONS:
+        return False
+    return any(n.meta["val"].dtype == torch.bool for n in selection.all_input_nodes[1:])
+
+
+@Transform("a sum or mean of `x[mask]`", _reduces_a_selection, drops_checks=False)
+def masked_reductions(program: ExportedProgram) -> ExportedProgram:
+    """A sum of all elements, with zeros where the mask is not set."""
+    return edited(program, _reduce_under_masks)
+
+
+def _reduce_under_masks(module: fx.GraphModule) -> None:
+    for node in list(filter(_reduces_a_selection, module.graph.nodes)):
+        replace_node(node, Rule(reduced_under_mask, "op", fed_by=(" ".join(_SELECTIONS),)))
+    # The export asserts the bounds of a selection's size, which would keep the selection alive.
+    module.graph.eliminate_dead_code(lambda n: n.is_impure() and not _only_checks_a_size(n))
+
+
+def _only_checks_a_size(node: fx.Node) -> bool:
+    if name_of(node.target) != "_assert_scalar" or not isinstance(node.args[0], fx.Node):
+        return False
+    sizes = [each for each in node.args[0].all_input_nodes if name_of(each.target) == "sym_size"]
+    selections = (each.args[0] for each in sizes if name_of(each.args[0].target) in _SELECTIONS)
+    return any(all(name_of(n.target) == "sym_size" for n in each.users) for each in selections)
 
 
 def _reads_a_number(node: fx.Node) -> bool:

@@ -37,6 +37,7 @@ from mlirinspect.workarounds.excerpts import evaluate
 from mlirinspect.workarounds.rewrites.common import tensors_in
 
 _LEGAL_OPS = "legal-ops"
+_NARROWING_PASS = "tosa-narrow-i64-to-i32"
 _SECONDS_FOR_AN_OP = 30.0
 
 
@@ -164,21 +165,20 @@ class Trials:
     def results(self, graph: Any, input_sets: Sequence[Sequence[Any]]) -> list[Any] | str:
         """Give the outputs for each set of inputs, or why it crashed. Or say why nothing ran.
 
-        A set that the compiled function refuses, since the pipeline has narrowed it, gives None.
+        If the pipeline narrows all integers to 32 bits, a set that needs more gives None.
         """
         imported, results = self.imported(graph), list[Any]()
         if imported.problem:
             return imported.problem
+        has_64_bits = all(each.name != _NARROWING_PASS for each in self.passes)
         try:
             with self.engine.compiled(imported.file, self.passes, imported.seconds) as executable:
                 for inputs in input_sets:
-                    try:
-                        ended = executable(list(map(to_numpy, inputs)))
-                    except InputError:
-                        if not results:
-                            raise
+                    arrays = list(map(to_numpy, inputs))
+                    if not (has_64_bits or all(map(_fits_32_bits, arrays))):
                         results.append(None)
                         continue
+                    ended = executable(arrays)
                     if ended.failure and ended.failure.stage != EXECUTION_STAGE:
                         return ended.failure.brief
                     results.append(ended.failure.brief if ended.failure else ended.outputs)
@@ -234,6 +234,10 @@ def coarsest_precision(module: fx.GraphModule) -> float:
     dtypes = {x.dtype for x in tensors_in([node.meta.get("val") for node in module.graph.nodes])}
     known = dtypes & {torch.bfloat16, torch.float16, torch.float32}
     return max((default_for(to_numpy(torch.empty(0, dtype=d)).dtype) for d in known), default=0.0)
+
+
+def _fits_32_bits(array: Array) -> bool:
+    return array.dtype != np.int64 or np.array_equal(array, array.astype(np.int32))
 
 
 def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:

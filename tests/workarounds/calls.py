@@ -249,6 +249,8 @@ calls(
 )
 calls("cat", ANY, lambda d, _: [[d.x(), d.x()[: d.of(0, 9)]]])
 calls("expand expand_copy", ANY, lambda d, _: [d.x(3, 1), [2, 3, 4], {"implicit": d.flag()}])
+calls("empty_like", ANY, lambda d, _: [d.x()])
+calls("_assert_async.msg", [torch.bool], lambda d, _: [d.x(1), "it is set"])
 calls("view_copy", ANY, lambda d, _: [d.x(), [-1]])
 calls("flip", ANY, lambda d, _: [d.x(), [d.dim]])
 calls("unfold unfold_copy", ANY, lambda d, _: [d.x(3, 7), 1, 3, 2])

@@ -1,12 +1,16 @@
 """What `fix` accepts is right as compiled, on operands and shapes that it was never shown."""
 
 import math
+import re
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
+import mlirinspect
 from mlirinspect.views.workarounds import fix_notes
 from tests.workarounds.support import Calling, script_of
 
@@ -59,6 +63,11 @@ LATER = {
     "untaken division": (guarded_division, tensors([9, 8], [2, 3]), tensors([9, 8], [2, 0])),
     "untaken lookup": (guarded_lookup, (X, *tensors([0, 2])), (X, *tensors([0, 10**9]))),
     "error code": (cholesky_or_identity, (torch.eye(2),), tensors([[1.0, 2.0], [2.0, 1.0]])),
+    "masked mean": (
+        lambda x, y: x[y > 0].mean(),
+        (X, X + 0.1),
+        (with_element(X[1:], math.nan), X[1:] - X[1, 0]),
+    ),
     "wide integers": (torch.neg, tensors([4, -7]), tensors([2**62 + 1, -(2**40), 0])),
     "large remainder": (lambda x: x.fmod(3600.0), tensors([1e9, 3e30]), tensors([1.7e9, -5, 1e38])),
 }
@@ -74,11 +83,11 @@ def test_the_script_is_right_on_later_inputs(search, compiled, name):
 
 
 def test_an_inexact_rewrite_is_only_offered(search):
-    model = Calling(lambda x: torch.linalg.det(x[:2, :2]) + torch.fft.rfft(x).real)
+    model = Calling(lambda x: torch.linalg.det(x[:2, :2]))
     refused = search(model, X).fix
     offers = [each for each in fix_notes(refused) if each.startswith("--allow assumptions")]
     assert not (refused.checked_on or refused.workarounds)
-    assert ["finite" in each for each in offers] == [True, True]
+    assert ["finite" in each for each in offers] == [True]
     allowed = search(model, X, allow=("assumptions",)).fix
     assert allowed.checked_on and all(each.assumptions for each in allowed.workarounds)
 
@@ -112,3 +121,19 @@ def test_calls_that_needed_nothing_stay_as_they_are_at_another_size(search):
     apply = script_of(search(model, torch.randn(1, 4, 3, 3, 3)))["apply"]
     program = apply(torch.export.export(model, (torch.randn(2, 4, 3, 4, 3),)))
     assert sum("conv" in str(each.target) for each in program.graph.nodes) == 3
+
+
+def test_for_tosa_profile_the_script_gives_what_emit_gives():
+    model, ids = Calling(lambda ids: ids.cummax(0).values), torch.tensor([4, -7, 9])
+    run = mlirinspect.fix(model, ids, pipeline="tosa-profile", output="r")
+    assert run.status == "lowered" and not run.fix.workarounds[0].assumptions
+    mlirinspect.emit("r", "tosa-profile", output="emitted.mlir")
+    script = runpy.run_path(str(run.path / run.fix.script))
+    own = str(script["export_and_import"](model, ids, output_type="tosa"))
+    ops = [re.findall(r"tosa\.\w+", each) for each in (own, Path("emitted.mlir").read_text())]
+    assert ops[0] == ops[1] and not re.search(r"tensor<\S*i64>", own)
+
+
+def test_a_large_sort_is_given_up_before_anything_is_compiled_for_it(search):
+    [left] = search(Calling(lambda x: x.sort().values), torch.randn(50_000)).fix.unfixed
+    assert ["at most" in each.outcome for each in left.tried[:2]] == [True, True]

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch import fx
 
 from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
-from mlirinspect.workarounds.rewrites.common import map_tensors, name_of
+from mlirinspect.workarounds.rewrites.common import Matched, map_tensors, name_of
+from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs
 from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
+from mlirinspect.workarounds.rewrites.selections import reduced_under_mask
 from tests.workarounds.calls import CALLS
 from tests.workarounds.operands import KINDS, Draw
 
@@ -27,7 +30,6 @@ EVERY_OP = {
     "on_one_element_vectors": [aten.mul.Tensor],
 }
 USUAL_OPS = [aten.maximum.default, aten.mul.Tensor, aten.rsub.Scalar, aten.cummax.default]
-ON_GRAPHS = {"folded", "without_assertion", "empty_as_zeros"}
 
 
 def ops_of(rewrite):
@@ -47,9 +49,14 @@ def outcome(rewrite, op, seed):
     except (RuntimeError, IndexError, AssertionError):
         return False
     try:
-        actual = rewrite.rule.function(*[op] * (rewrite.rule.takes == "op"), *args, **kwargs)
+        first = {"": [], "op": [op], "node": [fx.Graph().call_function(op, tuple(args), kwargs)]}[
+            rewrite.rule.takes
+        ]
+        actual = rewrite.rule.function(*first, *args, **kwargs)
     except NotImplementedError:
         return False
+    if "empty" in name_of(op):
+        expected.zero_()
     pairs = list(zip(*map(listed, (actual, expected, in_float64(op, args, kwargs))), strict=False))
     if name_of(op) in OPEN_TIES and len(pairs) == 2 and not kwargs.get("stable"):
         assert_index_picks_its_value(args[0], draw.dim, *actual)
@@ -98,11 +105,7 @@ def assert_same(got, right, best, dtype, op, call):
     assert is_right.all(), f"{call}: {got[~is_right][:4]} for {right[~is_right][:4]}"
 
 
-@pytest.mark.parametrize(
-    "rewrite",
-    [each for each in ALL_REWRITES if each.name not in ON_GRAPHS],
-    ids=lambda each: each.name,
-)
+@pytest.mark.parametrize("rewrite", ALL_REWRITES, ids=lambda each: each.name)
 def test_a_rewrite_gives_its_ops_result_or_declines(rewrite):
     ops = ops_of(rewrite)
     assert ops, "add a way to call its op to calls.py"
@@ -125,6 +128,42 @@ def test_a_rewrite_takes_the_arguments_of_every_overload(rewrite):
             kwargs = {each.name: each for each in arguments if each.kwarg_only}
             signature = inspect.signature(rewrite.rule.function)
             signature.bind(*[op] * bool(rewrite.rule.takes), *args, **kwargs)
+
+
+ON_PAIRS = {
+    aten.mul.Tensor: lambda z, w: (z, w),
+    aten.add.Tensor: lambda z, w: (z, w),
+    aten.abs.default: lambda z, _: (z,),
+    aten.angle.default: lambda z, _: (z,),
+    aten.flip.default: lambda z, _: (z, [0]),
+}
+ON_FINITE_PAIRS = {
+    aten.div.Tensor: lambda z, w: (z, w),
+    aten.exp.default: lambda z, _: (z,),
+    aten._fft_c2c.default: lambda z, _: (z, [0], 1, True),
+    aten._fft_r2c.default: lambda z, _: (z.real, [0], 0, True),
+    aten._fft_c2r.default: lambda z, _: (torch.fft.rfft(z.real, dim=0), [0], 2, len(z)),
+}
+
+
+@pytest.mark.parametrize("op", [*ON_PAIRS, *ON_FINITE_PAIRS], ids=str)
+def test_a_complex_op_gives_the_same_on_pairs(op):
+    kinds = ("ordinary", "tied", "one non-finite") if op in ON_PAIRS else ("ordinary",)
+    for draw in (Draw(seed, [torch.float32], kinds) for seed in range(40)):
+        z, w = (torch.complex(draw.x(), draw.normal(*draw.shape).float()) for _ in range(2))
+        args = (ON_PAIRS | ON_FINITE_PAIRS)[op](z, w)
+        got, right = on_pairs(op, *args), op(*args)
+        torch.testing.assert_close(got, right, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+@pytest.mark.parametrize("op", [aten.sum.default, aten.mean.default], ids=str)
+def test_a_reduction_under_a_mask_gives_that_of_the_selection(op):
+    for draw in (Draw(seed, [torch.float32, torch.float64]) for seed in range(60)):
+        x, mask = draw.x(), draw.mask(*draw.shape[: draw.number(1, 3)])
+        got = reduced_under_mask(op, Matched(aten.index.Tensor, (x, [mask]), {}))
+        torch.testing.assert_close(
+            got, op(x[mask]), rtol=1e-4, atol=1e-5 * draw.scale, equal_nan=True
+        )
 
 
 def test_no_two_files_that_the_script_copies_from_define_the_same_name():

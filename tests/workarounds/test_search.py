@@ -3,8 +3,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from mlirinspect.process import Limits
 from mlirinspect.workarounds.rewrites import registry
-from tests.workarounds.support import Calling
+from mlirinspect.workarounds.script.rehearsal import Rehearsal
+from tests.workarounds.support import Calling, script_of
 
 torch.manual_seed(0)
 X = torch.randn(3, 4).tanh()
@@ -49,8 +51,7 @@ def test_a_family_gets_through_and_its_script_gives_the_same_values(search, func
     fixed = search(model, *args)
     assert [each.functions[0] for each in fixed.fix.workarounds] == [function]
     assert "the example" in fixed.fix.checked_on
-    script = {}
-    exec(fixed.script, script)
+    script = script_of(fixed)
     ours, theirs = ([x.clone() if torch.is_tensor(x) else x for x in args] for _ in range(2))
     program = script["apply"](torch.export.export(model, tuple(args)))
     torch.testing.assert_close(program.module()(*ours), model(*theirs))
@@ -90,13 +91,16 @@ def test_a_dynamic_model_is_proved_at_another_size_too(search):
     assert "other sizes" in search(Calling(torch.acos), X, dynamic_shapes=DYNAMIC).fix.checked_on
 
 
-def test_sizes_become_static_only_if_that_is_allowed(search):
-    model = Calling(lambda x: x[-2:] * 2)
-    refused = search(model, torch.randn(5, 2), dynamic_shapes=DYNAMIC).fix
-    assert not refused.workarounds
+def test_sizes_become_static_only_if_that_is_allowed(search, tmp_path):
+    model, args = Calling(lambda x, y: torch.cumprod(x + y, 0)), (X, X * 2)
+    shapes = {"args": ({0: torch.export.Dim("rows")},) * 2}
+    refused = search(model, *args, dynamic_shapes=shapes).fix
+    assert not refused.checked_on
     assert "--allow static" in refused.notes[-1]
-    allowed = search(model, torch.randn(5, 2), dynamic_shapes=DYNAMIC, allow=("static",)).fix
-    assert [each.kind for each in allowed.workarounds] == ["interface"]
+    allowed = search(model, *args, dynamic_shapes=shapes, allow=("static",))
+    assert allowed.fix.workarounds[0].kind == "interface"
+    # A program that was saved and loaded has guards that cannot be run.
+    assert Rehearsal(allowed, tmp_path).run(Limits(seconds=300)) == ""
 
 
 def test_a_model_that_is_not_run_says_what_was_checked(search):

@@ -14,7 +14,8 @@ from mlirinspect.workarounds.rewrites.common import (
 )
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
-_FINITE = "Its operands are finite: how an infinity spreads through LAPACK is not reproduced."
+# How an infinity spreads through these depends on the order in which LAPACK works.
+_FINITE = "Its operands are finite."
 _REGULAR = "that the matrix is not singular"
 _OF_SINGULAR = (
     "For a singular matrix only `info` is PyTorch's; the solution is not finite in either."

@@ -64,7 +64,6 @@ def rewrite(
     *,
     rank: Rank | None = None,
     takes: Takes = "",
-    fed_by: tuple[str, ...] = (),
     **remarks: str,
 ) -> Callable[[Function], Function]:
     """Register a rewrite for ops such as "sort var.correction"."""
@@ -72,9 +71,7 @@ def rewrite(
         rank = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
 
     def register(function: Function) -> Function:
-        ALL_REWRITES.append(
-            Rewrite(Rule(function, takes, fed_by), tuple(ops.split()), rank, **remarks)
-        )
+        ALL_REWRITES.append(Rewrite(Rule(function, takes), tuple(ops.split()), rank, **remarks))
         return function
 
     return register

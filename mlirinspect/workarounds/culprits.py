@@ -57,7 +57,7 @@ class FailingCall:
 class _Suspect(NamedTuple):
     node: fx.Node
     excerpt: Excerpt
-    wanted: Sequence[Expected]
+    wanted: list[Expected]
 
 
 @dataclass

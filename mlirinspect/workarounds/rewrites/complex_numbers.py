@@ -13,6 +13,7 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     Matched,
     constant,
+    fill_unless,
     map_tensors,
     name_of,
     padded,
@@ -101,7 +102,12 @@ def computed_on_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
         (a, b), (c, d), alpha = parts(args[0]), parts(args[1]), kwargs.get("alpha", 1)
         if name == "div":
             return tuple(each / (c * c + d * d) for each in product((a, b), (c, -d)))
-        return op(a, c, alpha=alpha), op(b, d, alpha=alpha)
+        # PyTorch multiplies by a complex `alpha`, so a part that is not finite spoils the other.
+        pairs = (op(a, c, alpha=alpha), d), (op(b, d, alpha=alpha), c)
+        return tuple(
+            x if not isinstance(y, Tensor) else fill_unless(y.abs() < math.inf, x, math.nan)
+            for x, y in pairs
+        )
     if name in ("abs", "angle"):
         a, b = parts(args[0])
         return torch.hypot(a, b) if name == "abs" else torch.atan2(b, a)

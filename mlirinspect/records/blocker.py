@@ -43,7 +43,7 @@ class Reason:
     doubt: str = ""
     """If a checkout was searched in vain, this says why there is no line."""
     candidates: tuple[CheckoutLine, ...] = ()
-    """If the line is in doubt, these are the lines to read instead."""
+    """These lines are worth reading if `line` is in doubt, or only passes on a failure."""
 
     @property
     def cpp_line(self) -> CheckoutLine | None:

@@ -19,9 +19,9 @@ def cpp_lines(reasons: Iterable[Reason] | None, upstream: Upstream | None) -> tu
 
 
 def _cpp_line(reason: Reason) -> str:
-    if reason.cpp_line:
-        return f"{reason.cpp_line}" + ", where the pattern begins" * (reason.text == NO_WORDS)
     see = f"; see {', '.join(map(str, reason.candidates))}" if reason.candidates else ""
+    if reason.cpp_line:
+        return f"{reason.cpp_line}" + ", where the pattern begins" * (reason.text == NO_WORDS) + see
     return reason.doubt and f"no certain line: {reason.doubt}{see}"
 
 

@@ -94,6 +94,11 @@ def test_an_uncertain_line_is_not_guessed(pattern, text, doubt, marks):
     assert list(map(str, reason.candidates)) == list(map(marked, marks))
 
 
+def test_onnxs_last_word_leads_on_to_the_operators_own_converter():
+    reason = located("onnx", "onnx.Resize", ONNX, "no matching versioned converter")
+    assert list(map(str, reason.candidates)) == [marked("resize")]
+
+
 @given(st.lists(st.text(st.sampled_from("ab \"'\\/*{};#\n"), max_size=6), min_size=1, max_size=4))
 def test_a_message_is_read_however_it_is_split_and_whatever_it_holds(pieces):
     split = ' // "a comment" {\n'.join(map(json.dumps, pieces))

@@ -22,6 +22,7 @@ from mlirinspect.records.upstream import Upstream
 _BACKEND = re.compile(r"(?:convert-torch|torch-backend)-to-(tosa|linalg|stablehlo)")
 _PYTORCH_OP = re.compile(r"(?:torch\.)?((?:aten|prims)\.\w+(?:\.\w+)?)")
 _OPERATOR = "torch.operator"
+_SCALAR_PASS = "convert-torch-to-arith"
 
 
 class Lookup:
@@ -46,23 +47,22 @@ class Lookup:
             blocker.op,
             next(operators, None) or "",
             tuple(each.name for each in passes if each.stage == blocker.failure.stage),
+            is_scalar=bool(blocker.types) and "tensor" not in blocker.types,
         )
         reasons = blocker.reasons and tuple(self._locate(r, culprit) for r in blocker.reasons)
         upstream = self._missing_pattern(culprit) if reasons == () else Upstream()
         backend = _BACKEND.search(" ".join(each.name for each in passes))
+        failures = self._failures(_pytorch_ops(blocker), backend[1]) if backend else ()
+        if caveat and (reasons is not None or failures):
+            upstream = replace(upstream, caveats=(caveat, *upstream.caveats))
         head = self.checkout.history.head
-        upstream = replace(
-            upstream,
-            commit=head.hash if head else None,
-            caveats=(caveat, *upstream.caveats) if caveat else upstream.caveats,
-            expected_failures=self._failures(_pytorch_ops(blocker), backend[1]) if backend else (),
-        )
+        upstream = replace(upstream, commit=head.hash if head else None, expected_failures=failures)
         return replace(blocker, reasons=reasons, upstream=upstream)
 
 
 def _missing_pattern(checkout: Checkout, culprit: RefusedOp) -> Upstream:
     """A checkout that is newer than the compiler may have the pattern already."""
-    op, operator, passes = culprit
+    op, operator, passes, is_scalar = culprit
     lowerings = lowerings_of(operator or op, checkout)
     if operator and checkout.class_of(operator):
         newer = f"The checkout has the op {operator}, which the compiler lacks."
@@ -71,7 +71,8 @@ def _missing_pattern(checkout: Checkout, culprit: RefusedOp) -> Upstream:
     elif operator:
         return Upstream(belongs_in=home_of_operator(operator, checkout))
     else:
-        home = home_of_op(op, passes, list(lowerings.values()), checkout)
+        fitting = [_SCALAR_PASS] if is_scalar and _SCALAR_PASS in passes else passes
+        home = home_of_op(op, fitting, list(lowerings.values()), checkout)
         return Upstream(belongs_in=home, lowerings=lowerings)
     return Upstream(caveats=(newer,), lowerings=lowerings)
 

@@ -1,14 +1,19 @@
 """Gives a reason the line of C++ that said it, or says why that line is not certain."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from mlirinspect.diagnose.upstream.checkout import Checkout
+from mlirinspect.diagnose.upstream.cpp import Definition
 from mlirinspect.diagnose.upstream.messages import Position, positions_of
 from mlirinspect.diagnose.upstream.patterns import TORCH_OP_CLASS, PassSource
 from mlirinspect.records.blocker import NO_WORDS, Reason
 from mlirinspect.records.pipeline import DECOMPOSING_PASS
+from mlirinspect.records.upstream import CheckoutLine
+
+_CONVERTER_FAILED = "no matching versioned converter"
+"""ONNX's shared pattern says this, but it is the operator's own converter that needs reading."""
 
 
 class RefusedOp(NamedTuple):
@@ -17,6 +22,8 @@ class RefusedOp(NamedTuple):
     """A `torch.operator` has this inside it, as in `onnx.Resize`."""
     passes: tuple[str, ...]
     """These are the passes of the stage that refused it."""
+    is_scalar: bool = False
+    """The op neither takes nor gives a tensor."""
 
 
 class ReasonFinder:
@@ -32,16 +39,19 @@ class ReasonFinder:
             return replace(bare, doubt="the checkout does not have this pattern")
         found = [each for source in sources for each in self._find(bare, source, refused)]
         lines = tuple(dict.fromkeys(self._checkout.cite_offset(*each) for each in found))
+        if reason.text == _CONVERTER_FAILED:
+            converters = (e for source in sources for e in source.converters_of(refused.operator))
+            bare = replace(bare, candidates=self._first_lines(converters))
         if len(lines) == 1:
             return replace(bare, file=lines[0].file, line=lines[0].line, url=lines[0].url)
         if lines:
             return replace(bare, doubt="the pattern says this in several places", candidates=lines)
         heads = (each for source in sources for each in source.definitions_of(reason.pattern)[:1])
-        return replace(
-            bare,
-            doubt="the pattern does not say this in the checkout",
-            candidates=tuple(self._checkout.cite_offset(e.file, e.span.start) for e in heads),
-        )
+        doubt = "the pattern does not say this in the checkout"
+        return replace(bare, doubt=doubt, candidates=self._first_lines(heads))
+
+    def _first_lines(self, definitions: Iterable[Definition]) -> tuple[CheckoutLine, ...]:
+        return tuple(self._checkout.cite_offset(each.file, each.span.start) for each in definitions)
 
     def _find(self, reason: Reason, source: PassSource, refused: RefusedOp) -> list[Position]:
         """A pattern that said nothing has no line but its first."""

@@ -27,7 +27,7 @@ from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 from mlirinspect.api.planning.passes import make_plan
-from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.engine import Engine
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.export import export, quietly

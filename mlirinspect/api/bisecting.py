@@ -9,7 +9,7 @@ from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.bisect import failure as bisect_failure
 from mlirinspect.diagnose.bisect import steps as bisect_steps
 from mlirinspect.diagnose.bisect.failure import Prefix
-from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits
 from mlirinspect.records.options import Options

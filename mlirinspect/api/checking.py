@@ -10,7 +10,8 @@ from mlirinspect.api.diagnosing import Diagnosis
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.references import reference_for
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
 from mlirinspect.diagnose.numerics.judge import Compared, Judge

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.root_causes.search import root_causes
 from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker

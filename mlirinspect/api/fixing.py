@@ -13,7 +13,7 @@ from mlirinspect.api.checking import SECONDS_TO_RUN, compare, save_example, stor
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.engine import Engine
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum

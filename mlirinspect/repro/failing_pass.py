@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import Case, same_failure
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.explain.other_pipelines import other_pipelines, passes_to_judge_by
 from mlirinspect.diagnose.explain.reasons import with_reasons
 from mlirinspect.diagnose.explain.variants import explain

@@ -12,7 +12,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.reduce.reducer import Reducer, Reduction
 from mlirinspect.diagnose.reduce.reductions import all_reductions
 from mlirinspect.ir.arrays import dtype_of

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
 from mlirinspect.records.workaround import Attempt

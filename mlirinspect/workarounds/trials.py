@@ -12,7 +12,7 @@ import torch
 from torch import fx
 from torch_mlir.extras.fx_importer import FxImporter
 
-from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.engine import Engine
 from mlirinspect.errors import InputError
 from mlirinspect.importing.verified import new_context
 from mlirinspect.ir.arrays import Array

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mlirinspect.api.planning.passes import make_plan
-from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.engine import Engine
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.importer import import_program

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mlirinspect.diagnose.experiments import OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.wrong_part import Repro
 from mlirinspect.errors import MlirInspectError

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mlirinspect.diagnose.experiments import Engine
+from mlirinspect.diagnose.engine import Engine
 from mlirinspect.diagnose.numerics.attribution import UNDETERMINED
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array, dtype_of, is_inexact

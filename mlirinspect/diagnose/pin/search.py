@@ -16,7 +16,8 @@ from functools import cached_property
 from itertools import starmap
 
 from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.culprit import at_failing_pass, in_source, ops_of
 from mlirinspect.diagnose.pin.impossible import failure_of_maker, flaws_of_culprits
 from mlirinspect.diagnose.pin.locate import Located, Locator, Site

@@ -15,7 +15,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from mlirinspect.diagnose.experiments import Experiments, OutOfTime
+from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.root_causes import wording
 from mlirinspect.diagnose.root_causes.in_ir import InIR, can_be_constant
 from mlirinspect.diagnose.root_causes.inputs import Axis, Input, dependents, inputs_of

@@ -34,7 +34,7 @@ from mlirinspect.pytorch.export import export, quietly
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ImportOptions, LoweringOptions
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
-from mlirinspect.records.workaround import Request
+from mlirinspect.records.workaround import FixRequest
 from mlirinspect.toolchain import Bindings
 from mlirinspect.workarounds.fixer import find_workarounds
 from mlirinspect.workarounds.trials import Trials
@@ -119,7 +119,9 @@ def judge(name, samples, trials, others):
         model = Model(*next(samples := samples()))
         if not trials.refusal(export(model)):
             return {"outcome": "lowers as it is"}
-        fixed = find_workarounds(model, name, trials, Request(allow=("assumptions",)), Progress())
+        fixed = find_workarounds(
+            model, name, trials, FixRequest(allow=("assumptions",)), Progress()
+        )
         found = fixed.fix
     except Exception:
         return {"outcome": "has no export"}

@@ -19,7 +19,7 @@ from mlirinspect.toolchain.codegen.steps import Codegen, mlir_passes, suffix_aft
 from mlirinspect.twin import without_weights
 
 
-class Recorder:
+class StepRecorder:
     """Appends steps to a run, each after its snapshot is safely stored."""
 
     def __init__(self, store: RunStore, first_stage: str) -> None:
@@ -72,7 +72,7 @@ def capture(
     checkpoint: Checkpoint | None = None,
 ) -> Failure | None:
     """Record the source and each pass's result, up to the first failure."""
-    recorder = Recorder(store, first_stage)
+    recorder = StepRecorder(store, first_stage)
     with contextlib.closing(_results(store, passes, toolchain, limits, checkpoint)) as results:
         for done, result in enumerate(results):
             if done < len(passes) and not result.failure:

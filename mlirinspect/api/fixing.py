@@ -21,7 +21,7 @@ from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.options import Options
-from mlirinspect.records.workaround import Fix, Request
+from mlirinspect.records.workaround import Fix, FixRequest
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format, is_run
 from mlirinspect.sources import Source
@@ -48,7 +48,7 @@ def fix(
     **options: Unpack[Options],
 ) -> Run:
     """Find workarounds for a model's blockers and wrong values, and check the model with them."""
-    request = Request(
+    request = FixRequest(
         (allow,) if isinstance(allow, str) else tuple(allow),
         run_model,
         CheckRequest.of(rtol, atol, range),
@@ -79,7 +79,7 @@ def fix(
     return opened.result
 
 
-def search_for(plan: Plan, request: Request) -> "Fixed | None":
+def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
     """Search without storing anything. Return None if the model cannot be exported."""
     options, source = plan.options, plan.source
     with (
@@ -123,7 +123,7 @@ def _refuse_to_replace(options: Options) -> None:
         raise InputError(f"{output} already holds a run", hint)
 
 
-def _prove(opened: OpenRun, fixed: "Fixed", request: Request) -> None:
+def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
     """Check the stored lowering, while a fresh process tries the script."""
     from mlirinspect.workarounds.script.rehearsal import Rehearsal
 

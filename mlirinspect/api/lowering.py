@@ -14,7 +14,7 @@ from mlirinspect.api.planning.passes import pipeline_for
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.planning.saved_ir import start_of_saved_ir
 from mlirinspect.api.planning.sparse import adapted_to_sparse
-from mlirinspect.capture import Recorder, capture
+from mlirinspect.capture import StepRecorder, capture
 from mlirinspect.errors import InputError, SetupError
 from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
@@ -84,7 +84,7 @@ def make_run(
                     checkpoint,
                 )
         elif imported.broken_ir:
-            Recorder(store, SOURCE_STAGE).record(
+            StepRecorder(store, SOURCE_STAGE).record(
                 None, PassResult(ir=imported.broken_ir, failure=failure)
             )
         store.update(complete=not imported.logged or imported.logged.complete, failure=failure)
@@ -196,7 +196,7 @@ def plain_disk_errors() -> Iterator[None]:
 
 
 def _record_logged(store: RunStore, logged: LoggedPasses, progress: Progress) -> None:
-    recorder = Recorder(store, logged.plan.name)
+    recorder = StepRecorder(store, logged.plan.name)
     for number, (applied, result) in enumerate(logged.steps):
         progress.status(f"storing step {number}")
         recorder.record(applied, result)

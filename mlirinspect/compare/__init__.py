@@ -4,23 +4,23 @@ from mlirinspect.compare.diff import Diff
 from mlirinspect.compare.history import History
 from mlirinspect.compare.lineage import Lineage, TracedOp, TracedStep
 from mlirinspect.compare.rewrites import Count, Rewrite, Summary, summarise
-from mlirinspect.compare.rows import Change, Row
+from mlirinspect.compare.rows import Row, RowChange
 from mlirinspect.compare.runs import RunComparison, StepPair
-from mlirinspect.compare.words import Span
+from mlirinspect.compare.words import WordSpan
 
 __all__ = [
-    "Change",
     "Count",
     "Diff",
     "History",
     "Lineage",
     "Rewrite",
     "Row",
+    "RowChange",
     "RunComparison",
-    "Span",
     "StepPair",
     "Summary",
     "TracedOp",
     "TracedStep",
+    "WordSpan",
     "summarise",
 ]

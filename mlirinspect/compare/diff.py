@@ -11,14 +11,14 @@ from mlirinspect.compare.rows import (
     FLOATING,
     REMOVED,
     SAME,
-    Change,
     Row,
+    RowChange,
     lay_out,
     rows_of,
     streaks_of,
 )
 from mlirinspect.compare.sequences import longest_rising
-from mlirinspect.compare.words import Span, changed_words
+from mlirinspect.compare.words import WordSpan, changed_words
 from mlirinspect.ir.lines.listing import Listing, Origins, mixed
 from mlirinspect.ir.lines.scopes import NOWHERE, Ints, Mask, at
 from mlirinspect.ir.lines.syntax import LineForm, Role
@@ -28,7 +28,7 @@ class Edit(NamedTuple):
     """What happened to some ops of one name and origin."""
 
     kind: str
-    """A `Change`, or `rewired` if only operands changed."""
+    """A `RowChange`, or `rewired` if only operands changed."""
     form: LineForm
     origins: Origins
     gap: int
@@ -108,10 +108,10 @@ class Diff:
         return table[:, at(self.before.is_op, table[1], 0) | at(self.after.is_op, table[2], 0) > 0]
 
     @cached_property
-    def counts(self) -> dict[Change, int]:
+    def counts(self) -> dict[RowChange, int]:
         """How many ops were added, removed, changed and moved."""
-        counts = np.bincount(self._op_table[0], minlength=len(Change)).tolist()
-        return dict(list(zip(Change, counts, strict=True))[1:])
+        counts = np.bincount(self._op_table[0], minlength=len(RowChange)).tolist()
+        return dict(list(zip(RowChange, counts, strict=True))[1:])
 
     def edits(self) -> list[Edit]:
         """The ops that differ, in the diff's order, with those that are alike counted as one."""
@@ -144,9 +144,9 @@ class Diff:
         before[olds[olds != NONE]] = numbers[olds != NONE]
         return before, numbers[news != NONE]
 
-    def words(self, row: Row) -> tuple[list[Span], list[Span]]:
+    def words(self, row: Row) -> tuple[list[WordSpan], list[WordSpan]]:
         """In a changed row, the columns of the words that differ on each side."""
-        if row.change is not Change.CHANGED or row.before is None or row.after is None:
+        if row.change is not RowChange.CHANGED or row.before is None or row.after is None:
             return [], []
         return changed_words(self.before, row.before, self.after, row.after, self._new_values)
 

@@ -15,7 +15,7 @@ from mlirinspect.ir.lines.scopes import Ints, Mask, at
 from mlirinspect.ir.lines.syntax import Role
 
 
-class Change(StrEnum):
+class RowChange(StrEnum):
     SAME = "same"
     ADDED = "added"
     REMOVED = "removed"
@@ -30,12 +30,12 @@ class Row(NamedTuple):
     the other side lacks it.
     """
 
-    change: Change
+    change: RowChange
     before: int | None
     after: int | None
 
 
-SAME, ADDED, REMOVED, CHANGED, MOVED = range(len(Change))
+SAME, ADDED, REMOVED, CHANGED, MOVED = range(len(RowChange))
 """The changes as a table holds them."""
 
 FLOATING = Role.CONSTANT, Role.ALIAS, Role.BLANK
@@ -74,7 +74,7 @@ def _leads(old: Listing, beside: Ints) -> Ints:
 
 
 def rows_of(table: Ints) -> list[Row]:
-    changes, lines = np.array(list(Change), object)[table[0]], table[1:].astype(object)
+    changes, lines = np.array(list(RowChange), object)[table[0]], table[1:].astype(object)
     lines[table[1:] == NONE] = None
     # Faster than calling `Row`, whose constructor is written in Python.
     fields = zip(changes.tolist(), *lines.tolist(), strict=True)

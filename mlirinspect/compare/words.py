@@ -13,14 +13,14 @@ from mlirinspect.ir.lines.scopes import NOWHERE, Ints
 _WORD = re.compile(r"[#!@]?-?[\w.$]+(?:(?<=\de)[-+]\d+)?|\S")
 
 
-class Span(NamedTuple):
+class WordSpan(NamedTuple):
     start: int
     end: int
 
 
 def changed_words(
     old: Listing, i: int, new: Listing, j: int, new_values_of: Ints
-) -> tuple[list[Span], list[Span]]:
+) -> tuple[list[WordSpan], list[WordSpan]]:
     """A name differs if it stands for another value, and an alias if it has another value."""
     old_values = new_values_of[old.mentions(i)].tolist()
     new_values = new.scopes.values[new.mentions(j)].tolist()
@@ -28,8 +28,8 @@ def changed_words(
     if old.meanings[i] == new.meanings[j]:
         differ = list(map(ne, old_values, new_values))
         return (
-            [Span(*name.span()) for name in compress(_names(old, old_text), differ)],
-            [Span(*name.span()) for name in compress(_names(new, new_text), differ)],
+            [WordSpan(*name.span()) for name in compress(_names(old, old_text), differ)],
+            [WordSpan(*name.span()) for name in compress(_names(new, new_text), differ)],
         )
     old_words, new_words = _words(old, old_text, old_values), _words(new, new_text, new_values)
     old_left, new_left = list(old_words), list(new_words)
@@ -57,10 +57,10 @@ def _words(side: Listing, text: str, values: list[int]) -> dict[tuple[int, int],
     return words
 
 
-def _joined(spans: list[tuple[int, int]]) -> list[Span]:
-    joined: list[Span] = []
+def _joined(spans: list[tuple[int, int]]) -> list[WordSpan]:
+    joined: list[WordSpan] = []
     for start, end in spans:
         if joined and start <= joined[-1].end + 1:
             start = joined.pop().start
-        joined.append(Span(start, end))
+        joined.append(WordSpan(start, end))
     return joined

@@ -1,6 +1,6 @@
 """What passes between a worker and its parent: pickles over the worker's standard streams.
 
-The parent sends a `Request`. The worker answers with a `Reply` for each value that the task
+The parent sends a `TaskRequest`. The worker answers with a `Reply` for each value that the task
 yields, then `Done`; or `Died` comes instead. A `Notice` may come at any time.
 """
 
@@ -14,7 +14,7 @@ class TaskError(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class TaskRequest:
     task: str
     """A generator function, as `module:name`."""
     arguments: tuple[Any, ...]

@@ -10,7 +10,7 @@ from io import BufferedReader
 from typing import IO
 
 from mlirinspect.errors import MlirInspectError
-from mlirinspect.process.protocol import Died, Done, Notice, Reply, Request, TaskError, send
+from mlirinspect.process.protocol import Died, Done, Notice, Reply, TaskError, TaskRequest, send
 
 _RESTARTED, _ORPHANED = 101, 102
 _replies: IO[bytes]
@@ -53,7 +53,7 @@ def _serve(requests: BufferedReader) -> int:
         # A process that a task forks must not hold the pipe open, which would hide our death.
         os.register_at_fork(after_in_child=_replies.close)
     while requests.peek(1):
-        if not isinstance(request := pickle.load(requests), Request):
+        if not isinstance(request := pickle.load(requests), TaskRequest):
             return _RESTARTED
         done = Done()
         try:

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from mlirinspect.errors import SetupError
 from mlirinspect.process import Child, Ending, LimitReached, Limits
 from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
-from mlirinspect.process.protocol import Died, Done, Notice, Reply, Request, Restart, send
+from mlirinspect.process.protocol import Died, Done, Notice, Reply, Restart, TaskRequest, send
 from mlirinspect.wording import last_line
 
 # Tasks leave things behind that slow later ones, such as the attributes in an MLIR context.
@@ -89,7 +89,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self.calls += 1
         # We may have changed our working directory since the worker started.
         anchored = (each.absolute() if isinstance(each, Path) else each for each in arguments)
-        self._send(Request(task, tuple(anchored)))
+        self._send(TaskRequest(task, tuple(anchored)))
         return self._replies(limits)
 
     def close(self) -> None:
@@ -131,7 +131,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             self.close()
             raise loaded.error
 
-    def _send(self, request: Request | Restart) -> None:
+    def _send(self, request: TaskRequest | Restart) -> None:
         assert self._child and self._child.process.stdin
         self._child.take_stderr()
         # If the worker is gone, the wait for its reply will say how it ended.

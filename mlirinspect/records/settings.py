@@ -22,12 +22,12 @@ _STRING_OR_COMMENT = re.compile(
 _TYPOGRAPHY = str.maketrans("\xa0\u202f\ufffd\u201c\u201d\u2018\u2019", "   \"\"''", "\u200b\ufeff")
 
 
-class Expected(NamedTuple):
+class ExpectedType(NamedTuple):
     type: Any
     wording: str
 
 
-STRING, STRINGS = Expected(str, "a string"), Expected(list[str], "a list of strings")
+STRING, STRINGS = ExpectedType(str, "a string"), ExpectedType(list[str], "a list of strings")
 
 
 def read_toml(file: Path, what: str) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def _nesting(text: str) -> int:
 
 def check_table(
     table: Mapping[str, Any],
-    keys: Mapping[str, Expected],
+    keys: Mapping[str, ExpectedType],
     where: str,
     hint_for: Callable[[str], str] = lambda key: "",
 ) -> None:

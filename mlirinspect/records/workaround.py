@@ -15,7 +15,7 @@ ALLOWANCES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class FixRequest:
     """The options that `fix` has beyond the shared ones."""
 
     allow: tuple[str, ...] = ()

@@ -41,7 +41,7 @@ class Dice:
         self.decades = 2 if example.dtype.name == "float16" else 6
         """The square of a magnitude within this many powers of ten still fits the type."""
 
-    def draw(self, kind: "Kind") -> Array:
+    def draw(self, kind: "DrawKind") -> Array:
         example, domain = self._example, self._domain
         if is_inexact(example.dtype):
             # A pipeline may narrow the input, which must not change it.
@@ -97,30 +97,30 @@ class Dice:
         return np.where(outside, self.anywhere(), values) if outside.any() else values
 
 
-class Kind(NamedTuple):
+class DrawKind(NamedTuple):
     name: str
     floats: Callable[[Dice], Array]
     integers: Callable[[Dice], Array]
 
 
-RANDOM = Kind("random values", Dice.normal, Dice.anywhere)
+RANDOM = DrawKind("random values", Dice.normal, Dice.anywhere)
 FOR_ANY_INPUTS = (
     RANDOM,
-    Kind(
+    DrawKind(
         "ties and zeros", lambda dice: dice.among(*_TIES), lambda dice: dice.among(-1, 0, 0, 1, 2)
     ),
-    Kind(
+    DrawKind(
         "mixed magnitudes",
         lambda dice: dice.magnitudes(-dice.decades, dice.decades),
         Dice.integer_magnitudes,
     ),
 )
 FOR_FLOATS = (
-    Kind("small values", lambda dice: dice.normal(0.2**dice.decades), Dice.integer_magnitudes),
+    DrawKind("small values", lambda dice: dice.normal(0.2**dice.decades), Dice.integer_magnitudes),
     # Where a root or a logarithm comes first, one negative number makes all of a result NaN.
-    Kind("positive fractions", Dice.fractions, lambda dice: np.abs(dice.integer_magnitudes())),
+    DrawKind("positive fractions", Dice.fractions, lambda dice: np.abs(dice.integer_magnitudes())),
 )
 FOR_UNBOUNDED_FLOATS = (
-    Kind("large values", lambda dice: dice.normal(5 * dice.decades), Dice.anywhere),
+    DrawKind("large values", lambda dice: dice.normal(5 * dice.decades), Dice.anywhere),
 )
-FOR_NON_FINITE = (Kind("non-finite values", Dice.with_non_finite, Dice.anywhere),)
+FOR_NON_FINITE = (DrawKind("non-finite values", Dice.with_non_finite, Dice.anywhere),)

@@ -21,7 +21,7 @@ from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Range, Tried
 from mlirinspect.reference import draws
 from mlirinspect.reference.base import Outputs, Reference, Shapes
-from mlirinspect.reference.draws import Dice, Domain, Kind
+from mlirinspect.reference.draws import Dice, Domain, DrawKind
 from mlirinspect.reference.inputs import Arrays
 
 _ENOUGH_ELEMENTS = 32
@@ -83,7 +83,7 @@ class _Generator:
         self._has_probed = False
 
     @property
-    def kinds(self) -> Sequence[Kind]:
+    def kinds(self) -> Sequence[DrawKind]:
         floats = [name for name in self.domains if is_inexact(self._example[name].dtype)]
         return (
             *draws.FOR_ANY_INPUTS,
@@ -93,7 +93,7 @@ class _Generator:
             * any(not np.isfinite(self._example[name]).all() for name in floats),
         )
 
-    def draw(self, title: str, kind: Kind, seed: Sequence[int]) -> Iterator[InputSet]:
+    def draw(self, title: str, kind: DrawKind, seed: Sequence[int]) -> Iterator[InputSet]:
         """Yield one set, or none if the reference accepts nothing new."""
         expected = self._outputs(drawn := self._drawn(kind, seed))
         if not (expected or self._has_probed):
@@ -105,7 +105,7 @@ class _Generator:
             ranges = {name: _range_of(each) for name, each in drawn.items()}
             yield InputSet(title, self._example | drawn, expected, ranges=ranges)
 
-    def _drawn(self, kind: Kind, seed: Sequence[int]) -> Arrays:
+    def _drawn(self, kind: DrawKind, seed: Sequence[int]) -> Arrays:
         return {
             name: Dice(self._example[name], domain, (*seed, number)).draw(kind)
             for number, (name, domain) in enumerate(self.domains.items())

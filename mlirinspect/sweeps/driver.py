@@ -21,8 +21,8 @@ from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.run import Run, is_run
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
 from mlirinspect.run.sweep_layout import RECORD
+from mlirinspect.sweeps.dependencies import fingerprints
 from mlirinspect.sweeps.folder import open_folder
-from mlirinspect.sweeps.inputs import fingerprints
 from mlirinspect.sweeps.manifest import read_manifest
 from mlirinspect.sweeps.models import SweptModel, named
 from mlirinspect.sweeps.results import Cause, Result

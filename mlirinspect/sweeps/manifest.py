@@ -7,17 +7,17 @@ from typing import Any
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.options import Options, given
 from mlirinspect.records.pipeline import shipped_pipelines
-from mlirinspect.records.settings import STRING, STRINGS, Expected, check_table, read_toml
+from mlirinspect.records.settings import STRING, STRINGS, ExpectedType, check_table, read_toml
 from mlirinspect.run.files import folder_name
 from mlirinspect.sweeps.models import SweptModel
 
-_WHOLE = Expected(int, "a whole number")
+_WHOLE = ExpectedType(int, "a whole number")
 _SHARED_KEYS = {
     **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim"), STRINGS),
     "backend_legal_ops": STRINGS,
     **dict.fromkeys(("decomposition_table", "func_name"), STRING),
     **dict.fromkeys(("pass_pipeline", "from", "to", "task", "dtype", "revision"), STRING),
-    **dict.fromkeys(("timeout", "budget"), Expected(float, "a number")),
+    **dict.fromkeys(("timeout", "budget"), ExpectedType(float, "a number")),
     **dict.fromkeys(
         (
             "no_source",
@@ -30,13 +30,13 @@ _SHARED_KEYS = {
             "import_symbolic_shape_expressions",
             "experimental_support_mutation",
         ),
-        Expected(bool, "true or false"),
+        ExpectedType(bool, "true or false"),
     ),
-    "memory_limit": Expected(str | int, 'a size, such as "4G"'),
+    "memory_limit": ExpectedType(str | int, 'a size, such as "4G"'),
     **dict.fromkeys(("seq_len", "opset"), _WHOLE),
 }
 _MODEL_KEYS = {"source": STRING, "name": STRING, "files": STRINGS, "part": _WHOLE}
-_MODELS = Expected(list[dict[str, object]], "tables, each of which begins with [[model]]")
+_MODELS = ExpectedType(list[dict[str, object]], "tables, each of which begins with [[model]]")
 _HOW = 'Begin each model with [[model]], and give it a source = "...".'
 
 
@@ -91,7 +91,7 @@ def _options(table: dict[str, Any]) -> Options:
     return given(options)
 
 
-def _checked(table: dict[str, Any], keys: dict[str, Expected], where: str) -> dict[str, Any]:
+def _checked(table: dict[str, Any], keys: dict[str, ExpectedType], where: str) -> dict[str, Any]:
     """A key may have the dashes of its flag, and one string may stand for a list of one."""
     table = {key.replace("-", "_"): value for key, value in table.items()}
     table |= {k: [v] for k, v in table.items() if keys.get(k) == STRINGS and isinstance(v, str)}

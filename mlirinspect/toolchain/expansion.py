@@ -13,7 +13,7 @@ DESCRIBES_TARGET = "attach-target"
 """A pass with this in its name checks its options only when it runs, and needs no IR for that."""
 
 
-class Refused(TaskError):
+class PipelineRefused(TaskError):
     """The compiler does not take a pipeline. The argument is what it said."""
 
 
@@ -54,7 +54,7 @@ class Expander:
     def _ask_compiler(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:
         try:
             return parse_passes(self.spell_out(pipeline_text(passes)))
-        except Refused as refusal:
+        except PipelineRefused as refusal:
             if len(passes) == 1:
                 raise self._explain(passes[0], str(refusal)) from None
         return tuple(each for one in passes for each in self.spelt_out([one]))

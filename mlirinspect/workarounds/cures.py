@@ -20,7 +20,7 @@ from mlirinspect.workarounds.applying import describe, why_declined
 from mlirinspect.workarounds.culprits import CulpritFinder, FailingCall, has_values
 from mlirinspect.workarounds.edge_cases import FITS_32_BITS
 from mlirinspect.workarounds.excerpts import CallKey, Excerpt
-from mlirinspect.workarounds.rewrites import Rank, Rewrite, rewrites_for
+from mlirinspect.workarounds.rewrites import DeclaredRewrite, Rank, rewrites_for
 from mlirinspect.workarounds.rewrites.common import name_of
 from mlirinspect.workarounds.trials import Expected, Trials, Verdict, try_in_pytorch
 
@@ -31,7 +31,7 @@ _MOST_OPS, _MOST_WORK, _MOST_WORK_PER_ELEMENT = 3000, 2**29, 256
 _MOST_NESTING = 3
 _FLOAT32_PRECISION = 1e-5
 
-Rules = dict[CallKey, Rewrite]
+Rules = dict[CallKey, DeclaredRewrite]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class CureFinder:
     def _propose(
         self,
         culprit: FailingCall,
-        rewrite: Rewrite,
+        rewrite: DeclaredRewrite,
         expected: Callable[[], list[Expected]],
         nesting: int,
     ) -> Cure | str:
@@ -151,7 +151,11 @@ class CureFinder:
         return outcome
 
     def _tried(
-        self, culprit: FailingCall, rewrite: Rewrite, wanted: Sequence[Expected], nesting: int
+        self,
+        culprit: FailingCall,
+        rewrite: DeclaredRewrite,
+        wanted: Sequence[Expected],
+        nesting: int,
     ) -> Cure | str:
         """Compile the proposal, and cure the calls in it until it is as right as in PyTorch."""
         rules, inner = {culprit.call: rewrite}, list[Cure]()
@@ -180,7 +184,7 @@ class CureFinder:
         module: fx.GraphModule,
         verdict: Verdict,
         outer: FailingCall,
-        rewrite: Rewrite,
+        rewrite: DeclaredRewrite,
         nesting: int,
     ) -> list[Cure]:
         if nesting > _MOST_NESTING:

@@ -40,7 +40,7 @@ class InputCase:
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _CaseKind:
     name: str
     floats: Callable[[Sequence[int]], Tensor]
     integers: Callable[[Sequence[int], Any], Tensor]
@@ -63,21 +63,27 @@ def _normal(scale: float) -> Callable[[Sequence[int]], Tensor]:
 
 
 _KINDS = (
-    _Kind("random values", _normal(1), _up_to(9)),
-    _Kind("negative indices", lambda shape: torch.rand(shape) * 2 - 1, _up_to(9)),
-    _Kind("ties and zeros", _among(-2, 0, 0, 0.5, 3), _among(-2, 0, 0, 1, 3), has_ties=True),
-    _Kind("domain ends", _among(-1, -0.999, -0.0, 0.999, 1, 1.001), _up_to(1), has_ties=True),
-    _Kind("tiny values", _normal(1e-6), _among(1, 2, 3)),
-    _Kind("large values", _normal(20), _up_to(255)),
+    _CaseKind("random values", _normal(1), _up_to(9)),
+    _CaseKind("negative indices", lambda shape: torch.rand(shape) * 2 - 1, _up_to(9)),
+    _CaseKind("ties and zeros", _among(-2, 0, 0, 0.5, 3), _among(-2, 0, 0, 1, 3), has_ties=True),
+    _CaseKind("domain ends", _among(-1, -0.999, -0.0, 0.999, 1, 1.001), _up_to(1), has_ties=True),
+    _CaseKind("tiny values", _normal(1e-6), _among(1, 2, 3)),
+    _CaseKind("large values", _normal(20), _up_to(255)),
 )
 _FINITE, _MODERATE = "Its operands are finite.", "Its operands are neither huge nor tiny."
 _NON_FINITE = (math.nan, math.inf, -math.inf)
 _BEYOND_FOR_FLOATS = (
-    *(_Kind("extreme sizes", _normal(x), _up_to(9), unless=_MODERATE) for x in (1e4, 1e25, 1e-20)),
-    *(_Kind("non-finite values", _normal(1), _up_to(9), False, _FINITE, x) for x in _NON_FINITE),
+    *(
+        _CaseKind("extreme sizes", _normal(x), _up_to(9), unless=_MODERATE)
+        for x in (1e4, 1e25, 1e-20)
+    ),
+    *(
+        _CaseKind("non-finite values", _normal(1), _up_to(9), False, _FINITE, x)
+        for x in _NON_FINITE
+    ),
 )
 _MANY_NON_FINITE = tuple(
-    _Kind("non-finite values", _among(*values), _up_to(9), True, _FINITE)
+    _CaseKind("non-finite values", _among(*values), _up_to(9), True, _FINITE)
     for values in ((*_NON_FINITE, -1.5, 0, 0.25, 2), (math.inf,), (-math.inf,))
 )
 FITS_32_BITS = f"Its integers are within ±{2**31 - 1:,}."
@@ -85,7 +91,9 @@ _ELEMENTS_PER_KIND, _MOST_DRAWS = 48, 6
 """A small op gets several draws of each kind, since one would hold few of the kind's values."""
 # Compilers take integers through int16, float32 and int32. The first of these to fail sets a limit.
 _BEYOND_FOR_INTEGERS = tuple(
-    _Kind("large integers", _normal(1), _up_to(more), unless=f"Its integers are within ±{most:,}.")
+    _CaseKind(
+        "large integers", _normal(1), _up_to(more), unless=f"Its integers are within ±{most:,}."
+    )
     for most, more in itertools.pairwise((255, 2**15 - 1, 2**24, 2**31 - 1, 2**62))
 )
 
@@ -137,7 +145,7 @@ def _is_solver(op: str) -> bool:
     return op.lstrip("_").startswith(_SOLVERS) and "norm" not in op and "cross" not in op
 
 
-def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _Kind) -> Any:
+def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _CaseKind) -> Any:
     role, position = _role(node, operand)
     if not _is_dense(x) or role in _STRUCTURED or not x.numel():
         return x
@@ -162,7 +170,7 @@ def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _Kind) -> Any:
     return _like(x, drawn.to(x.dtype).sort().values if role in _SORTED else drawn)
 
 
-def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _Kind) -> Tensor:
+def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _CaseKind) -> Tensor:
     op = name_of(node.target)
     # PyTorch's own kernels disagree on whether an infinite weight is multiplied with padding.
     if role == "weight" and "conv" in op and kind.unless and not _arguments(node).get("transposed"):
@@ -194,7 +202,7 @@ def _arguments(node: fx.Node) -> dict[str, Any]:
     return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
 
 
-def _indices(node: fx.Node, position: int, x: Tensor, kind: _Kind) -> Tensor:
+def _indices(node: fx.Node, position: int, x: Tensor, kind: _CaseKind) -> Tensor:
     op, arguments = name_of(node.target), _arguments(node)
     shape = example_shape(node.args[0].meta["val"]) or [1]
     if op in ("put", "take"):

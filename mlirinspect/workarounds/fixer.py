@@ -16,7 +16,7 @@ from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes
-from mlirinspect.records.workaround import ALLOWANCES, Fix, Request
+from mlirinspect.records.workaround import ALLOWANCES, Fix, FixRequest
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.generation import check_ranges
 from mlirinspect.wording import joined
@@ -43,7 +43,7 @@ class Fixed:
 
 
 def find_workarounds(
-    model: Model, name: str, trials: Trials, request: Request, progress: Progress
+    model: Model, name: str, trials: Trials, request: FixRequest, progress: Progress
 ) -> Fixed | None:
     """Return None if the model cannot be exported, so that there is no graph to work on."""
     table = table_for(model.options.decomposition_table)
@@ -86,7 +86,7 @@ def _example(model: Model, traced: ExportedProgram) -> list[Any] | None:
 
 
 def _whole_model(
-    model: Model, original: ExportedProgram, example: Sequence[Any] | None, request: Request
+    model: Model, original: ExportedProgram, example: Sequence[Any] | None, request: FixRequest
 ) -> WholeModel:
     if example is None:
         return WholeModel(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from mlirinspect.compare import Change, Diff
+from mlirinspect.compare import Diff, RowChange
 from mlirinspect.compare.sequences import common_streaks
 from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.ir.lines.syntax import ASSEMBLY, LLVM_IR, MLIR
@@ -172,8 +172,8 @@ def test_an_edit_to_a_real_snapshot_shows_on_its_line_alone(mlp_run, data, rando
         lines[at] = re.sub(r"\bi64\b|f32|\bindex\b", "i7", lines[at], count=1)
     assume(lines != before.lines)
     diff = Diff(before, Listing(renamed("\n".join(lines), random)), by_origin=False)
-    assert (Change.CHANGED, at, at) in diff.changes
-    assert {row.change for row in diff.changes} == {Change.CHANGED}
+    assert (RowChange.CHANGED, at, at) in diff.changes
+    assert {row.change for row in diff.changes} == {RowChange.CHANGED}
 
 
 PIECES = [

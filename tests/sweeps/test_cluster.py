@@ -13,7 +13,7 @@ import pytest
 
 from mlirinspect import InputError, Run, SetupError, Sweep
 from mlirinspect.sweeps import sweep
-from mlirinspect.sweeps.inputs import source_files
+from mlirinspect.sweeps.dependencies import source_files
 from mlirinspect.sweeps.models import SweptModel
 from tests.support import CASES
 from tests.sweeps.support import fine, wait_for

@@ -9,7 +9,7 @@ from mlirinspect.pytorch.importer import import_program
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ImportOptions, LoweringOptions
 from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
-from mlirinspect.records.workaround import Request
+from mlirinspect.records.workaround import FixRequest
 from mlirinspect.workarounds.fixer import find_workarounds
 from mlirinspect.workarounds.trials import Trials
 
@@ -23,7 +23,7 @@ def search(toolchain, tmp_path):
         model = Model(module.eval(), args, dynamic_shapes=dynamic_shapes)
         with Engine(plan, toolchain, Limits(seconds=60), jobs=1, budget=budget) as engine:
             trials = Trials(engine, ImportOptions(), tmp_path, 600)
-            return find_workarounds(model, "model", trials, Request(**request), Progress())
+            return find_workarounds(model, "model", trials, FixRequest(**request), Progress())
 
     return run
 

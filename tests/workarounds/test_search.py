@@ -69,7 +69,7 @@ def test_a_rewrite_that_is_right_only_on_the_example_is_refused(search, monkeypa
         """A formula that forgets negative numbers."""
         return torch.atan((1 - x * x).sqrt() / x)
 
-    proposal = registry.Rewrite(
+    proposal = registry.DeclaredRewrite(
         registry.Rule(acos_of_positive), ("acos",), registry.Rank.FOR_THE_OP
     )
     monkeypatch.setattr(registry, "ALL_REWRITES", [proposal])

@@ -20,7 +20,7 @@ _MOST_CONFIRMED_IN_THE_WHOLE = 40
 """Of more suspects, each is tried among its neighbours only, or the time would be quadratic."""
 _NEIGHBOURHOOD = 4
 
-Place = tuple[Op, ...]
+OpGroup = tuple[Op, ...]
 """A place is an op, or ops that fail only together, in the order of the text."""
 
 
@@ -29,7 +29,7 @@ class Site:
     """A site's places are the same program once they are cut out, so one trial serves all."""
 
     module: Module
-    places: tuple[Place, ...]
+    places: tuple[OpGroup, ...]
 
     @property
     def ops(self) -> list[Op]:
@@ -124,14 +124,14 @@ class Locator:
         places = tuple(tuple(graph.ops[op.id] for op in place) for place in site.places)
         return [Located(Site(site.module, places), remainder.module)]
 
-    def _distinct(self, graph: Graph, places: Sequence[Place]) -> list[Site]:
-        by_text: dict[str, tuple[Module, list[Place]]] = {}
+    def _distinct(self, graph: Graph, places: Sequence[OpGroup]) -> list[Site]:
+        by_text: dict[str, tuple[Module, list[OpGroup]]] = {}
         for place in places:
             text, module = self._cut(graph, place)
             by_text.setdefault(text, (module, []))[1].append(place)
         return [Site(module, tuple(twins)) for module, twins in by_text.values()]
 
-    def _cut(self, graph: Graph, place: Place) -> tuple[str, Module]:
+    def _cut(self, graph: Graph, place: OpGroup) -> tuple[str, Module]:
         """Most cuts stay the same from one failure to the next, and are not made again."""
         context = graph.in_order(graph.with_context(place) | graph.symbols_needed(place))
         key = (*(op.id for op in place), *(each.id for op in context for each in op.walk()))
@@ -160,7 +160,7 @@ def _not_needed_by(graph: Graph, site: Site, ops: Iterable[Op]) -> list[Op]:
     ]
 
 
-def _same_pattern(graph: Graph, group: Place, last: Op) -> Place | None:
+def _same_pattern(graph: Graph, group: OpGroup, last: Op) -> OpGroup | None:
     """Find the ops that lead to `last` in the way that the group's lead to its own last."""
     image = {group[-1]: last}
     pending = [group[-1]]

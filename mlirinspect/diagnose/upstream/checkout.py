@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mlirinspect.diagnose.upstream.cpp import CppFile
-from mlirinspect.diagnose.upstream.history import History
+from mlirinspect.diagnose.upstream.history import GitHistory
 from mlirinspect.errors import InputError
 from mlirinspect.files import decode
 from mlirinspect.records.options import StrPath
@@ -40,7 +40,7 @@ class Checkout:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.history = History(root)
+        self.history = GitHistory(root)
         self._texts: dict[str, str] = {}
 
     def read(self, path: str) -> str:

@@ -21,7 +21,7 @@ class Commit(NamedTuple):
     day: date
 
 
-class History:
+class GitHistory:
     """Only commands that read objects are used, since others may start the checkout's hooks."""
 
     def __init__(self, root: Path) -> None:

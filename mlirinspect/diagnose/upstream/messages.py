@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mlirinspect.diagnose.upstream.cpp import CppFile, StringLiteral
-from mlirinspect.diagnose.upstream.patterns import Excerpt
+from mlirinspect.diagnose.upstream.patterns import CppExcerpt
 from mlirinspect.records.failure import headline
 
 _LEAST_CHARACTERS = 10
@@ -26,7 +26,7 @@ _ASSERTION = re.compile(r"\b(?:assert|llvm_unreachable)\(")
 Position = tuple[CppFile, int]
 
 
-def positions_of(message: str, excerpts: Sequence[Excerpt]) -> list[Position]:
+def positions_of(message: str, excerpts: Sequence[CppExcerpt]) -> list[Position]:
     """List every place in the excerpts where the text of this message begins."""
     message = _OP_PREFIX.sub("", message)
     literals = [(file, each) for file, span in excerpts for each in file.literals_in(span)]

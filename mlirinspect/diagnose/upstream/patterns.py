@@ -27,7 +27,7 @@ _NEVER = re.compile(r"(?:^|&&)\s*false\s*(?:$|&&)")
 _REGISTRATION = re.compile(r"\bonOp\(")
 
 
-class Excerpt(NamedTuple):
+class CppExcerpt(NamedTuple):
     file: CppFile
     span: Span
 
@@ -61,14 +61,14 @@ class PassSource:
 
     def reached_from(
         self, roots: Iterable[Definition], pattern: str, op_class: str | None
-    ) -> list[Excerpt]:
+    ) -> list[CppExcerpt]:
         arguments = {*UNQUALIFIED_NAME.findall(pattern), op_class or ""}
         reached = list(roots)
         excerpts = []
         for definition in reached:
             file = definition.file
             live = list(_without_other_ops(file, definition.span, op_class))
-            excerpts += [Excerpt(file, span) for span in live]
+            excerpts += [CppExcerpt(file, span) for span in live]
             names = {name for span in live for name in _NOT_A_MEMBER.findall(file.code, *span)}
             # A template argument may be a function, which the pattern calls by another name.
             for name in sorted((names | arguments) & self._named.keys()):

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.pipeline.passes import parse_passes
 from mlirinspect.records.pipeline.stages import Pipeline, Stage
-from mlirinspect.records.settings import STRING, STRINGS, Expected, check_table, read_toml
+from mlirinspect.records.settings import STRING, STRINGS, ExpectedType, check_table, read_toml
 
 DEFAULT_PIPELINE = "tosa"
 
@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).parents[2]
 _SHIPPED = next(
     folder for folder in (_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines") if folder.is_dir()
 )
-_STAGES = Expected(list[dict[str, object]], "tables, each of which begins with [[stage]]")
+_STAGES = ExpectedType(list[dict[str, object]], "tables, each of which begins with [[stage]]")
 _STAGE_KEYS = {
     "name": STRING,
     "passes": STRINGS,

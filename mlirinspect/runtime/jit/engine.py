@@ -43,7 +43,7 @@ llvm.func @__truncdfbf2(%x: f64) -> bf16 {
 }"""
 
 
-class Refused(Exception):
+class CannotCompile(Exception):
     """No code can be made of the module."""
 
     def __init__(self, failure: Failure) -> None:
@@ -60,7 +60,7 @@ def lower(module: ir.Module, passes: Sequence[Pass]) -> Iterator[Pass]:
     for each in passes:
         yield each
         if failure := run_pass(module, each).failure:
-            raise Refused(failure)
+            raise CannotCompile(failure)
     yield JIT
 
 
@@ -79,7 +79,7 @@ def functions_of(
     _add_runtime(module)
     if not (addresses := _addresses(module, list(types), opt_level)):
         message = f"{JIT.name} refuses the module: {_why_it_fails(module, list(types))}"
-        raise Refused(Failure(Kind.ERROR, message, JIT.stage))
+        raise CannotCompile(Failure(Kind.ERROR, message, JIT.stage))
     return [
         Function(at, takes, gives, borrows=borrows)
         for at, (takes, gives) in zip(addresses, slots, strict=True)

@@ -28,7 +28,7 @@ _ERASE_TYPES = ("convert-func-to-llvm", "convert-to-llvm")
 OUT_OF_BOUNDS = "the compiled code accesses memory out of bounds"
 
 
-class Job(NamedTuple):
+class CompileJob(NamedTuple):
     """What the worker is to compile."""
 
     typed: Path
@@ -69,7 +69,7 @@ class _Jit(Runtime):
         passes: Sequence[Pass],
         limits: Limits,
         scratch: Path,
-    ) -> Job | Failure: ...
+    ) -> CompileJob | Failure: ...
 
 
 class PlainJit(_Jit):
@@ -84,14 +84,14 @@ class PlainJit(_Jit):
         passes: Sequence[Pass],
         limits: Limits,
         scratch: Path,
-    ) -> Job | Failure:
+    ) -> CompileJob | Failure:
         passes = _with_bounds_checks(passes, toolchain)
         before = list(takewhile(lambda each: each.name not in _ERASE_TYPES, passes))
         typed, lowered = scratch / "typed", scratch / "lowered"
         return (
             toolchain.hand_over(source, before, typed, limits)
             or toolchain.hand_over(typed, passes[len(before) :], lowered, limits)
-            or Job(typed, lowered=lowered)
+            or CompileJob(typed, lowered=lowered)
         )
 
 
@@ -116,13 +116,13 @@ class LibraryJit(_Jit):
         passes: Sequence[Pass],
         limits: Limits,
         scratch: Path,
-    ) -> Job | Failure:
+    ) -> CompileJob | Failure:
         before = list(takewhile(lambda each: each.stage != LLVM_STAGE, passes))
         rest = [each for each in passes[len(before) :] if each.name != "llvm-request-c-wrappers"]
         checked, typed = _with_bounds_checks(rest, toolchain), scratch / "linalg"
         if isinstance(source, Path) and not before:
-            return Job(source.absolute(), checked)
-        return toolchain.hand_over(source, before, typed, limits) or Job(typed, checked)
+            return CompileJob(source.absolute(), checked)
+        return toolchain.hand_over(source, before, typed, limits) or CompileJob(typed, checked)
 
 
 def _with_bounds_checks(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[Pass, ...]:
@@ -143,7 +143,7 @@ def _with_bounds_checks(passes: Sequence[Pass], toolchain: Toolchain) -> tuple[P
 class _InWorker:
     """The worker compiles at the first call, and again if it has died or served others since."""
 
-    def __init__(self, worker: Worker, job: Job | Failure, limits: Limits) -> None:
+    def __init__(self, worker: Worker, job: CompileJob | Failure, limits: Limits) -> None:
         self._worker, self._job, self._limits = worker, job, limits
         self._last_call = -1
 

@@ -12,7 +12,7 @@ from mlirinspect.runtime.jit.kernels import Kernels
 from mlirinspect.runtime.jit.library import Routine, routine_for
 
 
-class _Call(NamedTuple):
+class _RoutineCall(NamedTuple):
     routine: Routine
     operands: list[int]
     results: list[int]
@@ -37,7 +37,7 @@ class Schedule:
         numbers = {value: n for n, value in enumerate(block.arguments)}
         self._dtypes = [raw_dtype_of(str(each.type)) for each in block.arguments]
         self._constants: dict[int, Array] = {}
-        self._calls: list[_Call] = []
+        self._calls: list[_RoutineCall] = []
         for op in ops:
             results = [numbers.setdefault(each, len(numbers)) for each in op.results]
             if op.name == "arith.constant":
@@ -45,7 +45,9 @@ class Schedule:
                 continue
             routine = routine_for(op)
             routine, inputs = (routine, op.operands) if routine else self.kernels.add(op)
-            self._calls.append(_Call(routine, [numbers[each] for each in inputs], results, []))
+            self._calls.append(
+                _RoutineCall(routine, [numbers[each] for each in inputs], results, [])
+            )
         self._returned = [numbers[each] for each in terminator.operands]
         last_users = {n: call for call in self._calls for n in (*call.results, *call.operands)}
         for number in last_users.keys() - self._returned:

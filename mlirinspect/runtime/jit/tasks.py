@@ -8,24 +8,24 @@ from mlirinspect.ir.bytecode import resources_in
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.runtime.base import Execution
-from mlirinspect.runtime.jit.engine import Refused, functions_of, lower
+from mlirinspect.runtime.jit.engine import CannotCompile, functions_of, lower
 from mlirinspect.runtime.jit.library import OutOfBounds, Routine
-from mlirinspect.runtime.jit.runtimes import CALL, OUT_OF_BOUNDS, Job
+from mlirinspect.runtime.jit.runtimes import CALL, OUT_OF_BOUNDS, CompileJob
 from mlirinspect.runtime.jit.schedule import Schedule, can_be_scheduled
 from mlirinspect.toolchain.bindings.tasks import load, run_pass
 
 _GENERALISE = Pass("linalg-generalize-named-ops", anchors=("func.func",))
-_compiled: dict[Job, Routine] = {}
+_compiled: dict[CompileJob, Routine] = {}
 
 
-def execute(job: Job, inputs: Sequence[Array]) -> Iterator[Pass | Execution]:
+def execute(job: CompileJob, inputs: Sequence[Array]) -> Iterator[Pass | Execution]:
     """Yield each pass as it begins, likewise `JIT` and `CALL`, and then how the call ended."""
     try:
         if job not in _compiled:
             _compiled[job] = yield from _compile(job)
         yield CALL
         yield Execution(tuple(_compiled[job](inputs)))
-    except Refused as refused:
+    except CannotCompile as refused:
         yield Execution(failure=refused.failure)
     except OutOfBounds as error:
         yield Execution(failure=Failure(Kind.CRASH, OUT_OF_BOUNDS, CALL.stage, detail=str(error)))
@@ -33,7 +33,7 @@ def execute(job: Job, inputs: Sequence[Array]) -> Iterator[Pass | Execution]:
         raise InputError(f"the constant {name} has no data, so the model cannot be run") from None
 
 
-def _compile(job: Job) -> Generator[Pass, None, Routine]:
+def _compile(job: CompileJob) -> Generator[Pass, None, Routine]:
     module = load(job.typed)
     functions = (op for op in module.body.operations if op.operation.name == "func.func")
     entry = next(op for op in functions if "sym_visibility" not in op.attributes).operation

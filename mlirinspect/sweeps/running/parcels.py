@@ -11,7 +11,7 @@ import zstandard
 
 from mlirinspect.process import scratch_folder
 from mlirinspect.records.pipeline.files import pipeline_files
-from mlirinspect.sweeps.inputs import source_files
+from mlirinspect.sweeps.dependencies import source_files
 from mlirinspect.sweeps.results import Result
 from mlirinspect.sweeps.running.job import Job, run_job
 

@@ -34,7 +34,7 @@ from mlirinspect.toolchain.bindings.modules import (
     save_bytecode,
     to_diagnostic,
 )
-from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, Refused
+from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, PipelineRefused
 from mlirinspect.toolchain.own_passes import tosa_profile
 
 # Made at import, so that every fork of the worker starts with it.
@@ -53,7 +53,7 @@ def spell_out(pipeline: str) -> Iterator[str]:
         except (ValueError, ir.MLIRError) as error:
             said.seek(0)
             words = first_error(error).message if isinstance(error, ir.MLIRError) else str(error)
-            raise Refused(said.read().lstrip(": ") or words) from None
+            raise PipelineRefused(said.read().lstrip(": ") or words) from None
     yield str(manager)
 
 

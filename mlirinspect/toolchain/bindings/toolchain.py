@@ -21,7 +21,7 @@ from mlirinspect.toolchain.base import (
     death_outside_passes,
     fingerprint_of,
 )
-from mlirinspect.toolchain.expansion import Expander, Refused
+from mlirinspect.toolchain.expansion import Expander, PipelineRefused
 from mlirinspect.toolchain.listening import wheel
 from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 from mlirinspect.toolchain.opt.program import (
@@ -111,7 +111,7 @@ class Bindings(Toolchain):
         try:
             [text] = self.worker.call(f"{TASKS}:spell_out", pipeline, limits=Limits())
         except WorkerDied as death:
-            raise Refused(death.last_words or str(death)) from None
+            raise PipelineRefused(death.last_words or str(death)) from None
         return str(text)
 
 

@@ -27,7 +27,7 @@ from mlirinspect.toolchain.base import (
     error_failure,
     fingerprint_of,
 )
-from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, Expander, Refused
+from mlirinspect.toolchain.expansion import DESCRIBES_TARGET, Expander, PipelineRefused
 from mlirinspect.toolchain.listening import logs
 from mlirinspect.toolchain.listening.trace import PassTrace, PatternAttempt
 from mlirinspect.toolchain.opt import printing
@@ -209,10 +209,10 @@ class OptProgram(Toolchain):
         said = finished.stderr
         if not (printed := re.search(r"^builtin\.module\((?:\n.*?^\)|[^\n]*)", said, re.M | re.S)):
             self.opt.require_working()
-            raise Refused(said)
+            raise PipelineRefused(said)
         # Whether other passes like an empty module is of no interest.
         if DESCRIBES_TARGET in pipeline and finished.ending.status:
-            raise Refused(said[printed.end() :])
+            raise PipelineRefused(said[printed.end() :])
         return printed[0]
 
 

@@ -6,14 +6,14 @@ from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, chop_cells
 
-from mlirinspect.compare import Change, Diff, Row, Span
+from mlirinspect.compare import Diff, Row, RowChange, WordSpan
 from mlirinspect.records.origin import Origin
 from mlirinspect.views.terminal.console import printable
 from mlirinspect.views.terminal.paging import Painter
 
 _LOOKS = {
-    Change.SAME: ((" ", ""), (" ", "")),
-    Change.MOVED: (("<", "magenta"), (">", "cyan")),
+    RowChange.SAME: ((" ", ""), (" ", "")),
+    RowChange.MOVED: (("<", "magenta"), (">", "cyan")),
 }
 _REPLACED = ("-", "red"), ("+", "green")
 
@@ -34,7 +34,7 @@ def unified(diff: Diff, context: int, origins: Sequence[Origin], paint: Painter)
         yield _heading(diff, hunk, origins, paint)
         for row in hunk:
             before, after = _cells(diff, row)
-            for cell in [after or before] if row.change is Change.SAME else [before, after]:
+            for cell in [after or before] if row.change is RowChange.SAME else [before, after]:
                 if cell:
                     yield paint(cell.sign, cell.style) + _painted(cell.parts, cell.style, paint)
                     if not paint.colour and (carets := _carets(cell.parts).rstrip()):
@@ -71,7 +71,7 @@ def _heading(diff: Diff, hunk: list[Row], origins: Sequence[Origin], paint: Pain
     for sign, side in zip("-+", list(zip(*hunk, strict=True))[1:], strict=True):
         lines = [line for line in side if line is not None]
         ranges.append(f"{sign}{min(lines, default=-1) + 1},{len(lines)}")
-    places = (diff.place_of(row) for row in hunk if row.change is not Change.SAME)
+    places = (diff.place_of(row) for row in hunk if row.change is not RowChange.SAME)
     ids = (each for side, line in places for each in side.origins[line])
     origin = next(
         (origins[each] for each in ids if each < len(origins) and origins[each].file), None
@@ -94,7 +94,7 @@ def _cells(diff: Diff, row: Row) -> tuple[_Cell | None, _Cell | None]:
     return before, after
 
 
-def _parts(line: str, spans: list[Span]) -> list[tuple[str, bool]]:
+def _parts(line: str, spans: list[WordSpan]) -> list[tuple[str, bool]]:
     parts: list[tuple[str, bool]] = []
     done = 0
     for start, end in spans:

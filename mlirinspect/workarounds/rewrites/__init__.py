@@ -26,6 +26,6 @@ from mlirinspect.workarounds.rewrites.pointwise import (  # noqa: F401
     remainders,
     special,
 )
-from mlirinspect.workarounds.rewrites.registry import Rank, Rewrite, rewrites_for
+from mlirinspect.workarounds.rewrites.registry import DeclaredRewrite, Rank, rewrites_for
 
-__all__ = ["Rank", "Rewrite", "rewrites_for"]
+__all__ = ["DeclaredRewrite", "Rank", "rewrites_for"]

@@ -27,7 +27,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Rewrite:
+class DeclaredRewrite:
     rule: Rule
     ops: tuple[str, ...]
     """Each op is named with or without its overload. A rewrite that names none suits any op."""
@@ -56,7 +56,7 @@ def replacement_in_words(function: Callable[..., Any]) -> str:
     return sentence if sentence.startswith("PyTorch") else sentence[0].lower() + sentence[1:]
 
 
-ALL_REWRITES: list[Rewrite] = []
+ALL_REWRITES: list[DeclaredRewrite] = []
 
 
 def rewrite(
@@ -71,7 +71,9 @@ def rewrite(
         rank = Rank.FOR_THE_OP if ops else Rank.FOR_ANY_OP
 
     def register(function: Function) -> Function:
-        ALL_REWRITES.append(Rewrite(Rule(function, takes), tuple(ops.split()), rank, **remarks))
+        ALL_REWRITES.append(
+            DeclaredRewrite(Rule(function, takes), tuple(ops.split()), rank, **remarks)
+        )
         return function
 
     return register
@@ -82,7 +84,7 @@ def in_all_ranks(ops: str) -> str:
     return " ".join(ops.replace("{}", rank) for rank in "123")
 
 
-def rewrites_for(op: str) -> list[Rewrite]:
+def rewrites_for(op: str) -> list[DeclaredRewrite]:
     """`op` is as in "aten.sort.default". Within a rank, they come as their file has them."""
     _, _, overload = op.partition(".")
     names = {overload, overload.partition(".")[0]}

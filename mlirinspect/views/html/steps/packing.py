@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import TypeVar
 
-from mlirinspect.compare import Change, Diff, Rewrite, Row
+from mlirinspect.compare import Diff, Rewrite, Row, RowChange
 from mlirinspect.ir.lines.listing import Listing, Origins
 from mlirinspect.ir.roles import is_glue
 from mlirinspect.records.origin import Origin, Provenance
@@ -102,5 +102,5 @@ def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:
 
 def _changed_rows(diff: Diff) -> Iterator[Row]:
     for (change, i, j), length in diff.streaks:
-        if change is Change.CHANGED and i is not None and j is not None:
+        if change is RowChange.CHANGED and i is not None and j is not None:
             yield from (Row(change, i + offset, j + offset) for offset in range(length))

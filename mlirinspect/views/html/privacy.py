@@ -59,7 +59,7 @@ class Censor:
         )
 
     def __call__(self, text: str) -> str:
-        # The store elides weights too, but an earlier release's let small ones through.
+        # A run's texts are elided already. A sweep's errors and its baseline's blockers are not.
         return self.keeping_constants(elide_weights(text))
 
     def keeping_constants(self, text: str) -> str:

@@ -20,7 +20,7 @@ from mlirinspect.twin import without_weights
 
 
 class StepRecorder:
-    """Appends steps to a run, each after its snapshot is safely stored."""
+    """A recorder appends steps to a run, each after its snapshot is safely stored."""
 
     def __init__(self, store: RunStore, first_stage: str) -> None:
         self._store = store

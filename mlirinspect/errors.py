@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class MlirInspectError(Exception):
-    """Says what went wrong; `hint` says what to do about it."""
+    """The message says what went wrong, and `hint` says what to do about it."""
 
     exit_status = 3
 
@@ -29,13 +29,13 @@ class SetupError(MlirInspectError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A hint for a misspelt word. It is empty if no known one is near."""
+    """Make a hint for a misspelt word. It is empty if no known word is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The nearest known word, or else a short list of them."""
+    """Suggest the nearest known word, or else list the known ones if they are few."""
     choices = list(dict.fromkeys(known))
     listed = f"Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
     return did_you_mean(word, choices) or listed

@@ -30,7 +30,7 @@ def run_checked(
     form: Form | None = None,
     fresh: bool = False,
 ) -> Outcome:
-    """As `Toolchain.run`, but if the passes end with a stage, an op that is left over fails it."""
+    """Run the passes. If they end with a stage, an op that is left over makes it fail."""
     if not (passes and passes[-1].leaves):
         return toolchain.run(source, passes, limits, form=form, fresh=fresh)
     outcome = toolchain.run(source, passes, limits, form=form or Form.SNAPSHOT, fresh=fresh)
@@ -47,7 +47,10 @@ def leftover_failure(applied: Pass, ops: Iterable[str]) -> Failure | None:
 
 
 def _foreign(ops: Iterable[str], leaves: Collection[str]) -> list[str]:
-    """In an order that a part of the module shares. Casts come last: they stay for other ops."""
+    """List the ops that a stage may not leave, in an order that any part of the module shares.
+
+    Casts come last, since they stay for the sake of other ops.
+    """
     foreign = (op for op in ops if leaves and op not in leaves and dialect_of(op) not in leaves)
     return sorted(foreign, key=lambda op: (roles.is_glue(op), op))
 

@@ -8,16 +8,19 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """Ignores everything: a subclass overrides what it shows. Any thread may call it."""
+    """The base class ignores everything: a subclass overrides what it shows.
+
+    Any thread may call it.
+    """
 
     def status(self, message: str, done: int = 0, total: int = 0) -> None:
-        """The work now under way, and how far it has come if that is known."""
+        """Report the work now under way, and how far it has come if that is known."""
 
     def started(self, run: Path) -> None:
         """The source is imported. From here on the run opens, whatever happens."""
 
     def note(self, message: str) -> None:
-        """Something that the user should read, such as what was mended in a source."""
+        """Report something that the user should read, such as what was mended in a source."""
 
     def culprit(self, blocker: "Blocker") -> None:
         """The op that stopped the run is known; the search for the others goes on."""

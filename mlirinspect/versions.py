@@ -4,7 +4,7 @@ import importlib.metadata
 import platform
 
 IMPORTERS = ("torch", "transformers", "onnx", "torch-mlir")
-"""The packages whose versions say how a source was imported."""
+"""The versions of these packages say how a source was imported."""
 
 
 def version_of(package: str) -> str | None:

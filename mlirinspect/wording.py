@@ -9,7 +9,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def joined(words: Sequence[str]) -> str:
-    """As in "a, b and c"."""
+    """Join words as in "a, b and c"."""
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
 
 

@@ -135,7 +135,10 @@ def _require_runnable(experiments: Experiments) -> None:
 
 
 def save_example(store: RunStore, judge: Judge, program: Program) -> None:
-    """A later check of the run then needs no model. What was made up is made up again."""
+    """Store the example and its outputs, so that a later check of the run needs no model.
+
+    An example that was made up is not stored, since it can be made up again.
+    """
     store.update(input_ranges=dict(judge.reference.ranges))
     if not judge.reference.is_made_up:
         store.save_reference(

@@ -44,7 +44,7 @@ def trace(run: StrPath, what: str | int, step: Step | int | str | None = None) -
 
 
 def read_file(file: StrPath, progress: Progress | None = None) -> str:
-    """The text of an IR file. `progress` is told of anything that had to be mended."""
+    """Read the text of an IR file, and tell `progress` of anything that had to be mended."""
     mended = mend(Unpacked(sys.stdin.buffer, "stdin")) if file == "-" else read_ir(Path(file))
     if progress:
         for note in mended.note(str(file)):

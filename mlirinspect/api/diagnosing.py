@@ -65,7 +65,7 @@ class Diagnosis:
     flaky: bool = False
     in_parallel: bool = True
     known: Sequence[NewBlocker] = ()
-    """Blockers that come before its own, and need no more work."""
+    """These blockers are listed before the diagnosis's own, and need no more work."""
     find_root_causes: Callable[[Sequence[Blocker]], Sequence[tuple[RootCause, ...]]] | None = None
     _cut_short: set[Problem] = field(default_factory=set)
 

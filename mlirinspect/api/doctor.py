@@ -46,7 +46,7 @@ class StageSupport:
     pipeline: str
     stage: str
     problem: str | None = None
-    """Why the toolchain cannot run it."""
+    """If the toolchain cannot run the stage, this says why."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,16 @@ class ToolchainHealth:
     stages: tuple[StageSupport, ...] = ()
     works: bool = False
     trial: str = ""
-    """How a tiny lowering went."""
+    """This tells how a tiny lowering went."""
     gives_reasons: bool = False
-    """Whether it tells why its patterns decline an op."""
+    """The toolchain can tell why its patterns decline an op."""
     why_no_reasons: str = ""
 
 
 @dataclass(frozen=True)
 class Health:
     versions: dict[str, str | None]
-    """None for a package that is not installed."""
+    """A package that is not installed has the version None."""
     debuggers: tuple[str, ...]
     toolchains: tuple[ToolchainHealth, ...]
 

@@ -116,7 +116,7 @@ def _model_of(source: Source) -> Model:
 
 
 def _refuse_to_replace(options: Options) -> None:
-    """The store would refuse too, but only after the search."""
+    """Refuse an output folder that holds a run. The store would too, but only after the search."""
     output = options.get("output")
     if output and is_run(Path(output)) and not options.get("force"):
         hint = "Add --force to replace it, or choose another folder with -o."
@@ -152,7 +152,10 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
 
 
 def _keep_the_original(fixed: "Fixed", file: Path) -> None:
-    """A later check of the run compares with it. Without it, that check refuses other inputs."""
+    """Save the original program, for a later check of the run to compare with.
+
+    Without it, that check refuses other inputs.
+    """
     from mlirinspect.pytorch.export import quietly
     from mlirinspect.pytorch.saved.saving import save_program
 

@@ -28,7 +28,7 @@ class Edit(NamedTuple):
     """What happened to some ops of one name and origin."""
 
     kind: str
-    """A `RowChange`, or `rewired` if only operands changed."""
+    """The kind is the value of a `RowChange`, or `rewired` if only operands changed."""
     form: LineForm
     origins: Origins
     gap: int
@@ -55,30 +55,30 @@ class Diff:
         self._table = lay_out(before, after, matching, changed, moved)
 
     def __bool__(self) -> bool:
-        """Whether anything differs."""
+        """A diff is true if anything differs."""
         return bool(self._table[0].any())
 
     def __repr__(self) -> str:
         return f"<Diff: {', '.join(f'{n} {change}' for change, n in self.counts.items())}>"
 
     def place_of(self, row: Row) -> tuple[Listing, int]:
-        """A row's new line, or its old one if it has no other."""
+        """Locate a row at its new line, or at its old one if it has no other."""
         if row.after is not None:
             return self.after, row.after
         assert row.before is not None
         return self.before, row.before
 
     def line_after(self, before: int) -> int | None:
-        """What a line became, if it was not removed."""
+        """Find the line that an old one became, unless it was removed."""
         return None if self._forward[before] == NONE else int(self._forward[before])
 
     def line_before(self, after: int) -> int | None:
-        """What a line was, if it was not added."""
+        """Find the line that a new one used to be, unless it was added."""
         return None if self._backward[after] == NONE else int(self._backward[after])
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Every line of both sides once, in the order of `after`."""
+        """The rows hold every line of both sides once, in the order of `after`."""
         return rows_of(self._table)
 
     @cached_property
@@ -87,12 +87,12 @@ class Diff:
 
     @cached_property
     def streaks(self) -> list[tuple[Row, int]]:
-        """Rows of one change whose lines follow each other: the first, and how many they are."""
+        """Group adjacent lines with the same change, and give each group's first row and length."""
         return streaks_of(self._table)
 
     @cached_property
     def _op_table(self) -> Ints:
-        """Each op that differs, once, by its first line. A moved op has only its new one."""
+        """List each op that differs once, by its first line. A moved op has only its new line."""
         table = self._table[:, self._table[0] != SAME]
         changes, olds, news = table
         old_owners = at(self.before.scopes.owners, olds)
@@ -109,12 +109,12 @@ class Diff:
 
     @cached_property
     def counts(self) -> dict[RowChange, int]:
-        """How many ops were added, removed, changed and moved."""
+        """Count the ops that were added, removed, changed and moved."""
         counts = np.bincount(self._op_table[0], minlength=len(RowChange)).tolist()
         return dict(list(zip(RowChange, counts, strict=True))[1:])
 
     def edits(self) -> list[Edit]:
-        """The ops that differ, in the diff's order, with those that are alike counted as one."""
+        """List the ops that differ, in the diff's order, counting those that are alike as one."""
         changes, olds, news = self._op_table
         rewired = (olds != NONE) & (news != NONE) & ~np.isin(olds, self._edited_ops())
         # One column for both sides, in which each op is taken from the new side if it is there.
@@ -137,7 +137,7 @@ class Diff:
 
     @cached_property
     def gaps(self) -> tuple[Ints, Ints]:
-        """For each line of each side, which gap between two kept lines it is in."""
+        """Number the gaps between kept lines, and tell which gap each line of each side is in."""
         _, olds, news = self._table
         numbers = np.cumsum((olds != NONE) & (news != NONE))
         before = np.empty(len(self.before), np.int64)
@@ -145,26 +145,26 @@ class Diff:
         return before, numbers[news != NONE]
 
     def words(self, row: Row) -> tuple[list[WordSpan], list[WordSpan]]:
-        """In a changed row, the columns of the words that differ on each side."""
+        """Find the columns of the words that differ on each side of a changed row."""
         if row.change is not RowChange.CHANGED or row.before is None or row.after is None:
             return [], []
         return changed_words(self.before, row.before, self.after, row.after, self._new_values)
 
     def hunks(self, context: int = 3) -> list[list[Row]]:
-        """The rows that differ, with those around them."""
+        """Group the rows that differ with the rows around them."""
         places = np.flatnonzero(self._table[0])
         breaks = np.flatnonzero(np.diff(places) > 2 * context + 1) + 1
         groups = np.split(places, breaks) if len(places) else []
         return [self.rows[max(each[0] - context, 0) : each[-1] + context + 1] for each in groups]
 
     def _edited_ops(self) -> Ints:
-        """The old ops that differ in more than their operands, on any of their lines."""
+        """Find the old ops that differ in more than their operands, on any of their lines."""
         lost = self.before.scopes.owners[self._edited | (self._forward == NONE)]
         gained = at(self._backward, self.after.scopes.owners[self._backward == NONE])
         return np.concatenate((lost, gained))
 
     def _find_changed(self, images: Ints) -> Mask:
-        """The old lines whose partner has another meaning, or other operands."""
+        """Mark the old lines whose partner has another meaning, or other operands."""
         old, new, changed = self.before, self.after, self._edited.copy()
         placed = images != NONE
         rewired = self._new_values[placed] != new.scopes.values[images[placed]]
@@ -177,7 +177,7 @@ class Diff:
         return changed
 
     def _find_moved(self) -> Mask:
-        """The old lines that went to another op's region, or out of order."""
+        """Mark the old lines that went to another op's region, or out of order."""
         olds = np.flatnonzero((self._forward != NONE) & ~self.before.has_role(Role.BLANK))
         expected = at(self._forward, self.before.scopes.parents[olds])
         parents = self.after.scopes.parents[self._forward[olds]]

@@ -17,7 +17,7 @@ def read_step(step: Step) -> Listing:
 
 
 class History:
-    """Keeps the last few listings and diffs: go through the steps in order to read each once."""
+    """A history keeps the last few listings and diffs, so steps taken in order are read once."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -89,7 +89,7 @@ def _with_recovered(diff: Diff, earlier: list[Origins]) -> list[Origins]:
 
 
 def _replaced(diff: Diff, line: int, earlier: list[Origins]) -> Origins:
-    """The origins of the ops that stood where this one stands, if they agree."""
+    """Return the origins of the ops that stood where this one stands, if they agree."""
     old_gaps, new_gaps = diff.gaps
     near = np.flatnonzero(old_gaps == new_gaps[line])
     gone = [at for at in near[diff.before.roles[near] == Role.OP] if diff.line_after(at) is None]

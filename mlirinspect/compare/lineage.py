@@ -42,9 +42,9 @@ class TracedStep:
 class Lineage:
     origins: tuple[Origin, ...]
     steps: tuple[TracedStep, ...]
-    """What the origins are at each step of the run."""
+    """Each step of the run has an entry, with the ops that the origins have become by then."""
     selected: TracedStep | None
-    """The ops asked about, if they are those of one step."""
+    """If the question was about the ops of one step, these are those ops."""
 
 
 def trace(run: Run, what: str, step: Step | None = None) -> Lineage:
@@ -92,7 +92,7 @@ def _traced_ops(history: History, step: Step, lines: list[int]) -> tuple[TracedO
 
 
 def _lines_named(what: str, listing: Listing, step: Step) -> list[int]:
-    """The first line of each op that a line number, a value or an op's name stands for."""
+    """Find the first line of each op that a line number, a value or an op's name stands for."""
     if what.isdecimal():
         if not 1 <= int(what) <= len(listing):
             hint = f"Its lines are 1 to {len(listing)}."
@@ -128,7 +128,7 @@ def _frames(origin: Origin) -> tuple[Frame, ...]:
 
 
 def _is_position(what: str, frame: Frame) -> bool:
-    """Either path may be the longer: a run stores short ones."""
+    """Compare `file:line` with a frame. Either path may be the longer: a run stores short ones."""
     typed, stored = "/" + what.replace("\\", "/").lstrip("/"), f"/{frame.file}:{frame.line}"
     return bool(frame.file) and (stored.endswith(typed) or typed.endswith(stored))
 

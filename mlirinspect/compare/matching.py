@@ -28,7 +28,7 @@ from mlirinspect.ir.lines.scopes import NOWHERE, Ints, Mask, at, starts
 from mlirinspect.ir.lines.syntax import Role
 
 NONE = -2
-"""The partner of a line or value that has none. It equals no line, no value and no parent."""
+"""A line or value without a partner gets this, which equals no line, no value and no parent."""
 
 _Key = Callable[[Listing], Ints]
 _fingerprints, _meanings, _kinds = map(attrgetter, ("fingerprints", "meanings", "kinds"))
@@ -40,7 +40,7 @@ class Matching:
         self._old, self._new = old, new
         self.forward, self.backward = np.full(len(old), NONE), np.full(len(new), NONE)
         self._anchors = np.zeros(len(old), bool), np.zeros(len(new), bool)
-        """The pairs that are in order. Later alignments stay within the gaps between them."""
+        """The anchors are the pairs that are in order. Later alignments stay between them."""
 
         def with_origin(key: _Key) -> _Key:
             return (lambda side: mixed(key(side), side.origin_keys)) if by_origin else key
@@ -67,13 +67,13 @@ class Matching:
         self._align(_meanings, (Role.BLANK,))
 
     def values(self) -> Ints:
-        """For each old value, the new one. The last entry takes `NOWHERE` to itself."""
+        """Map each old value to its new one. The last entry takes `NOWHERE` to itself."""
         old, new = self._old.scopes, self._new.scopes
         images = self._map_items(old.value_lines, old.first_value, new.first_value)
         return np.append(images, NOWHERE)
 
     def mentions(self) -> Ints:
-        """For each old mention of a name, the one in its place on the new line."""
+        """Map each old mention of a name to the one in its place on the new line."""
         old, new = self._old.scopes, self._new.scopes
         return self._map_items(old.mention_lines, old.first_mention, new.first_mention)
 
@@ -120,7 +120,7 @@ class Matching:
     def _pair_equal(
         self, role: Role, key: _Key, *, among: _Key | None = None, only_unique: bool = False
     ) -> None:
-        """Wherever they are, pair the first with the first of those with equal keys, and so on."""
+        """Pair lines with equal keys wherever they are: the first with the first, and so on."""
         olds, news = self._unpaired(role)
         if among:
             olds, news = olds[among(self._old)[olds] != 0], news[among(self._new)[news] != 0]
@@ -197,7 +197,7 @@ def _elided(side: Listing) -> Ints:
 
 
 def _shared(old_keys: Ints, new_keys: Ints) -> tuple[Ints, Ints]:
-    """On each side, the positions of the keys that the other side has too."""
+    """Find, on each side, the positions of the keys that the other side has too."""
     distinct, numbers = np.unique(np.concatenate((old_keys, new_keys)), return_inverse=True)
     old, new = np.split(numbers, [len(old_keys)])
     both = np.bincount(old, minlength=len(distinct)) * np.bincount(new, minlength=len(distinct))
@@ -222,7 +222,7 @@ def _straighten(olds: Ints, news: Ints, old_keys: Ints, new_keys: Ints) -> None:
 
 
 def _numbered(keys: Ints) -> tuple[Ints, Mask]:
-    """The keys, with equal ones told apart by their order, and which of them had no equal."""
+    """Tell equal keys apart by their order, and mark the keys that had no equal."""
     _, numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
     places = np.argsort(np.argsort(numbers, kind="stable"))
     return mixed(keys, places - starts(counts)[numbers]), counts[numbers] == 1

@@ -22,7 +22,7 @@ class Rewrite:
     """The kind is replaced, removed, added, changed, rewired (only operands changed) or moved."""
     count: int
     before: dict[str, int]
-    """The ops that went in, over all the places."""
+    """The ops that went in are counted over all the places."""
     after: dict[str, int]
     origins: Origins
     row: Row
@@ -50,7 +50,7 @@ class Summary:
     rewrites: tuple[Rewrite, ...]
     """Replacements come first, and the commonest of them first."""
     ops: tuple[Count, ...]
-    """Every op of either side, by name."""
+    """Every op of either side is counted by its name."""
     dialects: tuple[Count, ...]
 
 
@@ -91,7 +91,7 @@ def _rewrite(kind: str, places: list[list[Edit]]) -> Rewrite:
 
 
 def _replacements(edits: Iterable[Edit]) -> Iterator[list[Edit]]:
-    """For each place where ops both went and came, those ops."""
+    """Gather the ops of each place where some went and others came."""
     swapped = [edit for edit in edits if edit.kind in ("removed", "added")]
     representatives = _representatives(
         edit.origins for edit in swapped if edit.form.role is Role.OP

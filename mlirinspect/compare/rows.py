@@ -36,14 +36,14 @@ class Row(NamedTuple):
 
 
 SAME, ADDED, REMOVED, CHANGED, MOVED = range(len(RowChange))
-"""The changes as a table holds them."""
+"""A table holds the changes as these numbers."""
 
 FLOATING = Role.CONSTANT, Role.ALIAS, Role.BLANK
-"""Lines whose order means nothing."""
+"""The order of lines with these roles means nothing."""
 
 
 def lay_out(old: Listing, new: Listing, matching: Matching, changed: Mask, moved: Mask) -> Ints:
-    """The new lines in order, with each old one beside its partner or else where it was."""
+    """Put the new lines in order, with each old one beside its partner or else where it was."""
     backward, stays = matching.backward, (matching.forward != NONE) & ~moved
     # A line that both moved and changed shows as removed there and added here.
     old_changes = np.select(
@@ -62,7 +62,7 @@ def lay_out(old: Listing, new: Listing, matching: Matching, changed: Mask, moved
 
 
 def _leads(old: Listing, beside: Ints) -> Ints:
-    """New lines whose old ones are in order: what is gone is shown after the last of these."""
+    """Find the new lines whose old ones are in order. What is gone is shown after the last."""
     news = np.flatnonzero(beside != NONE)
     olds = beside[news]
     # Constants may be in any order, so one leads only if it passes no line that may not.

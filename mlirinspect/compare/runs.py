@@ -36,7 +36,7 @@ class RunComparison:
         self._differs: dict[tuple[str, str], bool] = {}
 
     def __bool__(self) -> bool:
-        """Whether the runs differ."""
+        """A comparison is true if the runs differ."""
         failures = {run.failure and run.failure.signature for run in (self.before, self.after)}
         return bool(self.parting or self.fixed or self.new or len(failures) > 1)
 
@@ -46,7 +46,7 @@ class RunComparison:
 
     @property
     def parting(self) -> StepPair | None:
-        """The first step at which the runs differ."""
+        """Find the first step at which the runs differ."""
         return next((pair for pair in self.pairs if not pair.same), None)
 
     @property
@@ -56,14 +56,14 @@ class RunComparison:
         return sum(bool(pair.before and pair.after) for pair in alike)
 
     def steps_at(self, pair: StepPair) -> tuple[Step, Step] | None:
-        """The last step that each run had made by then. None if a run has no steps."""
+        """Find the last step that each run had made by this pair, or None if a run has no steps."""
         so_far = self.pairs[self.pairs.index(pair) :: -1]
         before = next((each.before for each in so_far if each.before), None)
         after = next((each.after for each in so_far if each.after), None)
         return (before, after) if before and after else None
 
     def diff(self, before: Step, after: Step) -> Diff:
-        """A step of the first run against a step of the second."""
+        """Compare a step of the first run with a step of the second."""
         old, new = self._histories
         return Diff(old.listing(before), new.listing(after), by_origin=self._by_origin)
 
@@ -74,7 +74,7 @@ class RunComparison:
 
     @property
     def unreached(self) -> tuple[Blocker, ...]:
-        """Blockers of the first run that the second stopped short of, or did not search for."""
+        """List the first run's blockers that the second stopped short of, or did not search for."""
         gone = _missing(self.before, self.after)
         return tuple(blocker for blocker in gone if not self._was_retried(blocker))
 
@@ -107,7 +107,7 @@ class RunComparison:
         return not self._differs[key]
 
     def _was_retried(self, blocker: Blocker) -> bool:
-        """The second run would have met the blocker, or got past its stage by another way."""
+        """Tell whether the second run would have met the blocker, or got around its stage."""
         after = self.after
         searched = bool(after.blockers) and not after.findings.untried
         if self.before.check:
@@ -127,7 +127,7 @@ class RunComparison:
 
 
 def same_origins(run: Run, other: Run) -> bool:
-    """Whether an origin's id means the same op in both."""
+    """Tell whether an origin's id means the same op in both runs."""
     return [each.op for each in run.origins] == [each.op for each in other.origins]
 
 

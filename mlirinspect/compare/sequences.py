@@ -13,7 +13,7 @@ _PIECE = 500
 
 
 def common_streaks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The runs of items that both have, in order: where each starts in both, and its length."""
+    """Yield each streak of items that both have, in order: its start in each, and its length."""
     if old == new:
         yield 0, 0, len(old)
     elif len(old) * len(new) <= _LARGEST_EXACT:
@@ -27,7 +27,7 @@ def common_streaks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int
 
 
 def _cuts(old: Sequence[int], new: Sequence[int]) -> list[tuple[int, int]]:
-    """Places that surely correspond: those of the rarest items that both have equally often."""
+    """Find places that surely correspond: the rarest items that both have equally often."""
     in_old, in_new = Counter(old), Counter(new)
     even = {item: count for item, count in in_old.items() if in_new.get(item) == count}
     rarest = min(even.values(), default=0)
@@ -46,7 +46,7 @@ def _cuts(old: Sequence[int], new: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def longest_rising(values: list[int]) -> Sequence[int]:
-    """The positions of a longest rising subsequence of distinct values."""
+    """Find the positions of a longest rising subsequence of distinct values."""
     if values == sorted(values):
         return range(len(values))
     tails: list[int] = []

@@ -44,7 +44,7 @@ def _names(side: Listing, text: str) -> Iterator[re.Match[str]]:
 
 
 def _words(side: Listing, text: str, values: list[int]) -> dict[tuple[int, int], int]:
-    """Each word of a line, with a hash of what it means."""
+    """Map each word of a line to a hash of what it means."""
     words, start = {}, 0
     for name, value in (*zip(_names(side, text), values, strict=False), (None, None)):
         for word in _WORD.finditer(text, start, name.start() if name else len(text)):

@@ -17,7 +17,7 @@ _QUOTED_OP = re.compile(r"'(\w+\.[\w.]+)'")
 class Case:
     module: Module
     passes: tuple[Pass, ...]
-    """The last one fails."""
+    """The last of the passes is the one that fails."""
     failure: Failure
     culprit_id: int = -1
 
@@ -30,7 +30,7 @@ class Case:
         return self.graph.ops.get(self.culprit_id, self.module.root)
 
     def blaming_likeliest(self) -> "Case":
-        """Among ops that are all needed: the one that the error names, or else the last."""
+        """Where all ops are needed, blame the one that the error names, or else the last."""
         graph = self.graph
         named = _QUOTED_OP.findall(self.failure.message)[:1]
         suspects = (
@@ -45,10 +45,10 @@ def same_failure(failure: Failure | None, wanted: Failure) -> bool:
 
 
 def same_failure_ignoring_glue(failure: Failure | None, wanted: Failure) -> bool:
-    """As `same_failure`, but the message may name any constant or cast.
+    """Compare two failures, but let their messages name any constant or cast.
 
-    An op that no pass converts is reported through the first of its constants, and which
-    comes first depends on the rest of the function.
+    An op that no pass converts is reported through the first of its constants, and which comes
+    first depends on the rest of the function.
     """
     return failure is not None and _loosely(failure.signature) == _loosely(wanted.signature)
 

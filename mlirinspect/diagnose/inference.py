@@ -27,12 +27,12 @@ class Inference:
         self._stages = shipped_pipeline_file("inference/torch.toml").stages
 
     def agrees_with(self, module: Module) -> bool:
-        """The shapes in the module are the ones that its ops really give."""
+        """Tell whether the shapes in the module are the ones that its ops really give."""
         [inferred] = self._infer([module], self._stages[0])
         return inferred is not None and _types(inferred) == _types(module)
 
     def retyped(self, modules: Sequence[Module]) -> list[Module | None]:
-        """Each module with the result types that its ops really give; None if unknown."""
+        """Give each module the result types that its ops really give, or None if unknown."""
         current: list[Module | None] = list(modules)
         for stage in self._stages:
             inferred = iter(self._infer([each for each in current if each], stage))
@@ -100,7 +100,7 @@ def _types(module: Module) -> list[str]:
 
 
 def _question(module: Module, index: int, numbers: dict[tuple[int, int], int], part: str) -> Module:
-    """The module with that part of its result types blanked, and a name of its own."""
+    """Blank that part of the module's result types, and give the module a name of its own."""
     asked = {value for op in _torch_ops(module) for value in op.results}
 
     def blank(value: Value) -> Value:

@@ -10,10 +10,10 @@ Item = TypeVar("Item")
 def needed_subset(
     items: Sequence[Item], holds: Callable[[list[Item]], bool], most: int | None = None
 ) -> list[Item] | None:
-    """Those of the items that `holds` cannot do without, given that it holds for all.
+    """Find the items that `holds` cannot do without, given that it holds for all of them.
 
     Each costs a binary search: the last item of the shortest prefix that is enough is needed.
-    None if there are more than `most`.
+    Return None if more than `most` are needed.
     """
     rest, needed = list(items), list[Item]()
     while rest and not holds(needed):

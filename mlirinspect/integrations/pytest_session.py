@@ -21,7 +21,7 @@ _NAME = "mlirinspect"
 
 
 class RecordedSession:
-    """With xdist there is one in each worker, and one that outlives them in the controller."""
+    """With xdist each worker has its own session, and the controller has one that outlives them."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._reports = config.invocation_params.dir / config.getoption("mlirinspect_output")

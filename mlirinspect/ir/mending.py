@@ -111,7 +111,7 @@ class Unpacked(RawIOBase):
 
 
 class _Counted(RawIOBase):
-    """Counts the bytes that are read from a stream, which may be a pipe."""
+    """This stream counts the bytes that are read from another, which may be a pipe."""
 
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream, self.count = stream, 0

@@ -80,7 +80,7 @@ def split_locations(line: str) -> tuple[str, list[str]]:
 
 
 class OriginIndex:
-    """Resolves the locations of one text, through its aliases, to origin ids."""
+    """An index resolves the locations of one text, through its aliases, to origin ids."""
 
     def __init__(self, text: str) -> None:
         self._resolved: dict[str, tuple[int, ...]] = {}

@@ -34,7 +34,7 @@ _KEPT_OUTPUT_BYTES = 256 << 10
 class Limits:
     seconds: float = LoweringOptions.timeout
     memory: int | None = None
-    """Resident bytes; None stands for half of the memory that we may use.
+    """The limit is on resident bytes. None stands for half of the memory that we may use.
 
     A cap on address space would not do: it kills a healthy JIT, and hides why a runaway ended.
     """
@@ -60,11 +60,14 @@ class _Usage(NamedTuple):
     resident_bytes: int = 0
     processor_seconds: float = 0
     is_waiting: bool = True
-    """For input or a timer, as a deadlock is, and not for a processor or a signal to go on."""
+    """A process waits if it needs input or a timer, as in a deadlock.
+
+    It does not if it only needs a processor, or a signal to go on.
+    """
 
 
 class Child:
-    """Runs in its own session, so that Ctrl-C reaches only us and is not taken for a crash."""
+    """A child has its own session, so that Ctrl-C reaches only us and is not taken for a crash."""
 
     def __init__(
         self,
@@ -131,7 +134,10 @@ class Child:
         return self.process.returncode is not None
 
     def take_stderr(self) -> str:
-        """What it wrote since the last call. Of a flood, only the start and the end are kept."""
+        """Return what the child wrote since the last call.
+
+        Of a flood, only the two ends are kept.
+        """
         head, tail = self._head, self._tail
         self._head, self._tail = bytearray(), bytearray()
         return (head + tail).decode(errors="replace")

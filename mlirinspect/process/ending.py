@@ -14,13 +14,13 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|Allocation failed")
 class Ending:
     description: str
     kind: Kind | None = None
-    """A crash, a timeout or memory; None if the process exited of its own accord."""
+    """The kind is a crash, a timeout or memory, or None if the process exited of its own accord."""
     status: int | None = None
     signal: str | None = None
 
     @classmethod
     def from_status(cls, status: int, output: str = "") -> "Ending":
-        """From a status as `subprocess` gives it, and the last words of the process."""
+        """Interpret an exit status as `subprocess` gives it, and the last words of the process."""
         if 0 <= status < _FIRST_WINDOWS_EXCEPTION:
             return cls(f"exited with status {status}", status=status)
         name = _signal_name(status)

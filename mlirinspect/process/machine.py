@@ -10,7 +10,7 @@ import psutil
 
 @cache
 def usable_cores() -> int:
-    """The fewer of those in our affinity mask and those that the cgroup's quota pays for."""
+    """Count the cores in our affinity mask, or those that the cgroup's quota pays for if fewer."""
     import proclimits
 
     own = psutil.Process()
@@ -21,7 +21,7 @@ def usable_cores() -> int:
 
 @cache
 def usable_memory() -> int:
-    """In bytes: the cgroup's limit, or else all that the machine has."""
+    """Return the cgroup's memory limit in bytes, or else all that the machine has."""
     import proclimits
 
     budget = proclimits.get_memory_budget()

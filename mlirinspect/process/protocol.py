@@ -16,12 +16,12 @@ class TaskError(Exception):
 @dataclass(frozen=True)
 class TaskRequest:
     task: str
-    """A generator function, as `module:name`."""
+    """The task is a generator function, named as `module:name`."""
     arguments: tuple[Any, ...]
 
 
 class Restart:
-    """Asks for a process that has run nothing yet."""
+    """This message asks for a process that has run nothing yet."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the caller should know if the task dies before its next reply."""
+    """A notice is something that the caller should know if the task dies before its next reply."""
 
     value: Any
 
@@ -44,7 +44,10 @@ class Done:
 @dataclass(frozen=True)
 class Died:
     status: int | None = None
-    """That of a fork, which another has replaced. None if the whole worker is gone."""
+    """A fork that another has replaced has an exit status.
+
+    It is None if the whole worker is gone.
+    """
 
 
 def send(stream: IO[bytes], message: object) -> None:

@@ -17,7 +17,7 @@ _replies: IO[bytes]
 
 
 def notify(value: object) -> None:
-    """For a task: if it dies before its next reply, its caller gets this in `WorkerDied`."""
+    """Leave a value that the caller gets in `WorkerDied` if the task dies before its next reply."""
     send(_replies, Notice(value))
 
 

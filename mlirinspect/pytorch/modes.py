@@ -17,7 +17,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        """Or else Dynamo gives up on `torch.cond` for good, and a later export of one fails."""
+        """Without this, Dynamo gives up on `torch.cond` for good, and later exports fail."""
         return True
 
     def __torch_dispatch__(

@@ -43,7 +43,7 @@ _FULLY_GATED = 8
 
 
 def rounding_differently(rounding: Rounding) -> contextlib.AbstractContextManager[None]:
-    """Within it, each element that an op returns is off by some steps in its last place.
+    """Make each element that an op returns in this block off by some steps in its last place.
 
     So are the operands of an op that combines elements, which stands for another order of its sums.
     A number with few digits, such as 3 or 0.5, has most likely not been rounded, and stays. If it

@@ -14,7 +14,7 @@ _LARGEST_SIZE = 2**12
 
 
 def refusing_undefined() -> contextlib.AbstractContextManager[None]:
-    """Within it, an op raises ValueError for operands that should be sorted and are not.
+    """Make an op in this block raise ValueError for operands that should be sorted and are not.
 
     So does one that takes a large size from the values of a tensor, which could fill the memory.
     """

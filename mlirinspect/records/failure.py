@@ -8,7 +8,7 @@ from mlirinspect.records.origin import Frame
 from mlirinspect.wording import first_line
 
 JIT_STAGE, EXECUTION_STAGE = "jit", "execution"
-"""Where a model that has lowered can still fail, once it is run."""
+"""A model that has lowered can still fail in these stages, once it is run."""
 
 
 class Kind(StrEnum):
@@ -49,7 +49,7 @@ class Signature:
     kind: Kind
     pass_name: str | None
     cause: str
-    """The normalised first error, or the signal."""
+    """The cause is the normalised first error, or the signal."""
 
 
 @dataclass(frozen=True)
@@ -61,24 +61,24 @@ class Failure:
     stage: str = "torch"
     pass_name: str | None = None
     location: str = ""
-    """Where the compiler says the error is: a hint, and often a wrong one."""
+    """The compiler says that the error is here. That is a hint, and often a wrong one."""
     signal: str | None = None
     detail: str = ""
-    """What else was said: the last output of a dead process, or the rest of a Python error."""
+    """The detail is the last output of a dead process, or the rest of a Python error."""
     frames: tuple[Frame, ...] = ()
-    """For an import failure, the user's lines of Python, innermost first."""
+    """An import failure has the user's lines of Python, innermost first."""
     error_before: str = ""
-    """The first error that the compiler printed before it crashed or was stopped."""
+    """The compiler printed this error first, before it crashed or was stopped."""
     cause: str = ""
-    """For an import failure of a known kind: what is wrong, in plain words."""
+    """For an import failure of a known kind, this says in plain words what is wrong."""
     remedy: str = ""
-    """What to change in the model to get past it."""
+    """The remedy says what to change in the model to get past the failure."""
     surfaces_as: "Failure | None" = None
     """If the pass succeeds but makes an impossible op, this is how a later pass fails on it."""
 
     @property
     def brief(self) -> str:
-        """The message without the op that a compiler embeds in it."""
+        """Return the message without the op that a compiler embeds in it."""
         return self.message if self.kind is Kind.IMPORT else headline(self.message)
 
     @property
@@ -103,7 +103,7 @@ _PARTICULARS = re.compile(
 
 
 def headline(message: str) -> str:
-    """A compiler message without the op that it embeds."""
+    """Shorten a compiler's message to its first line, without the op that it embeds."""
     return first_line(_EMBEDDED_OP.sub("", message))
 
 

@@ -10,20 +10,20 @@ from mlirinspect.records.workaround import Fix
 
 @dataclass(frozen=True)
 class Findings:
-    """Sections that are saved one by one: the blockers and what is untried, the check, the fix."""
+    """Findings are saved in sections: the blockers with what is untried, the check, and the fix."""
 
     blockers: tuple[Blocker, ...] = ()
-    """The one that stopped the run comes first."""
+    """The blocker that stopped the run comes first."""
     flaky: bool = False
     """The failure did not repeat."""
     untried: tuple[str, ...] = ()
-    """What the diagnosis left undone, and why. Empty if the list is whole."""
+    """These say what the diagnosis left undone, and why. There are none if the list is whole."""
     check: Check | None = None
-    """Only if the lowered model was run."""
+    """There is a check only if the lowered model was run."""
     fix: Fix | None = None
-    """Only in a run of `fix`, whose steps are those of the model with its workarounds."""
+    """Only a run of `fix` has this, and its steps are those of the model with its workarounds."""
     compilers: dict[str, str] = field(default_factory=dict)
-    """By section, the fingerprint of the compiler that gave it."""
+    """Each section maps to the fingerprint of the compiler that gave it."""
 
     @property
     def has_every_blocker(self) -> bool:
@@ -31,7 +31,7 @@ class Findings:
 
     @property
     def root_causes(self) -> dict[RootCause, tuple[int, ...]]:
-        """Each with the indices of its blockers. The one with the most comes first."""
+        """Map each root cause to the indices of its blockers. The one with the most comes first."""
         found: dict[RootCause, tuple[int, ...]] = {}
         for index, blocker in enumerate(self.blockers):
             for cause in blocker.root_causes:
@@ -57,6 +57,6 @@ class NewBlocker:
     blocker: Blocker
     files: tuple[NewFile, ...] = ()
     is_finished: bool = False
-    """No budget or interruption cut the work on it short."""
+    """No budget or interruption cut the work on the blocker short."""
     folder: str = ""
-    """What its folder is named after, if not the op."""
+    """The blocker's folder is named after this, or else after its op."""

@@ -138,7 +138,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class SourceOptions(_Group):
-    """Those that only one kind of source takes."""
+    """A group of options that only one kind of source takes."""
 
     applies_to: ClassVar[str]
 
@@ -184,7 +184,7 @@ class ImportOptions(SourceOptions):
     experimental_support_mutation: bool = False
     func_name: str | None = None
     import_: tuple[str, ...] = ()
-    """Modules or Python files to import first, for the ops that they register."""
+    """These modules or Python files are imported first, for the ops that they register."""
 
 
 SOURCE_OPTIONS = (ModelOptions, OnnxOptions)
@@ -200,7 +200,7 @@ class LoweringOptions(_Group):
     to: str | None = None
     timeout: float = 120.0
     memory_limit: int | None = None
-    """In bytes. None stands for half of the machine's memory."""
+    """The limit is in bytes. None stands for half of the machine's memory."""
     no_source: bool = False
     backend_legal_ops: tuple[str, ...] = ()
 

@@ -32,13 +32,16 @@ class Origin:
     module: str | None = None
     source: str = ""
     operator: str | None = None
-    """The operator inside a `torch.operator`."""
+    """If the op is a `torch.operator`, this is the operator inside it."""
     callers: tuple[Frame, ...] = ()
-    """The frames above `file` and `line`, innermost first."""
+    """The callers are the frames above `file` and `line`, innermost first."""
     decompositions: tuple[str, ...] = ()
-    """The PyTorch ops whose decompositions made it, from the one that the model called."""
+    """The decompositions of these PyTorch ops made the op.
+
+    The one that the model called is first.
+    """
     parameters: tuple[str, ...] = ()
-    """Of a model's function, the name of each argument; a Python scalar as `use_cache=False`."""
+    """A model's function names each argument here, and a Python scalar as in `use_cache=False`."""
 
     is_weight: bool = False
     """This is set for a model's own tensors. In IR that came as IR, it never is."""
@@ -55,9 +58,9 @@ class Origin:
 @dataclass(frozen=True)
 class Provenance:
     origins: tuple[Origin, ...] = ()
-    """Indexed by id."""
+    """An origin's id is its index here."""
     files: dict[str, str] = field(default_factory=dict)
-    """The text of the model's Python files, by the names that origins use."""
+    """The text of the model's Python files is kept under the names that origins use."""
 
 
 def with_literals_as_weights(provenance: Provenance) -> Provenance:
@@ -73,7 +76,7 @@ def with_literals_as_weights(provenance: Provenance) -> Provenance:
 
 
 def label(origin_id: int) -> str:
-    """The name location that marks an op, and whatever passes turn it into, as this origin's."""
+    """Make the location that marks an op, and whatever passes turn it into, as this origin's."""
     return f"origin:{origin_id}"
 
 

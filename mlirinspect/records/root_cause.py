@@ -6,12 +6,15 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class RootCause:
     kind: str
-    """One of: dynamic, dtype, scalar."""
+    """The kind is `dynamic`, `dtype` or `scalar`."""
     inputs: tuple[str, ...]
-    """The names of the inputs that have the property."""
+    """The inputs with these names have the property."""
     finding: str
-    """As in "dimension 1 of input_ids is dynamic"."""
+    """The finding words the property, as in "dimension 1 of input_ids is dynamic"."""
     removal: str
-    """What was tried in its place, as in "128 there"."""
+    """The removal words what was tried in place of the property, as in "128 there"."""
     lowers: bool
-    """With that, the whole source lowers. Otherwise only the blockers that list it are gone."""
+    """After the removal the whole source lowers.
+
+    Otherwise only the cause's own blockers are gone.
+    """

@@ -11,7 +11,7 @@ ALLOWANCES = {
     "narrow": "compute a 64-bit op in 32 bits",
     "assumptions": "accept workarounds that are right only for some values",
 }
-"""The changes that `fix` makes only if the user allows them."""
+"""`fix` makes these changes only if the user allows them."""
 
 
 @dataclass(frozen=True)
@@ -47,35 +47,35 @@ class Place:
 class Cost:
     ops: int
     largest_tensor: int
-    """In elements."""
+    """The largest tensor has this many elements."""
 
 
 @dataclass(frozen=True)
 class Workaround:
     kind: str
-    """One of: option, decomposition, rewrite, interface."""
+    """The kind is `option`, `decomposition`, `rewrite` or `interface`."""
     op: str
-    """What was replaced."""
+    """This names what was replaced."""
     replacement: str
-    """In words."""
+    """The replacement is described in words."""
     functions: tuple[str, ...] = ()
-    """Its functions in `workarounds.py`: its own, then those for the ops that it brings in."""
+    """`workarounds.py` has these functions for it: its own, then those for the ops it brings in."""
     problem: str = ""
-    """What went wrong without it."""
+    """This says what went wrong without the workaround."""
     places: tuple[Place, ...] = ()
     count: int = 1
     before: Cost | None = None
-    """Like `after`, of the costliest place."""
+    """Both `before` and `after` are measured at the costliest place."""
     after: Cost | None = None
     quadratic: str = ""
-    """What its cost grows with, if that is faster than the op's own."""
+    """If the workaround's cost grows faster than the op's own, this says with what."""
     checked_on: tuple[str, ...] = ()
-    """The inputs on which the op alone gave PyTorch's values."""
+    """On these inputs, the op alone gave PyTorch's values."""
     max_abs_error: float = 0.0
     extremes: tuple[str, ...] = ()
-    """More inputs on which it was within tolerance, which `max_abs_error` does not cover."""
+    """The op was within tolerance on these inputs too, which `max_abs_error` does not cover."""
     assumptions: tuple[str, ...] = ()
-    """It is right only if these hold. The user has allowed that."""
+    """The workaround is right only if these hold. The user has allowed that."""
     dropped_checks: tuple[str, ...] = ()
     """PyTorch raises an error if one of these fails, and the compiled model does not."""
     notes: tuple[str, ...] = ()
@@ -105,9 +105,9 @@ class Fix:
     workarounds: tuple[Workaround, ...] = ()
     unfixed: tuple[Unfixed, ...] = ()
     checked_on: tuple[str, ...] = ()
-    """The inputs on which the whole model, compiled, gave PyTorch's values."""
+    """On these inputs, the whole compiled model gave PyTorch's values."""
     notes: tuple[str, ...] = ()
     script: str | None = None
-    """Relative to the run."""
+    """The path of the script is relative to the run."""
     script_digest: str = ""
-    """Tells the script as it was written from one that the user has edited."""
+    """The digest tells the script as it was written from one that the user has edited."""

@@ -13,7 +13,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 class Outputs(NamedTuple):
     arrays: Arrays
-    """These are in the order of the program's results, so changed state comes first."""
+    """The arrays are in the order of the program's results, so changed state comes first."""
     lost_state: Sequence[str] = ()
     """The model changed these as well, but its import does not return them."""
 

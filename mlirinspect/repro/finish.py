@@ -39,14 +39,14 @@ class Depth(IntEnum):
     PIN = 1
     """Find every blocker, each with a repro of its ops as they are."""
     REDUCE = 2
-    """Also write the smallest repros, the variants, a lit test and a bug report."""
+    """This depth also writes the smallest repros, the variants, a lit test and a bug report."""
     SCRIPTS = 3
-    """Also write the Python scripts, whose replay costs a torch import each."""
+    """This depth also writes the Python scripts, whose replay costs a torch import each."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """IR that may show a problem."""
+    """A piece of IR that may show a problem."""
 
     module: Module
     stand_ins: Values = field(default_factory=dict)
@@ -98,7 +98,7 @@ class Problem(ABC):
             yield Example(module)  # It was cut from the model's twin.
 
     def add_details(self, depth: Depth) -> None:  # noqa: B027
-        """After `finish`: explain the blocker, and add other forms of `repro` to the files."""
+        """Explain the blocker after `finish`, and add other forms of `repro` to the files."""
 
 
 def finish(problem: Problem, depth: Depth) -> bool:

@@ -52,7 +52,7 @@ class Parameter(TypedDict):
 
 
 class NoScript(Exception):
-    """Says why the repro has no form in Python."""
+    """The repro has no form in Python, and the message says why."""
 
     @property
     def note(self) -> str:

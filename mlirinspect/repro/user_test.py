@@ -18,7 +18,7 @@ from mlirinspect.repro.mlir import tidy
 
 
 class UserTest(Problem):
-    """Starts from the last step of a lowering that succeeded."""
+    """This problem starts from the last step of a lowering that succeeded."""
 
     folder = "test"
 

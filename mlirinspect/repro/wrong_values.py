@@ -36,7 +36,7 @@ from mlirinspect.run import format
 
 _MOST_OPS_TO_MAGNIFY = 3
 _DRAWS = 8
-"""So many sets of made-up values are tried before a repro is called private."""
+"""This many sets of made-up values are tried before a repro is called private."""
 _REDUCTIONS = (
     reductions.narrow_signatures,
     reductions.replace_weights,

@@ -16,9 +16,9 @@ class Lowering:
     source_file: Path
     origins: tuple[Origin, ...]
     first_stage: str
-    """The stage that the source is at."""
+    """The source is at this stage."""
     steps: tuple[StepRecord, ...] = ()
-    """If they were captured. Their times set the limits of experiments."""
+    """If the steps were captured, their times set the limits of experiments."""
 
     @classmethod
     def of(cls, run: Run) -> "Lowering":

@@ -28,7 +28,7 @@ def swap_in(prepared: Path, folder: Path, own: Collection[str], obsolete: Iterab
 
 
 def complete_swap(folder: Path) -> None:
-    """Safe to repeat, wherever it stopped."""
+    """Move the incoming files into place. This is safe to repeat, wherever it stopped."""
     incoming = folder / INCOMING
     if not incoming.exists():
         return

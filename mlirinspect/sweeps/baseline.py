@@ -13,7 +13,7 @@ class Change(msgspec.Struct, frozen=True):
     model: str
     pipeline: str
     verdict: str
-    """`regression`, `fix`, `changed` (neither better nor worse), `added` or `removed`."""
+    """The verdict is `regression`, `fix`, `added`, `removed`, or `changed` (no better or worse)."""
     before: str | None
     after: str | None
     new_blockers: tuple[str, ...] = ()

@@ -62,7 +62,7 @@ def _versions() -> list[str | None]:
 
 
 def _with_local_imports(script: Path) -> list[Path]:
-    """The script, and the modules and packages beside it that it imports, directly or not."""
+    """List the script, and the modules and packages beside it that it imports, directly or not."""
     found = [script]
     for entry in found:
         for file in entry.rglob("*.py") if entry.is_dir() else [entry]:

@@ -35,7 +35,7 @@ class SweptModel:
     """None leaves the choice to `lower`."""
     options: Options = field(default_factory=lambda: Options())
     files: tuple[Path, ...] = ()
-    """What the source reads, where that cannot be told from the source itself."""
+    """The source reads these files, where that cannot be told from the source itself."""
 
     @property
     def path(self) -> Path | None:

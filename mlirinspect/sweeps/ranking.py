@@ -28,13 +28,13 @@ class RankedBlocker:
 
     @cached_property
     def unblocks(self) -> tuple[str, ...]:
-        """The models for which a whole search found nothing else in the way, in some pipeline."""
+        """List the models in which a whole search found no other blocker, in some pipeline."""
         alone = (r for r, _ in self.occurrences if r.has_every_blocker and len(r.blockers) == 1)
         return tuple(dict.fromkeys(result.model for result in alone))
 
     @cached_property
     def reasons(self) -> tuple[str, ...]:
-        """Why the compiler refused it. Each pattern that declined the op has its own."""
+        """Say why the compiler refused the op. Each pattern that declined it has its own reason."""
         known = [cause.reasons for _, cause in self.occurrences if cause.reasons is not None]
         counts = Counter(str(reason) for reasons in known for reason in reasons)
         if known and not counts:

@@ -81,9 +81,9 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
     status: str
     """This is `fixed`, `unproved`, `unfixed`, `error`, or `skipped` if there is no graph."""
     workarounds: tuple[str, ...] = ()
-    """The ops that were replaced."""
+    """These ops were replaced."""
     unfixed: tuple[str, ...] = ()
-    """The ops that still fail."""
+    """These ops still fail."""
     matches: bool = False
     """The whole model was compiled and run, and gave PyTorch's values."""
     error: str | None = None
@@ -123,7 +123,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     source: str
     pipeline: str
     status: str
-    """`lowered`, `failed`, `error` if the model could not be tried, or `pending`."""
+    """The status is `lowered`, `failed`, `pending`, or `error` if the model could not be tried."""
     stages: dict[str, str] = {}
     """The stages are in order, each `lowered`, `failed`, `incomplete` or `unreached`."""
     failure: Cause | None = None

@@ -66,7 +66,7 @@ class Sweep:
 
     @property
     def worked_around(self) -> tuple[Result, ...]:
-        """The runs that failed, and whose models get through with `fix`."""
+        """List the runs that failed, and whose models get through with `fix`."""
         return tuple(each for each in self.results if each.fix and each.fix.status == "fixed")
 
     @cached_property
@@ -76,14 +76,14 @@ class Sweep:
 
     @property
     def status(self) -> str:
-        """`lowered` if every run did, `failed`, or `incomplete` if the sweep was cut short."""
+        """A sweep is `incomplete` if cut short, `lowered` if every run is, or else `failed`."""
         if self.counts["pending"]:
             return "incomplete"
         return "lowered" if self.counts["lowered"] == len(self.results) else "failed"
 
     @property
     def passed(self) -> bool:
-        """What CI wants to know: nothing regressed or, without a baseline, everything lowered."""
+        """A sweep passes in CI if nothing regressed or, without a baseline, everything lowered."""
         if self.record.baseline is None:
             return self.status == "lowered"
         return self.status != "incomplete" and not self.regressions

@@ -43,7 +43,7 @@ class Form(Enum):
     """Resources keep their names and lose their data. Only the bindings print this."""
     GENERIC_WITH_WEIGHTS = auto()
     CUSTOM_WITH_WEIGHTS = auto()
-    """This form and the one above have locations too."""
+    """Both forms with weights have locations too."""
     PLAIN = auto()
     """Repros have this form: custom syntax without locations, and nothing elided."""
 

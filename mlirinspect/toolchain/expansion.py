@@ -29,7 +29,7 @@ class UnknownPass(InputError):
 class Expander:
     compiler: str
     spell_out: Callable[[str], str]
-    """Has the compiler print a pipeline as it would run it. Raises Refused."""
+    """This has the compiler print a pipeline as it would run it, or raises PipelineRefused."""
     known_passes: Callable[[], Iterable[str]]
 
     def expand(self, passes: Sequence[Pass]) -> tuple[Pass, ...]:

@@ -21,7 +21,10 @@ _VERBS = {
 
 
 class Statement(NamedTuple):
-    """As in `failed`: "t5-small" "fails in" "tosa-to-linalg". A layout may stress the verb."""
+    """A labelled sentence in parts, so that a layout may stress the verb.
+
+    With the label `failed`, the parts may be "t5-small", "fails in" and "tosa-to-linalg".
+    """
 
     label: str
     subject: str
@@ -94,7 +97,7 @@ def _what_happened(failure: Failure) -> tuple[str, str]:
 
 
 def culprit_facts(blocker: Blocker) -> list[Fact]:
-    """What is known as soon as the culprit is."""
+    """List the facts that are known as soon as the culprit is."""
     imported_as = ", ".join(dict.fromkeys(origin.title for origin in blocker.origins))
     cause, remedy = cause_and_remedy(blocker)
     return _known(
@@ -108,7 +111,7 @@ def culprit_facts(blocker: Blocker) -> list[Fact]:
 
 
 def finding_facts(blocker: Blocker) -> list[Fact]:
-    """What was learnt after that."""
+    """List the facts that were learnt after the culprit was known."""
     yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
     others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
     upstream = blocker.upstream
@@ -131,7 +134,7 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
 
 
 def reason_lines(blocker: Blocker) -> tuple[str, ...]:
-    """Why the compiler refused: a line for each pattern that declined, or that there is none."""
+    """Say why the compiler refused: a line for each pattern that declined, or that none exists."""
     if blocker.reasons == ():
         why = f"the stage {blocker.failure.stage} has no lowering for it"
         if blocker.op == "torch.operator":

@@ -14,7 +14,7 @@ _SCALAR_TYPES = {
     r"""['"].*""": r"!torch\.str",
     r".*": r"f64|!torch\.float",
 }
-"""For the first of these that a Python value matches, the types that it has in a signature."""
+"""The first pattern that a Python value matches gives the types that it has in a signature."""
 _PYTHON_TYPES = {"i1": "bool", "i64": "int", "f64": "float"} | {
     f"!torch.{name}": name for name in ("bool", "int", "float", "str", "none")
 }
@@ -22,7 +22,7 @@ _SCALAR_RESULT = re.compile(rf"(?:^|[( ])({'|'.join(_PYTHON_TYPES)})(?:[,)]|$)")
 
 
 def cause_and_remedy(blocker: Blocker) -> tuple[str, str]:
-    """Both are in plain words, and empty unless the model's Python is known to be at fault."""
+    """Word the cause and the remedy. Both are empty unless the model is known to be at fault."""
     if blocker.pass_name == CONSTANTS_FIT:
         return (
             "the pipeline narrows 64-bit numbers to 32 bits, which would change this constant",

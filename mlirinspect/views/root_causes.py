@@ -12,13 +12,13 @@ _UNUSUAL_TYPE = re.compile(r"\?|[,x](b?f16|f64|[su]?i8|s?i16|complex)\b")
 
 
 def may_have_root_cause(blocker: Blocker) -> bool:
-    """A guess that is at hand as soon as the blocker is. It decides only when that is printed."""
+    """Guess from the blocker alone. The guess only decides how early the blocker is printed."""
     is_signature = blocker.op == "func.func"
     return is_signature or bool(blocker.conditions or _UNUSUAL_TYPE.search(blocker.types))
 
 
 def description(cause: RootCause, blockers: Sequence[Blocker]) -> str:
-    """As in "dimension 1 of input_ids is dynamic; with 128 there, the model lowers"."""
+    """Word a cause, as in "dimension 1 of x is dynamic; with 128 there, the model lowers"."""
     tried = f"{cause.finding}; with {cause.removal}"
     if cause.lowers:
         return f"{tried}, the model lowers"
@@ -35,7 +35,7 @@ def descriptions(findings: Findings) -> tuple[str, ...]:
 
 
 def heading(findings: Findings) -> str:
-    """As in "13 blockers, 1 cause"."""
+    """Count the blockers and their causes, as in "13 blockers, 1 cause"."""
     total, causes = len(findings.blockers), len(findings.root_causes)
     explained = sum(bool(each.root_causes) for each in findings.blockers)
     share = f" for {explained} of them" if explained < total else ""

@@ -60,7 +60,7 @@ def fix_notes(fix: Fix) -> tuple[str, ...]:
 
 
 def can_be_fixed(run: Run) -> bool:
-    """Whether it failed, and came from a PyTorch model that has a graph to rewrite."""
+    """A run can be fixed if it failed, and came from a PyTorch model with a graph to rewrite."""
     failure = run.failure
     if not failure or run.fix or "torch" not in run.manifest.versions:
         return False

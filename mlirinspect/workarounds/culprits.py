@@ -197,7 +197,7 @@ def _kind(node: fx.Node) -> tuple[Any, str]:
 
 
 def _overflows_in_a_sum(expected: Expected) -> bool:
-    """Whether that gives an infinity or NaN depends on the order of the terms, which is open."""
+    """Whether an overflow gives infinity or NaN depends on the order of terms, which is open."""
     outputs = expected.criterion.outputs.values()
     return expected.case.may_overflow and not all(np.isfinite(each).all() for each in outputs)
 

@@ -33,7 +33,7 @@ class InputCase:
     name: str
     inputs: Sequence[Any]
     unless: str = ""
-    """The assumption under which a proposal may be kept although it fails this case."""
+    """Under this assumption, a proposal may be kept although it fails the case."""
     values_only: bool = False
     """PyTorch does not say which index it gives among equal values."""
     may_overflow: bool = False
@@ -101,7 +101,7 @@ _BEYOND_FOR_INTEGERS = tuple(
 def edge_cases(
     node: fx.Node, inputs: Sequence[fx.Node], example: Sequence[Any]
 ) -> Iterator[InputCase]:
-    """For an op whose operands are, or are computed from, these inputs."""
+    """Make hard inputs for an op whose operands are, or are computed from, these nodes."""
     op, roles = name_of(node.target), [_role(node, each)[0] for each in inputs]
     numbers = [
         x
@@ -135,7 +135,7 @@ def _has_open_ties(node: fx.Node, operands: Sequence[Any]) -> bool:
 
 
 def seeded_operands(node: fx.Node, inputs: Sequence[fx.Node]) -> list[Tensor]:
-    """In place of an example, where the model has no weights to compute one with."""
+    """Make up operands, for a model that has no weights to compute an example with."""
     values = [each.meta["val"] for each in inputs]
     zeros = [torch.zeros(example_shape(each), dtype=each.dtype) for each in values]
     return list(next(edge_cases(node, inputs, zeros)).inputs)
@@ -188,7 +188,7 @@ def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _CaseKind) -> Tens
 
 
 def _role(node: fx.Node, operand: fx.Node) -> tuple[str | None, int]:
-    """The name of the parameter that the operand is given for, and its place if that is a list."""
+    """Name the parameter that the operand is given for, with its place if that is a list."""
     for name, given in _arguments(node).items():
         listed = given if isinstance(given, list | tuple) else [given]
         if operand in listed:
@@ -233,5 +233,5 @@ def _well_conditioned(matrix: Tensor, *, definite: bool) -> Tensor:
 
 
 def _like(x: Tensor, values: Tensor) -> Tensor:
-    """With the example's dtype and strides."""
+    """Give the values the example's dtype and strides."""
     return torch.empty_like(x).copy_(values)

@@ -33,12 +33,12 @@ class CallKey(NamedTuple):
 
 
 def work_in(module: fx.GraphModule) -> list[fx.Node]:
-    """The calls of PyTorch ops."""
+    """List the calls of PyTorch ops."""
     return [each for each in module.graph.nodes if isinstance(each.target, torch._ops.OpOverload)]
 
 
 def distinct_calls(module: fx.GraphModule) -> dict[CallKey, fx.Node]:
-    """Each with the first node that makes it."""
+    """Map each distinct call to the first node that makes it."""
     calls: dict[CallKey, fx.Node] = {}
     for node in work_in(module):
         calls.setdefault(CallKey.of(node), node)
@@ -60,7 +60,7 @@ def example_shape(tensor: Tensor) -> list[int]:
 
 
 def producers(node: fx.Node, depth: int) -> set[fx.Node]:
-    """The nodes that lead to this one in so many steps."""
+    """Find the nodes that lead to this one in at most `depth` steps."""
     found: set[fx.Node] = set()
     level = {node}
     while level and (depth := depth - 1) >= 0:
@@ -75,7 +75,7 @@ def is_empty(node: fx.Node) -> bool:
 
 
 def empty_sources(node: fx.Node) -> set[fx.Node]:
-    """The calls that make the operands without elements, and those that lead to them."""
+    """Find the calls that make the operands without elements, and those that lead to them."""
     made = {each for each in node.all_input_nodes if each.op == "call_function" and is_empty(each)}
     return made.union(*map(empty_sources, made))
 
@@ -86,10 +86,10 @@ def is_constant(node: fx.Node) -> bool:
 
 
 class Excerpt:
-    """Some nodes of a graph. What they take from the rest are its arguments."""
+    """An excerpt is some nodes of a graph. What they take from the rest are its arguments."""
 
     def __init__(self, nodes: Collection[fx.Node], results: Sequence[fx.Node] | None = None):
-        """By default it returns what the rest of the graph uses of the last node."""
+        """By default the excerpt returns what the rest of the graph uses of the last node."""
         kept = _with_scalars(nodes)
         last = max(each for each in kept if each.target is not operator.getitem)
         results = results_of(last) if results is None else results
@@ -97,7 +97,7 @@ class Excerpt:
             each for each in (*kept, *results) if each.op == "call_function" or _is_literal(each)
         }
         self.inputs = sorted({each for node in kept for each in node.all_input_nodes} - kept)
-        """The nodes of the whole graph that the arguments stand for."""
+        """The arguments stand for these nodes of the whole graph."""
         root, graph, copies = torch.nn.Module(), fx.Graph(), {}
         for node in (*self.inputs, *sorted(kept)):
             if node not in kept:
@@ -118,7 +118,7 @@ class Excerpt:
 
     @classmethod
     def up_to(cls, node: fx.Node) -> "Excerpt":
-        """All that comes before the node, and the node. It returns what is still needed then."""
+        """Cut out the node and all that comes before it, returning what is still needed then."""
         head = {each for each in node.graph.nodes if each <= node} | set(results_of(node))
         calls = (each for each in sorted(head) if each.op == "call_function")
         needed = [each for each in calls if set(each.users) - head and _is_tensor(each)]
@@ -152,7 +152,7 @@ def apply_to_calls(module: fx.GraphModule, rules: Mapping[CallKey, Rule], log: A
 
 @dataclass(frozen=True)
 class _Use:
-    """Equal for the nodes of which a rewrite makes the same graph."""
+    """Two uses are equal if a rewrite makes the same graph of their nodes."""
 
     key: Hashable
     rewrite: Rule
@@ -160,7 +160,7 @@ class _Use:
 
 
 def trace_once(node: fx.Node, rewrite: Rule) -> fx.GraphModule:
-    """As `trace_rewrite`. That is slow, and a search asks for the same again and again."""
+    """Cache `trace_rewrite`, which is slow: a search asks for the same again and again."""
     inputs = node.all_input_nodes
     values = pytree.tree_leaves([each.meta.get("val") for each in (node, *inputs)])
     is_static = all(
@@ -184,7 +184,7 @@ forget_traces = _traced.cache_clear
 
 
 def evaluate(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Any]:
-    """The graph's results in eager PyTorch."""
+    """Compute the graph's results in eager PyTorch."""
     with torch.no_grad():
         return list(fx.Interpreter(module).run(*inputs, initial_env=_frozen(module)))
 
@@ -230,7 +230,7 @@ def _is_literal(node: fx.Node) -> bool:
 
 
 def _literal(node: fx.Node) -> Any:
-    """The value of a constant or a weight, unless it was never loaded."""
+    """Return the value of a constant or a weight, unless it was never loaded."""
     value = (
         node.meta.get("frozen")
         if node.op == "placeholder" and not node.meta.get("is_state")

@@ -29,12 +29,12 @@ class Remedy:
     """One workaround. It has exactly one of `rules`, `legal_op`, `kept_whole` and `step`."""
 
     cures: Sequence[Cure] = ()
-    """Its trials on each call alone. A step has none."""
+    """The cures come from trials on each call alone. A step has none."""
     rules: Rules = field(default_factory=dict)
     legal_op: str = ""
-    """An op that the compiler is not to decompose."""
+    """The compiler is not to decompose this op."""
     kept_whole: Any = None
-    """An op that is left out of the decomposition table."""
+    """This op is left out of the decomposition table."""
     step: Step | None = None
 
 
@@ -65,12 +65,12 @@ class Recipe:
 
     @property
     def graph_steps(self) -> list[Step]:
-        """Those that come between the decompositions and the rewrites."""
+        """List the steps that come between the decompositions and the rewrites."""
         return [each for each in GRAPH_STEPS if self.has(each)]
 
 
 class Programs:
-    """Makes the program of each recipe. Decomposing is slow, so it is done once for each table."""
+    """Each recipe gets its program here. Decomposing is slow, so it is done once for each table."""
 
     def __init__(self, traced: ExportedProgram, table: Mapping[Any, Any]) -> None:
         self.traced = traced
@@ -95,7 +95,7 @@ class Programs:
         return self._made.setdefault(key, program)
 
     def applied(self, recipe: Recipe) -> ExportedProgram:
-        """What `apply` of `workarounds.py` returns."""
+        """Build the program that `apply` of `workarounds.py` returns."""
         if recipe not in self._applied:
             program = self.rewritten(recipe) if recipe.rules else self.before_rewrites(recipe)
             # Once more, so that the constants that the rewrites bring in have their values at hand.
@@ -107,7 +107,7 @@ class Programs:
         return edited(self.before_rewrites(recipe), partial(apply_to_calls, rules=rules, log=log))
 
     def imported(self, recipe: Recipe) -> ExportedProgram:
-        """What goes to the importer."""
+        """Build the program that goes to the importer."""
         program = self.applied(recipe)
         drops = recipe.has(transforms.without_frozen_arguments)
         return transforms.without_frozen_arguments(program) if drops else program

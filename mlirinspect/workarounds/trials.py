@@ -77,15 +77,15 @@ class Expected(NamedTuple):
 @dataclass
 class Verdict:
     problem: str = ""
-    """Empty if the graph passed."""
+    """The problem is empty if the graph passed."""
     wrong_on: InputCase | None = None
-    """None if it did not get as far as giving values."""
+    """The graph was wrong in this case. It is None if the graph did not get as far as values."""
     unmet: dict[str, InputCase] = field(default_factory=dict)
     """Each of these extreme cases failed, and is filed under the assumption that rules it out."""
     cases: list[str] = field(default_factory=list)
-    """Those in which it was right."""
+    """The graph was right in these cases."""
     extremes: set[str] = field(default_factory=set)
-    """The cases that `error` leaves out: at 1e25, an absolute error says nothing."""
+    """`error` leaves these cases out: at 1e25, an absolute error says nothing."""
     error: float = 0.0
 
     @property
@@ -118,14 +118,14 @@ class Verdict:
 
 
 def try_in_pytorch(module: fx.GraphModule, wanted: Sequence[Expected]) -> Verdict:
-    """Much quicker than compiling, and enough to reject a rewrite that is wrong in itself."""
+    """Try a rewrite in eager PyTorch. That is quick, and rejects one that is wrong in itself."""
     results = [_eager(module, each.case.inputs) for each in wanted]
     return Verdict.of(["PyTorch cannot run it" if r is None else r for r in results], wanted)
 
 
 @dataclass(frozen=True)
 class Trials:
-    """Takes graph modules and exported programs, and answers in a few words."""
+    """A trial takes a graph module or an exported program, and answers in a few words."""
 
     engine: Engine
     importing: ImportOptions
@@ -133,7 +133,7 @@ class Trials:
     seconds_to_run: float
     """Generating the code of a whole model may take this long, and so may each call of it."""
     legal_ops: Collection[str] = ()
-    """These are not decomposed, as with torch-mlir's `backend_legal_ops`."""
+    """These ops are not decomposed, as with torch-mlir's `backend_legal_ops`."""
 
     @property
     def passes(self) -> list[Pass]:

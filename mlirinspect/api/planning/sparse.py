@@ -18,7 +18,7 @@ def adapted_to_sparse(pipeline: Pipeline, bytecode: Path) -> Pipeline:
 
 
 def _has_sparse_tensors(bytecode: Path) -> bool:
-    """They may be in types alone, and bytecode spells out the dialect of each type."""
+    """Search for sparse tensors, even in types alone: bytecode spells out each type's dialect."""
     with bytecode.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         # Its table of strings comes after the weights, which need not be read.
         return data.find(b"sparse_tensor", max(len(data) - (4 << 20), 0)) >= 0

@@ -47,7 +47,7 @@ class _PassEffect:
 def attribute(
     repro: Repro, origins: Sequence[int], plan: Pipeline, runner: PartRunner
 ) -> Attribution:
-    """`origins` are those of the ops at fault."""
+    """Find the stage and the pass that make the repro wrong. `origins` are the ops at fault."""
     inquiry = _Inquiry(repro, runner)
     with contextlib.suppress(OutOfTime):
         inquiry.conduct(origins, plan)

@@ -56,7 +56,7 @@ class Blame:
         self.culprits: list[Culprit] = []
 
     def search(self, progress: Progress) -> None:
-        """This may raise CannotEvaluate and OutOfTime."""
+        """Search for the ops at fault. This may raise CannotEvaluate and OutOfTime."""
         progress.status("evaluating the model op by op")
         self.right = self.model.evaluate(list(self._criterion.inputs.values()))
         expected, results = arrays(self.model.results, self.right), self._compared.results

@@ -27,7 +27,7 @@ class Culprit:
     ops: tuple[Op, ...]
     """This is one op, or else ops that are wrong only together."""
     path: tuple[Op, ...] = ()
-    """A small error of theirs grows through these ops, up to where it is too large."""
+    """A small error of the culprit grows through these ops, up to where it is too large."""
     magnifier: Op | None = None
     twins: tuple[Op, ...] = ()
     """These other ops of the same kind are wrong too."""

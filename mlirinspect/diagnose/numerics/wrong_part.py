@@ -23,9 +23,9 @@ from mlirinspect.reference.tolerance import Tolerance, default_for
 class Repro:
     program: Program
     known: Values
-    """Holds its inputs, perhaps larger than the program has come to need."""
+    """The known values include the inputs, perhaps larger than the program has come to need."""
     focus: dict[int, int] = field(default_factory=dict)
-    """By the size of a dimension: an index in it that cropping must keep."""
+    """Cropping a dimension of one of these sizes must keep the index that the size maps to."""
     to_scale: bool = False
     """The error is too small to show at the scale of 1."""
 
@@ -44,7 +44,7 @@ class Repro:
         return runner.execute(self.program, self.inputs, passes).outputs
 
     def judge(self, actual: Sequence[Array], against: Sequence[Array] = ()) -> Comparison:
-        """The first result that is wrong, or else the last."""
+        """Compare the results, and return the first that is wrong, or else the last."""
         for value, right, got in zip(
             self.program.results, against or self.expected, actual, strict=True
         ):
@@ -58,7 +58,10 @@ class Repro:
         return comparison
 
     def mismatch(self, runner: PartRunner) -> Comparison | None:
-        """None if it is right, or cannot be judged."""
+        """Run the repro and say how it is wrong.
+
+        Return None if it is right, or cannot be judged.
+        """
         with contextlib.suppress(CannotEvaluate, KeyError):
             if self.expected and (actual := self.run(runner)):
                 comparison = self.judge(actual)

@@ -47,11 +47,11 @@ _TRIES_FOR_FLAKINESS = 2
 class Pinned:
     blocker: Blocker
     case: Case
-    """This has the failing pass, and the IR that enters it."""
+    """The case has the failing pass, and the IR that enters it."""
     source_case: Case | None = None
-    """This has the ops of step 0 that lead to the failure."""
+    """The source case has the ops of step 0 that lead to the failure."""
     stage_input: Module | None = None
-    """This has the ops that fail, as they enter their stage."""
+    """This module has the ops that fail, as they enter their stage."""
 
 
 @dataclass
@@ -107,7 +107,7 @@ class _BlockerSearch:
         self._emptied: set[int] = set()
         """A blocker was removed from the regions of the ops with these origins."""
         self._found: list[Pinned] = []
-        """This has every finding, before those of one cause are merged."""
+        """Every finding is listed here, before those of one cause are merged."""
         self.result = Pinning()
 
     def go(self) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 SPOOL_VARIABLE, ALL_VARIABLE = "MLIRINSPECT_SPOOL", "MLIRINSPECT_RECORD_ALL"
 FIRST_PROGRAMS = 5
-"""So many calls keep their exported program even if they succeed, or kill the process."""
+"""The first few calls keep their exported program even if they succeed, or kill the process."""
 
 _FUNCTIONS = {
     "torch_mlir.fx": ("export_and_import", "stateless_fx_import"),
@@ -25,7 +25,7 @@ _FUNCTIONS = {
 
 
 class Hooks:
-    """Records while it is entered. Of several, the innermost gets the calls."""
+    """Hooks record calls while they are entered. Of several, the innermost gets the calls."""
 
     _entered: ClassVar[list["Hooks"]] = []
     _installed: ClassVar = contextlib.ExitStack()

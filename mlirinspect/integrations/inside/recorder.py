@@ -58,7 +58,7 @@ class CallRecorder:
     def _begin(
         self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any
     ) -> "_Watched | None":
-        """Returns None if the arguments are so wrong that torch-mlir is about to say so."""
+        """Begin to watch a call, unless its arguments are so wrong that torch-mlir will say so."""
         with contextlib.suppress(Exception):
             bound = _signature_of(stock).bind(*args, **kwargs)
             bound.apply_defaults()

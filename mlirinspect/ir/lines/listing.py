@@ -43,7 +43,7 @@ def hashes(items: Iterable[Hashable]) -> Ints:
 
 
 def mixed(first: Ints, *others: Ints) -> Ints:
-    """A hash of several columns, row by row."""
+    """Hash several columns together, row by row."""
     for column in others:
         first = first * 0x2545F4914F6CDD1D + column
         first = (first ^ (first >> 29)) * 0x3C79AC492BA7B653
@@ -59,9 +59,12 @@ class Listing:
         text = text.replace("\r\n", "\n").removesuffix("\n")
         lines, origins = _read_mlir(text, keep_lines) if syntax is MLIR else _read_native(text)
         self.lines: list[str] = lines
-        """The real text, without locations."""
+        """The lines hold the real text, without locations."""
         self.origins: list[Origins] = origins
-        """The ids in each line's location. The first and last lines of an op have the same."""
+        """Each line has the ids in its location.
+
+        The first and last lines of an op have the same.
+        """
 
         pieces = syntax.local_name.split(syntax.masked("\n".join(lines)))
         names, shapes = pieces[1::2], HOLE.join(pieces[::2]).split("\n")[: len(lines)]
@@ -73,7 +76,7 @@ class Listing:
         self.roles = self.by_form(form.role for form in self.forms)
 
         self.aliases: dict[str, str] = {}
-        """The value of each alias, with the aliases inside it written out."""
+        """Each alias maps to its value, with the aliases inside it written out."""
         for form in self.forms:
             if form.role is Role.ALIAS:
                 self._define_alias(form.shape)
@@ -94,7 +97,7 @@ class Listing:
 
     @cached_property
     def ops(self) -> list[str | None]:
-        """The name of the op that starts on each line."""
+        """Name the op that starts on each line."""
         return list(np.array([form.op for form in self.forms], object)[self._form_ids].tolist())
 
     @cached_property
@@ -115,14 +118,14 @@ class Listing:
 
     @cached_property
     def kinds(self) -> Ints:
-        """A hash of each line's op or role, or of the symbol that it defines."""
+        """Hash each line's op or role, or the symbol that it defines."""
         return self.by_form(
             form.op or (form.shape.partition(" ")[0] if form.shape[:1] == "@" else form.role)
             for form in self.forms
         )
 
     def by_form(self, keys: Iterable[Hashable]) -> Ints:
-        """Given a key for each of `forms`, the hash of each line's."""
+        """Take a key for each of `forms`, and give each line the hash of its form's key."""
         return hashes(keys)[self._form_ids]
 
     @cached_property
@@ -131,7 +134,7 @@ class Listing:
 
     @cached_property
     def fingerprints(self) -> Ints:
-        """A hash of what each line says, and of the lines that feed it, a few deep."""
+        """Hash what each line says together with the lines that feed it, a few deep."""
         scopes, prints = self.scopes, self.meanings
         producers = np.append(scopes.value_lines, 0)[scopes.values]
         # Which operand it is, and which of its line's values: so that a swap of either shows.
@@ -146,18 +149,18 @@ class Listing:
         return np.array([role in roles for role in range(len(Role) + 1)])[self.roles]
 
     def mentions(self, line: int) -> slice:
-        """Which of the mentions in `scopes` are on a line."""
+        """Select the mentions in `scopes` that are on a line."""
         return slice(self.scopes.first_mention[line], self.scopes.first_mention[line + 1])
 
     def producers(self, line: int) -> list[int]:
-        """The lines that define a line's operands and successors."""
+        """List the lines that define a line's operands and successors."""
         scopes, mentions = self.scopes, self.mentions(line)
         values = scopes.values[mentions][~scopes.defines[mentions]]
         lines: list[int] = scopes.value_lines[values[values != NOWHERE]].tolist()
         return lines
 
     def definitions(self, name: str) -> list[int]:
-        """The lines that define a name. Regions reuse names, so there can be several."""
+        """List the lines that define a name. Regions reuse names, so there can be several."""
         return [
             line
             for line, text in enumerate(self.lines)
@@ -213,7 +216,7 @@ def _without_locations(line: str) -> tuple[str, list[str]]:
 
 
 def _read_native(text: str) -> tuple[list[str], list[Origins]]:
-    """LLVM IR and assembly. They have origins in comments, and debug information is noise."""
+    """Read LLVM IR or assembly, whose origins are in comments, and drop its debug information."""
     raw = text.split("\n") if text else []
     lines = ["" if _DEBUG_LINE.match(line) else _DEBUG_ATTACHMENT.sub("", line) for line in raw]
     pieces = [_ORIGIN_COMMENT.split(line) for line in lines]

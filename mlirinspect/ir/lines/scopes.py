@@ -15,16 +15,16 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 NOWHERE = -1
-"""The parent of a line in no region, and the value of a name that nothing defines."""
+"""This is the parent of a line in no region, and the value of a name that nothing defines."""
 
 
 def starts(sizes: Ints) -> Ints:
-    """Where each part begins, and after those, where the last one ends."""
+    """Compute where each part begins and, after those, where the last one ends."""
     return np.concatenate(([0], np.cumsum(sizes)))
 
 
 def at(column: Ints, places: Ints, otherwise: int = NOWHERE) -> Ints:
-    """A column's entries at some places, of which the negative ones stand for no place."""
+    """Pick a column's entries at some places. A negative place gives `otherwise`."""
     entries: Ints = np.append(column, otherwise)[np.maximum(places, -1)]
     return entries
 
@@ -45,11 +45,11 @@ class Scopes:
         self._last_op = np.where(is_op[self._last_break], self._last_break, NOWHERE)
         self._nest()
         self.parents = self._region_owners[self._regions]
-        """For each line, the op whose region holds it, or that it closes."""
+        """A line's parent is the op whose region holds it, or that it closes."""
         self.owners = np.where(
             (roles == Role.CLOSER) | (roles == Role.LABEL), self.parents, self._last_op
         )
-        """For each line, the op that it is a part of."""
+        """A line's owner is the op that it is a part of."""
         self.owners[(roles == Role.ALIAS) | (roles == Role.BLANK)] = NOWHERE
         self._resolve(names)
 
@@ -112,7 +112,7 @@ class Scopes:
         self.defines: Mask = defines
         """This says of each mention whether it is a definition."""
         self.irregular: Mask = (producers == NOWHERE) | (defines & (producers != mentions))
-        """The mentions of a name with no definition, and second definitions of one."""
+        """A mention is irregular if its name has no definition, or if it is a second one."""
         self.values = at(np.cumsum(defines) - 1, np.where(defines, mentions, producers))
         """This gives each mention the value that it stands for."""
         self.value_lines = lines[defines]
@@ -128,7 +128,7 @@ class Scopes:
         )
 
     def _look_up(self, mentions: Ints, scopes: Ints, defines: Mask, homes: Ints) -> Ints:
-        """The mention that defines each of these, in its scope or the nearest one around that."""
+        """Find the definition of each mention, in its scope or the nearest one around that."""
         found = np.full(len(mentions), NOWHERE)
         definitions = np.flatnonzero(defines)
         if not len(mentions) or not len(definitions):

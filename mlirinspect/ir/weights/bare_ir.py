@@ -40,7 +40,7 @@ def elide_weights(text: str) -> str:
 
 
 def holds_weights(op: Op) -> bool:
-    """Whether the op has a weight, with its data or without."""
+    """Tell whether the op has a weight, with its data or without."""
     return any(map(_is_weight, _LITERAL.finditer(f"{op.properties} {op.attributes}")))
 
 

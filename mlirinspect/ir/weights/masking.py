@@ -105,7 +105,7 @@ def without_tensors(text: str) -> str:
 
 
 def _lines_of(text: str) -> list[str]:
-    """The twin numbers its locations otherwise."""
+    """Split a snapshot into lines without locations, which the twin numbers otherwise."""
     return FINAL_LOCATION.sub("", text).split("\n")
 
 

@@ -42,7 +42,7 @@ class DraftExport:
     obstacles: list[Obstacle]
     """The obstacle that stopped the plain export comes first."""
     program: Any = None
-    """If the draft can be imported, this is it without its assertions."""
+    """If the draft can be imported, this is its program without the assertions."""
     lacks_kernels: bool = False
     guards: list[tuple[str, Place]] = field(default_factory=list)
     """These are what the model's lines require of a dynamic dimension."""

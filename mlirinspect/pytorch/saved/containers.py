@@ -30,7 +30,7 @@ def use_plain_containers(program: Any) -> None:
 
 
 def load_structure(text: str) -> Any:
-    """As torch's `treespec_loads`, but with plain containers if it names an unknown class."""
+    """Load a pytree's structure, with plain containers if it names an unknown class."""
     try:
         return pytree.treespec_loads(text)
     except NotImplementedError:

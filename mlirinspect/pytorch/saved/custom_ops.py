@@ -25,7 +25,7 @@ from torch._library.simple_registry import singleton as fake_kernels
 from mlirinspect.wording import first_line
 
 Kernels = Mapping[str, Mapping[str, Callable[..., Any]]]
-"""What `Library.impl` was given, by the op's name, as in `shop::clip`, and by dispatch key."""
+"""Kernels are what `Library.impl` was given, by op (as in `shop::clip`) and by dispatch key."""
 
 FILE = "custom_ops.json"
 _KEYS = ("CPU", "Meta", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
@@ -35,13 +35,13 @@ _OURS = __name__.partition(".")[0]
 
 class _StoredOp(msgspec.Struct):
     code: str = ""
-    """Its pickled definition, in base64."""
+    """The op's definition is pickled, and stored in base64."""
     problem: str = ""
-    """Why it could not be pickled."""
+    """If the op could not be pickled, this says why."""
 
 
 def pack_ops(program: Any, kernels: Kernels) -> dict[str, str]:
-    """The extra files for `torch.export.save`. There are none if the program has only aten ops."""
+    """Pack custom ops as extra files for `torch.export.save`. Ops of aten need none."""
     graphs = (each.graph for each in program.graph_module.modules() if hasattr(each, "graph"))
     targets = (node.target for graph in graphs for node in graph.nodes)
     used = {op.name() for op in targets if isinstance(op, torch._ops.OpOverload)}

@@ -60,7 +60,7 @@ def _register_ops_of(file: Path) -> None:
 
 
 def _members(file: Path, pattern: str) -> list[bytes]:
-    """The archive's files with such names. Whatever is wrong with the archive, torch will say."""
+    """Read the archive's files with such names. If the archive is damaged, torch will say so."""
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
         return [archive.read(name) for name in archive.namelist() if re.search(pattern, name)]
     return []

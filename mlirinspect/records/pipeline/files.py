@@ -29,19 +29,19 @@ _STAGE_KEYS = {
 
 @cache
 def named_pipelines() -> dict[str, Pipeline]:
-    """All that `--pipeline` knows by name, the default first."""
+    """Load every pipeline that `--pipeline` knows by name, the default first."""
     files = sorted(_SHIPPED.glob("*.toml"), key=lambda f: (f.stem != DEFAULT_PIPELINE, f.stem))
     return {file.stem: _read_pipeline(file, []) for file in files}
 
 
 def shipped_pipelines() -> dict[str, Pipeline]:
-    """The routes to compare. One that adds a stage to another, as tosa-profile does, is none."""
+    """List the routes to compare, without those that only extend another, as tosa-profile does."""
     named = named_pipelines()
     return {name: each for name, each in named.items() if name.partition("-")[0] == name}
 
 
 def shipped_pipeline_file(name: str) -> Pipeline:
-    """One of the package's own files, as "stages/llvm.toml", whatever the working directory has."""
+    """Load the package's own file, as "stages/llvm.toml", whatever the working directory has."""
     return _read_pipeline(_SHIPPED / name, [])
 
 
@@ -55,7 +55,7 @@ def load_pipeline(name_or_file: str) -> Pipeline:
 
 
 def pipeline_files(name_or_file: str | None) -> list[Path]:
-    """The user's own file, and those of the user's that it includes."""
+    """List the user's pipeline file, and the other files of the user's that it includes."""
     files: list[Path] = []
     if name_or_file and name_or_file not in named_pipelines() and Path(name_or_file).is_file():
         _read_pipeline(Path(name_or_file), files)
@@ -71,7 +71,7 @@ def _locate(file: str, beside: Path) -> Path:
 
 
 def _read_pipeline(file: Path, read: list[Path], including: tuple[Path, ...] = ()) -> Pipeline:
-    """Adds each file that it reads to `read`."""
+    """Read a pipeline file with its includes, and add each file that is read to `read`."""
     if file.resolve() in including:
         raise InputError(f"{file} includes itself", "Rename the file, or remove the include.")
     read.append(file)

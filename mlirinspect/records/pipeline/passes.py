@@ -11,7 +11,7 @@ DECOMPOSING_PASS = "torch-decompose-complex-ops"
 CONSTANTS_FIT = "mlirinspect-verify-constants-fit"
 DROP_UNPARSABLE = "mlirinspect-drop-unparsable-attributes"
 OWN_PASSES = CONSTANTS_FIT, "mlirinspect-narrow-resources", DROP_UNPARSABLE
-"""These are written in Python, in `toolchain/own_passes/`. No program has them."""
+"""These passes are written in Python, in `toolchain/own_passes/`. No program has them."""
 
 _ROOT = "builtin.module"
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w=.-]+|.""", re.DOTALL)
@@ -25,16 +25,16 @@ class Pass:
 
     name: str
     options: tuple[str, ...] = ()
-    """Each as `key=value`, or a bare `key`."""
+    """Each option is written as `key=value`, or as a bare `key`."""
     anchors: tuple[str, ...] = ()
-    """The ops that it is nested under, outermost first, without the module itself."""
+    """The pass is nested under these ops, outermost first. The module itself is left out."""
     stage: str = ""
     leaves: tuple[str, ...] = ()
-    """On the last pass of a stage: that stage's `leaves`, which must hold once it has run."""
+    """The last pass of a stage carries that stage's `leaves`, which must hold once it has run."""
 
     @property
     def text(self) -> str:
-        """As in `func.func(canonicalize{top-down=false})`."""
+        """Spell the pass as MLIR does, as in `func.func(canonicalize{top-down=false})`."""
         return _nest([self], 0)
 
     @property

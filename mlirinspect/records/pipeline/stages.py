@@ -7,11 +7,11 @@ from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.pipeline.passes import Pass, parse_passes
 
 SOURCE_STAGE = "torch"
-"""Where every pipeline starts. No pass leads to it."""
+"""Every pipeline starts at this stage. No pass leads to it."""
 LLVM_STAGE = "llvm"
-"""Where a lowering stops by default, and what can be run."""
+"""A lowering stops at this stage by default, and its IR can be run."""
 LOG_STAGE = "log"
-"""That of every step of a dump log."""
+"""Every step of a dump log belongs to this stage."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,10 @@ class Stage:
     dialects: tuple[str, ...] = ()
     """A source with ops of these dialects is taken to be at this stage already."""
     leaves: tuple[str, ...] = ()
-    """The dialects, or single ops, that may remain after it. If empty, any may."""
+    """Only these dialects, or single ops, may remain after the stage.
+
+    If there are none, any may.
+    """
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Pipeline:
 
     @classmethod
     def from_text(cls, text: str) -> "Pipeline":
-        """A pipeline of one stage, from MLIR's own notation."""
+        """Parse MLIR's own notation into a pipeline of one stage."""
         return cls("custom", (Stage("custom", parse_passes(text)),))
 
     @property
@@ -61,7 +64,7 @@ class Pipeline:
         return self.stage_names.index(stage)
 
     def between(self, start: str, target: str | None) -> "Pipeline":
-        """The stages after `start`, up to `target`: by default `llvm`, or else the last."""
+        """Keep the stages after `start`, up to `target`: by default `llvm`, or else the last."""
         target = target or (LLVM_STAGE if LLVM_STAGE in self.stage_names else self.stage_names[-1])
         first, last = self.position(start), self.position(target)
         if first > last:
@@ -72,7 +75,7 @@ class Pipeline:
         return replace(self, stages=self.stages[first:last])
 
     def stage_of(self, dialects: Collection[str]) -> str | None:
-        """The earliest stage that ops of these dialects belong to."""
+        """Find the earliest stage that ops of these dialects belong to."""
         if SOURCE_STAGE in dialects:
             return SOURCE_STAGE
         return next((s.name for s in self.stages if any(d in dialects for d in s.dialects)), None)

@@ -62,7 +62,10 @@ def knows(op: Op) -> bool:
 
 
 def evaluate(op: Op, operands: Sequence[Any], resources: Resources) -> Array:
-    """The op's one result. Raises LookupError, TypeError or ValueError if that is not known."""
+    """Compute the op's one result.
+
+    Raise LookupError, TypeError or ValueError if that is not known.
+    """
     dialect, _, name = op.name.partition(".")
     if roles.is_constant(op.name):
         text = (roles.attribute(op, "values") or "").replace("xindex>", "xi64>")

@@ -26,7 +26,7 @@ class Slot(NamedTuple):
 
     dtype: DType
     fields: int
-    """A memref's descriptor has this many. A scalar has none."""
+    """A memref's descriptor has this many fields. A scalar has none."""
 
 
 @cache

@@ -73,7 +73,7 @@ class Kernels:
 
 
 class _Outline:
-    """Describes an op without the names of its values, and collects what it takes from outside."""
+    """An outline describes an op without its values' names, and collects its outside inputs."""
 
     def __init__(self) -> None:
         self.inputs: list[ir.Value] = []

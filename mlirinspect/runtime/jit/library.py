@@ -68,7 +68,7 @@ class _Index(NamedTuple):
 @dataclass(frozen=True)
 class _Loops:
     maps: Sequence[Sequence[_Index]]
-    """Each operand has one, and the last is the result's."""
+    """Each operand has a map, and the last is the result's."""
     count: int
 
     @property

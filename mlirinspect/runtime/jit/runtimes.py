@@ -35,7 +35,7 @@ class CompileJob(NamedTuple):
     """This IR still has the function's signature. LLVM's pointers have no element type."""
     passes: tuple[Pass, ...] = ()
     lowered: Path | None = None
-    """The toolchain has made this of it, unless the `passes` are left for the worker."""
+    """The toolchain has lowered the IR to this file, unless `passes` are left for the worker."""
 
 
 class _Jit(Runtime):
@@ -73,7 +73,7 @@ class _Jit(Runtime):
 
 
 class PlainJit(_Jit):
-    """Runs the very code that the pipeline makes, with its weights as globals."""
+    """This runtime runs the very code that the pipeline makes, with its weights as globals."""
 
     name = "jit"
 

@@ -13,7 +13,7 @@ from mlirinspect.sources.dump_log.reader import MODULE, Dump
 class LoggedStep:
     applied: Pass | None
     dumps: Sequence[Dump]
-    """These show the IR after the pass. There are none if the log does not."""
+    """These dumps show the IR after the pass. There are none if the log does not show it."""
     output: Sequence[slice]
     """The pass's diagnostics are in these parts of the log."""
 

@@ -12,7 +12,7 @@ from mlirinspect.sweeps.running.parcels import Parcel, run_parcel
 from mlirinspect.sweeps.running.pools import Delivery, Pool, remote_pool
 
 _JOBS_PER_THREAD = 2
-"""So that a worker's next job is there when it is done."""
+"""Each thread gets a job in advance, so that the next is there when it is done."""
 _SECONDS_BETWEEN_COUNTS = 5
 _GO_ON = "Run the same command again to go on from here."
 _SETTINGS = {
@@ -71,7 +71,7 @@ def dask_pool(
 
 @contextlib.contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """The client logs several when it loses its scheduler, which we report in a line."""
+    """Silence the client's tracebacks when it loses its scheduler, which we report in a line."""
     logger = logging.getLogger("distributed.client")
     was_disabled, logger.disabled = logger.disabled, True
     try:

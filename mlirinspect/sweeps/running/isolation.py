@@ -18,12 +18,12 @@ from mlirinspect.sweeps.running.death import how_it_ended, record_death
 
 _Verb = Callable[..., Run]
 _SHARE_OF_MEMORY = 0.9
-"""The limit for an export. The compiler has its own, `--memory-limit`."""
+"""An export may use this share of the memory. The compiler has its own `--memory-limit`."""
 
 
 @dataclass(frozen=True)
 class OwnProcess:
-    """Runs a verb from within `folder`. Raises CancelledError once `stopped` says so."""
+    """A verb runs here from within `folder`. It raises CancelledError once `stopped` says so."""
 
     seconds: float
     folder: Path | None

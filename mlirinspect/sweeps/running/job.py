@@ -44,7 +44,7 @@ class Job:
 def run_job(
     job: Job, runs: Path, stopped: Callable[[], bool], folder: Path | None = None
 ) -> list[Result]:
-    """Leaves its runs in `runs/0`, `runs/1` and so on. The model's code runs in `folder`."""
+    """Leave the job's runs in `runs/0`, `runs/1` and so on. The model's code runs in `folder`."""
     runs.mkdir(parents=True)
     process, results = OwnProcess(job.run_timeout, folder, stopped), []
     made: list[Run] = []

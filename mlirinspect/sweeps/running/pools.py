@@ -14,7 +14,7 @@ from mlirinspect.sweeps.running.job import Job, run_job
 from mlirinspect.sweeps.running.parcels import Parcel, run_parcel, wrap
 
 Delivery = tuple[list[Result], bytes | None]
-"""A job's results, and its runs, packed, unless they are in its folder already."""
+"""A delivery has a job's results and its packed runs, unless those are in its folder already."""
 
 _BYTES_PER_JOB = 4 << 30
 
@@ -23,7 +23,7 @@ _BYTES_PER_JOB = 4 << 30
 class Pool:
     submit: Callable[[Job, Path], Future[Delivery]]
     capacity: Callable[[], int]
-    """How many jobs to have under way. More would only hold their files in memory."""
+    """This many jobs should be under way. More would only hold their files in memory."""
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ def _all_lowered(results: Sequence[Result]) -> bool:
 
 
 def _columns(pipelines: Iterable[tuple[str, ...]]) -> list[str]:
-    """The stages of all pipelines, in an order that suits each."""
+    """List the stages of all pipelines, in an order that suits each."""
     columns: list[str] = []
     for stages in sorted(dict.fromkeys(pipelines), key=len, reverse=True):
         position = len(columns)

@@ -103,7 +103,7 @@ def _clipped(words: str) -> str:
 
 
 def sweep_json(sweep: Sweep) -> dict[str, Any]:
-    """All that sweep.json holds and more, so it can serve as a baseline too."""
+    """Give all that sweep.json holds and more, so that the result can serve as a baseline too."""
     return {
         "status": sweep.status,
         "passed": sweep.passed,

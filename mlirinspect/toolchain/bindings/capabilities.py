@@ -25,7 +25,7 @@ _NEEDED = (
 
 
 def require_recent_bindings() -> None:
-    """Loads the compiler."""
+    """Load the compiler, and refuse it if its bindings are too old."""
     if lacking := [name.replace(":", ".") for name in _NEEDED if not _has(name)]:
         raise SetupError(
             f"the torch-mlir in {torch_mlir_folder()} ({torch_mlir_version()}) is too old: "

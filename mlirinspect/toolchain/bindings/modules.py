@@ -35,7 +35,7 @@ _PRINTING: dict[Form, dict[str, int]] = {
 
 
 def walk(module: ir.Module) -> list[ir.Operation]:
-    """Every op, in the order of the text."""
+    """List every op, in the order of the text."""
     ops = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
@@ -105,7 +105,7 @@ def print_module(module: ir.Module, form: Form, *, valid: bool = True) -> str:
 
 @cache
 def _has_memory_files() -> bool:
-    """And of any size: MLIR aborts if a write fails."""
+    """Tell whether files of any size can be made in memory: MLIR aborts if a write fails."""
     if not (hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir()):
         return False
     import resource
@@ -146,7 +146,7 @@ def save_bytecode(module: ir.Module, file: Path) -> None:
 
 
 class _Sink:
-    """Holds back an exception, which must not unwind through the C++ writer."""
+    """A sink holds back an exception, which must not unwind through the C++ writer."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream

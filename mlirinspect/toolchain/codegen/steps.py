@@ -73,7 +73,7 @@ def check_codegen(passes: Iterable[Pass]) -> None:
 
 
 class Codegen:
-    """Runs these steps in a worker of its own, whichever toolchain ran the MLIR passes."""
+    """The steps past MLIR run in a worker of their own, whichever toolchain ran the passes."""
 
     def __init__(self) -> None:
         self.versions: dict[str, str] = {}

@@ -69,7 +69,10 @@ def _call(address: int, *arguments: Any, returns: Any = None) -> Any:
 
 
 class PatternListener:
-    """Patches the compiler. `attempts` then grows as passes run, and reasons come as remarks."""
+    """The listener patches the compiler.
+
+    `attempts` then grows as passes run, and reasons are remarks.
+    """
 
     def __init__(self, context: ir.Context, table: SymbolTable, found: Mapping[str, Extent]):
         self.attempts: list[PatternAttempt] = []

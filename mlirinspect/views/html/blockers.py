@@ -55,7 +55,7 @@ class BlockerDetails:
         self._censor = censor
 
     def excerpt(self, frame: Frame | Origin | Place) -> list[tuple[int, str]]:
-        """The numbered lines around a line of source, as far as they are known and wanted."""
+        """Number the lines around a line of source, as far as they are known and wanted."""
         if not (self._run.shows_source and frame.file and frame.line):
             return []
         lines = self._run.provenance.files.get(frame.file, "").split("\n")
@@ -67,7 +67,7 @@ class BlockerDetails:
 
     @staticmethod
     def reason(blocker: Blocker) -> str:
-        """The best that is known of why it fails."""
+        """Give the best reason that is known for a blocker's failure."""
         cause, _ = cause_and_remedy(blocker)
         said = blocker.failure.error_before or blocker.failure.message
         return cause or "; ".join(reason_lines(blocker)) or headline(said)
@@ -88,7 +88,7 @@ class BlockerDetails:
 
     @staticmethod
     def distinct_lines(places: Iterable[Origin | Place]) -> list[Origin | Place]:
-        """The first place on each line of source."""
+        """Keep the first place on each line of source."""
         lines: dict[tuple[str, int | None], Origin | Place] = {}
         for place in places:
             if place.file:

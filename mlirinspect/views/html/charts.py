@@ -14,7 +14,7 @@ _COLOURS = 10
 _OTHER = "other"
 _WITHOUT_DIALECTS = {".ll": "llvm", ".s": "asm"}
 _ROOM_FOR_A_NAME = 0.11
-"""Of the chart's height."""
+"""A band needs this share of the chart's height to hold a name."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class BandName:
     x: float
     y: float
     room: float
-    """The share of the width over which the band has room for it."""
+    """The band has room for the name over this share of the width."""
 
 
 class DialectChart:
-    """For each step, the number of ops and each dialect's share of them."""
+    """The chart shows the number of ops at each step, and each dialect's share of them."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.most_ops = max(1, *(step.ops for step in steps))
@@ -94,7 +94,10 @@ def _band(stack: dict[str, int], dialect: str) -> tuple[float, float]:
 
 
 class ErrorPlot:
-    """Errors in multiples of the tolerance, on a log scale. Positions are in percent."""
+    """The plot shows errors in multiples of the tolerance, on a log scale.
+
+    Positions are in percent.
+    """
 
     _FLOOR = -4
     """An error of zero is drawn at this power of ten."""

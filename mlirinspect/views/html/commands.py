@@ -64,7 +64,7 @@ def _words(run: Run, arguments: Sequence[str]) -> Words:
 
 
 def _toolchain_flags(run: Run) -> Iterator[str]:
-    """Without them, the command would use another compiler than the run did."""
+    """Yield the flags without which a command would use another compiler than the run did."""
     if program := run.manifest.versions.get("opt"):
         yield from ("--opt", program)
     if "--then-wheel" in run.manifest.command.split():

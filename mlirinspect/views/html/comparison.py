@@ -72,7 +72,7 @@ def _outcome(pair: StepPair) -> str:
 
 
 class _PairPacker:
-    """Makes an entry for each pair of steps that differs, with the pair's position as its id."""
+    """The packer makes an entry for each pair of steps that differs. Its id is its position."""
 
     def __init__(self, comparison: RunComparison, blobs: Blobs, censor: Censor) -> None:
         self._comparison, self._blobs, self._censor = comparison, blobs, censor

@@ -18,6 +18,6 @@ def duration(seconds: float) -> str:
 
 
 def link(view: str, **parameters: object) -> str:
-    """A place in the page. route.js reads it."""
+    """Link to a place in the page, in the form that route.js reads."""
     given = {name: value for name, value in parameters.items() if value is not None}
     return f"#{view}?{urlencode(given)}" if given else f"#{view}"

@@ -49,7 +49,7 @@ class Drawing:
 
 @lru_cache(1)
 def _users_in(listing: Listing) -> dict[int, list[int]]:
-    """For each line that defines a value, the lines that use it."""
+    """Map each line that defines a value to the lines that use it."""
     users: dict[int, list[int]] = {}
     for line in range(len(listing)):
         for producer in listing.producers(line):
@@ -126,7 +126,7 @@ def _shortened(label: str) -> str:
 
 
 def _place(rows: list[list[Box]]) -> tuple[float, float]:
-    """Centre each row under the one above. Returns the size of the whole."""
+    """Centre each row under the one above, and return the size of the whole."""
     widths = [sum(box.width + _GAP for box in row) for row in rows]
     for level, row in enumerate(rows):
         left = (max(widths) - widths[level] + _GAP) / 2
@@ -137,7 +137,7 @@ def _place(rows: list[list[Box]]) -> tuple[float, float]:
 
 
 def _edge(producer: Box, user: Box) -> str:
-    """A curve with an arrowhead. Edges fan in along the top of the box that they enter."""
+    """Draw a curve with an arrowhead. Edges fan in along the top of the box that they enter."""
     reach = user.width / 2 - _PADDING
     x = user.x + max(-reach, min(reach, (producer.x - user.x) / 5))
     top, bottom = producer.y + producer.height, user.y - 1

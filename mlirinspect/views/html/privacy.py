@@ -42,7 +42,7 @@ def _posix_path() -> re.Pattern[str]:
 
 
 class Censor:
-    """Takes absolute paths and weights out of a text, and the given lines of Python."""
+    """A censor takes absolute paths, weights and the given lines of Python out of a text."""
 
     def __init__(self, lines: Iterable[str] = ()) -> None:
         telling = {line for line in lines if len(line) >= _SHORTEST_TELLING_LINE}

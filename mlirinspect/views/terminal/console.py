@@ -25,7 +25,7 @@ def text(*parts: object) -> Text:
 
 
 def command(*words: object) -> str:
-    """A command that can be pasted into a shell."""
+    """Spell a command so that it can be pasted into a shell."""
     return shlex.join(["mlirinspect", *map(str, words)])
 
 

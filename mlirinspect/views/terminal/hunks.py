@@ -26,7 +26,7 @@ class _Cell:
     sign: str
     style: str
     parts: list[tuple[str, bool]]
-    """The text, and whether each part of it is a changed word."""
+    """The text comes in parts, each with a flag that says whether it is a changed word."""
 
 
 def unified(diff: Diff, context: int, origins: Sequence[Origin], paint: Painter) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _facing(diff: Diff, hunk: list[Row]) -> Iterator[tuple[_Cell | None, _Cell |
 
 
 def _heading(diff: Diff, hunk: list[Row], origins: Sequence[Origin], paint: Painter) -> str:
-    """The lines that a hunk covers, and where in the model its first change is."""
+    """Name the lines that a hunk covers, and where in the model its first change is."""
     ranges = []
     for sign, side in zip("-+", list(zip(*hunk, strict=True))[1:], strict=True):
         lines = [line for line in side if line is not None]
@@ -109,7 +109,7 @@ def _painted(parts: list[tuple[str, bool]], style: str, paint: Painter) -> str:
 
 
 def _carets(parts: list[tuple[str, bool]]) -> str:
-    """Without colour, a line of these marks the changed words."""
+    """Mark the changed words with a line of carets, for output without colour."""
     return "".join(("^" if marked else " ") * cell_len(part) for part, marked in parts)
 
 

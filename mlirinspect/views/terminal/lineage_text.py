@@ -50,7 +50,7 @@ def _origin_lines(origins: Sequence[Origin], prefix: str) -> Iterator[Text]:
 
 
 def _step_table(steps: Sequence[TracedStep]) -> Iterator[Text]:
-    """The steps at which the ops became others."""
+    """Tabulate the steps at which the ops became others."""
     turns = [next(same) for _, same in groupby(steps, lambda each: each.op_counts)]
     width = max(len(each.step.title) for each in turns) + 2
     yield text((f"step  {'stage':<14}{'pass':<{width}}ops", "bold"))

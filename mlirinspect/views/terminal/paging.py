@@ -37,7 +37,7 @@ class Painter:
         return Style.parse(style).render(text) if self.colour and style else text
 
     def line(self, line: Text) -> str:
-        """A line made by `terminal.text`, whose styles never overlap."""
+        """Paint a line that `terminal.text` made, whose styles never overlap."""
         plain, end = line.plain, 0
         painted: list[str] = []
         for span in line.spans:

@@ -38,7 +38,7 @@ def stage_lines(run: Run) -> Iterator[Text]:
 
 
 def check_lines(check: Check, folder: Path) -> Iterator[Text]:
-    """A line for each output; of many, for those that are wrong first."""
+    """Yield a line for each output. Of many, those that are wrong are shown first."""
     shown = check.outputs
     if len(shown) > _MOST_OUTPUTS:
         shown = tuple(sorted(shown, key=lambda each: each.matches)[:_MOST_OUTPUTS])
@@ -71,7 +71,7 @@ def status_line(run: Run) -> Text:
 
 
 def failure_lines(failure: Failure) -> Iterator[Text]:
-    """A failure that has no culprit op."""
+    """Describe a failure that has no culprit op."""
     yield text((f"error[{failure.kind}]: ", "bold red"), (failure.brief[:500], "bold"))
     for frame in failure.frames[:1]:
         yield from source_lines(frame.file, frame.line, frame.source)

@@ -44,7 +44,7 @@ def verdict_lines(
     fix: Sequence[str] | None = None,
     typed: Sequence[str] | None = None,
 ) -> Iterator[Text]:
-    """One screen, unless `in_full`. `announced` was printed as soon as it was known."""
+    """Fit the verdict on one screen, unless `in_full`. `announced` was printed already."""
     if run.fix:
         yield from workaround_lines(run.fix)
     if not announced:
@@ -132,7 +132,7 @@ def origin_lines(origin: Origin) -> Iterator[Text]:
 
 
 def finding_lines(run: Run, blocker: Blocker) -> Iterator[Text]:
-    """What was learnt after the culprit was known."""
+    """Describe what was learnt after the culprit was known."""
     frames = tuple(frame.partition("(mlir::")[0] for frame in blocker.backtrace[:3])
     yield from fact_lines([Fact("backtrace", frames), *finding_facts(blocker)])
     for first in cited_lines(blocker.reasons, blocker.upstream)[:1]:

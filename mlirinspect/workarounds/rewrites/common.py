@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     takes: Takes = ""
     """The function gets the op, or its FX node, before the arguments."""
     fed_by: tuple[str, ...] = ()
-    """The ops that must make the first operands. The function gets those calls in their place."""
+    """These ops must make the first operands. The function gets those calls in their place."""
 
 
 class Matched(NamedTuple):

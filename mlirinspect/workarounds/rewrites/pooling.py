@@ -85,7 +85,7 @@ def mean_of_windows(
 
 
 def geometry_of(size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any) -> Any:
-    """The arguments of a pool that place its windows, with their defaults."""
+    """Pick the arguments of a pool that place its windows, with their defaults."""
     return size, stride or size, padding, dilation
 
 

@@ -43,7 +43,7 @@ def plain_taps(
 def antialiased_taps(
     op: Any, dtype: Any, size: int, count: int, align_corners: bool, scale: float | None
 ) -> tuple[Tensor, Tensor]:
-    """As `plain_taps`, but the op is asked. The position `size` fills up the shorter rows."""
+    """Find the taps by asking the op itself. The position `size` fills up the shorter rows."""
 
     def response(value: float) -> Tensor:
         impulses = torch.full((size,), value, dtype=dtype).diag().reshape(1, size, 1, size)

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.05
 
 
 class BackgroundPacker(ExitStack):
-    """Gives the report a head start. If it did not begin or end well, the report does the work."""
+    """The packer gives the report a head start. If it fails, the report does the work itself."""
 
     _replies: Iterator[PackedSteps] = iter(())
     _packed: PackedSteps | None = None

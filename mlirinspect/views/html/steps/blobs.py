@@ -13,7 +13,7 @@ _GZIP = 31
 
 
 class Blobs:
-    """Packs on another thread, as zlib lets go of the GIL."""
+    """Blobs are packed on another thread, as zlib lets go of the GIL."""
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(1)

@@ -113,7 +113,7 @@ def notes_of(
 
 
 def _line_of(diagnostic: Diagnostic, listing: Listing, origins: Sequence[Origins]) -> int | None:
-    """The op that has the diagnostic's origin; among several, the one that it names."""
+    """Find the op that has the diagnostic's origin or, among several, the one that it names."""
     ids = set(ids_in(diagnostic.location))
     named = _OP_IN_MESSAGE.search(diagnostic.message)
     name = named[1] if named else None

@@ -94,7 +94,7 @@ def _is_work(op: str | None) -> bool:
 
 
 def _interned(items: Iterable[Item]) -> tuple[list[Item], list[int]]:
-    """The distinct items, and the position of each item among them."""
+    """Return the distinct items, and the position of each item among them."""
     positions: dict[Item, int] = {}
     found = [positions.setdefault(item, len(positions)) for item in items]
     return list(positions), found

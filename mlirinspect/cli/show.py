@@ -44,19 +44,33 @@ from mlirinspect.wording import counted
     help="Follow an op, FILE:LINE or module through the steps. "
     "After a STEP, also one of its line numbers or %values, back to the Python.",
 )
+@option(
+    "--graph", metavar="FILE", help="Write the STEP's dataflow graph to a .graphml or .dot file."
+)
 @no_pager_flag
 @json_flag
 def show(
-    folder: Path, step: str | None, locations: bool, trace: str | None, no_pager: bool, json: bool
+    folder: Path,
+    step: str | None,
+    locations: bool,
+    trace: str | None,
+    graph: str | None,
+    no_pager: bool,
+    json: bool,
 ) -> None:
     if folder.is_file() or str(folder) == "-":
-        if step is not None or trace is not None:
+        if (step, trace, graph) != (None, None, None):
             hint = f"`{command('lower', folder)}` makes a run of it."
             raise InputError(f"{folder} is a file, and only a run has steps", hint)
         _show_file(str(folder), locations, no_pager, json)
         return
     run = Run(folder)
-    if trace is not None:
+    if graph is not None:
+        if step is None or trace is not None:
+            hint = f"As in `{command('show', folder, 0, '--graph', graph)}`."
+            raise InputError("--graph needs a STEP, and no --trace", hint)
+        _write_graph(run.step(step), graph, json)
+    elif trace is not None:
         _show_lineage(run, trace, step, no_pager, json)
     elif step is not None:
         _show_step(run, run.step(step), locations, no_pager, json)
@@ -65,6 +79,17 @@ def show(
     else:
         failure = failure_lines(run.failure) if run.failure else ()
         print_lines([*_step_table(run), text(), *failure, status_line(run)])
+
+
+def _write_graph(step: Step, file: str, json: bool) -> None:
+    graph = step.graph(file)
+    if json:
+        print_json(step_json(step) | {"graph": file})
+    else:
+        size = f"{counted(len(graph), 'op')} and {counted(len(graph.edges), 'edge')}"
+        print_lines(
+            [text(("wrote: ", "bold green"), f"{file}, with the {size} of step {step.index}")]
+        )
 
 
 def _show_lineage(run: Run, what: str, step: str | None, no_pager: bool, json: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 import zstandard
@@ -20,6 +20,9 @@ from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
 from mlirinspect.run.format import BYTECODE_MAGIC, Manifest, StepRecord
 from mlirinspect.run.migration import migration_for
+
+if TYPE_CHECKING:
+    import networkx
 
 Record = TypeVar("Record")
 
@@ -64,6 +67,12 @@ class Step(StepRecord):
     @property
     def title(self) -> str:
         return self.pass_name or "source"
+
+    def graph(self, file: StrPath | None = None) -> "networkx.DiGraph":
+        """Return the ops and the values between them. Write them too, to a .graphml or .dot."""
+        from mlirinspect.views.graph_files import step_graph
+
+        return step_graph(self._run, self, file)
 
     def __repr__(self) -> str:
         return f"<Step {self.index}: {self.title}, {self.ops} ops>"

@@ -75,6 +75,11 @@ class Syntax:
         return self.comment.sub("", text).replace(HOLE, "\ue000")
 
 
+def unmasked(text: str) -> str:
+    """Give the strings in a masked text their own characters back."""
+    return text.translate({inert: char for char, inert in _INERT.items()})
+
+
 def _instruction(shape: str) -> str | None:
     match = re.match(r"(?:% = )?(?:(?:must|no)?tail )?([a-z][\w.]*)(?: (?!=)|$)", shape)
     return match[1] if match and not _NO_INSTRUCTION.fullmatch(match[1]) else None

@@ -11,6 +11,7 @@ from mlirinspect.views.html.charts import DialectChart, ErrorPlot
 from mlirinspect.views.html.commands import needed_elsewhere, suggested_commands
 from mlirinspect.views.html.environment import environment
 from mlirinspect.views.html.locating import BlockerFinder, Sighting
+from mlirinspect.views.html.model.findings import findings_by_origin
 from mlirinspect.views.html.neighbourhood import draw
 from mlirinspect.views.html.privacy import Censor
 from mlirinspect.views.html.stages import StageView, is_quiet, stages_of
@@ -36,6 +37,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         "panes": panes,
         "provenance": steps.provenance,
         "unpacked": steps.unpacked,
+        "model": steps.model and {"parts": steps.model, **findings_by_origin(run, censor)},
     }
     has_passes = len(run.steps) > 1
     views = {
@@ -43,6 +45,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         "passes": "Passes" if has_passes else None,
         "ir": "IR" if run.steps else None,
         "lineage": "Lineage" if panes else None,
+        "model": "Model" if steps.model else None,
     }
     commands = suggested_commands(run)
     template = environment(censor).get_template("run.html.j2")

@@ -47,6 +47,10 @@ _SCREEN = """() => {
     controls: all("select, input").map((it) => [it.value, it.checked]),
     open: all("details, .twisty").map((it) => it.open ?? it.ariaExpanded),
     panes: all(".code").map(rowsIn),
+    parts: all(".part").map((it) => {
+      const { x, y } = it.getBoundingClientRect();
+      return `${it.id} ${Math.round(x)} ${Math.round(y)} ${it.ariaSelected} ${it.dataset.heat}`;
+    }),
     selected: `${getSelection()}`,
   };
 }"""

@@ -5,7 +5,15 @@ from playwright.sync_api import expect
 
 from tests.views.html.browsing import go
 
-PLACES = ["#overview?blocker=2", "#passes", "#ir", "#ir?step=5&q=aten", "#lineage?layer=first"]
+PLACES = [
+    "#overview?blocker=2",
+    "#passes",
+    "#ir",
+    "#ir?step=5&q=aten",
+    "#lineage?layer=first",
+    "#model",
+    "#model?colour=0&open=all",
+]
 
 FAINT_TEXT = """() => {
   const channels = (colour) => colour.match(/[\\d.]+/g).map(Number);

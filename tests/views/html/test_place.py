@@ -173,7 +173,7 @@ CLICKABLE = [
     ".fold, .twisty",
     "summary, [type=checkbox]",
     "a[href^='#']",
-    "#status a, #uses a, #rewrites a, #layers a",
+    ".part > .title, #part a, #status a, #uses a, #rewrites a, #layers a",
 ]
 # The middle of the visible part of one of the elements that a click would reach.
 SOMEWHERE_ON = """([selector, share]) => {
@@ -193,7 +193,7 @@ def act(page, chance):
         ["key", "click", "drag", "scroll", "choose", "search"], [8, 8, 1, 4, 1, 1]
     )[0]
     if kind == "key":
-        page.keyboard.press(key := chance.choice("123334[]]isujjkJnnpvte"))
+        page.keyboard.press(key := chance.choice("1233345[]]isujjkJnnpvtem-"))
         return key
     if kind in ("click", "drag"):
         selector = chance.choice(CLICKABLE) if kind == "click" else CLICKABLE[0]
@@ -205,7 +205,7 @@ def act(page, chance):
             page.mouse.up()
         return f"{kind} {selector} at {start}"
     if kind == "scroll":
-        scrollers = page.locator(".view:visible, .code:visible, #layers:visible").all()
+        scrollers = page.locator(":is(.view, .code, #layers, #canvas):visible").all()
         chance.choice(scrollers).evaluate(
             "(it, by) => it.scrollBy(0, by)", chance.randint(-400, 900)
         )

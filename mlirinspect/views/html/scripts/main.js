@@ -1,6 +1,7 @@
 // Shows the view that the state names.
 
 import { LineageView } from "report/lineage/lineage-view.js";
+import { ModelView } from "report/model/model-view.js";
 import { DocumentView } from "report/page/document-view.js";
 import { fill, find, findAll, setAttribute } from "report/page/dom.js";
 import { listenToKeys } from "report/page/keys.js";
@@ -10,7 +11,13 @@ import { showSurroundings } from "report/page/surroundings.js";
 import { setUpTheme } from "report/page/theme.js";
 import { StepView } from "report/steps/step-view.js";
 
-const VIEWS = { overview: DocumentView, passes: DocumentView, ir: StepView, lineage: LineageView };
+const VIEWS = {
+  overview: DocumentView,
+  passes: DocumentView,
+  ir: StepView,
+  lineage: LineageView,
+  model: ModelView,
+};
 const sections = findAll(".view");
 const made = new Map();
 let current;
@@ -29,7 +36,10 @@ async function show(state) {
   await current.show(state);
   const { activeElement } = document;
   if (activeElement === document.body || (isAnother && !section.contains(activeElement)))
-    (find("#code", section) ?? section).focus({ preventScroll: true, focusVisible: false });
+    (find("#code, #canvas", section) ?? section).focus({
+      preventScroll: true,
+      focusVisible: false,
+    });
   find("#problem").hidden = true;
 }
 

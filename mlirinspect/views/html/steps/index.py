@@ -34,6 +34,7 @@ class PackedSteps:
     gists: dict[int, str]
     """A step's gist is its commonest rewrite."""
     provenance: str | None
+    model: str | None
     unpacked: dict[int, int]
     """The origins for which the snapshots name others."""
     blobs: dict[str, Markup]
@@ -59,6 +60,7 @@ class _StepPacker:
             if run.origins
             else None
         )
+        self._model: str | None = None
         self._last: Step | None = None
         self._characters = 0
         self._entries: list[Entry] = []
@@ -85,7 +87,9 @@ class _StepPacker:
         if self._last:
             self._end_stage(self._last)
         unpacked, blobs = self._history.unpacked, self._blobs.finish()
-        return PackedSteps(self._entries, self._gists, self._provenance, unpacked, blobs)
+        return PackedSteps(
+            self._entries, self._gists, self._provenance, self._model, unpacked, blobs
+        )
 
     def _leave_out(self, step: Step) -> None:
         text = "// The run is too large for one page, so this step is left out.\n"
@@ -109,6 +113,8 @@ class _StepPacker:
         entry.remarks = remarks_of(self._history.run, step)
         self._entries.append(entry)
 
+        if not step.index and self._provenance:
+            self._add_model(listing)
         if previous and step.changed:
             entry.growth = step.ops - previous.ops
             diff = self._history.diff(previous, step)
@@ -116,6 +122,14 @@ class _StepPacker:
             # Every line differs in a translation, and in broken IR, which is in generic form.
             is_alike = previous.suffix == step.suffix and not step.failed
             entry.opens_as_diff = is_alike and bool(diff)
+
+    def _add_model(self, source: Listing) -> None:
+        # This loads networkx and Graphviz, which no command should wait for at its start.
+        from mlirinspect.views.html.model.packing import pack_model
+
+        run = self._history.run
+        if model := pack_model(run.name, source, run.origins):
+            self._model = self._blobs.add(model)
 
     def _end_stage(self, step: Step) -> None:
         listing, entry = self._history.listing(step), self._entries[-1]

@@ -2,9 +2,11 @@
 //
 // In the state those are `op`, `file` with `line`, and `layer`. `steps` are the steps of the panes.
 
+import { index } from "report/page/data.js";
 import { counted, element } from "report/page/dom.js";
 import { pointTo } from "report/page/links.js";
 import { route } from "report/page/route.js";
+import { link } from "report/page/url.js";
 
 export const isWithin = (layer, outer) => layer === outer || layer?.startsWith(`${outer}.`);
 
@@ -57,5 +59,12 @@ export function describe(origins, state) {
     line && chip(`${file?.split("/").at(-1)}:${line}`, { line: null }),
     layer && chip(layer, { layer: null }),
     element("span.muted", {}, counted(origins.length, "imported op")),
+    index.model &&
+      origins.length > 0 &&
+      element(
+        "a.button",
+        { "data-key": "m", href: link({ view: "model", ...subjectOf(state) }) },
+        "Show in the model",
+      ),
   ];
 }

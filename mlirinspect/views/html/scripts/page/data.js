@@ -42,6 +42,14 @@ export async function loadSnapshot({ text, origins, language }) {
   };
 }
 
+/** How many ops of a snapshot have the same origins, as `[ids, count]`. Its text is not needed. */
+export async function loadOpsByOrigins({ origins }) {
+  const { entries, lines } = await loadJson(origins);
+  const counts = entries.map(() => 0);
+  for (const entry of lines) counts[entry]++;
+  return entries.flatMap(([op, ids], at) => (op ? [[ids, counts[at]]] : []));
+}
+
 /** The lines that come from any of the origins, and the one to show first. */
 export function linesFrom(snapshot, ids) {
   const isLinked = (line) => snapshot.originsAt(line).some((id) => ids.has(id));

@@ -15,6 +15,12 @@ export function element(tagAndClasses, attributes = {}, ...children) {
   return fill(node, ...children);
 }
 
+export function svgElement(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) setAttribute(node, name, value);
+  return fill(node, ...children);
+}
+
 export function fill(node, ...children) {
   node.replaceChildren(...children.flat().filter(Boolean));
   return node;

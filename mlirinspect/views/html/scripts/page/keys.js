@@ -16,7 +16,7 @@ function nameOf(event) {
 }
 
 function leave(control) {
-  find("[role=region]", control.closest(".panel, .view")).focus({ preventScroll: true });
+  find(".code, #canvas", control.closest(".panel, .view")).focus({ preventScroll: true });
 }
 
 /** After a choice with the pointer, the next key is meant as a shortcut. */

@@ -1,6 +1,6 @@
 // Says where the line under the cursor came from, and where the marked value is used.
 
-import { loadProvenance } from "report/page/data.js";
+import { index, loadProvenance } from "report/page/data.js";
 import { counted, element, number } from "report/page/dom.js";
 import { changeLink } from "report/page/links.js";
 import { link } from "report/page/url.js";
@@ -58,6 +58,12 @@ export async function aboutOrigins({ hasOrigins, originsAt }, at) {
       { "data-key": "t", href: link({ view: "lineage", op: ids.join() }) },
       "Trace",
     ),
+    index.model &&
+      element(
+        "a.button",
+        { "data-key": "m", href: link({ view: "model", op: ids.join() }) },
+        "Model",
+      ),
     element("code", {}, origin.op),
     ids.length > 1 && element("span", {}, `and ${counted(ids.length - 1, "other op")}`),
     origin.layer && element("code.layer", {}, origin.layer),

@@ -144,8 +144,14 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
                 # A rewrite that asks for a dynamic size would be right for that size alone.
                 stack.enter_context(mode.shape_env.error_on_new_guards())
         traced = make_fx(call, get_decomposition_table())(*values)
+        if any(map(is_in_place, traced.graph.nodes)):
+            traced = make_fx(torch.func.functionalize(traced), get_decomposition_table())(*values)
     traced.graph.eliminate_dead_code()
     return traced
+
+
+def is_in_place(node: fx.Node) -> bool:
+    return bool(name_of(node.target) and node.target._schema.is_mutable)
 
 
 def results_of(node: fx.Node) -> list[fx.Node]:

@@ -1,6 +1,5 @@
 """Turns what the search found into the records that a run stores."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from torch import fx
@@ -117,13 +116,13 @@ def _checks_in(nodes: Iterable[fx.Node]) -> list[str]:
     checks = []
     for node in (each for each in nodes if name_of(each.target) in ASSERTIONS):
         message = next((each for each in node.args if isinstance(each, str)), "a range")
+        place = next(iter(_places([node])), None)
         if name_of(node.target) == "_linalg_check_errors":
             words = f"that {message} succeeds"
-        elif condition := re.search("failed for expression (.*) on node", message):
-            words = f"that {condition[1]}"
         else:
-            words = f'"{message}"'
-        checks.append(words + "".join(f" ({each.file}:{each.line})" for each in _places([node])))
+            # The export's own message speaks of its symbols, as in "u0 >= 2".
+            words = f"what `{place.source}` asserts" if place and place.source else f'"{message}"'
+        checks.append(f"{words} ({place.file}:{place.line})" if place else words)
     return checks
 
 

@@ -14,7 +14,7 @@ from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import ConstantArgument
 
-from mlirinspect.workarounds.applying import edited, replace_node, results_of
+from mlirinspect.workarounds.applying import edited, is_in_place, replace_node, results_of
 from mlirinspect.workarounds.rewrites.any_op import (
     ASSERTIONS,
     decomposed_by_pytorch,
@@ -66,12 +66,10 @@ def with_static_sizes(program: ExportedProgram) -> ExportedProgram:
     return torch.export.export(program.module(check_guards=False), *program.example_inputs)
 
 
-def _is_in_place(node: fx.Node) -> bool:
-    is_mutable = name_of(node.target) and node.target._schema.is_mutable
-    return bool(is_mutable) or str(node.target).startswith("wrap_with_")
-
-
-@Transform("in-place ops and grad-mode blocks", _is_in_place)
+@Transform(
+    "in-place ops and grad-mode blocks",
+    lambda node: is_in_place(node) or str(node.target).startswith("wrap_with_"),
+)
 def functional(program: ExportedProgram) -> ExportedProgram:
     """Ops that return their results, which an empty decomposition table does not ask for."""
     return program.run_decompositions({})

@@ -102,7 +102,7 @@ def test_a_dropped_check_is_named(search):
         for each in search(Calling(scaled), X, torch.tensor(3)).fix.workarounds
         for check in each.dropped_checks
     ]
-    assert checks and all("test_exactness.py" in each for each in checks)
+    assert checks and all("torch._check(" in each for each in checks)
 
 
 def test_a_call_that_the_script_cannot_vouch_for_is_an_error(search):

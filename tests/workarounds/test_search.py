@@ -57,6 +57,12 @@ def test_a_family_gets_through_and_its_script_gives_the_same_values(search, func
     torch.testing.assert_close(program.module()(*ours), model(*theirs))
 
 
+def test_a_fourier_transform_of_a_vector_gets_through_if_its_assumption_is_allowed(search):
+    found = search(Calling(lambda x: torch.fft.rfft(x).real), X[0], allow=("assumptions",)).fix
+    [pairs] = found.workarounds
+    assert found.checked_on and "finite" in pairs.assumptions[0]
+
+
 def test_an_option_comes_before_any_rewrite(search):
     model = Calling(lambda x: functional.interpolate(x, size=(2, 2)))
     fixed = search(model, torch.randn(1, 1, 16, 16))

@@ -45,7 +45,7 @@ def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
 
 
 def failed_export(model: Model, first: Obstacle) -> Imported:
-    """Every obstacle that a draft export meets, and the draft itself if it can be imported."""
+    """List every obstacle that a draft export meets, with the draft if it can be imported."""
     draft = draft_of(model, first)
     if draft.program:
         with scratch_folder() as scratch, contextlib.suppress(Exception):
@@ -116,7 +116,7 @@ def _parameter(argument: Any) -> str:
 
 
 def frozen(signature: Any) -> Iterator[str]:
-    """A note on the buffers that the model changes, for a frozen import."""
+    """Write a note on the buffers that the model changes and that the import freezes."""
     if changed := list(signature.buffers_to_mutate.values()):
         yield (
             f"the model changes {buffers_named(changed)}, which the import freezes into constants: "

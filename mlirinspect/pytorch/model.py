@@ -11,7 +11,7 @@ from mlirinspect.records.options import ImportOptions
 @dataclass(frozen=True)
 class Model:
     module: Any
-    """A `torch.nn.Module`, or a `torch.export.ExportedProgram`."""
+    """This is a `torch.nn.Module` or a `torch.export.ExportedProgram`."""
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     dynamic_shapes: Any = None

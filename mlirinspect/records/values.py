@@ -1,6 +1,7 @@
 """How the values of compiled code compare with those of the reference, which is mostly PyTorch."""
 
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from decimal import ROUND_UP, Context
 from typing import NamedTuple
 
@@ -67,9 +68,7 @@ class Comparison:
     def summary(self) -> str:
         if self.problem in ("shape", "dtype"):
             return f"is {self.actual_type}, not {self.expected_type}"
-        # More digits would give away the user's value wherever the compiled code returns 0.
-        rounded = Context(prec=1, rounding=ROUND_UP).create_decimal(f"{self.max_abs_error:.3g}")
-        error = f"off by up to {float(rounded):g}"
+        error = f"off by up to {_roughly(self.max_abs_error):g}"
         if self.matches:
             return error if self.max_abs_error else "equal"
         how = {"nan": "NaN on one side only", "infinity": "infinities that differ"}
@@ -140,3 +139,23 @@ class Check:
     """`outputs` are for the last of these if the model went wrong, and else for the first."""
     counterexample: str | None = None
     """If generated inputs showed the fault, this file of the run has them."""
+
+    @property
+    def without_values(self) -> "Check":
+        """The samples of an output are computed from the user's inputs and weights."""
+        outputs = (
+            replace(
+                each,
+                samples=(),
+                max_abs_error=_roughly(each.max_abs_error),
+                max_rel_error=_roughly(each.max_rel_error),
+            )
+            for each in self.outputs
+        )
+        return replace(self, outputs=tuple(outputs))
+
+
+def _roughly(error: float) -> float:
+    """More than one digit would give away the user's value wherever the compiled code returns 0."""
+    rounded = float(Context(prec=1, rounding=ROUND_UP).create_decimal(f"{error:.3g}"))
+    return min(rounded, sys.float_info.max)

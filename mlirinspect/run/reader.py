@@ -1,7 +1,7 @@
 """Opens a run. This needs neither torch nor a compiler."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -157,7 +157,10 @@ class Run:
     def findings(self) -> Findings:
         if not self._has(format.FINDINGS):
             return Findings()
-        return self._migration.findings(self._decode(format.FINDINGS, Findings), self.read)
+        stored = self._decode(format.FINDINGS, Findings)
+        if stored.check and self._has(format.PRIVATE_CHECK):
+            stored = replace(stored, check=self._decode(format.PRIVATE_CHECK, Check))
+        return self._migration.findings(stored, self.read)
 
     @property
     def blockers(self) -> tuple[Blocker, ...]:

@@ -40,7 +40,14 @@ from mlirinspect.run.swap import complete_swap, swap_in
 
 _PREPARING, _REPLACEMENT = ".preparing", ".replacement"
 _SNAPSHOT = re.compile(r"[0-9a-f]{16}\.\w+\.zst")
-_ALWAYS_OWN = (format.MANIFEST, format.STEPS, format.ORIGINS, format.FINDINGS, format.REPORT)
+_ALWAYS_OWN = (
+    format.MANIFEST,
+    format.STEPS,
+    format.ORIGINS,
+    format.FINDINGS,
+    format.PRIVATE_CHECK,
+    format.REPORT,
+)
 
 
 class RunStore:
@@ -215,7 +222,9 @@ class RunStore:
     def _findings(self, section: str, **fields: Any) -> dict[str, bytes]:
         stored = self.run.findings
         merged = replace(stored, compilers=stored.compilers | {section: self._compiler}, **fields)
-        return {format.FINDINGS: _public(as_json(merged))}
+        whole = {format.PRIVATE_CHECK: as_json(fields["check"])} if "check" in fields else {}
+        shared = replace(merged, check=merged.check and merged.check.without_values)
+        return whole | {format.FINDINGS: _public(as_json(shared))}
 
     def _swap(
         self, files: Mapping[str, bytes], own: Iterable[str] = (), obsolete: Iterable[str] = ()

@@ -28,6 +28,7 @@ _HEX = re.compile(r"0x((?:[0-9A-Fa-f]{2})+)\b")
 # Ops, lines and values have small numbers too, so a byte counts only where a constant stands.
 _CONSTANT = re.compile(
     r"dense(?:<|&lt;)[^>&]*|constant[.\w]*[ (]+[-\d.e+]+|%(?:c|int|float)-?[\d.e+]+"
+    r'|"(?:expected|actual|max_abs_error)": "?-?[\d.]+'
     r"|<code[^>]*>[^<\w]*[\d.]+<|tensor\([^)]*|(?:is|not|by up to) -?[\d.]+|\$-?\d+,"
 )
 
@@ -74,7 +75,7 @@ def marks_in(text):
 
 def leaks(run):
     """The marks by file. Only the files that the docs call private are left out."""
-    own = {run.source_file, run.path / "inputs.npz", run.path / "expected.npz"}
+    own = {run.source_file, *run.path.glob("*.npz")}
     files = (each for each in run.path.rglob("*") if each.is_file() and each not in own)
     shared = (
         each

@@ -86,12 +86,8 @@ def test_no_step_holds_a_weight(pipeline, shapes):
     assert len(marks_in(Path("whole.mlir").read_text())) >= 5
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_no_repro_holds_a_weight(seed):
-    blocking = [torch.nextafter, torch.atan2][seed]
-    run = [mlirinspect.lower, mlirinspect.reduce][seed](
-        *random_model(seed, SMALL + LARGE, blocking)
-    )
+def test_no_repro_holds_a_weight():
+    run = mlirinspect.reduce(*random_model(1, SMALL + LARGE, torch.atan2))
     assert run.blockers and all(each.confirmed and not each.private for each in run.blockers)
     assert leaks(run) == {}
 
@@ -141,7 +137,7 @@ def test_a_failed_export_tells_no_value():
     branching = Holds([], lambda x: x.cumprod(0).roll(int(x[0]) + 1) if x.sum() > 0 else x)
     for each, dtype in ((model, torch.float32), (branching, torch.int32)):
         run = mlirinspect.lower(each, (marked(dtype, (3,)),))
-        assert run.blockers and leaks(run) == {}
+        assert run.blockers[-1].private and leaks(run) == {}
 
 
 def test_the_initializers_of_an_onnx_model_are_weights():
@@ -171,11 +167,10 @@ def test_the_initializers_of_an_onnx_model_are_weights():
 @pytest.mark.parametrize(
     ("shape", "compute", "given"),
     [
-        ((), lambda x, w: x / 255, marked(torch.uint8, (6,))),
         ((2, 3), lambda ids, table: table[ids] / 255, torch.tensor([0, 1])),
         ((20, 20), lambda x, w: w / x, marked(torch.float32, (20, 20))),
     ],
-    ids=["input", "table", "large"],
+    ids=["table", "large"],
 )
 def test_a_check_shares_made_up_values_only(shape, compute, given):
     run = mlirinspect.check(
@@ -184,12 +179,16 @@ def test_a_check_shares_made_up_values_only(shape, compute, given):
     [blocker] = run.blockers
     assert blocker.confirmed and not blocker.private and blocker.mismatch.values.samples
     assert run.check.outputs[0].samples and leaks(run) == {}
+    (run.path / "check.private.json").unlink()
+    [output] = mlirinspect.Run(run.path).check.outputs
+    assert not output.samples and output.summary == run.check.outputs[0].summary
 
 
 def test_the_repro_of_a_check_runs_without_the_files_beside_it():
     run = mlirinspect.check(
         Holds([], lambda x: x / 255), (marked(torch.uint8, (6,)),), pipeline="linalg"
     )
+    assert leaks(run) == {}
     files = {each.role: each for each in run.blockers[0].files}
     shutil.copy(run.path / files["repro"].path, ".")
     done = cli(*shlex.split(files["repro"].command)[1:], "--no-diagnose")

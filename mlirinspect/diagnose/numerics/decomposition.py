@@ -20,7 +20,7 @@ from mlirinspect.reference.criterion import Criterion
 from mlirinspect.sources import Source
 
 if TYPE_CHECKING:
-    from mlirinspect.pytorch.variations.decomposed import Call
+    from mlirinspect.pytorch.variations.decomposed import DecomposedCall
 
 _MOST_CALLS = 5
 _TRACE_DIFFERS = (
@@ -49,7 +49,7 @@ def blame_decompositions(
         # State comes first, and is not compared if the import does not return it.
         compared = slice(-len(criterion.outputs), None)
 
-        def spoil(calls: Sequence["Call"]) -> bool:
+        def spoil(calls: Sequence["DecomposedCall"]) -> bool:
             outputs = graph.outputs(calls)
             return bool(outputs) and criterion.differ(graph.eager[compared], outputs[compared])
 
@@ -69,7 +69,10 @@ def blame_decompositions(
 
 
 def _blocker(
-    calls: Sequence["Call"], partners: Sequence["Call"], failure: Failure, origins: Sequence[Origin]
+    calls: Sequence["DecomposedCall"],
+    partners: Sequence["DecomposedCall"],
+    failure: Failure,
+    origins: Sequence[Origin],
 ) -> Blocker:
     places = dict.fromkeys(_origins_of(calls, origins))
     note = (
@@ -86,11 +89,11 @@ def _blocker(
     )
 
 
-def _dialect_name(call: "Call") -> str:
+def _dialect_name(call: "DecomposedCall") -> str:
     return f"torch.{call.op.removesuffix('.default')}"
 
 
-def _origins_of(calls: Sequence["Call"], origins: Sequence[Origin]) -> Iterator[Origin]:
+def _origins_of(calls: Sequence["DecomposedCall"], origins: Sequence[Origin]) -> Iterator[Origin]:
     """The IR holds only what a call became, so the first of those ops stands for it."""
     for call in calls:
         wanted = [(public_path(file), line, call.place.module) for file, line in call.place.frames]

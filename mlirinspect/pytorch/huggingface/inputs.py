@@ -107,7 +107,7 @@ class InputMaker:
         self._generator = torch.Generator().manual_seed(0)
 
     def for_towers(self) -> Inputs:
-        """The main input, and each other text, image or sound that `forward` takes."""
+        """Make the main input, and each other text, image or sound that `forward` takes."""
         main, takes = self._module.main_input_name, parameters_of(self._module)
         inputs: Inputs = {}
         if "input_ids" in (main, *takes):
@@ -126,7 +126,7 @@ class InputMaker:
         return self._with_image_tokens(inputs) if len(inputs) > 1 else inputs
 
     def token_ids(self, config: Any) -> torch.Tensor:
-        """As many as were asked for. The default gives way to a model with fewer positions."""
+        """Make as many ids as were asked for. The default is cut to the model's positions."""
         longest = min(
             (
                 positions
@@ -145,7 +145,7 @@ class InputMaker:
         return getattr(self._config, name, None) or getattr(self._config, "encoder", self._config)
 
     def _image(self) -> Inputs:
-        """From the config or, for a tower that takes tiles or patches, from the image processor."""
+        """The config shapes the image, or else the image processor does, for tiles and patches."""
         tower = self._tower("vision_config")
         size = getattr(tower, "image_size", None) or _DEFAULT_IMAGE_SIZE
         sides = (size, size) if isinstance(size, int) else size
@@ -179,7 +179,7 @@ class InputMaker:
         return list(pytree.tree_leaves(getattr(features, "pooler_output", features)))
 
     def _with_image_tokens(self, inputs: Inputs) -> Inputs:
-        """As many as the image has features, before the text."""
+        """Put a token before the text for each feature of the image."""
         if "pixel_values" not in inputs or (token := image_token_of(self._module)) is None:
             return inputs
         try:

@@ -21,12 +21,12 @@ from mlirinspect.wording import first_line
 
 
 @dataclass(frozen=True)
-class Call:
+class DecomposedCall:
     """Of an op that the decomposition table has."""
 
     node: Any
     op: str
-    """As in `aten.silu.default`."""
+    """The op is written as in `aten.silu.default`."""
     place: Place
 
 
@@ -40,13 +40,15 @@ class TracedGraph:
         self._graph = EagerModel(Model(program), signature)
         self._inputs = dict(zip(self._graph.examples, inputs.values(), strict=True))
         self.eager = _outputs_of(EagerModel(model, signature), inputs, contextlib.nullcontext())
-        """The model's own outputs. If it was built anew, so were its weights."""
+        """These are the model's own outputs. If it was built anew, so were its weights."""
         graphs = (m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule))
         nodes = (node for each in graphs for node in each.graph.nodes if node.op == "call_function")
-        self.calls = [Call(n, str(n.target), place_of(n)) for n in nodes if n.target in self._table]
+        self.calls = [
+            DecomposedCall(n, str(n.target), place_of(n)) for n in nodes if n.target in self._table
+        ]
 
-    def outputs(self, decomposed: Sequence[Call]) -> list[Array]:
-        """Empty if the graph cannot be run so."""
+    def outputs(self, decomposed: Sequence[DecomposedCall]) -> list[Array]:
+        """There are no outputs if the graph cannot be run with these calls decomposed."""
         return _outputs_of(
             self._graph, self._inputs, self._replacing([each.node for each in decomposed])
         )

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,6 +14,7 @@ from mlirinspect.api.checking import SECONDS_TO_RUN, compare, save_example, stor
 from mlirinspect.api.command import command_for
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
+from mlirinspect.api.refusals import why_refused
 from mlirinspect.diagnose.engine import Engine
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
@@ -101,7 +103,8 @@ def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
         from mlirinspect.workarounds.trials import Trials
 
         trials = Trials(engine, model.options, scratch, options.get("timeout") or SECONDS_TO_RUN)
-        return find_workarounds(model, source.name, trials, request, plan.progress)
+        explain = partial(why_refused, plan=plan, toolchain=toolchain)
+        return find_workarounds(model, source.name, trials, request, plan.progress, explain)
 
 
 def _model_of(source: Source) -> Model:

@@ -79,6 +79,8 @@ class Workaround:
     dropped_checks: tuple[str, ...] = ()
     """PyTorch raises an error if one of these fails, and the compiled model does not."""
     notes: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    """The compiler's patterns gave these when they declined the op. `problem` is its message."""
 
 
 @dataclass(frozen=True)

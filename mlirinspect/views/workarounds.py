@@ -1,5 +1,6 @@
 """What `fix` found, worded once."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from mlirinspect.records.failure import Kind
@@ -7,6 +8,13 @@ from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, Statement
 from mlirinspect.wording import counted, joined
+
+_OUTPUT_TYPES = {
+    "tosa": "tosa",
+    "tosa-profile": "tosa",
+    "linalg": "linalg-on-tensors",
+    "stablehlo": "stablehlo",
+}
 
 
 def workaround_title(workaround: Workaround) -> Statement:
@@ -17,7 +25,7 @@ def workaround_title(workaround: Workaround) -> Statement:
 def workaround_facts(workaround: Workaround) -> list[Fact]:
     before, after = workaround.before, workaround.after
     facts = (
-        Fact("because", (workaround.problem,)),
+        Fact("because", workaround.reasons or (workaround.problem,)),
         Fact("places", (_places(workaround.count, workaround.places),)),
         Fact("functions", (", ".join(workaround.functions),), is_code=True),
         Fact("cost", (_cost(before, after),) if before and after else ()),
@@ -57,6 +65,44 @@ def fix_notes(fix: Fix) -> tuple[str, ...]:
         )
         return (*fix.notes, *dict.fromkeys(offers))
     return (f"The whole model gives the original's values on {joined(fix.checked_on)}.", *fix.notes)
+
+
+def proof_facts(run: Run, fix: Fix) -> list[Fact]:
+    """Say what was shown of the workarounds, and where that ends."""
+    alone = sum(bool(each.checked_on) for each in fix.workarounds)
+    which = "each workaround" if alone == len(fix.workarounds) else f"{alone} of the workarounds"
+    doubts = [each for each in (*run.manifest.unproved, *fix.notes) if "fresh process" in each]
+    facts = (
+        Fact("ops", (f"For {which}, the op alone gives PyTorch's values.",) * bool(alone)),
+        Fact(
+            "model",
+            (f"Compiled, it gives the original's values on {joined(fix.checked_on)}.",)
+            if fix.checked_on
+            else ("It was not shown to give the original's values.",),
+        ),
+        Fact(
+            "script",
+            (*doubts[:1], "It gives the same graph in a fresh process.")[: bool(fix.script)],
+        ),
+        Fact(
+            "not covered",
+            ("Other weights, pipelines and compilers, and inputs unlike those that were tried.",),
+        ),
+    )
+    return [fact for fact in facts if fact.lines]
+
+
+def script_usage(run: Run) -> str:
+    """Write the Python that applies the run's `workarounds.py`."""
+    lines = ["import workarounds  # It lies in the run's folder.", ""]
+    dynamic = bool(run.steps) and bool(re.search(r"func\.func.*[\[,]\?", run.steps[0].ir))
+    shapes = ", dynamic_shapes=shapes" * dynamic
+    if output := _OUTPUT_TYPES.get(run.manifest.pipeline.name):
+        call = f'export_and_import(model, *args{shapes}, output_type="{output}")'
+        lines += [f"module = workarounds.{call}", "# Or, for only the rewritten program:"]
+    return "\n".join(
+        [*lines, f"program = workarounds.apply(torch.export.export(model, args{shapes}))"]
+    )
 
 
 def can_be_fixed(run: Run) -> bool:

@@ -1,6 +1,7 @@
 """Turns what the search found into the records that a run stores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from torch import fx
 from torch.export import ExportedProgram
@@ -24,9 +25,24 @@ from mlirinspect.workarounds.transforms import TRANSFORMS, assumptions_of
 _KINDS = {Rank.DECOMPOSITION: "decomposition", Rank.NARROWING: "interface"}
 
 
-def workarounds_of(search: WorkaroundSearch) -> tuple[Workaround, ...]:
-    changes = search.recipe.changes
-    return tuple(_of_step(each, search) if each.step else _of_cures(each) for each in changes)
+Explain = Callable[[bytes], tuple[str, ...]]
+"""Given a module's bytecode, this says why the compiler's patterns decline it."""
+
+
+def workarounds_of(search: WorkaroundSearch, explain: Explain) -> tuple[Workaround, ...]:
+    def reasons_of(culprit: FailingCall) -> tuple[str, ...]:
+        if "failed to legalize" not in culprit.problem:
+            return ()
+        with search.trials.engine.off_budget():
+            imported = search.trials.imported(culprit.excerpt.module)
+        return () if imported.problem else explain(imported.file.read_bytes())
+
+    return tuple(
+        _of_step(each, search)
+        if each.step
+        else replace(_of_cures(each), reasons=reasons_of(each.cures[0].culprit))
+        for each in search.recipe.changes
+    )
 
 
 def unfixed_of(search: WorkaroundSearch) -> tuple[Unfixed, ...]:

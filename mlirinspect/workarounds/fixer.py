@@ -21,7 +21,7 @@ from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.generation import check_ranges
 from mlirinspect.wording import joined
 from mlirinspect.workarounds import excerpts
-from mlirinspect.workarounds.as_records import unfixed_of, workarounds_of
+from mlirinspect.workarounds.as_records import Explain, unfixed_of, workarounds_of
 from mlirinspect.workarounds.recipe import Programs, Recipe
 from mlirinspect.workarounds.script.writing import write_script
 from mlirinspect.workarounds.search import WorkaroundSearch
@@ -43,7 +43,12 @@ class Fixed:
 
 
 def find_workarounds(
-    model: Model, name: str, trials: Trials, request: FixRequest, progress: Progress
+    model: Model,
+    name: str,
+    trials: Trials,
+    request: FixRequest,
+    progress: Progress,
+    explain: Explain = lambda _: (),
 ) -> Fixed | None:
     """Return None if the model cannot be exported, so that there is no graph to work on."""
     table = table_for(model.options.decomposition_table)
@@ -63,7 +68,7 @@ def find_workarounds(
         cannot_run = whole.why_not_run
         if not (cannot_run or trials.engine.can_run):
             cannot_run = f"the pipeline stops before {trials.engine.runtime.last_stage}"
-        found, recipe = workarounds_of(search), search.recipe
+        found, recipe = workarounds_of(search, explain), search.recipe
         checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
         return Fixed(
             Fix(found, unfixed_of(search), checked_on, _notes(search, cannot_run)),

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import mlirinspect
 from mlirinspect.run import Run
-from tests.support import need_program
+from tests.support import CASES, need_program
 from tests.views.html.browsing import CHROMIUM_FLAGS, FIREFOX_PREFERENCES, settle
 
 expect.set_options(timeout=20_000)
@@ -155,6 +155,12 @@ def mlp_through_linalg(mlp_run, tmp_path_factory):
 def mlp_in_assembly(mlp_run, tmp_path_factory):
     triple = "optimize-llvm-ir.triple=x86_64-linux-gnu"
     return mlirinspect.lower(mlp_run, to="asm", set=[triple], output=tmp_path_factory.mktemp("asm"))
+
+
+@pytest.fixture(scope="session")
+def mismatched(tmp_path_factory):
+    case, folder = CASES / "mismatch_linalg_uint8_scale.py", tmp_path_factory.mktemp("mismatch")
+    return mlirinspect.check(case, pipeline="linalg", output=folder)
 
 
 @pytest.fixture

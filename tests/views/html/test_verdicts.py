@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 
 import mlirinspect
 from mlirinspect import write_report
-from mlirinspect.api.checking import check
 from mlirinspect.records.failure import headline
 from mlirinspect.run import Run
 from mlirinspect.views.html import write_comparison
@@ -140,7 +139,11 @@ def test_a_fix_shows_each_workaround_what_was_tried_in_vain_and_the_script(visit
     done, left = page.locator("#workarounds summary").first, page.locator("#unfixed summary").first
     expect(done.locator(".where")).to_contain_text("special.py:6 angle = torch.asin(x)")
     expect(done.locator(".briefly")).to_contain_text(
-        [f"{workaround.after.ops} ops for 1", f"off by up to {workaround.max_abs_error:.2g}"]
+        [
+            "no pattern for this op",
+            f"{workaround.after.ops} ops for 1",
+            f"off by up to {workaround.max_abs_error:.2g}",
+        ]
     )
     expect(left.locator(".where")).to_contain_text("special.py:7")
     expect(left.locator(".briefly")).to_contain_text(unfixed.tried[0].proposal.replace("`", ""))
@@ -288,8 +291,8 @@ def test_a_run_does_not_differ_from_itself(visit, failed_run, tmp_path):
     expect(page.locator("#blockers .chip")).to_have_text(["remains"] * len(failed_run.blockers))
 
 
-def test_wrong_values_show_beside_the_right_ones_with_a_plot(visit):
-    run = check(CASES / "mismatch_linalg_uint8_scale.py", pipeline="linalg")
+def test_wrong_values_show_beside_the_right_ones_with_a_plot(visit, mismatched):
+    run = mismatched
     page = visit(run.report)
     expect(page.locator("h1")).to_contain_text("lowers, but gives wrong values")
     worst = run.check.outputs[0].samples[0]

@@ -1,8 +1,8 @@
 // The views that are rendered beforehand and read without JavaScript. This only adds comforts.
 //
-// Their state is `blocker`, the numbers of the blockers that are open; `toggled`, the positions of
-// the other disclosures that are not as the page was written; `focus`, the position of the control
-// that has it; `sort`; `scroll`; and each checkbox by name.
+// Their state is `blocker` and `workaround`, the numbers of those that are open; `toggled`, the
+// positions of the other disclosures that are not as the page was written; `focus`, the position of
+// the control that has it; `sort`; `scroll`; and each checkbox by name.
 
 import { fill, find, findAll } from "report/page/dom.js";
 import { highlighted } from "report/page/highlight.js";
@@ -10,9 +10,11 @@ import { keptScroll } from "report/page/kept-scroll.js";
 import { change, keep } from "report/page/route.js";
 import { SortedTable } from "report/page/sorted-table.js";
 
+const KINDS = ["blocker", "workaround"];
+
 export class DocumentView {
   #section;
-  #blockers;
+  #findings;
   #disclosures;
   #controls;
   #tables;
@@ -22,8 +24,8 @@ export class DocumentView {
 
   constructor(section) {
     this.#section = section;
-    this.#blockers = findAll("details[data-blocker]", section);
-    this.#disclosures = findAll("details:not([data-blocker])", section);
+    this.#findings = KINDS.map((kind) => [kind, findAll(`details[data-${kind}]`, section)]);
+    this.#disclosures = findAll("details:not([data-blocker], [data-workaround])", section);
     this.#controls = findAll("a[href], button, input, summary, [tabindex]", section);
     this.#tables = findAll("table:has([data-sort])", section).map((it) => new SortedTable(it));
     this.#openAtFirst = new Set(findAll("details[open]", section));
@@ -48,25 +50,34 @@ export class DocumentView {
 
   show(state) {
     for (const box of findAll("[type=checkbox]", this.#section)) box.checked = box.name in state;
-    const [numbers, toggled] = [state.blocker?.split(","), state.toggled?.split(",")];
-    for (const each of this.#blockers) {
-      each.open = numbers?.includes(each.dataset.blocker) ?? this.#openAtFirst.has(each);
+    for (const [kind, all] of this.#findings) {
+      const numbers = state[kind]?.split(",");
+      for (const each of all) {
+        each.open = numbers?.includes(each.dataset[kind]) ?? this.#openAtFirst.has(each);
+      }
     }
+    const toggled = state.toggled?.split(",");
     this.#disclosures.forEach((each, at) => {
       each.open = this.#openAtFirst.has(each) !== Boolean(toggled?.includes(`${at}`));
     });
     this.#shown = JSON.stringify(this.#whatIsOpen());
     for (const table of this.#tables) table.show(state);
-    const asked = numbers && this.#blockers.find(({ open }) => open);
-    (this.#controls[state.focus] ?? asked?.firstElementChild)?.focus({ preventScroll: true });
+    const asked = this.#findings
+      .flatMap(([kind, all]) => (state[kind] ? all : []))
+      .find(({ open }) => open);
+    if (this.#controls[state.focus]) this.#controls[state.focus].focus({ preventScroll: true });
+    else asked?.firstElementChild.focus({ preventScroll: true, focusVisible: false });
     this.#restoreScroll(state, asked);
   }
 
   #whatIsOpen() {
     const isToggled = (each) => each.open !== this.#openAtFirst.has(each);
-    const numbers = this.#blockers.filter(({ open }) => open).map(({ dataset }) => dataset.blocker);
+    const findings = this.#findings.map(([kind, all]) => {
+      const numbers = all.filter(({ open }) => open).map(({ dataset }) => dataset[kind]);
+      return [kind, all.some(isToggled) ? numbers.join() || "none" : null];
+    });
     return {
-      blocker: this.#blockers.some(isToggled) ? numbers.join() || "none" : null,
+      ...Object.fromEntries(findings),
       toggled: this.#disclosures.flatMap((each, at) => (isToggled(each) ? at : [])).join(),
     };
   }

@@ -21,7 +21,7 @@ from mlirinspect.reference.npz import read_arrays
 from mlirinspect.sources import resolve
 from mlirinspect.sources.dump_log import reader
 from tests.programs import F32, function, saved, unary
-from tests.support import MLIRINSPECT, need_program
+from tests.support import MLIRINSPECT, ROOT, need_program
 
 TANH = function([unary("y", "tanh", "x")], {"y": F32})
 DUMP = "// -----// IR Dump After CSE (cse) //----- //\nmodule {\n  func.func private @f()\n}\n\n"
@@ -153,3 +153,18 @@ def test_a_deep_or_huge_record_of_a_sweep_is_refused():
     for file, words in (("deep.json", "not a sweep"), (sparse("huge.json", 40 << 30), "1,024 MB")):
         with pytest.raises(mlirinspect.InputError, match=words):
             mlirinspect.Sweep(file)
+
+
+def test_a_stored_run_past_the_limits_is_refused():
+    run = shutil.copytree(ROOT / "tests" / "fixtures" / "run-format-1", Path("run"))
+    packer = zstandard.ZstdCompressor().compressobj(size=40 << 30)
+    start = packer.compress(b" " * 99) + packer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+    (run / "origins.json.zst").write_bytes(start)
+    sparse("run/steps.jsonl", 40 << 30)
+    saved('{"x": ' + "[" * 10**5, "run/findings.json")
+    for part, words in (("origins", "1,024 MB"), ("steps", "1,024 MB"), ("findings", "damaged")):
+        with pytest.raises(mlirinspect.InputError, match=words):
+            getattr(mlirinspect.Run(run), part)
+    saved('{"x": ' + "[" * 10**5, "run/run.json")
+    with pytest.raises(mlirinspect.InputError, match="not a run"):
+        mlirinspect.Run(run)

@@ -1,5 +1,6 @@
 """Opens a run. This needs neither torch nor a compiler."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,12 @@ import zstandard
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
+from mlirinspect.records.file_limits import (
+    MAX_STORED_BYTES,
+    read_limited,
+    refuse_larger,
+    within_memory,
+)
 from mlirinspect.records.findings import Findings
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Origin, Provenance
@@ -34,16 +41,21 @@ class _Stamp:
 
 
 def _latest(folder: Path, name: str) -> bytes:
+    def read(file: Path) -> bytes:
+        # A private repro holds real weights, which have no limit.
+        is_repro = name.startswith(format.REPROS)
+        return file.read_bytes() if is_repro else read_limited(file, MAX_STORED_BYTES)
+
     try:
-        return (folder / format.INCOMING / name).read_bytes()
+        return read(folder / format.INCOMING / name)
     except FileNotFoundError:
-        return (folder / name).read_bytes()
+        return read(folder / name)
 
 
 def is_run(folder: Path) -> bool:
     try:
         stamp = msgspec.json.decode(_latest(folder, format.MANIFEST), type=_Stamp)
-    except (OSError, ValueError, msgspec.DecodeError):
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
         return False
     return stamp.format == format.FORMAT
 
@@ -198,7 +210,8 @@ class Run:
         uses = [step for step in self.steps if step.pass_name == pass_name]
         if not uses:
             known = (word for step in self.steps for word in (step.stage, step.title))
-            hint = suggest(name, known) or f"`mlirinspect show {self.path}` lists the steps."
+            show = shlex.join(["mlirinspect", "show", str(self.path)])
+            hint = suggest(name, known) or f"`{show}` lists the steps."
             raise InputError(f"{self.path} has no stage or pass '{name}'", hint)
         if len(uses) == 1 and not nth:
             return uses[0]
@@ -215,8 +228,12 @@ class Run:
         if not file.resolve().is_relative_to(self.path.resolve()):
             raise self._damaged(name, "it lies outside the run")
         try:
-            data = _latest(self.path, name)
-            return zstandard.decompress(data) if file.suffix == ".zst" else data
+            with within_memory(file):
+                data = _latest(self.path, name)
+                if file.suffix != ".zst":
+                    return data
+                refuse_larger(file, zstandard.frame_content_size(data), MAX_STORED_BYTES)
+                return zstandard.decompress(data)
         except OSError as error:
             raise self._damaged(name, error.strerror) from None
         except zstandard.ZstdError as error:
@@ -256,7 +273,7 @@ class Run:
     def _decode(self, name: str, record: type[Record], data: bytes | None = None) -> Record:
         try:
             return msgspec.json.decode(self._text(name) if data is None else data, type=record)
-        except (ValueError, msgspec.DecodeError) as error:
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise self._damaged(name, error) from None
 
     def _damaged(self, name: str, why: object) -> InputError:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
 
-from mlirinspect.importing.provenance import Place, Texts, origin_at
+from mlirinspect.importing.provenance import PythonPlace, Texts, origin_at
 from mlirinspect.importing.result import Imported
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
@@ -19,7 +19,7 @@ class Obstacle:
 
     op: str
     failure: Failure
-    place: Place
+    place: PythonPlace
     is_understood: bool = True
     """An obstacle is understood if its error is of a known kind."""
 

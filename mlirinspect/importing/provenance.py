@@ -19,7 +19,7 @@ _DENSE_VALUES = re.compile(r"dense<[^>]{40,}>?")
 
 
 @dataclass(frozen=True)
-class Place:
+class PythonPlace:
     """This is what the exporter knows of an op, which is more than its location says."""
 
     frames: tuple[tuple[str, int], ...] = ()
@@ -75,18 +75,18 @@ class Texts:
 
 
 def provenance_of(
-    ops: Sequence[LabelledOp], texts: Texts, places: Sequence[Place | None] = ()
+    ops: Sequence[LabelledOp], texts: Texts, places: Sequence[PythonPlace | None] = ()
 ) -> Provenance:
     """An op without one of the `places` has that of its location."""
     origins = tuple(
-        origin_at(origin_id, op.name, place or Place(op.frames, op.scope), texts, op.operator)
+        origin_at(origin_id, op.name, place or PythonPlace(op.frames, op.scope), texts, op.operator)
         for origin_id, (op, place) in enumerate(zip_longest(ops, places))
     )
     return Provenance(origins, texts.files())
 
 
 def origin_at(
-    origin_id: int, op: str, place: Place, texts: Texts, operator: str | None = None
+    origin_id: int, op: str, place: PythonPlace, texts: Texts, operator: str | None = None
 ) -> Origin:
     frames = [texts.frame(*frame) for frame in users_first(place.frames)]
     file, line, source = astuple(frames[0]) if frames else (None, None, "")

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
 
-from mlirinspect.importing.provenance import Place, Texts, provenance_of
+from mlirinspect.importing.provenance import PythonPlace, Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.ir.weights.masking import without_tensors
 from mlirinspect.records.failure import Failure, Kind
@@ -29,7 +29,7 @@ def new_context() -> ir.Context:
 
 
 def store_if_valid(
-    module: ir.Module, bytecode: Path, places: Sequence[Place | None] = ()
+    module: ir.Module, bytecode: Path, places: Sequence[PythonPlace | None] = ()
 ) -> Imported:
     """An importer can return invalid IR without raising."""
     provenance = provenance_of(label_ops(module), Texts(), places)

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
 from mlirinspect.importing.obstacles import Obstacle, blaming_invalid_op, stopped_by
-from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.importing.result import Imported
 from mlirinspect.importing.verified import new_context, store_if_valid
 from mlirinspect.process import scratch_folder
@@ -91,12 +91,12 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
 
 
 def with_functions(
-    places: Sequence[Place | None], module: ir.Module, signature: Any
-) -> list[Place | None]:
+    places: Sequence[PythonPlace | None], module: ir.Module, signature: Any
+) -> list[PythonPlace | None]:
     """The importer lends a function and its return the place of another op. Give them their own."""
     ops = walk(module)
     own = [
-        Place() if op.name in ("func.func", "func.return") else place
+        PythonPlace() if op.name in ("func.func", "func.return") else place
         for op, place in zip(ops, places, strict=True)
     ]
     # The model's function comes after those of its branches and loops.
@@ -106,7 +106,7 @@ def with_functions(
         count = len(ops[main].regions[0].blocks[0].arguments)
         if count < len(inputs):
             inputs = [each for each in inputs if not isinstance(each, ConstantArgument)]
-        own[main] = Place(parameters=tuple(map(_parameter, inputs)))
+        own[main] = PythonPlace(parameters=tuple(map(_parameter, inputs)))
     return own
 
 

@@ -10,7 +10,7 @@ import torch
 from torch._higher_order_ops.wrap import WrapWithAutocast, WrapWithSetGradEnabled
 from torch_mlir import ir
 
-from mlirinspect.importing.provenance import Place, users_first
+from mlirinspect.importing.provenance import PythonPlace, users_first
 from mlirinspect.toolchain.bindings.modules import walk
 
 _TORCH = torch.__path__[0]
@@ -59,25 +59,25 @@ def decompositions_of(node: Any) -> tuple[str, ...]:
     return tuple(n for n in names if is_op and n != str(node.target) and _OVERLOAD.fullmatch(n))
 
 
-def place_of(node: Any) -> Place:
+def place_of(node: Any) -> PythonPlace:
     located = located_node(node)
     frames = frames_in(whole_stack_of(located))
-    return Place(frames, module_path_of(located), decompositions_of(node))
+    return PythonPlace(frames, module_path_of(located), decompositions_of(node))
 
 
 class Marks:
     """Carries places through the importer, which gives all ops of a node the node's location."""
 
     def __init__(self) -> None:
-        self._places: list[Place] = []
+        self._places: list[PythonPlace] = []
 
-    def put(self, place: Place, location: ir.Location) -> ir.Location:
+    def put(self, place: PythonPlace, location: ir.Location) -> ir.Location:
         self._places.append(place)
         return ir.Location.name(f"{_MARK}{len(self._places) - 1}", location, location.context)
 
-    def take(self, module: ir.Module) -> list[Place | None]:
+    def take(self, module: ir.Module) -> list[PythonPlace | None]:
         """List the places of the ops in the text's order, and give them their locations back."""
-        places: list[Place | None] = []
+        places: list[PythonPlace | None] = []
         for op in walk(module):
             marked = op.location
             if not (isinstance(marked, ir.NameLoc) and marked.name_str.startswith(_MARK)):

@@ -12,7 +12,7 @@ from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
 from mlirinspect.importing.obstacles import blaming_invalid_op, stopped_by
-from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.importing.result import Imported
 from mlirinspect.importing.verified import store_if_valid
 from mlirinspect.pytorch.decompositions import has_own_functions, table_text
@@ -102,14 +102,14 @@ class ImportWatch:
         if not has_own_functions(self.table or ""):
             self._program = _copy_of(program) if self.table == "none" else program
 
-    def places_in(self, module: ir.Module) -> list[Place | None]:
+    def places_in(self, module: ir.Module) -> list[PythonPlace | None]:
         """Return the place of each op, and give the ops back their stock locations."""
         if self._signature and not self._given.get("experimental_support_mutation"):
             self.notes += frozen(self._signature)
         return with_functions(self._marks.take(module), module, self._signature)
 
     def if_invalid(
-        self, module: ir.Module, places: list[Place | None], scratch: Path
+        self, module: ir.Module, places: list[PythonPlace | None], scratch: Path
     ) -> Imported | None:
         """Invalid IR cannot be read back, so the op at fault must be found while it is at hand."""
         try:

@@ -22,7 +22,7 @@ from torch.fx.experimental import symbolic_shapes
 from torch.utils import _pytree as pytree
 
 from mlirinspect.importing.obstacles import Obstacle
-from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.failures import causes
 from mlirinspect.pytorch.failures.locating import (
@@ -44,7 +44,7 @@ class DraftExport:
     program: Any = None
     """If the draft can be imported, this is its program without the assertions."""
     lacks_kernels: bool = False
-    guards: list[tuple[str, Place]] = field(default_factory=list)
+    guards: list[tuple[str, PythonPlace]] = field(default_factory=list)
     """These are what the model's lines require of a dynamic dimension."""
 
 

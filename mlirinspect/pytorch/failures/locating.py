@@ -15,7 +15,7 @@ import torch
 import torch_mlir
 
 from mlirinspect.importing.obstacles import Obstacle
-from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.importing.result import import_failure
 from mlirinspect.pytorch.failures import causes
 from mlirinspect.pytorch.failures.causes import ImportCause
@@ -70,20 +70,20 @@ def is_of_the_model(error: BaseException) -> bool:
     return _phase_of(list(traceback.walk_tb(error.__traceback__))) is not None
 
 
-def obstacle(cause: ImportCause, failure: Failure, place: Place, op: str = "") -> Obstacle:
+def obstacle(cause: ImportCause, failure: Failure, place: PythonPlace, op: str = "") -> Obstacle:
     return Obstacle(cause.op or op, replace(failure, cause=cause.cause, remedy=cause.remedy), place)
 
 
-def place_in(stack: Stack, model: Any) -> Place:
+def place_in(stack: Stack, model: Any) -> PythonPlace:
     """Find the model's own lines in a stack, and the innermost layer that they belong to."""
     layers = model.named_modules() if isinstance(model, torch.nn.Module) else ()
     names = {id(layer): name for name, layer in layers}
     inside = [names[id(each)] for each in _locals(stack, "self") if id(each) in names]
     lines = ((frame.f_code.co_filename, line) for frame, line in stack)
-    return Place(_own(lines), inside[-1] if inside else None)
+    return PythonPlace(_own(lines), inside[-1] if inside else None)
 
 
-def data_dependent(stack: Stack, place: Place, said: str = "") -> ImportCause:
+def data_dependent(stack: Stack, place: PythonPlace, said: str = "") -> ImportCause:
     line = linecache.getline(*place.frames[0]).strip() if place.frames else ""
     is_truth_test = "guard_bool" in functions_in(stack) or "Data-dependent branching" in said
     return causes.data_dependent(line, is_truth_test=is_truth_test)
@@ -108,25 +108,27 @@ def _locals(stack: Stack, name: str) -> Iterator[Any]:
     return (frame.f_locals[name] for frame, _ in stack if name in frame.f_locals)
 
 
-def _place_of_error(error: BaseException, model: Any) -> Place:
+def _place_of_error(error: BaseException, model: Any) -> PythonPlace:
     cause: BaseException | None = error
     while cause:
         # Errors of dynamo carry the user's stack apart from their own.
         if traced := getattr(cause, "real_stack", None):
-            return Place(_own((each.filename, each.lineno) for each in traced))
+            return PythonPlace(_own((each.filename, each.lineno) for each in traced))
         if (place := place_in(list(traceback.walk_tb(cause.__traceback__)), model)).frames:
             return place
         cause = cause.__cause__ or cause.__context__
-    return Place()
+    return PythonPlace()
 
 
-def _forward(model: Any) -> Place:
+def _forward(model: Any) -> PythonPlace:
     forward: Any = getattr(type(model), "forward", None)
     code = getattr(inspect.unwrap(forward), "__code__", None)
-    return Place(_own([(code.co_filename, code.co_firstlineno)]), "") if code else Place()
+    return (
+        PythonPlace(_own([(code.co_filename, code.co_firstlineno)]), "") if code else PythonPlace()
+    )
 
 
-def _known_cause(error: BaseException, stack: Stack, place: Place) -> ImportCause | None:
+def _known_cause(error: BaseException, stack: Stack, place: PythonPlace) -> ImportCause | None:
     said = f"{type(error).__name__}: {error}"
     if found := _NO_FAKE_KERNEL.search(said):
         return causes.no_fake_kernel(".".join(filter(None, found.groups())))

@@ -10,7 +10,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mlirinspect.importing.provenance import Place
+from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.ir.arrays import Array
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.eager import EagerModel
@@ -27,7 +27,7 @@ class DecomposedCall:
     node: Any
     op: str
     """The op is written as in `aten.silu.default`."""
-    place: Place
+    place: PythonPlace
 
 
 class TracedGraph:

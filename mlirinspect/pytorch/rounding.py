@@ -40,6 +40,8 @@ _DEFINED_BY_A_DIFFERENCE = {
 _GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
 """These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
 _FULLY_GATED = 8
+_SUM_IN_FLOAT32 = {"bmm", "dot", "mm", "mv", "vdot"}
+"""Compilers sum the products of half types in float32, as PyTorch does, and round once."""
 
 
 def rounding_differently(rounding: Rounding) -> contextlib.AbstractContextManager[None]:
@@ -59,28 +61,33 @@ class _Jitter(OpMode):
         self._generator = torch.Generator().manual_seed(rounding.seed)
 
     def call(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        name, rounds = op.overloadpacket.__name__, _rounds(op)
+        name = op.overloadpacket.__name__
+        if name in _SUM_IN_FLOAT32 and args[0].dtype in _HALF_TYPES and len(args) == 2:
+            wide = self.call(op, [each.float() for each in args], kwargs)
+            return self._nudged(wide.to(args[0].dtype))
+        rounds = not (op._schema.is_mutable or op.is_view or name in _NEVER_ROUND)
         if rounds and _combines_elements(op, args, kwargs):
-            args = self._nudged_operands(args)
-        if not self._rounding.is_thorough:
-            result = op(*args, **kwargs)
-        else:
+            args = self._nudged_operands(args, _only_read_by(op))
+        if self._rounding.is_thorough:
             result = choosing_otherwise(op, args, kwargs, self._generator)
             if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
-                scale = (
-                    args[0].abs().clamp(max=_FULLY_GATED) if name in _GATED_BY_A_DIFFERENCE else 1
-                )
-                first = pytree.tree_leaves(result)[0]
-                first += scale * self._errors(
-                    first, Rounding(0).most_steps(first.dtype in _HALF_TYPES)
-                )
+                self._round_at_unit_scale(pytree.tree_leaves(result)[0], name, args[0])
+        else:
+            result = op(*args, **kwargs)
         return pytree.tree_map_only(_is_float, self._nudged, result) if rounds else result
 
-    def _nudged_operands(self, args: Sequence[Any]) -> list[Any]:
+    def _round_at_unit_scale(self, result: Any, name: str, operand: Any) -> None:
+        errors = self._errors(result, Rounding(0).most_steps(result.dtype in _HALF_TYPES))
+        is_gated = name in _GATED_BY_A_DIFFERENCE
+        result += errors * operand.abs().clamp(max=_FULLY_GATED) if is_gated else errors
+
+    def _nudged_operands(self, args: Sequence[Any], read: Sequence[int]) -> list[Any]:
         """Once an activation has moved, nudging the weights too would only cost time."""
-        # PyTorch sums half types in float32, but a compiler may round their terms.
+        # PyTorch keeps the steps inside an op in float32, but a compiler may round each to half.
         dtypes = _FULL_TYPES + _HALF_TYPES * self._rounding.is_thorough
-        places = [n for n, each in enumerate(args) if _is_float(each) and each.dtype in dtypes]
+        places = [
+            n for n in read if n < len(args) and _is_float(args[n]) and args[n].dtype in dtypes
+        ]
         nudged, has_moved = list(args), False
         for place in sorted(places, key=lambda n: args[n].numel()):
             if (x := args[place]).numel() <= _LARGE_OPERAND or not has_moved:
@@ -115,7 +122,7 @@ def _combines_elements(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 
 @cache
-def _rounds(op: Any) -> bool:
+def _only_read_by(op: Any) -> list[int]:
     # Unlike the schema, this knows that batch norms write to their running statistics.
-    may_write = torch._C._SchemaInfo(op._schema).is_mutable()
-    return not (may_write or op.is_view or op.overloadpacket.__name__ in _NEVER_ROUND)
+    info = torch._C._SchemaInfo(op._schema)
+    return [n for n, each in enumerate(op._schema.arguments) if not info.is_mutable(each.name)]

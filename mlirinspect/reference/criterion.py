@@ -140,7 +140,7 @@ class Criterion:
             return whole, bounds, 0
         limits = bounds.copy()
         if may_raise:
-            limits = np.fmin(self._own(plain, expected, actual).limits(sizes), bounds)
+            limits = np.fmin(self._own_limits(sizes, expected, actual), bounds)
         open_ = np.flatnonzero(in_multiples(apart, limits) > 1)
         for seed in range(_THOROUGH_RERUNS):
             if not self.is_generated:
@@ -155,10 +155,12 @@ class Criterion:
             open_ = open_[~explained]
         return whole, limits, int(np.isinf(limits[outside]).sum())
 
-    def _own(self, plain: Tolerance, expected: Array, actual: Array) -> Tolerance:
+    def _own_limits(self, sizes: Array, expected: Array, actual: Array) -> Array:
         """Whatever made an element, it may be this far off, and a subnormal one may be 0."""
         rtol = max(default_for(expected.dtype), default_for(actual.dtype))
-        return Tolerance(rtol if self.rtol is None else self.rtol, least_scale(rtol))
+        least = least_scale(rtol)
+        limits = Tolerance(rtol if self.rtol is None else self.rtol, rtol * least).limits(sizes)
+        return np.maximum(limits, sizes, out=limits, where=sizes < least)
 
     def _raised(self, index: int, plain: Tolerance, outside: Array, size: float) -> Tolerance:
         """Make room for sums that cancel, but not so much that a match means nothing."""

@@ -16,7 +16,7 @@ _KINDS = "replaced", "removed", "added", "changed", "rewired", "moved"
 
 @dataclass(frozen=True)
 class Rewrite:
-    """The same thing, done in `count` places."""
+    """One change that a pass made alike in `count` places."""
 
     kind: str
     """The kind is replaced, removed, added, changed, rewired (only operands changed) or moved."""

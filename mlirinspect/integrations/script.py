@@ -70,7 +70,7 @@ def record(
 
 
 class _Supervisor:
-    """Waits for the script. Inside the compiler, Python hears no signal and knows no limit."""
+    """This waits for the script. Inside the compiler, Python hears no signal and knows no limit."""
 
     def __init__(self, process: subprocess.Popen[bytes], spool: Path, options: Options) -> None:
         self._process, self._spool = process, spool

@@ -49,7 +49,7 @@ class Limits:
 
 
 class LimitReached(Exception):
-    """The child was killed for it."""
+    """The child reached a limit, and was killed for it."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.description)

@@ -27,7 +27,7 @@ class EagerCall:
     inputs: Sequence[Any]
     """The inputs are flat, and are as the call left them."""
     attributes: dict[str, Any]
-    """These are the buffers and parameters that it wrote to or that were asked for, by path."""
+    """The buffers and parameters that the call wrote to or that were asked for are kept by path."""
 
 
 def call_module(
@@ -101,7 +101,7 @@ def input_places(signature: Any) -> dict[str, int]:
 
 
 def is_same(left: Any, right: Any) -> bool:
-    """Whether two tensors of any layout hold the same values. NaN is the same as NaN."""
+    """Tell whether two tensors of any layout hold the same values. NaN is the same as NaN."""
     if (left.shape, left.dtype, left.layout) != (right.shape, right.dtype, right.layout):
         return False
     if left.is_meta or right.is_meta:

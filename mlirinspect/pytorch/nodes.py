@@ -66,7 +66,7 @@ def place_of(node: Any) -> PythonPlace:
 
 
 class Marks:
-    """Carries places through the importer, which gives all ops of a node the node's location."""
+    """Marks carry places through the importer, which gives a node's location to all of its ops."""
 
     def __init__(self) -> None:
         self._places: list[PythonPlace] = []

@@ -23,7 +23,7 @@ class Variant:
     """A repro with one thing changed, and whether that made it lower."""
 
     aspect: str
-    """One of: element type, sizes, rank, constant."""
+    """The variant differs in its `element type`, `sizes`, `rank` or `constant`."""
     before: str
     after: str
     lowers: bool
@@ -35,9 +35,9 @@ class Reason:
 
     text: str
     pattern: str
-    """Its C++ class, without namespaces. Empty if it has no name."""
+    """The pattern goes by its C++ class, without namespaces. This is empty if it has no name."""
     file: str | None = None
-    """The C++ that gave it is in this file of torch-mlir's checkout, if that is certain."""
+    """The C++ that gave the reason is in this file of torch-mlir's checkout, if that is certain."""
     line: int | None = None
     url: str | None = None
     doubt: str = ""
@@ -58,15 +58,18 @@ class ReproFile:
     """A file of a blocker's folder. All but a draft were replayed, and failed the same way."""
 
     role: str
-    """One of `ROLES`, in whose order a blocker lists its files."""
+    """The role is one of `ROLES`, in whose order a blocker lists its files."""
     path: str
-    """Relative to the run, with forward slashes."""
+    """The path is relative to the run, with forward slashes."""
     command: str = ""
-    """Replays the file from inside its folder."""
+    """This command replays the file from inside its folder."""
     private: bool = False
-    """It holds the model's real weights, or values that were computed from them."""
+    """A private file holds the model's real weights, or values that were computed from them."""
     digest: str = ""
-    """Of what was written. A file that no longer has it was edited, and is the user's."""
+    """The file had this digest when it was written.
+
+    With another, it was edited and is the user's.
+    """
 
 
 @dataclass(frozen=True)
@@ -74,39 +77,48 @@ class Blocker:
     """One cause of failure, with every place where it occurs."""
 
     op: str
-    """The culprit as it enters the failing pass."""
+    """The culprit has this name as it enters the failing pass."""
     failure: Failure
     count: int
-    """How many places it has. A place is an imported op."""
+    """The blocker occurs in this many places. A place is an imported op."""
     origins: tuple[Origin, ...]
-    """Its places, and after them the ops that it fails only together with."""
+    """The blocker's places come first, and after them the ops that it fails only together with."""
     confirmed: bool = False
     """The op fails in place, and its repro failed the same way in a fresh process."""
     types: str = ""
-    """The culprit's operand and result types."""
+    """The culprit has these operand and result types."""
     conditions: tuple[str, ...] = ()
-    """Which operands are dynamic or not constant: it tells apart blockers of one signature."""
+    """Conditions say which operands are dynamic or not constant.
+
+    They tell apart the blockers of one signature.
+    """
     together_with: tuple[str, ...] = ()
-    """The other ops without which the culprit does not fail."""
+    """The culprit does not fail without these other ops."""
     fed_by: tuple[str, ...] = ()
-    """Producers that are blockers themselves, and that arguments stand in for."""
+    """These producers are blockers themselves, so arguments stand in for them."""
     other_pipelines: dict[str, bool] = field(default_factory=dict)
-    """Whether each of the other pipelines lowers it. One that could not be tried is absent."""
+    """Each other pipeline is True if it lowers the op, and absent if it could not be tried."""
     backtrace: tuple[str, ...] = ()
     debug_commands: dict[str, str] = field(default_factory=dict)
-    """For a crash or hang: by debugger, a command that replays it from the repro's folder."""
+    """For a crash or hang, each debugger has a command that replays it from the repro's folder."""
     variants: tuple[Variant, ...] = ()
     files: tuple[ReproFile, ...] = ()
     notes: tuple[str, ...] = ()
     mismatch: Mismatch | None = None
     ops: int = 0
-    """How many ops fail, if they were counted. One place can become several, and several one."""
+    """This many ops fail, if they were counted.
+
+    One place can become several ops, and several one.
+    """
     reasons: tuple[Reason, ...] | None = None
-    """Empty if no pattern for the op was tried. None if that is unknown, as after a crash."""
+    """The reasons are empty if no pattern for the op was tried, and None if that is unknown.
+
+    It is unknown after a crash, for one.
+    """
     made_by: tuple[str, ...] = ()
-    """The decompositions and patterns that turned what the user wrote into the culprit."""
+    """These decompositions and patterns turned what the user wrote into the culprit."""
     root_causes: tuple[RootCause, ...] = ()
-    """The properties of the source without any one of which it is gone."""
+    """The blocker is gone if the source lacks any one of these properties."""
     advised_options: dict[str, int | str] = field(default_factory=dict)
     """These options were seen to help, such as an `opset` for ONNX or a pass to `skip`."""
     upstream: Upstream | None = None
@@ -118,7 +130,7 @@ class Blocker:
 
     @property
     def title(self) -> str:
-        """The op, with the operator inside it if it is a `torch.operator`."""
+        """Name the op, with the operator inside it if it is a `torch.operator`."""
         return next((each.title for each in self.origins[:1] if each.op == self.op), self.op)
 
     @property
@@ -131,7 +143,7 @@ class Blocker:
 
     @property
     def cause(self) -> Hashable:
-        """Equal for the places of one blocker, in any run."""
+        """The cause is equal for all places of one blocker, in any run."""
         return self.title, self.failure.signature, self.conditions
 
     def with_note(self, note: str) -> "Blocker":
@@ -139,17 +151,17 @@ class Blocker:
 
     @property
     def repro(self) -> str | None:
-        """The path of `repro.mlir`, relative to the run."""
+        """Return the path of `repro.mlir`, relative to the run."""
         return next((file.path for file in self.files if file.role == "repro"), None)
 
     @property
     def private(self) -> bool:
-        """Whether its repro needs real weights, and so must not be shared."""
+        """A blocker is private if its repro needs real weights, and so must not be shared."""
         return any(file.private for file in self.files)
 
     @property
     def explanation(self) -> tuple[str, ...]:
-        """The variants that lower, as sentences: "fails with si64; lowers with si32 and f32"."""
+        """Word the variants that lower, as in "fails with si64; lowers with si32 and f32"."""
         lowering: dict[str, list[str]] = {}
         for variant in self.variants:
             if variant.lowers:

@@ -28,7 +28,7 @@ _WHERE = re.compile(r" \+ \d+$| ?\([^()]*\+0x[0-9a-f]+\)$")
 def run_native(
     case: Case, text: str, flags: Sequence[str], experiments: Experiments
 ) -> Finished | None:
-    """Returns None if no native program has the case's passes."""
+    """Run the case in a native program. Return None if none has the case's passes."""
     program = experiments.toolchain.native_opt(case.passes)
     if not program:
         return None
@@ -39,7 +39,7 @@ def run_native(
 
 
 def ended_as(finished: Finished, failure: Failure) -> bool:
-    """Whether a program that ran the passes failed as the toolchain did."""
+    """Tell whether a program that ran the passes failed as the toolchain did."""
     kind = finished.ending.kind
     if failure.kind.is_runaway:
         return bool(kind and kind.is_runaway)

@@ -33,7 +33,7 @@ class Record(_SweepStamp, frozen=True):
 
 
 class Sweep:
-    """The results of many lowerings. Opens a sweep's folder, or its `sweep.json` alone."""
+    """The results of many lowerings, read from a sweep's folder or from its `sweep.json` alone."""
 
     def __init__(self, path: StrPath) -> None:
         given = Path(path)

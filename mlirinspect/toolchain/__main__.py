@@ -1,4 +1,4 @@
-"""For debuggers, which need a native program and no worker between them and the crash.
+"""Serves debuggers, which need a native program and no worker between them and the crash.
 
 Without arguments it prints the path of the wheel's `torch-mlir-opt`. Given a repro, it runs the
 embedded pipeline in this very process, for the passes that only the bindings have.

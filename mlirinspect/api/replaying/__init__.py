@@ -66,7 +66,7 @@ def _why_none(run: Run) -> str:
 
 
 def debugger_command(run: Run, debugger: str, opt: StrPath | None = None) -> list[str]:
-    """The command that replays the run's first crash or hang in a debugger."""
+    """Build the command that replays the run's first crash or hang in a debugger."""
     dying = (each for each in run.blockers if each.kind.ends_process or each.debug_commands)
     if not (repro := next((each.repro for each in dying if each.repro), None)):
         hint = "A debugger needs a pass that crashes or hangs; `mlirinspect pin` finds them."

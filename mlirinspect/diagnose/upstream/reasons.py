@@ -19,7 +19,7 @@ _CONVERTER_FAILED = "no matching versioned converter"
 class RefusedOp(NamedTuple):
     op: str
     operator: str
-    """A `torch.operator` has this inside it, as in `onnx.Resize`."""
+    """If the op is a `torch.operator`, this is the operator inside it, as in `onnx.Resize`."""
     passes: tuple[str, ...]
     """These are the passes of the stage that refused it."""
     is_scalar: bool = False

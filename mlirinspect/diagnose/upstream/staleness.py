@@ -1,4 +1,4 @@
-"""Whether a checkout is the source of the compiler that gave the reasons.
+"""Tells whether a checkout is the source of the compiler that gave the reasons.
 
 Neither a wheel nor a build records its commit. A wheel's version is the day on which it was built.
 A build is taken to be the checkout's if it lies inside it or CMake's cache says so, and to be

@@ -51,7 +51,7 @@ def mixed(first: Ints, *others: Ints) -> Ints:
 
 
 class Listing:
-    """One text. Lines count from 0, and are those that `mlirinspect show` prints."""
+    """A text of IR, line by line. Lines count from 0, and are those that `show` prints."""
 
     def __init__(self, text: str, syntax: Syntax = MLIR, *, keep_lines: bool = False) -> None:
         """With `keep_lines`, a line that only defines a location stays, as an empty one."""

@@ -10,7 +10,7 @@ from mlirinspect.ir.lexer import ALIAS, NAME, STRING
 from mlirinspect.ir.text import op_name
 
 HOLE = "\0"
-"""Stands in a shape for the name of a value or block."""
+"""In a shape, a hole stands for the name of a value or block."""
 
 _STRING = re.compile(STRING)
 # Inside a string these mean nothing, so each is swapped for a character that no pattern looks for.
@@ -31,7 +31,7 @@ ALIAS_DEFINITION = re.compile(rf"(?:attributes )?({ALIAS.pattern}) ?= ?")
 class Role(IntEnum):
     OP = auto()
     CONSTANT = auto()
-    """An op without operands or effects, whose place among its neighbours means nothing."""
+    """A constant has no operands or effects, so its place among its neighbours means nothing."""
     ALIAS = auto()
     CLOSER = auto()
     """The line ends a region, and belongs to the op that opened it."""
@@ -51,9 +51,9 @@ class LineForm:
     """A function of LLVM IR has the role of an op, but no name, as only instructions count."""
     names: int
     results: int
-    """How many of the names, from the first, the line defines."""
+    """The line defines this many of its names, counted from the first."""
     binders: tuple[int, ...]
-    """The other names that look like a region's arguments, as `%i` does in `scf.for %i = ...`."""
+    """Binders are other names that look like a region's arguments, as in `scf.for %i = ...`."""
     opens: bool
     closes: bool
 
@@ -68,7 +68,7 @@ class Syntax:
     op_of: Callable[[str], str | None]
 
     def masked(self, text: str) -> str:
-        """The text without comments, and with harmless strings. Columns stay where they are."""
+        """Blank out comments and make strings harmless. Columns stay where they are."""
         text = (
             _STRING.sub(lambda string: string[0].translate(_INERT), text) if '"' in text else text
         )

@@ -22,7 +22,7 @@ from mlirinspect.wording import first_line
 
 @dataclass(frozen=True)
 class DecomposedCall:
-    """Of an op that the decomposition table has."""
+    """A call of an op that the decomposition table has."""
 
     node: Any
     op: str
@@ -72,7 +72,7 @@ class TracedGraph:
 
 
 class _Decomposing(TorchDispatchMode):  # type: ignore[misc]
-    """Applies the table again to the ops that a decomposition calls, as an export does."""
+    """This mode applies the table again to what a decomposition calls, as an export does."""
 
     def __init__(self, table: Table) -> None:
         super().__init__()

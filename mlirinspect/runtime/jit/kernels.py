@@ -54,7 +54,7 @@ class Kernels:
         return kernel, outline.inputs
 
     def compile(self, passes: Sequence[Pass]) -> Generator[Pass, None, None]:
-        """Yield each pass as it begins. This may raise Refused."""
+        """Yield each pass as it begins. This may raise CannotCompile."""
         levels: dict[int, list[Kernel]] = {}
         for kernel in self._known.values():
             levels.setdefault(kernel.opt_level, []).append(kernel)

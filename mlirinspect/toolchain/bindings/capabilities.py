@@ -1,4 +1,4 @@
-"""Whether the installed torch-mlir has the bindings that we call.
+"""Tells whether the installed torch-mlir has the bindings that we call.
 
 Its version does not tell: a developer's own build is 0.0.1, however new it is. For the same
 reason the package has no lower bound on torch-mlir, with which pip would replace that build.

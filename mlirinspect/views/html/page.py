@@ -24,7 +24,7 @@ _MOST_PANES = 4
 
 
 def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[bytes]:
-    """The run's report.html, piece by piece: it can be tens of megabytes."""
+    """Render the run's report.html piece by piece, since it can be tens of megabytes."""
     censor, stages = Censor.of(run), stages_of(run)
     steps = (packer and packer.result(run)) or pack_steps([run])
     sightings = list(map(BlockerFinder(run).find, run.blockers))
@@ -75,7 +75,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
 
 
 def _panes(run: Run, stages: list[StageView], steps: PackedSteps) -> list[int]:
-    """The last steps of the stages that lineage starts with: the first, and the last few."""
+    """Choose the steps that lineage starts with: the ends of the first stage and the last few."""
     ends = [stage.steps[-1].index for stage in stages if stage.steps]
     traced = [index for index in ends if steps.entries[index].snapshot["origins"]]
     # Of the stages past MLIR, only the last gets a pane.

@@ -23,9 +23,9 @@ from mlirinspect.views.html.steps.packing import Json, pack_diff, pack_provenanc
 from mlirinspect.wording import counted
 
 _MOST_CHARACTERS = 256 << 20
-"""Of distinct IR. Past it, a page takes minutes to write and is too large to pass around."""
+"""With more distinct IR, a page takes minutes to write and is too large to pass around."""
 _ALWAYS_KEPT = 2
-"""Steps at the end: the one that failed, and what went into it."""
+"""The last two steps are always kept: the one that failed, and what went into it."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PackedSteps:
     provenance: str | None
     model: str | None
     unpacked: dict[int, int]
-    """The origins for which the snapshots name others."""
+    """The origin of an op that only unpacks a result maps to that of the op that made it."""
     blobs: dict[str, Markup]
 
 
@@ -50,7 +50,7 @@ def pack_steps(views: Iterable[Run]) -> PackedSteps:
 
 
 class _StepPacker:
-    """Goes through the steps in order, so that each snapshot is read once."""
+    """The packer goes through the steps in order, so that each snapshot is read once."""
 
     def __init__(self, run: Run) -> None:
         self._history, self._blobs = History(run), Blobs()

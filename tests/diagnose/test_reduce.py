@@ -18,7 +18,7 @@ from mlirinspect.diagnose.case import same_failure
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
-from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.diagnose.subsets import needed_subset
 from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.graph import Graph
 from mlirinspect.process import Limits

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mlirinspect.diagnose.case import same_failure, same_failure_ignoring_glue
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.culprit import ops_of
-from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.diagnose.subsets import needed_subset
 from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.text import dialect_of

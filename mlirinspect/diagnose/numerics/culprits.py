@@ -8,7 +8,7 @@ import numpy as np
 
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.trace import Trace
-from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.diagnose.subsets import needed_subset
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import dtype_of
 from mlirinspect.ir.model import Op

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.diagnose.subsets import needed_subset
 from mlirinspect.ir import roles
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure

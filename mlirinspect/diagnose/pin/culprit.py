@@ -7,7 +7,7 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.reduce import reductions
 from mlirinspect.diagnose.reduce.reducer import Reducer
 from mlirinspect.diagnose.reduce.trigger import SameTrigger
-from mlirinspect.diagnose.search import needed_subset
+from mlirinspect.diagnose.subsets import needed_subset
 from mlirinspect.ir import roles
 from mlirinspect.ir.edits import cut
 from mlirinspect.ir.graph import Graph

@@ -60,14 +60,15 @@ export class ModelView {
     const colours = await this.#colouringFor(state);
     const asked = subject(origins, state);
     const chosen = chosenPart(this.#model, state, asked, colours.marked);
-    const wanted = !asked.length ? colours.marked : chosen.copies ? asked : [];
-    const open = openParts(this.#model, state, chosen, wanted);
+    // A layer that is asked for stays folded, while ops are shown and marked one by one.
+    const askedOps = state.layer && !state.line ? [] : asked;
+    const open = openParts(this.#model, state, chosen, asked.length ? askedOps : colours.marked);
 
     const key = writeOpen(open);
     const nodes = key === this.#shown.key ? this.#shown.nodes : draw(root, open);
     if (nodes !== this.#shown.nodes) fill(find("#drawing"), nodes.get(root));
     this.#shown = { key, nodes, open, chosen, colours };
-    this.#paint(new Set(this.#model.opsOf(asked).flatMap(withLayers)));
+    this.#paint(new Set(this.#model.opsOf(askedOps).flatMap(withLayers)));
     fill(find("#part"), aboutPart(chosen, { origins, source, asked: new Set(asked), colours }));
     find("#part").scrollTop = 0;
     this.#camera.show(nodes.get(root), nodes.get(chosen), state);

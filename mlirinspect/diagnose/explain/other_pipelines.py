@@ -1,4 +1,4 @@
-"""Whether the other pipelines lower a blocker."""
+"""Tells whether the other pipelines lower a blocker."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""For an op that has no pattern: the file where one belongs, and the patterns of other passes."""
+"""Finds the file where an op's missing pattern belongs, and the patterns of other passes."""
 
 import re
 from collections.abc import Sequence

@@ -167,10 +167,10 @@ def compare(
 
 def store_and_blame(opened: OpenRun, compared: Compared, *, diagnose: bool) -> None:
     store, progress, failure = opened.store, opened.progress, compared.failure
-    is_counterexample = failure and compared.inputs.is_generated
-    store.save_check(
-        compared.check, failure, as_npz(compared.criterion.inputs) if is_counterexample else None
-    )
+    counterexample = None
+    if failure and compared.inputs.is_generated:
+        counterexample = as_npz(compared.criterion.inputs), as_npz(compared.criterion.outputs)
+    store.save_check(compared.check, failure, counterexample)
     # State that the import has lost is the fault of no op.
     if not (failure and diagnose) or (failure.stage == SOURCE_STAGE and compared.results):
         return
@@ -206,7 +206,7 @@ def _chosen(earlier: Run | None, asked: CheckRequest, inputs: object) -> dict[st
     chosen: dict[str, Any] = {}
     if inputs is not None:
         chosen["inputs"] = public_path(str(inputs)) if isinstance(inputs, str | Path) else None
-    inherited = earlier.manifest.checked_with.items() if earlier else ()
-    return (
-        {name: each for name, each in inherited if name != "example_only"} | asked.options | chosen
-    )
+    inherited = dict(earlier.manifest.checked_with) if earlier else {}
+    inherited.pop("example_only", None)
+    ranges = {**CheckRequest.of(range=inherited.get("range", ())).ranges, **asked.ranges}
+    return inherited | replace(asked, ranges=ranges).options | chosen

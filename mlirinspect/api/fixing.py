@@ -75,7 +75,6 @@ def fix(
             opened.store.update(
                 command=f"{command} {shlex.join(request.flags)}".strip(),
                 checked_with=request.check.options,
-                rewritten=False,
             )
             _prove(opened, fixed, request)
     return opened.result
@@ -132,6 +131,7 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
 
     store, found = opened.store, fixed.fix
     store.save_fix(found)
+    store.update(rewritten=bool(found.workarounds))
     limits = replace(Limits.of(store.manifest.options), seconds=SECONDS_TO_RUN)
     with scratch_folder() as scratch, ThreadPoolExecutor(1) as beside:
         rehearsal = Rehearsal(fixed, scratch) if fixed.script else None
@@ -143,7 +143,9 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
             opened.diagnose(Depth.REDUCE)
         elif not fixed.why_not_run:
             unproved = _check(opened, fixed)
-        elif request.run_model and not opened.plan.options.keys() & {"no_weights", "to"}:
+        elif fixed.still_wrong:
+            unproved = (f"in PyTorch, the rewritten model goes wrong {fixed.still_wrong}",)
+        elif not _was_not_to_run(opened, fixed, request):
             unproved = (f"the compiled model was not run, since {fixed.why_not_run}",)
         opened.progress.status("running workarounds.py in a fresh process")
         if problem := rehearsed and rehearsed.result():
@@ -152,6 +154,13 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
             )
     store.save_fix(_as_it_turned_out(found, opened.run), fixed.script)
     store.update(unproved=unproved)
+
+
+def _was_not_to_run(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> bool:
+    """Tell whether the user's own options are all that kept the compiled model from running."""
+    options = opened.plan.options
+    stops_early = options.get("to") and not fixed.whole.why_not_run
+    return bool(not request.run_model or options.get("no_weights") or stops_early)
 
 
 def _keep_the_original(fixed: "Fixed", file: Path) -> None:

@@ -22,7 +22,7 @@ from mlirinspect.process import scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.records.findings import NewBlocker
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.run import format
+from mlirinspect.run import Run, format
 from mlirinspect.run.files import timestamp
 from mlirinspect.run.format import Manifest
 from mlirinspect.run.lowering import Lowering
@@ -131,10 +131,12 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         recorded_by=source.recorded_by,
         unproved=(_STOPPED,) if verb in ("check", "fix") else (),
         input_ranges=earlier.manifest.input_ranges if earlier else {},
-        rewritten=bool(
-            earlier and (earlier.manifest.rewritten or (earlier.fix and earlier.fix.workarounds))
-        ),
+        rewritten=verb == "fix" or bool(earlier and _has_workarounds(earlier)),
     )
+
+
+def _has_workarounds(run: Run) -> bool:
+    return run.manifest.rewritten or bool(run.fix and run.fix.workarounds)
 
 
 def _import(

@@ -6,14 +6,14 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.ir.model import Value
-from mlirinspect.reference.base import Reference
+from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.evaluated import IrReference, OnnxReference, StoredReference
 from mlirinspect.reference.evaluators.onnx_ops import input_names
 from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, fit
 from mlirinspect.reference.npz import read_arrays
 from mlirinspect.reference.program import Program
-from mlirinspect.run import format
+from mlirinspect.run import Run, format
 from mlirinspect.run.lowering import Lowering
 from mlirinspect.sources import Source
 
@@ -23,28 +23,41 @@ def reference_for(
 ) -> Reference:
     """`given` takes the place of the example. Raise InputError if there is no reference."""
     lowering, earlier = experiments.lowering, source.earlier
-    is_stored = bool(earlier and given is None and (earlier.path / format.EXPECTED).is_file())
-    if earlier and is_stored:
-        given = read_arrays(earlier.path / format.INPUTS)
+    stored = None
+    if earlier and (earlier.path / format.EXPECTED).is_file():
+        stored = read_arrays(earlier.path / format.INPUTS)
+    example = stored if given is None else given
     if source.model:
-        reference: Reference = _of_model(source, program, given)
+        reference: Reference = _of_model(source, program, example)
     else:
-        onnx_model = source.onnx_model()
-        names = input_names(onnx_model) if onnx_model else _names(program, lowering, given or {})
+        onnx_model, is_rewritten = source.onnx_model(), lowering.manifest.rewritten
+        names = input_names(onnx_model) if onnx_model else _names(program, lowering, stored, given)
         slots = dict(zip(names, program.arguments, strict=True))
-        load = partial(_with_weights, experiments)
-        common = lowering.manifest.source, slots, None if given is None else fit(given, slots), load
+        example = None if example is None else fit(example, slots)
+        common = lowering.manifest.source, slots, example, partial(_with_weights, experiments)
         if onnx_model:
             reference = OnnxReference(onnx_model, program.results, *common)
-        elif earlier and is_stored and earlier.has_expected_outputs():
-            reference = StoredReference(read_arrays(earlier.path / format.EXPECTED), *common)
-        elif lowering.manifest.rewritten:
+        elif earlier and earlier.has_expected_outputs() and not (is_rewritten and given):
+            reference = StoredReference(_known_to(earlier), *common)
+        elif is_rewritten:
             message = "the run's IR has workarounds in it, and it does not hold the original model"
             raise InputError(message, f"Run `mlirinspect fix` on {lowering.manifest.source} again.")
         else:
             reference = IrReference(*common)
     reference.ranges = {**lowering.manifest.input_ranges, **reference.ranges}
     return reference
+
+
+def _known_to(run: Run) -> list[tuple[Arrays, Outputs]]:
+    """The IR alone would not show a fault that its import already has."""
+    files = [(format.INPUTS, format.EXPECTED)]
+    if run.check and run.check.counterexample:
+        files.append((format.COUNTEREXAMPLE, format.COUNTEREXAMPLE_EXPECTED))
+    lost = run.check.lost_state if run.check else ()
+    return [
+        (read_arrays(run.path / inputs), Outputs(read_arrays(run.path / expected), lost))
+        for inputs, expected in files
+    ]
 
 
 def _with_weights(experiments: Experiments) -> Program:
@@ -67,13 +80,13 @@ def _of_model(source: Source, program: Program, given: Arrays | None) -> EagerRe
     return reference
 
 
-def _names(program: Program, lowering: Lowering, given: Arrays) -> list[str]:
-    """IR has no names of its own, so it takes those of the arrays, or of the model that it was."""
+def _names(
+    program: Program, lowering: Lowering, stored: Arrays | None, given: Arrays | None
+) -> list[str]:
+    """IR has no names of its own, so it takes those of the model that it was, or of the arrays."""
     numbered = [f"arg{index}" for index in range(len(program.arguments))]
-    if given:
-        return (
-            list(given) if len(given) == len(numbered) and not given.keys() & numbered else numbered
-        )
     functions = (lowering.origins[each] for each in program.function.origins)
-    named = [each.partition("=")[0] for function in functions for each in function.parameters]
-    return named if len(named) == len(numbered) else numbered
+    parameters = [each.partition("=")[0] for function in functions for each in function.parameters]
+    candidates = [list(stored or ()), parameters, numbered, list(given or ())]
+    fitting = [names for names in candidates if len(names) == len(numbered)]
+    return next((names for names in fitting if not given or given.keys() & names), fitting[0])

@@ -1,6 +1,7 @@
 """What the dispatch modes share that watch or vary a model while it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class OpMode(TorchDispatchMode):  # type: ignore[misc]
-    """A subclass gets each call of an op. Higher-order ops, such as `cond`, run as they are."""
+    """A subclass gets each call of an op. That includes those inside the branches of a `cond`."""
 
     supports_higher_order_operators = True
 
@@ -25,7 +26,19 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         if isinstance(op, torch._ops.OpOverload):
             return self.call(op, args, kwargs or {})
-        return op(*args, **(kwargs or {}))
+        branches = (self._within(each) if _is_branch(each) else each for each in args)
+        return op(*branches, **(kwargs or {}))
+
+    def _within(self, branch: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return branch(*args, **kwargs)
+
+        return call
+
+
+def _is_branch(value: object) -> bool:
+    return isinstance(value, torch.fx.GraphModule | FunctionType)
 
 
 def arguments_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Makes PyTorch round differently, to show how much of a result is owed to rounding."""
 
 import contextlib
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -40,6 +41,7 @@ _DEFINED_BY_A_DIFFERENCE = {
 _GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
 """These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
 _FULLY_GATED = 8
+_LONG_SUMS = {"dot", "linalg_vector_norm", "mean", "norm", "std", "sum", "var", "var_mean"}
 _SUM_IN_FLOAT32 = {"bmm", "dot", "mm", "mv", "vdot"}
 """Compilers sum the products of half types in float32, as PyTorch does, and round once."""
 
@@ -62,19 +64,29 @@ class _Jitter(OpMode):
 
     def call(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__
+        if not self._rounding.steps:
+            return self._call_once(op, args, kwargs)
+        if out_of_place := _out_of_place(op):
+            return args[0].copy_(self.call(out_of_place, args, kwargs))
         if name in _SUM_IN_FLOAT32 and args[0].dtype in _HALF_TYPES and len(args) == 2:
             wide = self.call(op, [each.float() for each in args], kwargs)
             return self._nudged(wide.to(args[0].dtype))
         rounds = not (op._schema.is_mutable or op.is_view or name in _NEVER_ROUND)
         if rounds and _combines_elements(op, args, kwargs):
             args = self._nudged_operands(args, _only_read_by(op))
+        result, terms = self._call_once(op, args, kwargs), 1
         if self._rounding.is_thorough:
-            result = choosing_otherwise(op, args, kwargs, self._generator)
             if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
                 self._round_at_unit_scale(pytree.tree_leaves(result)[0], name, args[0])
-        else:
-            result = op(*args, **kwargs)
-        return pytree.tree_map_only(_is_float, self._nudged, result) if rounds else result
+            if name in _LONG_SUMS:
+                terms = args[0].numel() // max(pytree.tree_leaves(result)[0].numel(), 1)
+        nudged = partial(self._nudged, terms=terms)
+        return pytree.tree_map_only(_is_float, nudged, result) if rounds else result
+
+    def _call_once(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if not self._rounding.varies_choices:
+            return op(*args, **kwargs)
+        return choosing_otherwise(op, args, kwargs, self._generator)
 
     def _round_at_unit_scale(self, result: Any, name: str, operand: Any) -> None:
         errors = self._errors(result, Rounding(0).most_steps(result.dtype in _HALF_TYPES))
@@ -95,12 +107,17 @@ class _Jitter(OpMode):
                 has_moved |= x.dim() > 1 and 2 * int((nudged[place] != x).sum()) > x.numel()
         return nudged
 
-    def _nudged(self, tensor: Any) -> Any:
-        errors = self._errors(tensor, self._rounding.most_steps(tensor.dtype in _HALF_TYPES))
+    def _nudged(self, tensor: Any, terms: int = 1) -> Any:
+        """Summed one by one, `terms` numbers lose about the root of as many steps."""
+        is_half = tensor.dtype in _HALF_TYPES
+        steps = max(self._rounding.most_steps(is_half), 0 if is_half else math.isqrt(terms))
+        errors = self._errors(tensor, steps)
         if shorter := _SHORTER_TYPES.get(tensor.dtype):
             errors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 0)
         # A later view may rely on the strides.
-        return torch.mul(tensor, errors.add_(1), out=torch.empty_like(tensor))
+        nudged = torch.mul(tensor, errors.add_(1), out=torch.empty_like(tensor))
+        # The least float, as a mask has it, must not become an infinity.
+        return torch.where(nudged.isinf(), tensor, nudged, out=nudged)
 
     def _errors(self, tensor: Any, most: int) -> Any:
         size = tensor.numel()
@@ -119,6 +136,16 @@ def _combines_elements(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     if op.overloadpacket.__name__ in _ROUND_ONCE and kwargs.get("alpha", 1) == 1:
         return False
     return torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1
+
+
+@cache
+def _out_of_place(op: Any) -> Any:
+    """Return `elu` for `elu_`, and None for what is no elementwise op in place."""
+    name = op.overloadpacket.__name__
+    is_in_place = op.namespace == "aten" and name.endswith("_")
+    packet = getattr(torch.ops.aten, name[:-1], None) if is_in_place else None
+    twin = getattr(packet, op._overloadname, None)
+    return twin if twin and (torch.Tag.pointwise in twin.tags or name == "hardswish_") else None
 
 
 @cache

@@ -41,6 +41,9 @@ def _with_shuffled_ties(
         return op(*args, **kwargs)
     dim = arguments.get("dim", -1)
     order = torch.randperm(x.shape[dim], generator=generator)
+    if not generator.initial_seed():
+        # The reverse order moves something wherever there is a tie.
+        order = order.sort(descending=True).values
     values, indices = op(x.index_select(dim, order), *args[1:], **kwargs)
     return values, order[indices]
 

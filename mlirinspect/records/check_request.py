@@ -58,7 +58,8 @@ def _parse_range(text: str) -> tuple[str, Range]:
     if not (name.strip() and -math.inf < low <= high < math.inf):
         hint = "Write INPUT=LOW:HIGH with two finite numbers, the lower one first: ids=0:999"
         raise InputError(f"cannot read --range '{text}'", hint)
-    return name.strip(), (
-        int(low) if low.is_integer() else low,
-        int(high) if high.is_integer() else high,
-    )
+    return name.strip(), (_as_written(low), _as_written(high))
+
+
+def _as_written(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number

@@ -13,15 +13,25 @@ Range = tuple[int | float, int | float]
 
 
 class Rounding(NamedTuple):
-    """One way for a reference to round differently."""
+    """One way for a reference to give another result that is just as right."""
 
     seed: int
-    is_thorough: bool = False
-    """This goes further than a compiler would, and also varies what the reference leaves open."""
+    steps: int = 2
+    """A float32 may move by this many steps in its last place."""
+    varies_choices: bool = False
+    """What the reference leaves open, such as the order of ties, comes out otherwise."""
+
+    @classmethod
+    def thorough(cls, seed: int) -> "Rounding":
+        """This goes further than a compiler would."""
+        return cls(seed, 96, varies_choices=True)
+
+    @property
+    def is_thorough(self) -> bool:
+        return self == self.thorough(self.seed)
 
     def most_steps(self, is_half: bool) -> int:
-        """Tell how many steps in its last place a number may move."""
-        return 1 if is_half else 96 if self.is_thorough else 2
+        return min(self.steps, 1) if is_half else self.steps
 
 
 @dataclass(frozen=True)
@@ -139,6 +149,8 @@ class Check:
     """`outputs` are for the last of these if the model went wrong, and else for the first."""
     counterexample: str | None = None
     """If generated inputs showed the fault, this file of the run has them."""
+    lost_state: tuple[str, ...] = ()
+    """The model changed these, and its import does not."""
 
     @property
     def without_values(self) -> "Check":

@@ -9,11 +9,13 @@ its neighbours. The reruns stop as soon as every element is explained, which is 
 A model that is chaotic would get any amount of room in this way. For the user's own inputs, the
 room is therefore bounded by a tolerance for the output as a whole. Generated inputs may well make
 a model unstable, as at a near tie between two experts. That is no fault of the compiled code, so
-for them there is no such bound, and the elements that needed more are counted as unstable.
+for them there is no such bound, and the elements that needed more are counted as unstable. So
+are, for any inputs, those that the reference leaves open, such as the order of ties.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -131,29 +133,45 @@ class Criterion:
         if not are_comparable(expected, actual):
             return plain, None, 0
         apart, sizes, whole = distances(expected, actual), magnitudes(expected), plain
-        outside = np.flatnonzero(in_multiples(apart, plain.limits(sizes)) > 1)
+        bounds = plain.limits(sizes)
+        outside = np.flatnonzero(in_multiples(apart, bounds) > 1)
         may_raise = self.atol is None and is_inexact(expected.dtype)
         if outside.size and may_raise and not self.is_generated:
             whole = self._raised(index, plain, outside, largest(sizes))
-        bounds = whole.limits(sizes)
-        if not (may_raise or self.is_generated):
-            return whole, bounds, 0
-        limits = bounds.copy()
-        if may_raise:
-            limits = np.fmin(self._own_limits(sizes, expected, actual), bounds)
-        open_ = np.flatnonzero(in_multiples(apart, limits) > 1)
-        for seed in range(_THOROUGH_RERUNS):
-            if not self.is_generated:
-                open_ = open_[apart[open_] <= bounds[open_]]
-            if not open_.size:
-                break
-            moved = self._moved(index, Rounding(seed, is_thorough=True), open_)
-            # An integer that moves at all is chance, and so is a NaN that comes and goes.
-            is_open = (moved == np.inf) | ((moved > 0) & (not is_inexact(expected.dtype)))
-            explained = is_open | (apart[open_] <= limits[open_] + _MARGIN * moved)
-            limits[open_[explained]] = np.inf if self.is_generated else bounds[open_[explained]]
-            open_ = open_[~explained]
+            bounds = whole.limits(sizes)
+        limits = np.fmin(self._own_limits(sizes, expected, actual), bounds) if may_raise else bounds
+        beyond = np.flatnonzero(in_multiples(apart, limits) > 1)
+        excused = partial(self._explained, index, apart, limits)
+        if self.is_generated:
+            limits[excused(beyond, map(Rounding.thorough, range(_THOROUGH_RERUNS)))] = np.inf
+        else:
+            is_bounded = apart[beyond] <= bounds[beyond]
+            rounded = excused(beyond[is_bounded], map(Rounding.thorough, range(_THOROUGH_RERUNS)))
+            limits[rounded] = bounds[rounded]
+            limits[excused(beyond[~is_bounded], self._other_choices(index))] = np.inf
         return whole, limits, int(np.isinf(limits[outside]).sum())
+
+    def _explained(
+        self, index: int, apart: Array, limits: Array, elements: Array, reruns: Iterable[Rounding]
+    ) -> Array:
+        """Return those of the elements that some rerun moves about as far as they are off."""
+        is_exact, left = not is_inexact(self._output(index).dtype), elements
+        for rounding in reruns if left.size else ():
+            moved = self._moved(index, rounding, left)
+            # An integer that moves at all is chance, and so is a NaN that comes and goes.
+            is_chance = (moved == np.inf) | ((moved > 0) & is_exact)
+            if not (left := left[~is_chance & (apart[left] > limits[left] + _MARGIN * moved)]).size:
+                break
+        return np.setdiff1d(elements, left, assume_unique=True)
+
+    def _other_choices(self, index: int) -> Iterator[Rounding]:
+        """Most models leave nothing open, which the first rerun shows."""
+        choices = [Rounding(seed, 0, varies_choices=True) for seed in range(_THOROUGH_RERUNS)]
+        if self._moved(index, choices[0], np.arange(self._output(index).size)).any():
+            yield from choices
+
+    def _output(self, index: int) -> Array:
+        return list(self.outputs.values())[index]
 
     def _own_limits(self, sizes: Array, expected: Array, actual: Array) -> Array:
         """Whatever made an element, it may be this far off, and a subnormal one may be 0."""
@@ -177,8 +195,12 @@ class Criterion:
     def _moved(self, index: int, rounding: Rounding, elements: Array) -> Array:
         if rounding not in self._reruns:
             self._reruns[rounding] = self.rerun(rounding)
-        right, others = list(self.outputs.values())[index], self._reruns[rounding]
-        if not others or others[index].shape != right.shape or elements.max() >= right.size:
+        right, others = self._output(index), self._reruns[rounding]
+        if (
+            not others
+            or others[index].shape != right.shape
+            or elements.max(initial=0) >= right.size
+        ):
             return np.zeros(elements.size)
         return distances(right.flat[elements], others[index].flat[elements])
 

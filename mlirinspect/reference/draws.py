@@ -1,5 +1,6 @@
 """Seeded values of several kinds, for one input of a model."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -72,7 +73,7 @@ class Dice:
     def among(self, *values: float) -> Array:
         """Each of the values is there if there is room, and the ends of the domain are too."""
         low, high = self._domain.low, self._domain.high
-        kept = [each for each in (low, high, *values) if low <= each <= high and np.isfinite(each)]
+        kept = [n for n in (low, high, *values) if low <= n <= high and math.isfinite(n)]
         return self._chance.permutation(np.resize(self._chance.permutation(kept), self._count))
 
     def magnitudes(self, least: float, most: float) -> Array:

@@ -102,14 +102,27 @@ class OnnxReference(IrReference):
 
 
 class StoredReference(IrReference):
-    """An earlier check stored what the model gave for its example. The IR tells the rest."""
+    """An earlier check stored what the model gave for some inputs. The IR tells the rest."""
 
-    def __init__(self, expected: Arrays, *arguments: Any) -> None:
+    def __init__(self, known: Sequence[tuple[Arrays, Outputs]], *arguments: Any) -> None:
+        self._known = known
         super().__init__(*arguments)
-        self._expected = expected
 
     def on_example(self) -> Outputs:
-        return Outputs(self._expected)
+        return self._recall(self.example) or super().on_example()
+
+    def on(self, inputs: Arrays) -> Outputs:
+        return self._recall(inputs) or super().on(inputs)
+
+    def _recall(self, inputs: Arrays) -> Outputs | None:
+        matching = (outputs for known, outputs in self._known if _are_same(known, inputs))
+        return next(matching, None)
 
     def _evaluate(self, inputs: Arrays) -> Arrays:
-        return dict(zip(self._expected, super()._evaluate(inputs).values(), strict=True))
+        _, stored = self._known[0]
+        return dict(zip(stored.arrays, super()._evaluate(inputs).values(), strict=True))
+
+
+def _are_same(left: Arrays, right: Arrays) -> bool:
+    pairs = zip(left.values(), right.values(), strict=True)
+    return all(a.shape == b.shape and a.tobytes() == b.tobytes() for a, b in pairs)

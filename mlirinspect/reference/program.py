@@ -1,7 +1,7 @@
 """A function in the torch dialect, and what the reference computes for each of its values."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Rounding
 from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
+from mlirinspect.reference.evaluators.onnx_rounding import Jitter
 from mlirinspect.reference.tolerance import Tolerance, default_for
 
 Values = dict[int, Any]
@@ -112,26 +113,18 @@ class Program:
         function = with_signature(self.function, new_arguments, new_results)
         return Program(replace_op(self.module, self.function, function))
 
-    def evaluate(
-        self, inputs: Sequence[Array], nudge: Callable[[Any], Any] | None = None
-    ) -> Values:
+    def evaluate(self, inputs: Sequence[Array], jitter: Jitter | None = None) -> Values:
         values: Values = dict.fromkeys(value.id for value in arguments(self.function))
         values |= {value.id: array for value, array in zip(self.arguments, inputs, strict=True)}
         for op in self.body:
-            operands = (
-                {each.id: nudge(values[each.id]) for each in op.operands} if nudge else values
-            )
-            values |= self.apply(op, operands)
+            values |= jitter.apply(self.apply, op, values) if jitter else self.apply(op, values)
         return values
 
     def run_rounding(self, inputs: Sequence[Array], rounding: Rounding) -> list[Array]:
         """Compute the results with other rounding. There are none if that fails."""
         with contextlib.suppress(CannotEvaluate):
             if self.is_onnx:
-                nudge = partial(
-                    onnx_ops.nudged, rounding=rounding, chance=np.random.default_rng(rounding.seed)
-                )
-                return arrays(self.results, self.evaluate(inputs, nudge))
+                return arrays(self.results, self.evaluate(inputs, Jitter(rounding)))
             from mlirinspect.pytorch.rounding import rounding_differently
 
             with rounding_differently(rounding):

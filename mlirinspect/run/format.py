@@ -30,6 +30,7 @@ EXPECTED = "expected.npz"
 PRIVATE_CHECK = "check.private.json"
 """This has the check whole. In the findings it lacks the values of the model's outputs."""
 COUNTEREXAMPLE = "counterexample.npz"
+COUNTEREXAMPLE_EXPECTED = "counterexample-expected.npz"
 WORKAROUNDS = "workarounds.py"
 REPORT = "report.html"
 LOCK = ".lock"
@@ -73,7 +74,7 @@ class Manifest:
     input_ranges: dict[str, Range | None] = field(default_factory=dict)
     """The source knew these, and a later check of the run does not have it at hand."""
     rewritten: bool = False
-    """The run goes back to one of `fix`, so its IR is no reference for the original model."""
+    """The IR has workarounds in it, so it is no reference for the original model."""
 
 
 @dataclass(frozen=True)

@@ -160,12 +160,16 @@ class RunStore:
         self._swap({format.INPUTS: inputs, format.EXPECTED: expected})
 
     def save_check(
-        self, check: Check, failure: Failure | None, counterexample: bytes | None = None
+        self,
+        check: Check,
+        failure: Failure | None,
+        counterexample: tuple[bytes, bytes] | None = None,
     ) -> None:
+        """A counterexample comes as its inputs and the outputs that they should give."""
         self.manifest = replace(self.manifest, failure=failure)
         files = {format.MANIFEST: _public(as_json(self.manifest))}
         if counterexample:
-            files[format.COUNTEREXAMPLE] = counterexample
+            files[format.COUNTEREXAMPLE], files[format.COUNTEREXAMPLE_EXPECTED] = counterexample
             check = replace(check, counterexample=format.COUNTEREXAMPLE)
         self._swap(files | self._findings("check", check=check))
 
@@ -291,7 +295,7 @@ def _own_files(run: Run) -> set[str]:
     with contextlib.suppress(InputError):
         own |= _own_repros(run).keys()
         if run.check and run.check.counterexample:
-            own.add(format.COUNTEREXAMPLE)
+            own |= {format.COUNTEREXAMPLE, format.COUNTEREXAMPLE_EXPECTED}
         if run.fix and run.fix.script_digest == digest_of(run.read(format.WORKAROUNDS)):
             own.add(format.WORKAROUNDS)
     return own

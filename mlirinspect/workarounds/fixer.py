@@ -40,6 +40,8 @@ class Fixed:
     script: str | None
     whole: WholeModel
     why_not_run: str
+    still_wrong: str
+    """This says on which inputs the values are still wrong, and how."""
 
 
 def find_workarounds(
@@ -79,6 +81,7 @@ def find_workarounds(
             write_script(name, recipe, programs, found, trials.passes) if found else None,
             whole,
             cannot_run,
+            search.verdict.problem if search.verdict.wrong_on else "",
         )
 
 

@@ -144,14 +144,15 @@ class Judge:
         )
         execution = executable(list(criterion.inputs.values()))
         results, failure = criterion.with_signs(execution.outputs or ()), execution.failure
-        check, unstable = Check(reference=self.reference.name), 0
+        lost, unstable = tuple(given.expected.lost_state), 0
+        check = Check(reference=self.reference.name, lost_state=lost)
         if results:
             judgement = criterion.judge(results)
             check = replace(check, outputs=judgement.comparisons, notes=judgement.notes)
             unstable = judgement.unstable
             if wrong := judgement.wrong:
                 failure = Failure(Kind.MISMATCH, f"{wrong.name} {wrong.summary}", UNDETERMINED)
-            elif lost := given.expected.lost_state:
+            elif lost:
                 failure = _lost(lost)
         tried = given.tried(matches=not failure, unstable=unstable)
         return Compared(replace(check, tried_on=(tried,)), failure, given, criterion, results)

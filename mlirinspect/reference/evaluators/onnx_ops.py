@@ -22,7 +22,6 @@ from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.ir.text import unquote
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.values import Rounding
 from mlirinspect.wording import first_line
 
 EVALUATOR = "ONNX Runtime"
@@ -45,18 +44,6 @@ def is_constant(op: Op) -> bool:
 
 def may_draw(op: Op) -> bool:
     return (node_type(op) or "").startswith(_RANDOM)
-
-
-# The type is quoted because naming it imports numpy.random, which most runs never need.
-def nudged(value: Any, rounding: Rounding, chance: "np.random.Generator") -> Any:
-    """Move floats by some steps in their last place, but for those with few digits."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
-        return value
-    most = rounding.most_steps(value.itemsize == 2)
-    errors = chance.integers(-most, most + 1, value.shape) * np.finfo(value.dtype).eps
-    with np.errstate(all="ignore"):
-        has_few_digits = np.frexp(value)[0] * (8 if value.itemsize == 2 else 256) % 1 == 0
-        return np.where(has_few_digits, value, value * (1 + errors)).astype(value.dtype)
 
 
 class Session:

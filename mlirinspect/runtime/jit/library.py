@@ -8,6 +8,7 @@ matrix product of two views, whose axes are grouped by the operands that they ap
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -39,17 +40,24 @@ def routine_for(op: ir.Operation) -> Routine | None:
     if op.name == "linalg.generic" and len(op.results) == 1:
         return _generic(op)
     if op.name in _RESHAPES and op.result.type.has_static_shape:
-        shape = op.result.type.shape
-        return lambda operands: [operands[0].reshape(shape)]
+        return partial(_reshape, op.result.type.shape)
     if op.name == "tensor.empty":
-        sizes, dtype = op.result.type.shape, _dtype(op.result)
-
-        def empty(operands: Sequence[Array]) -> list[Array]:
-            dynamic = iter(operands)
-            return [np.empty([n if n >= 0 else int(next(dynamic)) for n in sizes], dtype)]
-
-        return empty
+        return partial(_empty, op.result.type.shape, _dtype(op.result))
     return None
+
+
+def _reshape(shape: Sequence[int], operands: Sequence[Array]) -> list[Array]:
+    if operands[0].size != math.prod(shape):
+        raise OutOfBounds(f"{operands[0].size} elements are given the shape {list(shape)}")
+    return [operands[0].reshape(shape)]
+
+
+def _empty(declared: Sequence[int], dtype: DType, operands: Sequence[Array]) -> list[Array]:
+    dynamic = iter(operands)
+    shape = [size if size >= 0 else int(next(dynamic)) for size in declared]
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > sys.maxsize:
+        raise OutOfBounds(f"a tensor gets the shape {shape}")
+    return [np.empty(shape, dtype)]
 
 
 class _Index(NamedTuple):

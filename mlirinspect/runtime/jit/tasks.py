@@ -29,6 +29,8 @@ def execute(job: CompileJob, inputs: Sequence[Array]) -> Iterator[Pass | Executi
         yield Execution(failure=refused.failure)
     except OutOfBounds as error:
         yield Execution(failure=Failure(Kind.CRASH, OUT_OF_BOUNDS, CALL.stage, detail=str(error)))
+    except MemoryError as error:
+        yield Execution(failure=Failure(Kind.MEMORY, str(error), CALL.stage))
     except MissingData as name:
         raise InputError(f"the constant {name} has no data, so the model cannot be run") from None
 

@@ -9,8 +9,10 @@ from torch import nn
 
 from mlirinspect import Run, check
 from mlirinspect.progress import Progress
+from mlirinspect.pytorch.rounding import rounding_differently
+from mlirinspect.records.values import Rounding
 from mlirinspect.views.checks import tried_on
-from tests.diagnose.numerics.support import Function
+from tests.diagnose.numerics.support import Function, verdict_with
 from tests.support import cli
 
 BLANK = torch.zeros(4, dtype=torch.uint8)
@@ -88,6 +90,57 @@ def test_what_pytorch_leaves_undefined_is_no_miscompile():
         Function(undefined), (torch.tensor([1.5, -3, 2]), torch.arange(3)), pipeline="linalg"
     )
     assert run.status == "lowered", run.failure
+
+
+def test_the_order_of_ties_is_open_on_the_example_too(toolchain):
+    def order(x):
+        return x.sort().indices
+
+    tied = torch.tensor([2.0, 1, 1, 3])
+    assert not verdict_with(toolchain, order, tied, lambda right: right[[1, 0, 2, 3]]).failure
+    assert verdict_with(toolchain, order, tied, lambda right: right[[0, 1, 3, 2]]).failure
+
+
+@pytest.mark.parametrize(
+    ("function", "size"),
+    [
+        (lambda x: nn.functional.elu(x * 1, inplace=True), 64),
+        (lambda x: x.abs().sum(), 2**20),
+        (lambda x: (x + torch.finfo(x.dtype).min * (x < 0)).softmax(0), 64),
+    ],
+    ids=["in place", "long sum", "least float"],
+)
+def test_rounding_is_no_counterexample(function, size):
+    run = check(Function(function), torch.ones(size), pipeline="linalg", diagnose=False)
+    assert run.status == "lowered", run.failure
+
+
+def test_the_ops_in_a_branch_round_differently_too():
+    x = torch.linspace(0.1, 1.7, 64)
+    with rounding_differently(Rounding.thorough(1)):
+        moved = torch.ops.higher_order.cond(x[0] > 0, lambda x: (x.exp(),), lambda x: (x,), (x,))
+    assert not moved[0].equal(x.exp()) and moved[0].allclose(x.exp(), rtol=1e-4)
+
+
+def test_a_range_may_be_wider_than_any_integer():
+    assert check(Function(torch.relu), torch.ones(4), range="x=-1e30:0").status == "lowered"
+
+
+def test_a_stored_run_keeps_a_counterexample_to_its_import():
+    def other_under_export(x):
+        return x.relu() if torch.compiler.is_exporting() else x * 1
+
+    run = check(Function(other_under_export), torch.ones(4), diagnose=False, output="run")
+    assert run.check.counterexample
+    for inputs in (None, run.path / run.check.counterexample):
+        assert check(run, inputs=inputs, diagnose=False).status == "failed"
+
+
+def test_a_stored_run_takes_inputs_by_name_and_keeps_its_other_ranges():
+    model, args = Function(lambda x, y: x / 255 - y), (BLANK, torch.ones(4))
+    run = check(model, args, pipeline="linalg", range="x=0:127", output="run")
+    assert check(run, inputs={"y": torch.ones(4), "x": BLANK}).status == "lowered"
+    assert check(run, range="y=0:1").status == "lowered"
 
 
 def test_dynamic_dimensions_take_other_sizes():

@@ -50,6 +50,14 @@ def test_the_node_with_wrong_values_is_pinned():
     assert blocker.confirmed
 
 
+@pytest.mark.parametrize(
+    ("node", "type_"), [("Sigmoid", "float"), ("Tanh", "float"), ("Cast <to = 3>", "int8")]
+)
+def test_what_the_runtime_approximates_or_leaves_open_is_no_miscompile(node, type_):
+    model = saved(f"layer (float[64] x) => ({type_}[64] y) {{ y = {node} (x) }}")
+    assert check(model, pipeline="linalg", diagnose=False).status == "lowered"
+
+
 def test_a_random_node_is_refused():
     model = saved("noisy (float[2] x) => (float[2] y) { y = RandomNormalLike (x) }")
     with pytest.raises(InputError, match=r"random numbers \(onnx.RandomNormalLike"):

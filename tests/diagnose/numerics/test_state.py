@@ -95,6 +95,7 @@ def test_a_change_that_the_export_drops_is_no_match():
     run = check(Function(sneak), torch.ones(3))
     assert (run.status, run.failure.stage) == ("failed", "torch")
     assert "changes input x, but its import does not" in run.failure.message
+    assert check(run).failure == run.failure
 
 
 def test_a_model_that_returns_its_input_matches():

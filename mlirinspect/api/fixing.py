@@ -172,7 +172,7 @@ def _keep_the_original(fixed: "Fixed", file: Path) -> None:
     from mlirinspect.pytorch.saved.saving import save_program
 
     with quietly(), contextlib.suppress(Exception):
-        save_program(fixed.traced, file, {})
+        save_program(fixed.traced, file)
 
 
 def _check(opened: OpenRun, fixed: "Fixed") -> tuple[str, ...]:

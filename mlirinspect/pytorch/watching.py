@@ -26,11 +26,10 @@ from mlirinspect.pytorch.nodes import (
     replaced,
     whole_stacks_unseen,
 )
-from mlirinspect.pytorch.saved.custom_ops import Kernels
 from mlirinspect.pytorch.saved.saving import save_program
 from mlirinspect.toolchain.bindings.modules import save_bytecode
 
-__all__ = ["ImportWatch", "Kernels", "error_outside_passes", "fingerprint_of", "save_bytecode"]
+__all__ = ["ImportWatch", "error_outside_passes", "fingerprint_of", "save_bytecode"]
 
 _FIRST_OBSTACLE_ONLY = (
     "this is the first obstacle to the export. mlirinspect.lower(model, inputs) runs the model "
@@ -128,12 +127,12 @@ class ImportWatch:
         self.notes += [_FIRST_OBSTACLE_ONLY] * (not self._is_exported)
         return stopped_by([obstacle_of(error, self._model)])
 
-    def save_program(self, file: Path, kernels: Kernels) -> None:
+    def save_program(self, file: Path) -> None:
         """Nothing is saved if the script imports in a way that no later command could repeat."""
         if self._program is None or self._given.get("hooks") or self._given.get("fx_importer"):
             return
         with _unheard():
-            save_program(self._program, file, kernels)
+            save_program(self._program, file)
 
 
 def fingerprint_of(module: ir.Module) -> tuple[int, int]:

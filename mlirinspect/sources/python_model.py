@@ -12,6 +12,7 @@ from typing import Any
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.pytorch.model import Model, model_of
+from mlirinspect.pytorch.saved.kernels import noting_kernels
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.sources.siblings import imports_beside
@@ -41,7 +42,7 @@ class PythonFile(ModelSource):
     def build(self) -> Model:
         # Until `close`: a model may import inside `forward`, as it is exported or run.
         self._imports.enter_context(imports_beside(self._path.resolve()))
-        with self._running_users_code():
+        with self._running_users_code(), noting_kernels():
             names = self._execute()
         if not callable(names.get(self._function)):
             functions = (name for name, value in names.items() if inspect.isfunction(value))
@@ -89,6 +90,6 @@ class ExportedFile(ModelSource):
         self.description = public_path(str(path))
 
     def build(self) -> Model:
-        from mlirinspect.pytorch.saved import load_saved
+        from mlirinspect.pytorch.saved.loading import load_saved
 
         return load_saved(self._path)

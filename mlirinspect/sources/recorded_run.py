@@ -34,7 +34,7 @@ class RecordedRun(ModelSource):
 
     def build(self) -> Model:
         from mlirinspect.pytorch.decompositions import has_own_functions
-        from mlirinspect.pytorch.saved import load_saved
+        from mlirinspect.pytorch.saved.loading import load_saved
 
         given: Any = self._run.manifest.given
         options = ImportOptions.pick(given)

@@ -148,6 +148,19 @@ def test_a_run_goes_on_without_the_scripts_classes_and_ops(with_models):
     assert Path("script.log").read_text() == "ran"
 
 
+def test_the_workarounds_for_a_model_files_own_ops_are_proved():
+    model = """
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return clip(torch.ops.mill.halved(x), 3.0)
+
+def build():
+    return Model(), (torch.rand(3),)
+"""
+    Path("model.py").write_text(OWN_OPS.replace("shop", "mill") + model)
+    assert mlirinspect.fix("model.py").status == "lowered"
+
+
 def test_a_call_that_kills_the_script_is_diagnosed(with_models):
     Path("crash.py").write_text(CRASH)
     printed = json.loads(cli("record", "--json", "-m", "crash").stdout)

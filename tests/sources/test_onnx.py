@@ -102,7 +102,7 @@ def test_an_operator_without_a_schema_leaves_no_type(lowered, recwarn):
     assert "(com.microsoft.QLinearSigmoid) without a type" in run.notes[0]
     declared = onnx.helper.make_tensor_value_info("a", onnx.TensorProto.UINT8, [2, 6])
     run = lowered(saved(graph, edit=lambda model: model.graph.value_info.append(declared)))
-    assert (run.status, run.notes) == ("lowered", ())
+    assert (run.status, run.manifest.notes) == ("lowered", ())
 
 
 def test_an_input_without_a_rank_is_named(lowered):

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mlirinspect.integrations.inside.interception import intercepted, when_imported
+from mlirinspect.pytorch.saved import kernels
 
 if TYPE_CHECKING:
     from mlirinspect.integrations.inside.recorder import CallRecorder
@@ -29,8 +30,6 @@ class Hooks:
 
     _entered: ClassVar[list["Hooks"]] = []
     _installed: ClassVar = contextlib.ExitStack()
-    _kernels: ClassVar[dict[str, dict[str, Callable[..., Any]]]] = {}
-    """PyTorch's dispatcher cannot be asked for an op's Python kernel, so they are noted here."""
 
     def __init__(self, spool: Path, *, keep_all: bool, programs: int = FIRST_PROGRAMS) -> None:
         self._settings = spool, keep_all, programs
@@ -43,7 +42,7 @@ class Hooks:
             # A module beside the script can hide one of ours. The script must still run.
             print(f"mlirinspect cannot record this process: {error!r}", file=sys.stderr)
             return None
-        return CallRecorder(*self._settings, self._kernels)
+        return CallRecorder(*self._settings)
 
     def __enter__(self) -> Self:
         if not self._entered:
@@ -68,14 +67,7 @@ class Hooks:
     def _watch_kernels(cls, library: ModuleType) -> None:
         def registering(stock: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
             stock(*args, **kwargs)
-            given = (
-                dict(zip(("self", "op_name", "fn", "dispatch_key"), args, strict=False)) | kwargs
-            )
-            owner = given["self"]
-            if owner.ns != "aten":
-                name = owner._resolve_op_name(given["op_name"], "impl").rpartition("::")[2]
-                key = given.get("dispatch_key") or owner.dispatch_key or "CompositeImplicitAutograd"
-                cls._kernels.setdefault(f"{owner.ns}::{name}", {})[key] = given["fn"]
+            kernels.note(*args, **kwargs)
 
         cls._installed.enter_context(intercepted(library.Library.impl, registering))
 

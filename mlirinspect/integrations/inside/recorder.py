@@ -15,7 +15,7 @@ from mlirinspect.integrations.inside.arguments import options_of
 from mlirinspect.integrations.inside.handover import Handover
 from mlirinspect.integrations.inside.interception import PACKAGE
 from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, SpooledCall, State, new_folder_in
-from mlirinspect.pytorch.watching import ImportWatch, Kernels, error_outside_passes, save_bytecode
+from mlirinspect.pytorch.watching import ImportWatch, error_outside_passes, save_bytecode
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.origin import Frame, public_path, with_public_paths
 from mlirinspect.wording import first_line
@@ -27,9 +27,8 @@ _importing = threading.RLock()
 
 
 class CallRecorder:
-    def __init__(self, spool: Path, keep_all: bool, programs: int, kernels: Kernels) -> None:
+    def __init__(self, spool: Path, keep_all: bool, programs: int) -> None:
         self._spool, self._keep_all, self._programs = spool, keep_all, programs
-        self._kernels = kernels
         self._thread = threading.local()
         self._handover: Handover | None = None
 
@@ -65,9 +64,7 @@ class CallRecorder:
             keeps_program = self._keep_all or self._programs > 0
             self._programs -= function == "export_and_import"
             folder = new_folder_in(self._spool)
-            call = _Watched(
-                folder, function, bound.arguments, self._keep_all, keeps_program, self._kernels
-            )
+            call = _Watched(folder, function, bound.arguments, self._keep_all, keeps_program)
             if self._handover:
                 call.continue_from(self._handover)
             return call
@@ -84,10 +81,8 @@ class _Watched:
         given: dict[str, Any],
         keep_all: bool,
         keeps_program: bool,
-        kernels: Kernels,
     ) -> None:
         self._keep_all, self._keeps_program = keep_all, keeps_program
-        self._kernels = kernels
         self._import = ImportWatch(given) if function in _IMPORTS else None
         self._module = given.get("module")
         options, notes = options_of(function, given)
@@ -156,7 +151,7 @@ class _Watched:
     def _save_program(self) -> None:
         if self._import and not self.record.program_file.exists():
             with self._noting("save the exported program, which check and fix need"):
-                self._import.save_program(self.record.program_file, self._kernels)
+                self._import.save_program(self.record.program_file)
 
     def _save(self, state: State) -> None:
         with contextlib.suppress(OSError):

@@ -22,10 +22,8 @@ import torch
 from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch._library.simple_registry import singleton as fake_kernels
 
+from mlirinspect.pytorch.saved.kernels import NOTED
 from mlirinspect.wording import first_line
-
-Kernels = Mapping[str, Mapping[str, Callable[..., Any]]]
-"""Kernels are what `Library.impl` was given, by op (as in `shop::clip`) and by dispatch key."""
 
 FILE = "custom_ops.json"
 _KEYS = ("CPU", "Meta", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
@@ -40,7 +38,7 @@ class _StoredOp(msgspec.Struct):
     """If the op could not be pickled, this says why."""
 
 
-def pack_ops(program: Any, kernels: Kernels) -> dict[str, str]:
+def pack_ops(program: Any) -> dict[str, str]:
     """Pack custom ops as extra files for `torch.export.save`. Ops of aten need none."""
     graphs = (each.graph for each in program.graph_module.modules() if hasattr(each, "graph"))
     targets = (node.target for graph in graphs for node in graph.nodes)
@@ -48,11 +46,11 @@ def pack_ops(program: Any, kernels: Kernels) -> dict[str, str]:
     if not (used := {name for name in used if not name.startswith(("aten::", "prims::"))}):
         return {}
     # One kernel may call another op, which the graph does not show.
-    functions = {name: [*each.values()] for name, each in kernels.items()}
+    functions = {name: [*each.values()] for name, each in NOTED.items()}
     functions |= {name: [each._init_fn] for name, each in OPDEFS.items()}
     wanted = (name for name, each in functions.items() if name in used or any(map(_is_users, each)))
     with _users_modules_by_value():
-        stored = {name: _pack(name, kernels.get(name, {})) for name in wanted}
+        stored = {name: _pack(name, NOTED.get(name, {})) for name in wanted}
     return {FILE: msgspec.json.encode(stored).decode()}
 
 
@@ -101,6 +99,7 @@ def _register(name: str, schema: str, kernels: Any, fake: Any, body: Any = None)
         torch.library.define(name, schema)
         for key, kernel in kernels.items():
             torch.library.impl(name, key, kernel)
+        NOTED[name] = kernels
     if fake:
         torch.library.register_fake(name, fake)
 

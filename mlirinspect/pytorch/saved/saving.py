@@ -8,10 +8,10 @@ import torch
 from mlirinspect.pytorch.export import with_own_graph
 from mlirinspect.pytorch.nodes import whole_stack_of
 from mlirinspect.pytorch.saved.containers import use_plain_containers
-from mlirinspect.pytorch.saved.custom_ops import Kernels, pack_ops
+from mlirinspect.pytorch.saved.custom_ops import pack_ops
 
 
-def save_program(program: Any, file: Path, kernels: Kernels) -> None:
+def save_program(program: Any, file: Path) -> None:
     program = with_own_graph(program)
     for node in program.graph.nodes:
         if stack := whole_stack_of(node):
@@ -21,5 +21,5 @@ def save_program(program: Any, file: Path, kernels: Kernels) -> None:
         program.state_dict.pop(name, None)
     use_plain_containers(program)
     partial = file.with_stem("partial")
-    torch.export.save(program, partial, extra_files=pack_ops(program, kernels))
+    torch.export.save(program, partial, extra_files=pack_ops(program))
     partial.replace(file)

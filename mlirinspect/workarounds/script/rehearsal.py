@@ -1,8 +1,8 @@
 """Runs `workarounds.py` in a fresh process that cannot import mlirinspect.
 
 It gets the model as it was exported, and must make the same graph of it as the search proved. So
-that this is quick for a model of any size, large weights are left behind. Custom ops are only
-declared there, so a model that has some comes already decomposed.
+that this is quick for a model of any size, large weights are left behind. Custom ops come along
+as far as their code can be pickled, so a model that has some comes already decomposed.
 """
 
 import re
@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 
 from mlirinspect.process import Limits, run_program
 from mlirinspect.pytorch.export import quietly
+from mlirinspect.pytorch.saved import custom_ops
 from mlirinspect.wording import first_line, last_line
 from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.excerpts import work_in
@@ -28,8 +29,13 @@ _MOST_ELEMENTS = 4096
 _OF_LAYOUT_OR_CHECKS = re.compile(r"assert|\.(clone|alias|view|_unsafe_view|reshape|contiguous)\.")
 _BUILT_IN = ("aten", "prims")
 _USE = f"""
-import runpy, sys
-sys.modules["mlirinspect"] = None
+import pathlib, runpy, sys
+script, saved, *schemas = sys.argv[1:]
+for packed in pathlib.Path().glob("{custom_ops.FILE}"):
+    from {custom_ops.__name__} import restore_ops
+    restore_ops(packed.read_bytes())
+for name in [each for each in sys.modules if each.startswith("mlirinspect.")] + ["mlirinspect"]:
+    sys.modules[name] = None
 import torch
 from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
@@ -48,9 +54,9 @@ class Importer(fx_importer.FxImporter):
         print(*(node.target for node in program.graph.nodes if node.op == "call_function"))
         return super().import_frozen_program(program, **options)
 
-script, saved, *schemas = sys.argv[1:]
 for name, bracket, rest in (each.partition("(") for each in schemas):
-    torch.library.define(name, bracket + rest)
+    if name not in torch._C._dispatch_get_all_op_names():
+        torch.library.define(name, bracket + rest)
 context = ir.Context()
 torch_dialect.register_dialect(context)
 importer = Importer(context=context, hooks=Listing())
@@ -75,6 +81,8 @@ class Rehearsal:
         self._schemas = {str(op._schema) for op in custom if op.namespace not in _BUILT_IN}
         (folder / "script.py").write_text(fixed.script or "", "utf-8")
         program = fixed.decomposed if self._schemas else fixed.traced
+        for name, text in custom_ops.pack_ops(program).items():
+            (folder / name).write_text(text, "utf-8")
         try:
             with quietly():
                 torch.export.save(_portable(program), folder / "model.pt2")

@@ -3,6 +3,7 @@
 As with a rewrite, the first line of a docstring says what the user's code is replaced with.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -138,26 +139,17 @@ def _disarm(node: fx.Node, condition: fx.Node, is_first: bool) -> None:
     if name in ASSERTIONS:
         node.graph.erase_node(node)
         return
-    is_known = (
-        node.target.namespace in ("aten", "prims")
-        if name
-        else "higher_order" not in node.target.__module__
-    )
-    require(is_known, "branches with only PyTorch's own ops")
+    is_python = inspect.isroutine(node.target)
+    require(is_python or str(node.target).startswith(("aten.", "prims.")), "only PyTorch's own ops")
     harmless = {"index": 0, "indices": 0, "target": 0}
     if name in ("div", "floor_divide", "fmod", "remainder", "reciprocal"):
         harmless["self" if name == "reciprocal" else "other"] = 1
-    for parameter, given in zip(
-        node.target._schema.arguments if name else (), node.args, strict=False
-    ):
+    parameters = [] if is_python else [each.name for each in node.target._schema.arguments]
+    for parameter, given in zip(parameters, node.args, strict=False):
         for operand in given if isinstance(given, list | tuple) else [given]:
-            value = operand.meta["val"] if isinstance(operand, fx.Node) else None
-            if (
-                parameter.name in harmless
-                and isinstance(value, Tensor)
-                and value.dtype != torch.bool
-            ):
-                sides = (operand, harmless[parameter.name])[:: 1 if is_first else -1]
+            values = tensors_in(operand.meta["val"]) if isinstance(operand, fx.Node) else []
+            if parameter in harmless and any(each.dtype != torch.bool for each in values):
+                sides = (operand, harmless[parameter])[:: 1 if is_first else -1]
                 node.replace_input_with(operand, _choice(node, condition, *sides))
 
 
@@ -165,13 +157,12 @@ def _choice(before: fx.Node, condition: fx.Node, *sides: Any) -> fx.Node:
     def chosen(condition: Tensor, *sides: Any) -> Tensor:
         return torch.where(condition.reshape(()).bool(), *in_common_dtype(*sides))
 
-    like = next(each.meta["val"] for each in sides if isinstance(each, fx.Node))
     with before.graph.inserting_before(before):
         choice = before.graph.call_function(torch.ops.aten.where.self, (condition, *sides))
-    choice.meta = {**before.meta, "val": like}
-    # Only results that are used are traced.
-    with before.graph.inserting_before(before):
+        # Only a result that is used is traced.
         user = before.graph.call_function(operator.pos, (choice,))
+    like = next(each.meta["val"] for each in sides if isinstance(each, fx.Node))
+    choice.meta = {**before.meta, "val": like}
     [result] = replace_node(choice, Rule(chosen))[1]
     before.graph.erase_node(user)
     return result

@@ -1,7 +1,6 @@
 """Makes PyTorch round differently, to show how much of a result is owed to rounding."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -41,6 +40,7 @@ _DEFINED_BY_A_DIFFERENCE = {
 _GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
 """These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
 _FULLY_GATED = 8
+_TERMS_PER_STEP = 128
 _LONG_SUMS = {"dot", "linalg_vector_norm", "mean", "norm", "std", "sum", "var", "var_mean"}
 _SUM_IN_FLOAT32 = {"bmm", "dot", "mm", "mv", "vdot"}
 """Compilers sum the products of half types in float32, as PyTorch does, and round once."""
@@ -108,9 +108,9 @@ class _Jitter(OpMode):
         return nudged
 
     def _nudged(self, tensor: Any, terms: int = 1) -> Any:
-        """Summed one by one, `terms` numbers lose about the root of as many steps."""
+        """A sum that is taken term by term drops more of each term the longer it gets."""
         is_half = tensor.dtype in _HALF_TYPES
-        steps = max(self._rounding.most_steps(is_half), 0 if is_half else math.isqrt(terms))
+        steps = max(self._rounding.most_steps(is_half), 0 if is_half else terms // _TERMS_PER_STEP)
         errors = self._errors(tensor, steps)
         if shorter := _SHORTER_TYPES.get(tensor.dtype):
             errors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 0)

@@ -23,6 +23,8 @@ class Reference(ABC):
     example: Arrays
     is_made_up = False
     """The source has no example of its own."""
+    reruns_the_import = False
+    """The outputs come from elsewhere, but only the imported IR can be made to round otherwise."""
     ranges: Mapping[str, Range | None] = {}
     """The source knows which values these inputs take. None keeps an input at its example."""
     scalars: Collection[str] = ()

@@ -68,6 +68,8 @@ class Criterion:
     atol: float | None = None
     is_generated: bool = False
     ignored: Collection[str] = ()
+    reruns_the_import: bool = False
+    """The import may be wrong itself, so a rerun's moves count from the import's own result."""
     _reruns: dict[Rounding, Sequence[Array]] = field(default_factory=dict, compare=False)
 
     def with_signs(self, results: Sequence[Array]) -> list[Array]:
@@ -193,16 +195,19 @@ class Criterion:
         return Tolerance(plain.rtol, max(plain.atol, float(f"{atol:.2g}")))
 
     def _moved(self, index: int, rounding: Rounding, elements: Array) -> Array:
+        right = self._output(index)
+        start = self._rerun(Rounding(0, steps=0), index) if self.reruns_the_import else right
+        other = self._rerun(rounding, index)
+        if start is None or other is None or elements.max(initial=0) >= right.size:
+            return np.zeros(elements.size)
+        return distances(start.flat[elements], other.flat[elements])
+
+    def _rerun(self, rounding: Rounding, index: int) -> Array | None:
         if rounding not in self._reruns:
             self._reruns[rounding] = self.rerun(rounding)
-        right, others = self._output(index), self._reruns[rounding]
-        if (
-            not others
-            or others[index].shape != right.shape
-            or elements.max(initial=0) >= right.size
-        ):
-            return np.zeros(elements.size)
-        return distances(right.flat[elements], others[index].flat[elements])
+        outputs = self._reruns[rounding]
+        is_usable = outputs and outputs[index].shape == self._output(index).shape
+        return outputs[index] if is_usable else None
 
 
 def _some(names: Sequence[str]) -> str:

@@ -87,6 +87,7 @@ class OnnxReference(IrReference):
     """ONNX Runtime runs the model as it is in its file, so a slip of the importer shows too."""
 
     name = onnx_ops.EVALUATOR
+    reruns_the_import = True
     _hint = "If the inputs are the cause, give others with --inputs FILE.npz."
 
     def __init__(self, model: Any, results: Sequence[Value], *arguments: Any) -> None:
@@ -103,6 +104,8 @@ class OnnxReference(IrReference):
 
 class StoredReference(IrReference):
     """An earlier check stored what the model gave for some inputs. The IR tells the rest."""
+
+    reruns_the_import = True
 
     def __init__(self, known: Sequence[tuple[Arrays, Outputs]], *arguments: Any) -> None:
         self._known = known

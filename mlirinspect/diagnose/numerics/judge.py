@@ -141,6 +141,7 @@ class Judge:
             self.request.atol,
             given.is_generated,
             self._random_outputs(program),
+            self.reference.reruns_the_import,
         )
         execution = executable(list(criterion.inputs.values()))
         results, failure = criterion.with_signs(execution.outputs or ()), execution.failure

@@ -46,12 +46,12 @@ class EagerReference(Reference):
         return first
 
     def on(self, inputs: Arrays) -> Outputs:
-        from mlirinspect.pytorch.undefined import refusing_undefined
+        from mlirinspect.pytorch.modes.undefined import refusing_undefined
 
         return self._call(inputs, refusing_undefined())
 
     def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
-        from mlirinspect.pytorch.rounding import rounding_differently
+        from mlirinspect.pytorch.modes.rounding import rounding_differently
 
         with contextlib.suppress(CannotEvaluate):
             return list(self._call(inputs, rounding_differently(rounding)).arrays.values())

@@ -71,7 +71,7 @@ class IrReference(Reference):
     def _refusing_undefined(self) -> contextlib.AbstractContextManager[None]:
         if self._program.is_onnx:
             return contextlib.nullcontext()
-        from mlirinspect.pytorch.undefined import refusing_undefined
+        from mlirinspect.pytorch.modes.undefined import refusing_undefined
 
         return refusing_undefined()
 

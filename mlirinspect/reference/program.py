@@ -125,7 +125,7 @@ class Program:
         with contextlib.suppress(CannotEvaluate):
             if self.is_onnx:
                 return arrays(self.results, self.evaluate(inputs, Jitter(rounding)))
-            from mlirinspect.pytorch.rounding import rounding_differently
+            from mlirinspect.pytorch.modes.rounding import rounding_differently
 
             with rounding_differently(rounding):
                 return arrays(self.results, self.evaluate(inputs))

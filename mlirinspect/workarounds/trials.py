@@ -19,7 +19,7 @@ from mlirinspect.ir.arrays import Array
 from mlirinspect.postconditions import run_checked
 from mlirinspect.pytorch.export import quietly, with_own_graph
 from mlirinspect.pytorch.importer import import_program
-from mlirinspect.pytorch.rounding import rounding_differently
+from mlirinspect.pytorch.modes.rounding import rounding_differently
 from mlirinspect.pytorch.tensors import to_numpy
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.failure import EXECUTION_STAGE

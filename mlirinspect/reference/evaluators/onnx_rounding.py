@@ -1,4 +1,4 @@
-"""Makes ONNX nodes round differently, as `pytorch.rounding` does for PyTorch's ops."""
+"""Makes ONNX nodes round differently, as `pytorch.modes.rounding` does for PyTorch's ops."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -9,7 +9,7 @@ from torch import nn
 
 from mlirinspect import Run, check
 from mlirinspect.progress import Progress
-from mlirinspect.pytorch.rounding import rounding_differently
+from mlirinspect.pytorch.modes.rounding import rounding_differently
 from mlirinspect.records.values import Rounding
 from mlirinspect.views.checks import tried_on
 from tests.diagnose.numerics.support import Function, verdict_with

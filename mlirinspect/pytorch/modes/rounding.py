@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from mlirinspect.pytorch.modes import OpMode
-from mlirinspect.pytorch.unspecified import choosing_otherwise
+from mlirinspect.pytorch.modes.base import OpMode
+from mlirinspect.pytorch.modes.unspecified import choosing_otherwise
 from mlirinspect.records.values import Rounding
 
 # Drawing a number for each weight would take longer than the model. A prime suits no shape.

@@ -1,4 +1,4 @@
-"""What the dispatch modes share that watch or vary a model while it runs."""
+"""The base of the modes, which hands a subclass each call of an op."""
 
 from collections.abc import Callable, Sequence
 from types import FunctionType

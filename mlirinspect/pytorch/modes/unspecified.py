@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from mlirinspect.pytorch.modes import arguments_of
+from mlirinspect.pytorch.modes.base import arguments_of
 
 aten = torch.ops.aten
 

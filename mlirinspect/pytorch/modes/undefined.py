@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from mlirinspect.pytorch.modes import OpMode, arguments_of
+from mlirinspect.pytorch.modes.base import OpMode, arguments_of
 
 _MUST_BE_SORTED = ("sorted_sequence", "boundaries", "offsets", "offs")
 _SIZES = ("size", "end", "steps", "repeats", "n", "minlength")

@@ -82,6 +82,7 @@ _BEYOND_FOR_FLOATS = (
         for x in _NON_FINITE
     ),
 )
+_SUBNORMAL = _CaseKind("extreme sizes", _normal(1e-40), _up_to(9), unless=_MODERATE)
 _MANY_NON_FINITE = tuple(
     _CaseKind("non-finite values", _among(*values), _up_to(9), True, _FINITE)
     for values in ((*_NON_FINITE, -1.5, 0, 0.25, 2), (math.inf,), (-math.inf,))
@@ -112,6 +113,7 @@ def edge_cases(
     has_integers = any(not x.is_floating_point() and x.itemsize > 1 for x in numbers)
     can_be_negative = op in _COUNT_FROM_THE_END and _INDICES.intersection(roles)
     floats = (*_BEYOND_FOR_FLOATS, *_MANY_NON_FINITE * (not _is_solver(op)))
+    floats += (_SUBNORMAL,) * (torch.Tag.pointwise in node.target.tags)
     kinds = (*_KINDS, *floats * has_floats, *_BEYOND_FOR_INTEGERS * has_integers)
     size = max((x.numel() for x in example if _is_dense(x)), default=0)
     draws = min(math.ceil(_ELEMENTS_PER_KIND / size), _MOST_DRAWS) if size else 1

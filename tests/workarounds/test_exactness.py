@@ -68,6 +68,7 @@ LATER = {
         (X, X + 0.1),
         (with_element(X[1:], math.nan), X[1:] - X[1, 0]),
     ),
+    "subnormal": (torch.hypot, tensors([1.0], [2.0]), tensors([1e-40, 0], [0, 3e-41])),
     "wide integers": (torch.neg, tensors([4, -7]), tensors([2**62 + 1, -(2**40), 0])),
     "large remainder": (lambda x: x.fmod(3600.0), tensors([1e9, 3e30]), tensors([1.7e9, -5, 1e38])),
 }

@@ -1,6 +1,7 @@
 import json
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,7 @@ def test_a_failing_lower_suggests_fix_with_its_options():
     done = cli("lower", LAYER, "--to", "tosa", "--no-diagnose", "-o", "r")
     assert shlex.join(["mlirinspect", "fix", str(LAYER), "--to", "tosa"]) in done.stdout
     assert "mlirinspect fix" not in cli("lower", EXAMPLES / "slice_negative.mlir").stdout
+    shutil.copy(LAYER, ".")
     with pytest.raises(mlirinspect.InputError, match=r"has none\n.*fix message_passing\.py --to"):
         mlirinspect.fix("r")
 

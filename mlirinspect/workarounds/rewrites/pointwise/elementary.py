@@ -37,6 +37,12 @@ def is_negative(x: Tensor) -> Tensor:
     return (x < 0) | (x.reciprocal() < 0) if x.is_floating_point() else x < 0
 
 
+def ratio_of_sizes(x: Tensor, y: Tensor) -> Tensor:
+    """A compiler may multiply by `1 / y`, which overflows if `y` is subnormal."""
+    scale = fill_unless(y >= 2.0**-100, torch.ones_like(y), 2.0**60)
+    return x / (y * scale) * scale
+
+
 def with_sign_of(sign: Tensor, size: Tensor) -> Tensor:
     return torch.where(is_negative(sign), size * -1, size)
 
@@ -102,7 +108,7 @@ def atan2_by_atan(y: Tensor, x: Tensor) -> Tensor:
     """`atan(y / x)`, moved to the right quadrant."""
     y, x = map(floating, in_common_dtype(y, x))
     # 0 / 0 and inf / inf have an angle too.
-    slope = torch.where(y.abs() == x.abs(), (y != 0).to(y.dtype), y.abs() / x.abs())
+    slope = torch.where(y.abs() == x.abs(), (y != 0).to(y.dtype), ratio_of_sizes(y.abs(), x.abs()))
     angle = torch.atan(slope)
     return with_sign_of(y, torch.where(is_negative(x), math.pi - angle, angle))
 
@@ -166,7 +172,7 @@ def hypot_by_sqrt(x: Tensor, y: Tensor) -> Tensor:
     """The longer side times `sqrt(1 + ratio*ratio)`."""
     x, y = map(floating, in_common_dtype(x, y))
     long, short = torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
-    ratio = fill_unless(short != long, short / long, 1)
+    ratio = fill_unless(short != long, ratio_of_sizes(short, long), 1)
     is_finite = (x.abs() != math.inf) & (y.abs() != math.inf)
     return fill_unless(is_finite, long * (1 + ratio * ratio).sqrt(), math.inf)
 

@@ -201,7 +201,7 @@ def main():
     parser.add_argument("names", nargs="*", help="only these, as regular expressions")
     parser.add_argument("--chains", type=int, default=20, help="random chains of ops")
     parser.add_argument("--others", type=int, default=2, help="other samples of each")
-    parser.add_argument("--timeout", type=float, default=5, help="seconds until a pass hangs")
+    parser.add_argument("--timeout", type=float, default=3, help="seconds until a pass hangs")
     parser.add_argument("--results", type=Path, help="keep them here, and go on from those")
     parser.add_argument("--again", action="store_true", help="redo those that needed a fix")
     options = parser.parse_args()

@@ -165,4 +165,4 @@ def mismatched(tmp_path_factory):
 
 @pytest.fixture
 def copy_of(tmp_path):
-    return lambda run: Run(shutil.copytree(run.path, tmp_path / "copy"))
+    return lambda run: Run(shutil.copytree(run.path, tmp_path / "copy" / run.path.name))

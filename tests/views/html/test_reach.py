@@ -212,13 +212,3 @@ def test_the_lineage_takes_a_file_by_the_short_name_that_pages_show(visit):
     page = visit(run.report, "#lineage?file=buckets.py&line=7")
     expect(page.locator("#following")).to_contain_text(f"{count} imported ops")
     expect(page.locator(".source-pane .linked")).to_contain_text("torch.minimum")
-
-
-def test_a_download_is_the_step_as_show_prints_it(browser, visit, mlp_run):
-    if browser.browser_type.name != "chromium":
-        pytest.skip("Playwright cannot read what a stock Firefox downloads")
-    page = visit(mlp_run.report, "#ir?step=0")
-    with page.expect_download() as download:
-        page.click("#download")
-    text = Path(download.value.path()).read_text()
-    assert text == "\n".join(lines_of(mlp_run.steps[0])).rstrip("\n") + "\n"

@@ -295,8 +295,8 @@ def test_wrong_values_show_beside_the_right_ones_with_a_plot(visit, mismatched):
     run = mismatched
     page = visit(run.report)
     expect(page.locator("h1")).to_contain_text("lowers, but gives wrong values")
-    worst = run.check.outputs[0].samples[0]
-    table = page.locator("#check .samples").first
+    worst = run.blockers[0].mismatch.values.samples[0]
+    table = page.locator("#culprit .samples").first
     expect(table.locator("tr", has_text="Expected").locator("td").first).to_have_text(
         worst.expected
     )

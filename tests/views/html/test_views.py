@@ -178,11 +178,13 @@ def test_the_keyboard_reaches_steps_lines_values_and_lineage(visit, mlp_run):
     expect(page.locator("#help")).to_be_visible()
 
 
-def test_a_step_downloads_as_its_text(visit, mlp_run):
+def test_a_step_downloads_as_its_text(browser, visit, mlp_run):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Firefox saves the file, but Playwright does not hear of it")
     page = visit(mlp_run.report, "#ir?step=1")
     with page.expect_download() as started:
         page.get_by_label("Download this IR").click()
-    assert started.value.path().read_text().strip() == "\n".join(lines_of(mlp_run.steps[1])).strip()
+    assert started.value.path().read_text() == "\n".join(lines_of(mlp_run.steps[1])).strip() + "\n"
 
 
 def test_lineage_follows_a_python_line_a_layer_and_an_op(visit, mlp_run):

@@ -56,7 +56,7 @@ def dataflow(listing: Listing, ids: Sequence[Origins], origins: Sequence[Origin]
 
 
 class _Values:
-    """Knows the names and types of the values in a listing. Lines count from 0."""
+    """This knows the names and types of the values in a listing. Lines count from 0."""
 
     def __init__(self, listing: Listing) -> None:
         self._listing = listing

@@ -23,7 +23,7 @@ class Rounding(NamedTuple):
 
     @classmethod
     def thorough(cls, seed: int) -> "Rounding":
-        """This goes further than a compiler would."""
+        """Make a rounding that goes further than a compiler would."""
         return cls(seed, 96, varies_choices=True)
 
     @property
@@ -36,7 +36,7 @@ class Rounding(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """One element of a compared value. As text, since JSON has no NaN, infinity or complex."""
+    """One element of a compared value. It is text, since JSON has no NaN, infinity or complex."""
 
     index: tuple[int, ...]
     expected: str
@@ -50,19 +50,19 @@ class Comparison:
 
     name: str
     expected_type: str
-    """As in `float32[2, 5]`."""
+    """A type is written as in `float32[2, 5]`."""
     actual_type: str
     problem: str | None = None
-    """None if they match, or else one of: shape, dtype, nan, infinity, values."""
+    """The problem is `shape`, `dtype`, `nan`, `infinity` or `values`, or None for a match."""
     elements: int = 0
     wrong: int = 0
     max_abs_error: float = 0.0
-    """Like `max_rel_error`, over the elements that are finite on both sides."""
+    """This and `max_rel_error` cover only the elements that are finite on both sides."""
     max_rel_error: float = 0.0
     rtol: float = 0.0
     atol: float = 0.0
     samples: tuple[Sample, ...] = ()
-    """The elements that are furthest off, the worst first."""
+    """The samples are the elements that are furthest off, the worst first."""
 
     @property
     def matches(self) -> bool:
@@ -70,7 +70,7 @@ class Comparison:
 
     @property
     def worst(self) -> tuple[str, ...]:
-        """A few wrong elements, as in "[0, 1] is -0.2, not 0.8"."""
+        """Word a few wrong elements, as in "[0, 1] is -0.2, not 0.8"."""
         wrong = [each for each in self.samples if not each.matches][:3]
         return tuple(f"{list(each.index)} is {each.actual}, not {each.expected}" for each in wrong)
 
@@ -92,9 +92,9 @@ class ErrorPoint:
 
     origin: int
     error: float
-    """All that has built up so far. NaN, or a wrong shape, counts as `WORST_ERROR`."""
+    """This much error has built up so far. NaN, or a wrong shape, counts as `WORST_ERROR`."""
     own_error: float
-    """What this op adds: against PyTorch's result for the same operands."""
+    """The op itself adds this error, measured against PyTorch's result for the same operands."""
 
 
 WORST_ERROR = 1e12
@@ -105,14 +105,17 @@ class Mismatch:
     """What a blocker of kind `mismatch` knows beyond other blockers."""
 
     how: str
-    """One of: alone, magnified (a later op makes its small error large), together."""
+    """The op is wrong `alone`, or `together` with others, or `magnified` by a later op.
+
+    A magnified error is a small one that the later op makes large.
+    """
     values: Comparison
-    """The result of the repro."""
+    """The result of the repro compares with the reference's like this."""
     magnified_by: Origin | None = None
     stages: tuple[str, ...] = ()
-    """The stages that no experiment cleared. With just one, it is the stage at fault."""
+    """No experiment cleared these stages. If there is just one, it is the stage at fault."""
     evidence: tuple[str, ...] = ()
-    """The experiments behind the stage and the pass, a sentence each."""
+    """Each experiment behind the stage and the pass is told in a sentence."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class Tried:
     """The inputs that were drawn had values within these. Any other was as in the example."""
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     unstable: int = 0
-    """So many elements differed, but no more than other rounding makes the reference differ."""
+    """This many elements differed, but no more than other rounding makes the reference differ."""
 
 
 @dataclass(frozen=True)
@@ -134,17 +137,17 @@ class Check:
     """The compiled model against its reference."""
 
     outputs: tuple[Comparison, ...] = ()
-    """Empty if the compiled code did not return."""
+    """There are no outputs if the compiled code did not return."""
     errors: tuple[ErrorPoint, ...] = ()
-    """After a mismatch, the error along the model, in the order of its ops."""
+    """After a mismatch, these trace the error along the model, in the order of its ops."""
     notes: tuple[str, ...] = ()
     model_runs: float = 1.0
-    """How many ops were compiled and run, search included, in multiples of the model's."""
+    """The ops that were compiled and run, search included, come to this many times the model's."""
     experiments: int = 0
     reference: str = PYTORCH
-    """This computed the expected values."""
+    """The expected values came from this reference."""
     runtime: str = "jit"
-    """This ran the compiled model."""
+    """The compiled model ran on this runtime."""
     tried_on: tuple[Tried, ...] = ()
     """`outputs` are for the last of these if the model went wrong, and else for the first."""
     counterexample: str | None = None

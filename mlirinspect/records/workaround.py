@@ -80,7 +80,7 @@ class Workaround:
     """PyTorch raises an error if one of these fails, and the compiled model does not."""
     notes: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()
-    """The compiler's patterns gave these when they declined the op. `problem` is its message."""
+    """The compiler's patterns gave these reasons for declining the op. `problem` is its message."""
 
 
 @dataclass(frozen=True)

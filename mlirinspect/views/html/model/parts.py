@@ -47,7 +47,7 @@ class Part:
     kind: str
     name: str
     lines: tuple[int, ...]
-    """These are the lines of all the ops in it."""
+    """These are the lines of all the ops in the part."""
     paths: tuple[str, ...] = ()
     """A layer has the module path of each of its copies."""
     copies: tuple[DrawnOp, ...] = ()

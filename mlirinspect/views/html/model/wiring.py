@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from mlirinspect.views.html.model.flow import Flow, Value
 
 _MOST_LINKS = 72
-"""A layer with more cannot be read, and could take Graphviz minutes."""
+"""A layer with more links cannot be read, and could take Graphviz minutes."""
 _TORCH_TENSOR = re.compile(r"!torch\.v?tensor<(\[.*?\]|\*),(.+)>")
 _TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(.+)>")
 

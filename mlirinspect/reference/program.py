@@ -18,7 +18,7 @@ from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Rounding
 from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
-from mlirinspect.reference.evaluators.onnx_rounding import Jitter
+from mlirinspect.reference.evaluators.onnx_rounding import OnnxJitter
 from mlirinspect.reference.tolerance import Tolerance, default_for
 
 Values = dict[int, Any]
@@ -113,7 +113,7 @@ class Program:
         function = with_signature(self.function, new_arguments, new_results)
         return Program(replace_op(self.module, self.function, function))
 
-    def evaluate(self, inputs: Sequence[Array], jitter: Jitter | None = None) -> Values:
+    def evaluate(self, inputs: Sequence[Array], jitter: OnnxJitter | None = None) -> Values:
         values: Values = dict.fromkeys(value.id for value in arguments(self.function))
         values |= {value.id: array for value, array in zip(self.arguments, inputs, strict=True)}
         for op in self.body:
@@ -124,7 +124,7 @@ class Program:
         """Compute the results with other rounding. There are none if that fails."""
         with contextlib.suppress(CannotEvaluate):
             if self.is_onnx:
-                return arrays(self.results, self.evaluate(inputs, Jitter(rounding)))
+                return arrays(self.results, self.evaluate(inputs, OnnxJitter(rounding)))
             from mlirinspect.pytorch.modes.rounding import rounding_differently
 
             with rounding_differently(rounding):

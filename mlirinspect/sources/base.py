@@ -63,7 +63,7 @@ class Source(ABC):
         return self.earlier.manifest.recorded_by if self.earlier else ""
 
     @property
-    def parts(self) -> Sequence["Part"]:
+    def parts(self) -> Sequence["SplitPart"]:
         """List the tests of a lit file, of which a run lowers one."""
         return ()
 
@@ -87,7 +87,7 @@ class Source(ABC):
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitPart:
     """A part is what lies between two `// -----` lines."""
 
     line: int

@@ -17,7 +17,7 @@ from mlirinspect.ir.text import count_ops, embedded_pipeline
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.origin import public_path
-from mlirinspect.sources.base import NO_WEIGHTS, Part, Source
+from mlirinspect.sources.base import NO_WEIGHTS, Source, SplitPart
 from mlirinspect.sources.refusal import refusal
 from mlirinspect.toolchain import InvalidIR, Toolchain
 
@@ -50,12 +50,12 @@ class IRFile(Source):
         return self.is_input_of_a_failure or " loc(" in self.text
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[SplitPart]:
         """List the parts that hold ops. A file without separators has none."""
         pieces = _SEPARATOR.split(self.text) if "// -----" in self.text else []
         lines = itertools.accumulate((piece.count("\n") for piece in pieces), initial=1)
         parts = [
-            Part(line, text, partial(self._only, line, text))
+            SplitPart(line, text, partial(self._only, line, text))
             for line, text in zip(lines, pieces, strict=False)
         ]
         return [part for part in parts if count_ops(part.text)] if len(parts) > 1 else []

@@ -7,7 +7,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.ir.text import count_ops
 from mlirinspect.postconditions import run_checked
 from mlirinspect.records.failure import headline
-from mlirinspect.sources.base import Part, Source
+from mlirinspect.sources.base import Source, SplitPart
 from mlirinspect.toolchain import InvalidIR, Toolchain
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 
@@ -32,7 +32,7 @@ def choose_part(plan: Plan, toolchain: Toolchain) -> Source:
     return parts[kept].source([*notes, last])
 
 
-def _try(part: Part, plan: Plan, toolchain: Toolchain) -> tuple[int, str]:
+def _try(part: SplitPart, plan: Plan, toolchain: Toolchain) -> tuple[int, str]:
     ops = {*count_ops(part.text), *(["onnx"] if 'operator "onnx.' in part.text else [])}
     source, limits = part.source(()), plan.limits
     try:

@@ -20,7 +20,7 @@ _ACCURATE_AT_UNIT_SCALE = {
 _STEPS_AT_UNIT_SCALE = 8
 
 
-class Jitter:
+class OnnxJitter:
     def __init__(self, rounding: Rounding) -> None:
         self._rounding, self._chance = rounding, np.random.default_rng(rounding.seed)
 

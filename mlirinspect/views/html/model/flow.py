@@ -16,7 +16,7 @@ from mlirinspect.records.origin import Origin
 _RETURNS = ("func.return", "llvm.return", "util.return")
 
 
-class Value(NamedTuple):
+class FlowValue(NamedTuple):
     producer: int
     """This is the line of a drawn op, or of the function whose argument the value is."""
     name: str
@@ -29,7 +29,7 @@ class DrawnOp:
     origin: Origin
     function: int
     """This is the line of the function that holds the op."""
-    takes: dict[Value, None] = field(default_factory=dict)
+    takes: dict[FlowValue, None] = field(default_factory=dict)
     joined: list[int] = field(default_factory=list)
     """These are the ids of the origins of the ops that have joined it."""
 
@@ -38,16 +38,16 @@ class Flow:
     def __init__(self, graph: nx.DiGraph) -> None:
         self.graph = graph
         self.ops: dict[int, DrawnOp] = {}
-        self.users: dict[Value, set[int]] = defaultdict(set)
+        self.users: dict[FlowValue, set[int]] = defaultdict(set)
         """The users of a value are the lines of drawn ops, and of a `return`."""
         self._tops: dict[int, int] = {}
-        self._passed_on: dict[int, list[Value]] = {}
+        self._passed_on: dict[int, list[FlowValue]] = {}
         self._homes: dict[int, int] = {}
         for line in graph:
             self._add(line)
         for line in reversed(self._tops):
             self._join(line)
-        self.gives: dict[int, list[Value]] = defaultdict(list)
+        self.gives: dict[int, list[FlowValue]] = defaultdict(list)
         for value in self.users:
             self.gives[value.producer].append(value)
 
@@ -71,7 +71,7 @@ class Flow:
                 if top in self.ops:
                     self.ops[top].takes[value] = None
 
-    def _operands(self, line: int) -> list[Value]:
+    def _operands(self, line: int) -> list[FlowValue]:
         found = []
         for producer, edge in self.graph.pred[line].items():
             if producer in self._passed_on:
@@ -79,7 +79,7 @@ class Flow:
             else:
                 maker = self._homes.get(producer) or self._tops.get(producer, producer)
                 named = zip(edge["values"], edge["types"], strict=True)
-                found += [Value(maker, name, type_) for name, type_ in named]
+                found += [FlowValue(maker, name, type_) for name, type_ in named]
         return found
 
     def _join(self, line: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from mlirinspect.views.html.model.flow import Flow, Value
+from mlirinspect.views.html.model.flow import Flow, FlowValue
 
 _MOST_LINKS = 72
 """A layer with more links cannot be read, and could take Graphviz minutes."""
@@ -30,9 +30,9 @@ class Link(NamedTuple):
 @dataclass(frozen=True)
 class Wiring:
     links: tuple[Link, ...] = ()
-    inputs: dict[Value, int] = field(default_factory=dict)
+    inputs: dict[FlowValue, int] = field(default_factory=dict)
     """This gives each value that comes in the position of its link, as `outputs` does."""
-    outputs: dict[Value, int] = field(default_factory=dict)
+    outputs: dict[FlowValue, int] = field(default_factory=dict)
 
     @classmethod
     def of_copies(cls, copies: Sequence["Wiring"]) -> "Wiring":
@@ -61,7 +61,7 @@ class Wired(Protocol):
 
 def wire(parts: Sequence[Wired], flow: Flow) -> Wiring:
     part_of = {line: at for at, part in enumerate(parts) for line in part.lines}
-    targets: dict[Value, list[int]] = defaultdict(list)
+    targets: dict[FlowValue, list[int]] = defaultdict(list)
     leaving = set()
     for line, at in part_of.items():
         for value in flow.ops[line].takes:
@@ -72,21 +72,21 @@ def wire(parts: Sequence[Wired], flow: Flow) -> Wiring:
                 leaving.add(value)
                 targets.setdefault(value, [])
 
-    def link_of(value: Value) -> Link:
+    def link_of(value: FlowValue) -> Link:
         at = part_of.get(value.producer)
         source = None if at is None else (at, parts[at].wiring.outputs.get(value))
         ends = tuple((user, parts[user].wiring.inputs.get(value)) for user in targets[value])
         return Link(short_type(value.type), source, ends, value in leaving)
 
-    carried: dict[Link, list[Value]] = defaultdict(list)
+    carried: dict[Link, list[FlowValue]] = defaultdict(list)
     for value in targets:
         carried[link_of(value)].append(value)
     if len(carried) > _MOST_LINKS:
         carried = _bundled(carried)
 
     links: list[Link] = []
-    inputs: dict[Value, int] = {}
-    outputs: dict[Value, int] = {}
+    inputs: dict[FlowValue, int] = {}
+    outputs: dict[FlowValue, int] = {}
     for link, values in carried.items():
         if link.source is None or link.leaves:
             (outputs if link.leaves else inputs).update(dict.fromkeys(values, len(links)))
@@ -95,7 +95,7 @@ def wire(parts: Sequence[Wired], flow: Flow) -> Wiring:
     return Wiring(tuple(links), inputs, outputs)
 
 
-def _bundled(carried: dict[Link, list[Value]]) -> dict[Link, list[Value]]:
+def _bundled(carried: dict[Link, list[FlowValue]]) -> dict[Link, list[FlowValue]]:
     """Join all the links from one part. Which parts feed which stays exact."""
     by_source: dict[int | None, list[Link]] = defaultdict(list)
     for link in carried:

@@ -12,14 +12,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from mlirinspect.api.checking import SECONDS_TO_RUN, compare, save_example, store_and_blame
 from mlirinspect.api.command import command_for
+from mlirinspect.api.lowering import lower_unstored
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.api.refusals import why_refused
-from mlirinspect.diagnose.engine import Engine
+from mlirinspect.diagnose.engine import Engine, OutOfTime
+from mlirinspect.diagnose.experiments import Experiments
+from mlirinspect.diagnose.explain.reasons import with_reasons
 from mlirinspect.diagnose.numerics.loading import load_program
+from mlirinspect.diagnose.pin.search import pin
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
 from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.options import Options
@@ -27,7 +31,10 @@ from mlirinspect.records.workaround import Fix, FixRequest
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format, is_run
 from mlirinspect.sources import Source
+from mlirinspect.sources.ir_file import IRFile
+from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.codegen.steps import mlir_passes
+from mlirinspect.views.facts import reason_lines
 from mlirinspect.views.next_step import is_source_at_hand, source_as_stored
 from mlirinspect.views.workarounds import fix_command
 from mlirinspect.workarounds.source import FixedSource
@@ -102,7 +109,7 @@ def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
         from mlirinspect.workarounds.trials import Trials
 
         trials = Trials(engine, model.options, scratch, options.get("timeout") or SECONDS_TO_RUN)
-        explain = partial(why_refused, plan=plan, toolchain=toolchain)
+        explain = partial(_why_refused, plan=plan, toolchain=toolchain)
         return find_workarounds(model, source.name, trials, request, plan.progress, explain)
 
 
@@ -203,3 +210,18 @@ def _as_it_turned_out(found: Fix, run: Run) -> Fix:
         if not each.places or blamed & {(place.file, place.line) for place in each.places}
     )
     return replace(found, unfixed=tuple(real))
+
+
+def _why_refused(bytecode: bytes, plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
+    """Word the reasons of the first blocker in a small module. None may be known."""
+    quiet = plan.options | {"progress": Progress()}
+    trial = replace(plan, source=IRFile("op.mlirbc", bytecode), options=quiet)
+    with contextlib.suppress(InputError, OutOfTime), lower_unstored(trial, toolchain) as lowering:
+        if lowering.failure:
+            with Experiments(lowering, toolchain, jobs=1) as experiments:
+                pinning = pin(experiments, Progress(), only_first=True)
+                for first in pinning.pinned[:1]:
+                    # The search for a workaround has seen the op fail, so it needs no repro.
+                    confirmed = replace(first, blocker=replace(first.blocker, confirmed=True))
+                    return reason_lines(with_reasons(confirmed, pinning.source, experiments))
+    return ()

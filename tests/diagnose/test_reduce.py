@@ -157,8 +157,8 @@ def test_replay_tells_repros_that_still_fail_from_those_that_lower():
     lines = [fmod("a", "x"), unary("b", "neg", "i", I64)]
     run = mlirinspect.lower(saved(function(lines, {"a": F32, "b": I64}, f"%x: {F32}, %i: {I64}")))
     assert [each.status for each in mlirinspect.replay(run)] == ["fails", "fails"]
-    second = run.path / run.blockers[1].repro
-    second.write_text(second.read_text().replace("i64", "i32"))
+    for file in (run.path / run.blockers[1].repro).parent.glob("*.mlir"):
+        file.write_text(file.read_text().replace("i64", "i32"))
     done = cli("replay", run.path, "--json")
     assert [each["status"] for each in json.loads(done.stdout)["repros"]] == ["fails", "lowers"]
     assert done.returncode == 1

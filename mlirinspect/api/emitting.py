@@ -51,7 +51,7 @@ def emit(
         stored.verify_source()
         if not stored.manifest.has_weights:
             progress.note(f"{stored.path} has no weights, so {file} has placeholders for them")
-        if stored.manifest.compiler not in ("", toolchain.fingerprint()):
+        if not stored.was_made_with(toolchain.fingerprint(), toolchain.versions()):
             progress.note(f"another build of the compiler made {stored.path}, so the IR may differ")
         progress.status(f"running the passes up to step {chosen.index}")
         made = scratch / "emitted"

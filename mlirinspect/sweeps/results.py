@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import msgspec
 
+from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.upstream import Upstream
@@ -189,4 +190,4 @@ def result_of(run: Run, pending: Result) -> Result:
 
 
 def errored(pending: Result, why: str) -> Result:
-    return msgspec.structs.replace(pending, status="error", error=why)
+    return msgspec.structs.replace(pending, status="error", error=elide_weights(why))

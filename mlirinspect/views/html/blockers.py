@@ -126,7 +126,7 @@ class BlockerDetails:
         except InputError:
             return None
         text = data.decode(errors="replace")
-        # Only what the store wrote is known to be stripped: not an edited file, nor an older run's.
+        # A file that was edited since the store wrote it may hold weights.
         is_safe = file.digest == digest_of(data) or (
             elide_weights(text) == text and '"0x' not in text
         )

@@ -55,13 +55,18 @@ def make_run(
     plan, manifest = _prepare(verb, plan, toolchain)
     source, progress, output = plan.source, plan.progress, plan.options.get("output")
     force = plan.options.get("force", False)
-    with RunStore.create(manifest, Path(output) if output else None, force=force) as store:
-        with contextlib.closing(source):
-            imported, lowering = _import(plan, manifest, store.source_file, toolchain)
-            store.save_import(lowering.manifest, imported.provenance)
-            checkpoint = (
-                vet(source, lowering, toolchain) if vet and lowering.manifest.plan else None
-            )
+    with (
+        RunStore.create(manifest, Path(output) if output else None, force=force) as store,
+        contextlib.closing(source),
+    ):
+        imported, lowering = _import(plan, manifest, store.source_file, toolchain)
+        store.save_import(lowering.manifest, imported.provenance)
+        checkpoint = None
+        if vet and lowering.manifest.plan:
+            # The source stays open, since its model runs again and may import its own modules.
+            checkpoint = vet(source, lowering, toolchain)
+        else:
+            source.close()
         if why_not := store.keep(source.file):
             progress.note(why_not)
         progress.started(store.path)

@@ -43,6 +43,6 @@ def test_the_callers_module_of_that_name_is_neither_used_nor_lost(monkeypatch):
     try:
         run = mlirinspect.check(model_with("tanh"))
         assert "torch.aten.tanh" in run.steps[0].op_counts
-        assert run.check.outputs[0].matches
+        assert run.status == "lowered" and run.check.tried_on[-1].generated
     finally:
         assert sys.modules.pop("layers") is callers

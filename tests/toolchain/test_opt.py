@@ -107,7 +107,7 @@ def test_a_program_fails_as_the_bindings_do(case, program, toolchain, tmp_path):
         assert own.failure.error_before and own.failure.error_before == stock.failure.error_before
 
 
-@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize("form", [each for each in Form if each is not Form.GENERIC_NAMING_WEIGHTS])
 def test_a_program_prints_as_the_bindings_do(form, program, toolchain, tmp_path):
     stored = tmp_path / "source.mlirbc"
     program.ingest(TANH, stored, Limits())

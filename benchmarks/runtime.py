@@ -24,7 +24,6 @@ from mlirinspect.process import Limits
 from mlirinspect.runtime import LibraryJit
 from mlirinspect.runtime.jit.schedule import value_of
 from mlirinspect.toolchain import Bindings
-from mlirinspect.toolchain.bindings.tasks import load
 
 MODELS = {
     "hf:distilbert/distilgpt2": np.arange(128)[None],
@@ -53,7 +52,9 @@ def ours(linalg, passes, example):
 
 
 def with_weights_as_arguments(linalg):
-    module, resources, weights = load(linalg), resources_in(linalg), []
+    # Only a new context keeps the names that the resources have in the file.
+    module = ir.Module.parse(linalg.read_bytes(), ir.Context())
+    resources, weights = resources_in(linalg), []
     [function] = module.body.operations
     block = function.regions[0].blocks[0]
     for op in list(block.operations):

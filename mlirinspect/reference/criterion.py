@@ -139,16 +139,20 @@ class Criterion:
         outside = np.flatnonzero(in_multiples(apart, bounds) > 1)
         may_raise = self.atol is None and is_inexact(expected.dtype)
         if outside.size and may_raise and not self.is_generated:
-            whole = self._raised(index, plain, outside, largest(sizes))
+            for whole in self._raised(index, plain, outside, largest(sizes)):
+                if (apart[outside] <= whole.limits(sizes[outside])).all():
+                    break
             bounds = whole.limits(sizes)
         limits = np.fmin(self._own_limits(sizes, expected, actual), bounds) if may_raise else bounds
         beyond = np.flatnonzero(in_multiples(apart, limits) > 1)
         excused = partial(self._explained, index, apart, limits)
+        # The reruns that were made already cost nothing, so they come first.
+        reruns = dict.fromkeys([*self._reruns, *map(Rounding.thorough, range(_THOROUGH_RERUNS))])
         if self.is_generated:
-            limits[excused(beyond, map(Rounding.thorough, range(_THOROUGH_RERUNS)))] = np.inf
+            limits[excused(beyond, reruns)] = np.inf
         else:
             is_bounded = apart[beyond] <= bounds[beyond]
-            rounded = excused(beyond[is_bounded], map(Rounding.thorough, range(_THOROUGH_RERUNS)))
+            rounded = excused(beyond[is_bounded], reruns)
             limits[rounded] = bounds[rounded]
             limits[excused(beyond[~is_bounded], self._other_choices(index))] = np.inf
         return whole, limits, int(np.isinf(limits[outside]).sum())
@@ -182,17 +186,19 @@ class Criterion:
         limits = Tolerance(rtol if self.rtol is None else self.rtol, rtol * least).limits(sizes)
         return np.maximum(limits, sizes, out=limits, where=sizes < least)
 
-    def _raised(self, index: int, plain: Tolerance, outside: Array, size: float) -> Tolerance:
-        """Make room for sums that cancel, but not so much that a match means nothing."""
-        reruns = (self._moved(index, Rounding(seed), outside) for seed in range(_GENTLE_RERUNS))
-        moved = max(map(largest, reruns))
+    def _raised(
+        self, index: int, plain: Tolerance, outside: Array, size: float
+    ) -> Iterator[Tolerance]:
+        """Make room for sums that cancel, rerun by rerun, but never so much that all matches."""
         floats = (each for each in self.inputs.values() if is_inexact(each.dtype))
-        at_work = max([1, size, *(largest(magnitudes(each)) for each in floats)])
-        atol = min(_MARGIN * moved, plain.rtol * at_work)
-        # An output that cancels out is nothing but rounding, and has no size to be held to.
-        if size > 2 * moved:
-            atol = min(atol, _MOST_OF_AN_OUTPUT * size)
-        return Tolerance(plain.rtol, max(plain.atol, float(f"{atol:.2g}")))
+        at_work, moved = max([1, size, *(largest(magnitudes(each)) for each in floats)]), 0.0
+        for seed in range(_GENTLE_RERUNS):
+            moved = max(moved, largest(self._moved(index, Rounding(seed), outside)))
+            atol = min(_MARGIN * moved, plain.rtol * at_work)
+            # An output that cancels out is nothing but rounding, and has no size to be held to.
+            if size > 2 * moved:
+                atol = min(atol, _MOST_OF_AN_OUTPUT * size)
+            yield Tolerance(plain.rtol, max(plain.atol, float(f"{atol:.2g}")))
 
     def _moved(self, index: int, rounding: Rounding, elements: Array) -> Array:
         right = self._output(index)

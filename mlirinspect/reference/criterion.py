@@ -38,6 +38,8 @@ _STATE = ("input ", "buffer ", "parameter ")
 _THOROUGH_RERUNS, _GENTLE_RERUNS = 12, 4
 _MARGIN = 4
 _MOST_OF_AN_OUTPUT = 0.04
+_BUILD_UP = 4
+"""Compiled loops sum term by term and PyTorch in pairs, which adds up over a model's layers."""
 
 
 @dataclass(frozen=True)
@@ -192,9 +194,11 @@ class Criterion:
         """Make room for sums that cancel, rerun by rerun, but never so much that all matches."""
         floats = (each for each in self.inputs.values() if is_inexact(each.dtype))
         at_work, moved = max([1, size, *(largest(magnitudes(each)) for each in floats)]), 0.0
+        # Half types are summed in float32, so the order of their sums hardly matters.
+        build_up = _BUILD_UP if plain.rtol < default_for(np.dtype(np.float16)) else 1
         for seed in range(_GENTLE_RERUNS):
             moved = max(moved, largest(self._moved(index, Rounding(seed), outside)))
-            atol = min(_MARGIN * moved, plain.rtol * at_work)
+            atol = build_up * min(_MARGIN * moved, plain.rtol * at_work)
             # An output that cancels out is nothing but rounding, and has no size to be held to.
             if size > 2 * moved:
                 atol = min(atol, _MOST_OF_AN_OUTPUT * size)

@@ -40,6 +40,8 @@ _DEFINED_BY_A_DIFFERENCE = {
 _GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
 """These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
 _FULLY_GATED = 8
+_MANY_STEPS = ("batch_norm", "grid_sampler")
+"""Compilers decompose the ops that have these in their names into long chains of others."""
 _TERMS_PER_STEP = 128
 _LONG_SUMS = {"dot", "linalg_vector_norm", "mean", "norm", "std", "sum", "var", "var_mean"}
 _SUM_IN_FLOAT32 = {"bmm", "dot", "mm", "mv", "vdot"}
@@ -71,35 +73,37 @@ class _Jitter(OpMode):
         if name in _SUM_IN_FLOAT32 and args[0].dtype in _HALF_TYPES and len(args) == 2:
             wide = self.call(op, [each.float() for each in args], kwargs)
             return self._nudged(wide.to(args[0].dtype))
-        rounds = not (op._schema.is_mutable or op.is_view or name in _NEVER_ROUND)
+        returns_an_operand = any(each.alias_info for each in op._schema.returns)
+        rounds = not (returns_an_operand or name in _NEVER_ROUND)
         if rounds and _combines_elements(op, args, kwargs):
-            args = self._nudged_operands(args, _only_read_by(op))
+            args = self._nudged_operands(op, args)
         result, terms = self._call_once(op, args, kwargs), 1
-        if self._rounding.is_thorough:
-            if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
-                self._round_at_unit_scale(pytree.tree_leaves(result)[0], name, args[0])
-            if name in _LONG_SUMS:
-                terms = args[0].numel() // max(pytree.tree_leaves(result)[0].numel(), 1)
+        if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
+            self._round_at_unit_scale(pytree.tree_leaves(result)[0], name, args[0])
+        if self._rounding.is_thorough and name in _LONG_SUMS:
+            terms = args[0].numel() // max(pytree.tree_leaves(result)[0].numel(), 1)
         nudged = partial(self._nudged, terms=terms)
         return pytree.tree_map_only(_is_float, nudged, result) if rounds else result
 
     def _call_once(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not self._rounding.varies_choices:
             return op(*args, **kwargs)
-        return choosing_otherwise(op, args, kwargs, self._generator)
+        return choosing_otherwise(
+            op, args, kwargs, self._generator, casts=self._rounding.is_thorough
+        )
 
     def _round_at_unit_scale(self, result: Any, name: str, operand: Any) -> None:
         errors = self._errors(result, Rounding(0).most_steps(result.dtype in _HALF_TYPES))
         is_gated = name in _GATED_BY_A_DIFFERENCE
         result += errors * operand.abs().clamp(max=_FULLY_GATED) if is_gated else errors
 
-    def _nudged_operands(self, args: Sequence[Any], read: Sequence[int]) -> list[Any]:
+    def _nudged_operands(self, op: Any, args: Sequence[Any]) -> list[Any]:
         """Once an activation has moved, nudging the weights too would only cost time."""
         # PyTorch keeps the steps inside an op in float32, but a compiler may round each to half.
-        dtypes = _FULL_TYPES + _HALF_TYPES * self._rounding.is_thorough
-        places = [
-            n for n in read if n < len(args) and _is_float(args[n]) and args[n].dtype in dtypes
-        ]
+        moves_halves = self._rounding.is_thorough or any(each in op.name() for each in _MANY_STEPS)
+        dtypes = _FULL_TYPES + _HALF_TYPES * moves_halves
+        read = (n for n in _only_read_by(op) if n < len(args) and _is_float(args[n]))
+        places = [n for n in read if args[n].dtype in dtypes]
         nudged, has_moved = list(args), False
         for place in sorted(places, key=lambda n: args[n].numel()):
             if (x := args[place]).numel() <= _LARGE_OPERAND or not has_moved:

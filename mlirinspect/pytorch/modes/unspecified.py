@@ -13,15 +13,20 @@ _OPEN_ORDER_OF_TIES = (aten.sort, aten.topk, aten.kthvalue, aten.median, aten.na
 _OVERWRITING = ("index_put", "_index_put_impl", "scatter", "index_copy")
 
 
-def choosing_otherwise(op: Any, args: Sequence[Any], kwargs: dict[str, Any], generator: Any) -> Any:
-    """Call the op, and choose at random wherever its result is a matter of choice."""
+def choosing_otherwise(
+    op: Any, args: Sequence[Any], kwargs: dict[str, Any], generator: Any, *, casts: bool
+) -> Any:
+    """Call the op, and choose at random wherever its result is a matter of choice.
+
+    With `casts`, so is what becomes of a float that does not fit its new integer type.
+    """
     if op.overloadpacket in _OPEN_ORDER_OF_TIES and len(op._schema.returns) == 2:
         return _with_shuffled_ties(op, args, kwargs, generator)
     result = op(*args, **kwargs)
     name = op.overloadpacket.__name__.removesuffix("_")
     if name in _OVERWRITING:
         contested = _written_twice(name, arguments_of(op, args, kwargs))
-    elif op is aten._to_copy.default:
+    elif casts and op is aten._to_copy.default:
         contested = _beyond_an_integer(args[0], result.dtype)
     else:
         return result

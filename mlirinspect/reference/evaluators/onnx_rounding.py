@@ -35,7 +35,7 @@ class OnnxJitter:
         results, node = evaluate(op, operands), node_type(op)
         if self._rounding.is_thorough and node in _ACCURATE_AT_UNIT_SCALE:
             return {key: self._approximated(each) for key, each in results.items()}
-        if self._rounding.varies_choices and node in ("Cast", "CastLike"):
+        if self._rounding.is_thorough and node in ("Cast", "CastLike"):
             cast = operands[op.operands[0].id]
             return {key: self._left_open(cast, each) for key, each in results.items()}
         return results

@@ -21,9 +21,9 @@ import mlirinspect
 EXPERTS = "mixtral qwen2_moe qwen3_moe olmoe granitemoe phimoe"
 TEXT = (
     "albert bart bert bloom cohere deberta-v2 electra falcon gpt2 gpt_neox gptj granite llama "
-    "mistral mpnet olmo2 opt phi3 qwen2 qwen3 roberta stablelm xglm"
+    "mistral mpnet olmo2 opt phi3 qwen2 qwen3 roberta stablelm"
 )
-IMAGES_AND_SOUND = "beit convnext deit dinov2 hubert regnet vit"
+IMAGES_AND_SOUND = "beit dinov2 hubert vit"
 SMALL = {
     **dict.fromkeys(("hidden_size", "d_model", "embedding_size", "word_embed_proj_dim"), 32),
     **dict.fromkeys(("intermediate_size", "ffn_dim", "encoder_ffn_dim", "decoder_ffn_dim"), 48),
@@ -38,9 +38,6 @@ SMALL = {
     "vocab_size": 128,
     "pad_token_id": 1,
     "conv_dim": [8] * 7,
-    "hidden_sizes": [8, 8, 16, 16],
-    "depths": [1] * 4,
-    "groups_width": 8,
 }
 
 

@@ -1,6 +1,6 @@
 """Sources that are larger than memory should be: a dump log of 1 GB, and a 7-billion Llama.
 
-python benchmarks/large_sources.py [log] [llama]
+python -m benchmarks.speed.large_sources [log] [llama]
 """
 
 import json
@@ -8,9 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets, cost_of
-
 import mlirinspect
+from benchmarks.measure import MLIRINSPECT, Targets, cost_of
 
 GB = 1 << 30
 OPS_IN_A_DUMP = 20_000

@@ -1,6 +1,6 @@
 """Checking a real model costs little more than lowering it, and pinning a wrong op few runs.
 
-python benchmarks/check.py [pinning] [models]
+python -m benchmarks.speed.check [pinning] [models]
 """
 
 import math
@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 import torch
-from measure import MLIRINSPECT, Targets, cost_of
 from torch import nn
 
 import mlirinspect
+from benchmarks.measure import MLIRINSPECT, Targets, cost_of
 
 DEPTHS = (4, 16, 64)
 MODELS = [

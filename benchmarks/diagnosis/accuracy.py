@@ -1,6 +1,6 @@
 """How often the diagnosis is right, on cases that PyTorch's own test suite chose.
 
-python benchmarks/accuracy.py [KIND...] [--every N] [--cases DIR] [--torch-mlir CHECKOUT]
+python -m benchmarks.diagnosis.accuracy [KIND...] [--every N] [--cases DIR] [--torch-mlir CHECKOUT]
 """
 
 import argparse
@@ -17,8 +17,7 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
-from reason_checks import print_sample, summarise_reasons
-
+from benchmarks.diagnosis.reason_checks import print_sample, summarise_reasons
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.open_run import OpenRun
 from mlirinspect.api.planning.plan import Plan
@@ -196,7 +195,7 @@ def summarise(verdicts):
 def cases_of(kind, folder, every):
     if folder.exists():
         return sorted(folder.glob("*.mlirbc"))[::every]
-    from buried_ops import write_cases
+    from benchmarks.diagnosis.buried_ops import write_cases
 
     print(f"{write_cases(folder, kind, every)} ops in op_db", flush=True)
     return sorted(folder.glob("*.mlirbc"))

@@ -1,6 +1,6 @@
 """Pinning and reducing against importing the same model, each in a process of its own.
 
-python benchmarks/diagnose.py
+python -m benchmarks.speed.diagnose
 """
 
 import tempfile
@@ -8,9 +8,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from measure import Targets
-
 import mlirinspect
+from benchmarks.measure import Targets
 
 MODELS = {
     "t5-small": ("hf:google-t5/t5-small", {"seq_len": 32}),

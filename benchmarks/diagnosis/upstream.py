@@ -1,6 +1,6 @@
 """How many reasons over `op_db` get a line of C++, and whether upstream's suite takes our tests.
 
-python benchmarks/upstream.py CHECKOUT [--every N] [--cases DIR]
+python -m benchmarks.diagnosis.upstream CHECKOUT [--every N] [--cases DIR]
 
 Unlike mlirinspect itself, this runs the checkout's test framework, which needs `multiprocess`.
 """
@@ -149,7 +149,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, Bindings() as toolchain:
         for folder in (Path(options.cases or scratch, kind) for kind in KINDS):
             if not folder.exists():
-                from buried_ops import write_cases
+                from benchmarks.diagnosis.buried_ops import write_cases
 
                 write_cases(folder, folder.name, options.every, alone=True)
             for file in sorted(folder.glob("*.mlirbc")):

@@ -1,15 +1,14 @@
 """A failing file ten times as large may take ten times as long, whatever its shape.
 
-python benchmarks/growth.py [SHAPE ...]
+python -m benchmarks.speed.growth [SHAPE ...]
 """
 
 import sys
 import tempfile
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets, cost_of
-
 import mlirinspect
+from benchmarks.measure import MLIRINSPECT, Targets, cost_of
 
 TENSOR = "!torch.vtensor<[4,8],f32>"
 HEALTHY = ("tanh", "sigmoid", "exp", "abs")

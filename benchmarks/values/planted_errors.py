@@ -1,6 +1,6 @@
 """How often `check` says "matched" of wrong values, and how often it rejects right ones.
 
-python benchmarks/planted_errors.py [--first N] [--turn N] [--cache FOLDER]
+python -m benchmarks.values.planted_errors [--first N] [--turn N] [--cache FOLDER]
 
 Whether a compiled result is right is decided without the tolerances of `check`: the model is run
 in float64, and the result may be 8 times as far from that as eager PyTorch is, or as one step in
@@ -18,9 +18,9 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import torch
-from compiled_ops import MAGNITUDES, all_cases, compiled_cases
 from torch.utils import _pytree as pytree
 
+from benchmarks.values.compiled_ops import MAGNITUDES, all_cases, compiled_cases
 from mlirinspect import InputError
 from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.ir.generic import parse_generic

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from buried_ops import Subject
 from torch import nn
 from torch.utils import _pytree as pytree
 
+from benchmarks.diagnosis.buried_ops import Subject
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.pytorch.export import export
 from mlirinspect.pytorch.importer import import_program

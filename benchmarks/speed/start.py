@@ -1,6 +1,6 @@
 """Commands that people run many times an hour, against the least that any tool could take.
 
-python benchmarks/start.py [ROUNDS]
+python -m benchmarks.speed.start [ROUNDS]
 """
 
 import statistics
@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets
+from benchmarks.measure import MLIRINSPECT, Targets
 
-SMALL = Path(__file__).parent.parent / "examples" / "slice_negative.mlir"
+SMALL = Path(__file__).parents[2] / "examples" / "slice_negative.mlir"
 IMPORT = (sys.executable, "-c", "import torch_mlir.ir")
 
 

@@ -1,6 +1,6 @@
 """Generated inputs call no sound model wrong: small architectures of transformers, and the zoo.
 
-python benchmarks/false_mismatches.py [zoo] [MODEL_TYPE...]
+python -m benchmarks.values.false_mismatches [zoo] [MODEL_TYPE...]
 
 Each architecture gets two small layers of seeded weights, and goes through `check`, or through
 `fix` if it does not lower. The pipelines take turns. A mismatch is printed with its blockers, since
@@ -56,7 +56,7 @@ def architectures(names, folder):
 
 
 def zoo():
-    manifest = tomllib.loads((Path(__file__).parents[1] / "examples/zoo.toml").read_text())
+    manifest = tomllib.loads((Path(__file__).parents[2] / "examples/zoo.toml").read_text())
     for model in manifest["model"]:
         is_beyond_tosa = "dynamic" in model or "t5" in model["source"]
         yield (

@@ -1,6 +1,6 @@
 """How large the HTML report is, and how soon it shows in Chromium.
 
-    python benchmarks/report.py [RUN...]
+    python -m benchmarks.speed.report [RUN...]
 
 Without runs, it lowers distilgpt2 and SmolLM2-135M first. The yardstick is the time that the same
 browser takes to show the run's largest step as a plain text file, and no view may take longer.
@@ -15,9 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets
 from playwright.sync_api import sync_playwright
 
+from benchmarks.measure import MLIRINSPECT, Targets
 from mlirinspect import Run
 from mlirinspect.ir.text import strip_locations
 from mlirinspect.views import html

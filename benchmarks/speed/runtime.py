@@ -1,6 +1,6 @@
 """Compiling and running a model's linalg, against iree-compile and IREE's runtime on the same IR.
 
-python benchmarks/runtime.py
+python -m benchmarks.speed.runtime
 
 IREE is at its quickest with the weights as arguments, so it gets them that way. Processor time is
 counted over all processes. Neither side pays for loading its Python packages.
@@ -15,10 +15,10 @@ import iree.runtime
 import numpy as np
 import psutil
 from iree.compiler.tools import binaries
-from measure import Targets
 from torch_mlir import ir
 
 import mlirinspect
+from benchmarks.measure import Targets
 from mlirinspect.ir.bytecode import resources_in
 from mlirinspect.process import Limits
 from mlirinspect.runtime import LibraryJit

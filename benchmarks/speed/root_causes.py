@@ -1,6 +1,6 @@
 """Reasons and root causes add little to `lower`, not counting a new export.
 
-python benchmarks/root_causes.py [models] [ir]
+python -m benchmarks.speed.root_causes [models] [ir]
 
 Each source is lowered in a fresh process, with one job. Times are the processor time of that
 process and its workers, so that other load on the machine does not count.
@@ -14,16 +14,16 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from measure import Targets
 
 import mlirinspect
+from benchmarks.measure import Targets
 from mlirinspect.api import diagnosing
 from mlirinspect.diagnose.root_causes.reimport import InModel
 from mlirinspect.repro import failing_pass
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.views.root_causes import descriptions
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 MODELS = [("hf:google-t5/t5-small", {}), ("hf:distilbert/distilgpt2", {"dynamic": "seq"})]
 SMALL_IR = [
     "tests/cases/tosa_roll.mlir",

@@ -1,13 +1,12 @@
 """`fix` gets t5-small through TOSA in at most three times what `lower` takes through linalg.
 
-python benchmarks/fix.py
+python -m benchmarks.speed.fix
 """
 
 import tempfile
 
-from measure import MLIRINSPECT, Targets, cost_of
-
 import mlirinspect
+from benchmarks.measure import MLIRINSPECT, Targets, cost_of
 
 T5 = "hf:google-t5/t5-small"
 

@@ -2,7 +2,7 @@
 
 Then `lower RUN`, as after a change to the compiler, against the same passes with nothing captured.
 
-python benchmarks/lower.py [ROUNDS]
+python -m benchmarks.speed.lower [ROUNDS]
 """
 
 import statistics
@@ -10,9 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets, cost_of
-
 import mlirinspect
+from benchmarks.measure import MLIRINSPECT, Targets, cost_of
 from mlirinspect.records.pipeline import pipeline_text
 
 BARE_PASSES = """

@@ -1,6 +1,6 @@
 """Diffing every step against capturing it, how that grows, and how much can be traced.
 
-python benchmarks/diff.py
+python -m benchmarks.speed.diff
 """
 
 import tempfile
@@ -9,8 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import transformers
-from measure import Targets
 
+from benchmarks.measure import Targets
 from mlirinspect.api.lowering import make_run
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.compare import History, summarise

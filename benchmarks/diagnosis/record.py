@@ -1,7 +1,7 @@
 """Does `record` give a script's own verdict, and what does it add to one that succeeds?
 
-    python benchmarks/record.py verdicts [COUNT]
-    python benchmarks/record.py time [REPEATS]
+    python -m benchmarks.diagnosis.record verdicts [COUNT]
+    python -m benchmarks.diagnosis.record time [REPEATS]
 
 For the verdicts, each seeded script runs twice, in forks of this process so that `op_db` loads
 once: plainly, and recorded with every call captured. A verdict counts only if it comes from running
@@ -22,8 +22,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from measure import MLIRINSPECT, Targets
-
+from benchmarks.measure import MLIRINSPECT, Targets
 from mlirinspect.integrations.inside.hooks import Hooks
 from mlirinspect.integrations.recording import RecordingRequest
 from mlirinspect.integrations.runs import make_runs
@@ -34,7 +33,7 @@ from mlirinspect.process.ending import Ending
 SECONDS = 10
 OP_SCRIPT = """
 import torch
-from buried_ops import Subject, buried, usual_sample
+from benchmarks.diagnosis.buried_ops import Subject, buried, usual_sample
 from torch.testing._internal.common_methods_invocations import op_db
 from torch_mlir import fx
 

@@ -1,6 +1,7 @@
 """How many ops of PyTorch's `op_db` `fix` gets through TOSA, and whether it can be refuted.
 
-python benchmarks/workarounds.py [NAME...] [--chains N] [--others N] [--results FILE] [--again]
+python -m benchmarks.fixes.workarounds [NAME...] [--chains N] [--others N] [--results FILE]
+    [--again]
 
 Each op that fails on its first sample with elements is fixed on that sample, and so are random
 chains of ops, named chain0, chain1 and so on. Then `attacks.py` compiles each `workarounds.py` for
@@ -21,11 +22,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from attacks import attack, results_of
-from buried_ops import Subject
 from torch.nn import functional
 from torch.utils import _pytree as pytree
 
+from benchmarks.diagnosis.buried_ops import Subject
+from benchmarks.fixes.attacks import attack, results_of
 from mlirinspect.api.planning.passes import make_plan
 from mlirinspect.diagnose.engine import Engine
 from mlirinspect.process import Limits, scratch_folder

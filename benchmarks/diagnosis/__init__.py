@@ -1,0 +1,1 @@
+"""How often the failing op, its line, its reason and its repro are right."""

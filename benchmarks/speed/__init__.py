@@ -1,0 +1,1 @@
+"""How much time and memory each command takes, against the least that any tool could."""

@@ -1,0 +1,1 @@
+"""How often `check` accepts wrong values or rejects right ones."""

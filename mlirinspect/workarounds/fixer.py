@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.errors import InputError
 from mlirinspect.progress import Progress
-from mlirinspect.pytorch.decompositions import table_for
+from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes
@@ -59,7 +59,7 @@ def find_workarounds(
         stack.callback(excerpts.forget_traces)
         progress.status("exporting with torch.export")
         try:
-            programs = Programs(trace(model), table)
+            programs = _programs(trace(model), table)
             original = programs.before_rewrites(Recipe())
         except Exception:
             return None
@@ -83,6 +83,16 @@ def find_workarounds(
             cannot_run,
             search.verdict.problem if search.verdict.wrong_on else "",
         )
+
+
+def _programs(traced: ExportedProgram, table: Table) -> Programs:
+    """A custom op's kernel may use a tensor of its own, which no decomposition can bring in."""
+    programs = Programs(traced, table)
+    try:
+        programs.before_rewrites(Recipe())
+    except Exception:
+        return Programs(traced, {op: how for op, how in table.items() if op.namespace == "aten"})
+    return programs
 
 
 def _example(model: Model, traced: ExportedProgram) -> list[Any] | None:

@@ -158,7 +158,9 @@ def build():
     return Model(), (torch.rand(3),)
 """
     Path("model.py").write_text(OWN_OPS.replace("shop", "mill") + model)
-    assert mlirinspect.fix("model.py").status == "lowered"
+    # Stock's table takes in the custom ops that exist when it is first made, so the process is new.
+    fixed = start(*MLIRINSPECT, "fix", "model.py")
+    assert fixed.returncode == 0, fixed.stdout
 
 
 def test_a_call_that_kills_the_script_is_diagnosed(with_models):

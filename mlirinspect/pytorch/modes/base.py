@@ -5,11 +5,12 @@ from types import FunctionType
 from typing import Any
 
 import torch
+from torch._library.custom_ops import OPDEFS
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class OpMode(TorchDispatchMode):  # type: ignore[misc]
-    """A subclass gets each call of an op. That includes those inside the branches of a `cond`."""
+    """A subclass gets each call of an op. That includes those inside a `cond` or a custom op."""
 
     supports_higher_order_operators = True
 
@@ -25,6 +26,8 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if isinstance(op, torch._ops.OpOverload):
+            if kernel := _python_kernel(op):
+                return self._within(kernel)(*args, **(kwargs or {}))
             return self.call(op, args, kwargs or {})
         branches = (self._within(each) if _is_branch(each) else each for each in args)
         return op(*branches, **(kwargs or {}))
@@ -35,6 +38,12 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
                 return branch(*args, **kwargs)
 
         return call
+
+
+def _python_kernel(op: Any) -> Any:
+    """Return the function behind an op that was made with `torch.library.custom_op`."""
+    definition = None if op.namespace in ("aten", "prims") else OPDEFS.get(op.name())
+    return definition and definition._backend_fns.get("cpu", definition._backend_fns.get(None))
 
 
 def _is_branch(value: object) -> bool:

@@ -103,9 +103,9 @@ def _of_cures(change: Remedy) -> Workaround:
 
 def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
     assert change.step
-    program = search.programs.before_rewrites(search.recipe.without(change))
+    program = search.programs.seen_by(change.step, search.recipe.without(change))
     declared = TRANSFORMS[change.step]
-    kept = _checks_of(search.programs.before_rewrites(search.recipe))
+    kept = _checks_of(search.programs.seen_by(change.step, search.recipe))
     nodes = list(filter(declared.is_for, program.graph.nodes))
     arguments = [f"{each.name}={each.meta['val']!r}" for each in nodes if each.op == "placeholder"]
     return Workaround(

@@ -17,11 +17,14 @@ Step = Callable[[ExportedProgram], ExportedProgram]
 GRAPH_STEPS = (
     transforms.functional,
     transforms.without_effects,
+    transforms.unrolled_loops,
     transforms.both_branches,
     transforms.masked_reductions,
     transforms.scalars_as_tensors,
     transforms.complex_as_pairs,
 )
+LAST_STEPS = (transforms.listed_weights_as_copies,)
+"""These come after the rewrites, which may bring in what they are for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,10 @@ class Recipe:
         """List the steps that come between the decompositions and the rewrites."""
         return [each for each in GRAPH_STEPS if self.has(each)]
 
+    @property
+    def last_steps(self) -> list[Step]:
+        return [each for each in LAST_STEPS if self.has(each)]
+
 
 class Programs:
     """Each recipe gets its program here. Decomposing is slow, so it is done once for each table."""
@@ -99,8 +106,15 @@ class Programs:
         if recipe not in self._applied:
             program = self.rewritten(recipe) if recipe.rules else self.before_rewrites(recipe)
             # Once more, so that the constants that the rewrites bring in have their values at hand.
-            self._applied[recipe] = edited(program)
+            program = edited(program)
+            for step in recipe.last_steps:
+                program = step(program)
+            self._applied[recipe] = program
         return self._applied[recipe]
+
+    def seen_by(self, step: Step, recipe: Recipe) -> ExportedProgram:
+        """Return the program that the step would change, if it were added to the recipe."""
+        return self.applied(recipe) if step in LAST_STEPS else self.before_rewrites(recipe)
 
     def rewritten(self, recipe: Recipe, log: Any = None) -> ExportedProgram:
         rules = {call: each.rule for call, each in recipe.rules.items()}

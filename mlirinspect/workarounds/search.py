@@ -24,7 +24,7 @@ from mlirinspect.workarounds.culprits import FailingCall
 from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS, Cure, CureFinder
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import CallKey, Excerpt
-from mlirinspect.workarounds.recipe import GRAPH_STEPS, Programs, Recipe, Remedy
+from mlirinspect.workarounds.recipe import GRAPH_STEPS, LAST_STEPS, Programs, Recipe, Remedy
 from mlirinspect.workarounds.trials import Trials, Verdict
 from mlirinspect.workarounds.whole_model import WholeModel
 
@@ -106,12 +106,14 @@ class WorkaroundSearch:
             return self.whole.verdict(trials, self.programs.imported(recipe))
 
     def _steps(self) -> list[Remedy]:
-        nodes = self.programs.before_rewrites(self.recipe).graph.nodes
+        def is_called_for(step: Any) -> bool:
+            nodes = self.programs.seen_by(step, self.recipe).graph.nodes
+            return any(map(transforms.TRANSFORMS[step].is_for, nodes))
+
         changes = (
             Remedy(step=step)
-            for step in (*GRAPH_STEPS, transforms.without_frozen_arguments)
-            if not (self.recipe.has(step) or step in self.declined)
-            and any(map(transforms.TRANSFORMS[step].is_for, nodes))
+            for step in (*GRAPH_STEPS, *LAST_STEPS, transforms.without_frozen_arguments)
+            if not (self.recipe.has(step) or step in self.declined) and is_called_for(step)
         )
         return [each for each in changes if self._can_apply(each)]
 

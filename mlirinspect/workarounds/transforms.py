@@ -98,6 +98,28 @@ def without_frozen_arguments(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+def _weights_in_lists(node: fx.Node) -> list[fx.Node]:
+    operands = (*node.args, *node.kwargs.values()) if node.op == "call_function" else ()
+    listed = (x for each in operands if isinstance(each, list | tuple) for x in each)
+    return [x for x in listed if isinstance(x, fx.Node) and x.meta.get("frozen") is not None]
+
+
+@Transform("a parameter or buffer in a list of tensors", lambda node: bool(_weights_in_lists(node)))
+def listed_weights_as_copies(program: ExportedProgram) -> ExportedProgram:
+    """A copy of it, which the importer accepts there and the compiler folds away."""
+    return edited(program, _copy_listed_weights)
+
+
+def _copy_listed_weights(module: fx.GraphModule) -> None:
+    """The importer puts each weight in the place of its node, but takes only nodes in a list."""
+    for node in list(module.graph.nodes):
+        for weight in dict.fromkeys(_weights_in_lists(node)):
+            with module.graph.inserting_before(node):
+                copy = module.graph.call_function(torch.ops.aten.clone.default, (weight,))
+            copy.meta = {**node.meta, "val": weight.meta["val"], "tensor_meta": None}
+            node.replace_input_with(weight, copy)
+
+
 @Transform(
     "torch.cond",
     lambda node: node.target is torch.ops.higher_order.cond,
@@ -166,6 +188,38 @@ def _choice(before: fx.Node, condition: fx.Node, *sides: Any) -> fx.Node:
     [result] = replace_node(choice, Rule(chosen))[1]
     before.graph.erase_node(user)
     return result
+
+
+def _is_loop(node: fx.Node) -> bool:
+    return str(node.target) in ("map_impl", "scan")
+
+
+@Transform("a `map` or `scan`", _is_loop)
+def unrolled_loops(program: ExportedProgram) -> ExportedProgram:
+    """A copy of its body for each step."""
+    return edited(program, _unroll_loops)
+
+
+def _unroll_loops(module: fx.GraphModule) -> None:
+    def unrolled(body: Any, carried: Any, sliced: Any, others: Any) -> list[Tensor]:
+        steps = []
+        for step in range(len(sliced[0])):
+            results = body(*carried, *(each[step] for each in sliced), *others)
+            carried = results[: len(carried)]
+            steps.append(results[len(carried) :])
+        return [*carried, *map(torch.stack, zip(*steps, strict=True))]
+
+    for inner in module.children():
+        _unroll_loops(inner)
+    for node in list(filter(_is_loop, module.graph.nodes)):
+        body, *operands = node.args
+        # A map is a scan that carries nothing from step to step.
+        carried = [()] * (str(node.target) == "map_impl")
+        node.args = (module.get_submodule(body.target), *carried, *operands)
+        replace_node(node, Rule(unrolled))
+    module.graph.eliminate_dead_code()
+    module.delete_all_unused_submodules()
+    module.recompile()
 
 
 def _is_complex(node: fx.Node) -> bool:

@@ -84,6 +84,11 @@ def unsupported_dtype(dtype: str) -> ImportCause:
     return ImportCause(f"torch-mlir has no type for {dtype}", "use another dtype")
 
 
+WEIGHT_IN_A_LIST = ImportCause(
+    "torch-mlir's importer takes no parameter, buffer or constant directly in a list of tensors, "
+    "such as the operands of torch.cat or the indices of x[i]",
+    "write weight.clone() in its place",
+)
 NUMPY = ImportCause(
     "this line hands a tensor to NumPy, which an export cannot follow",
     "use PyTorch's functions in place of NumPy's",

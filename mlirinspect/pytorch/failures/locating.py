@@ -141,6 +141,8 @@ def _known_cause(error: BaseException, stack: Stack, place: PythonPlace) -> Impo
     if "Could not find state mapping for buffer" in said:
         signature = list(_locals(stack, "prog"))[-1].graph_signature
         return causes.non_persistent(buffers_named(signature.non_persistent_buffers))
+    if re.search(r"Heterogeneous lists .* got <class 'torch\.", said):
+        return causes.WEIGHT_IN_A_LIST
     if "Store of a mutation to" in said:
         return causes.buffer_write(list(_locals(stack, "info"))[-1].input_spec.target)
     if isinstance(error, KeyError) and error.args and isinstance(error.args[0], torch.dtype):

@@ -136,6 +136,7 @@ def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Itera
     if has_rules:
         yield "choose = functools.partial(choices_in, REWRITES, PROVED)"
         yield "program = edited(program, lambda module: apply_rules(module, choose))"
+    yield from (f"program = transformed(program, {step.__name__})" for step in recipe.last_steps)
     yield "return program"
 
 

@@ -15,6 +15,7 @@ from .compare import summarise as summarise
 from .errors import InputError as InputError
 from .errors import MlirInspectError as MlirInspectError
 from .errors import SetupError as SetupError
+from .integrations.assertion import assert_matches as assert_matches
 from .integrations.block import recording as recording
 from .integrations.recording import Recording as Recording
 from .integrations.script import record as record

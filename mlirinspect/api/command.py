@@ -23,12 +23,12 @@ _OF_THE_IMPORT = (
 )
 
 
-def given_for(source: Source, options: Options) -> dict[str, Any]:
+def given_for(verb: str, source: Source, options: Options) -> dict[str, Any]:
     """Collect the options of the import and the pipeline: those given, over an earlier run's."""
     kept = (*_OF_THE_PIPELINE, *_OF_THE_IMPORT)
     given: dict[str, Any] = {name: value for name, value in options.items() if name in kept}
-    if "pipeline" in given:
-        given["pipeline"] = public_path(str(given["pipeline"]))
+    for name in given.keys() & {"pipeline", "workarounds"}:
+        given[name] = public_path(str(given[name]))
     if "import_" in given:
         given["import_"] = [public_path(each) for each in given["import_"]]
     if "decomposition_table" in given:
@@ -39,6 +39,8 @@ def given_for(source: Source, options: Options) -> dict[str, Any]:
         replaced = _OF_THE_PIPELINE if given.keys() & _OF_THE_PIPELINE else ()
         earlier = source.earlier.manifest.given
         given = {name: value for name, value in earlier.items() if name not in replaced} | given
+    if verb == "fix":
+        given.pop("workarounds", None)
     return {name: given[name] for name in kept if name in given}
 
 
@@ -48,7 +50,7 @@ def command_for(verb: str, plan: Plan, toolchain: Toolchain) -> str:
     defaults = asdict(LoweringOptions())
     lowering = asdict(plan.lowering)
     chosen = {
-        **given_for(source, options),
+        **given_for(verb, source, options),
         "opt": toolchain.program_name,
         "then_wheel": options.get("then_wheel"),
         **{name: value for name, value in lowering.items() if value != defaults[name]},

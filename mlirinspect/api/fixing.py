@@ -62,6 +62,9 @@ def fix(
         run_model,
         CheckRequest.of(rtol, atol, range),
     )
+    if options.get("workarounds"):
+        hint = "Leave it out: the new script will have all the workarounds that the model needs."
+        raise InputError("fix starts from the model as it is, and takes no workarounds", hint)
     plan = Plan.of(source, args, options)
     _refuse_to_replace(plan.options)
     with contextlib.closing(plan.source):
@@ -134,6 +137,7 @@ def _refuse_to_replace(options: Options) -> None:
 
 def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
     """Check the stored lowering, while a fresh process tries the script."""
+    from mlirinspect.pytorch.saved.saving import keep_original
     from mlirinspect.workarounds.script.rehearsal import Rehearsal
 
     store, found = opened.store, fixed.fix
@@ -144,7 +148,7 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
         rehearsal = Rehearsal(fixed, scratch) if fixed.script else None
         rehearsed = beside.submit(rehearsal.run, limits) if rehearsal else None
         if fixed.script and fixed.whole.reference:
-            _keep_the_original(fixed, store.path / format.PROGRAM)
+            keep_original(fixed.traced, store.path / format.PROGRAM)
         unproved: tuple[str, ...] = ()
         if store.manifest.failure:
             opened.diagnose(Depth.REDUCE)
@@ -168,18 +172,6 @@ def _was_not_to_run(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> boo
     options = opened.plan.options
     stops_early = options.get("to") and not fixed.whole.why_not_run
     return bool(not request.run_model or options.get("no_weights") or stops_early)
-
-
-def _keep_the_original(fixed: "Fixed", file: Path) -> None:
-    """Save the original program, for a later check of the run to compare with.
-
-    Without it, that check refuses other inputs.
-    """
-    from mlirinspect.pytorch.export import quietly
-    from mlirinspect.pytorch.saved.saving import save_program
-
-    with quietly(), contextlib.suppress(Exception):
-        save_program(fixed.traced, file)
 
 
 def _check(opened: OpenRun, fixed: "Fixed") -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from mlirinspect.api.command import command_for, given_for
 from mlirinspect.api.planning.own_program import notes_on, plan_with
 from mlirinspect.api.planning.parts import choose_part
 from mlirinspect.api.planning.passes import pipeline_for
-from mlirinspect.api.planning.plan import Plan
+from mlirinspect.api.planning.plan import Plan, reaches_torch_backend
 from mlirinspect.api.planning.saved_ir import start_of_saved_ir
 from mlirinspect.api.planning.sparse import adapted_to_sparse
 from mlirinspect.capture import StepRecorder, capture
@@ -22,7 +22,7 @@ from mlirinspect.process import scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.records.findings import NewBlocker
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.run import Run, format
+from mlirinspect.run import format
 from mlirinspect.run.files import timestamp
 from mlirinspect.run.format import Manifest
 from mlirinspect.run.lowering import Lowering
@@ -127,7 +127,7 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         name=source.name,
         source=source.description,
         command=command_for(verb, plan, toolchain),
-        given=given_for(source, plan.options),
+        given=given_for(verb, source, plan.options),
         created=timestamp(),
         versions=own_versions() | toolchain.versions(),
         compiler=toolchain.fingerprint(),
@@ -136,12 +136,14 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         recorded_by=source.recorded_by,
         unproved=(_STOPPED,) if verb in ("check", "fix") else (),
         input_ranges=earlier.manifest.input_ranges if earlier else {},
-        rewritten=verb == "fix" or bool(earlier and _has_workarounds(earlier)),
+        rewritten=verb == "fix" or _has_workarounds(plan),
     )
 
 
-def _has_workarounds(run: Run) -> bool:
-    return run.manifest.rewritten or bool(run.fix and run.fix.workarounds)
+def _has_workarounds(plan: Plan) -> bool:
+    run = plan.source.earlier
+    inherits = run and (run.manifest.rewritten or (run.fix and run.fix.workarounds))
+    return "workarounds" in plan.options or bool(inherits)
 
 
 def _import(
@@ -149,6 +151,10 @@ def _import(
 ) -> tuple[Imported, Lowering]:
     source = plan.source
     imported = source.load(bytecode, toolchain, plan.limits, plan.progress)
+    if imported.legal_ops and reaches_torch_backend(plan.options):
+        legal_ops = dict.fromkeys((*manifest.options.backend_legal_ops, *imported.legal_ops))
+        options = replace(manifest.options, backend_legal_ops=tuple(legal_ops))
+        manifest = replace(manifest, options=options)
     origins = imported.provenance.origins
     ops = {name for origin in origins for name in (origin.op, origin.operator) if name}
     if ops and ops <= _BARE_FUNCTION and not (imported.failure or imported.logged):

@@ -5,7 +5,7 @@ from functools import partial
 import click
 
 import mlirinspect
-from mlirinspect.cli.common.arguments import json_flag, option, range_option, source_options
+from mlirinspect.cli.common.arguments import fix_options, json_flag, option, range_option
 from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.cli.common.outcome import carry_out
 from mlirinspect.records.options import Options
@@ -29,7 +29,7 @@ _own = partial(option, panel="Workarounds")
 @_own("--atol", type=float, metavar="X", help="For the whole model, as in check.")
 @range_option(panel="Workarounds")
 @json_flag
-@source_options
+@fix_options
 def fix(
     options: Options,
     source: str,

@@ -14,6 +14,7 @@ from mlirinspect.cli.common.arguments import (
     NO_SOURCE,
     PIPELINE,
     TOOLCHAIN,
+    WORKAROUNDS,
     json_flag,
     option,
     with_options,
@@ -28,7 +29,7 @@ from mlirinspect.views.terminal.live import LiveProgress
 
 _SHARED = tuple(
     each
-    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *IMPORT, *LIMITS, NO_SOURCE)
+    for each in (*PIPELINE, *TOOLCHAIN, *MODEL, *IMPORT, WORKAROUNDS, *LIMITS, NO_SOURCE)
     if each.name not in ("pipeline", "part", "jobs")
 )
 
@@ -47,6 +48,7 @@ _SHARED = tuple(
     metavar="SWEEP",
     help="List changes since; only regressions set status 1.",
 )
+@option("--check", is_flag=True, help="Compare values too, as `check` does. A mismatch fails.")
 @option("--fix", is_flag=True, help="Try `fix` on each PyTorch model that fails.")
 @option("--jobs", "-j", type=int, metavar="N", help="Models at a time. Default: one per core.")
 @option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -62,6 +64,9 @@ _SHARED = tuple(
     panel="Pipeline",
     help="As `lower` takes it. Repeatable.",
 )
+@option("--rtol", type=float, metavar="X", panel="Comparison", help="As in check, for every model.")
+@option("--atol", type=float, metavar="X", panel="Comparison", help="As in check, for every model.")
+@option("--example-only", is_flag=True, panel="Comparison", help="Generate no inputs.")
 @option(
     "--run-timeout",
     default=DEFAULT_RUN_TIMEOUT,
@@ -86,6 +91,10 @@ def sweep(
     sources: tuple[str, ...],
     pipeline: tuple[str, ...],
     baseline: Path | None,
+    check: bool,
+    rtol: float | None,
+    atol: float | None,
+    example_only: bool,
     fix: bool,
     jobs: int | None,
     scheduler: str | None,
@@ -107,6 +116,10 @@ def sweep(
                 sources,
                 pipelines=pipeline,
                 baseline=baseline,
+                check=check,
+                rtol=rtol,
+                atol=atol,
+                example_only=example_only,
                 fix=fix,
                 keep_weights=keep_weights,
                 run_timeout=run_timeout,

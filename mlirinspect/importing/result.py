@@ -41,6 +41,10 @@ class Imported:
     """The inputs of a PyTorch model may have these shapes too."""
     signature: Any = None
     """For a PyTorch model, this is the `graph_signature` of the program that was imported."""
+    legal_ops: tuple[str, ...] = ()
+    """The model's workarounds need the compiler to leave these ops whole."""
+    original: Any = None
+    """If the model has workarounds, this is its exported program without them."""
 
 
 def import_failure(error: BaseException, frames: Iterable[Frame] = ()) -> Failure:

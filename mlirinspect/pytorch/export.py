@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from mlirinspect.pytorch.decompositions import Table, table_for
-from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.model import Model, Prepared
 from mlirinspect.pytorch.nodes import lines_inside_blocks, whole_stacks
 
 
@@ -33,6 +33,13 @@ def trace(model: Model) -> Any:
             dynamic_shapes=model.dynamic_shapes,
             strict=model.options.strict,
         )
+
+
+def prepare(model: Model, traced: Any) -> Prepared:
+    """Decompose the traced model for the importer, with its workarounds if it has some."""
+    if model.workarounds:
+        return model.workarounds.prepare(traced, model.options.decomposition_table)
+    return Prepared(decompose(traced, table_for(model.options.decomposition_table)))
 
 
 def decompose(program: Any, table: Table) -> Any:

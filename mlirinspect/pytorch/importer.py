@@ -10,6 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
 
+from mlirinspect.errors import InputError
 from mlirinspect.importing.obstacles import Obstacle, blaming_invalid_op, stopped_by
 from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.importing.result import Imported
@@ -17,7 +18,7 @@ from mlirinspect.importing.verified import new_context, store_if_valid
 from mlirinspect.process import scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import table_for
-from mlirinspect.pytorch.export import decompose, quietly, trace
+from mlirinspect.pytorch.export import prepare, quietly, trace
 from mlirinspect.pytorch.failures.draft import draft_of
 from mlirinspect.pytorch.failures.locating import buffers_named, obstacle_of
 from mlirinspect.pytorch.model import Model
@@ -30,18 +31,34 @@ from mlirinspect.toolchain.bindings.modules import walk
 
 
 def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
-    table = table_for(model.options.decomposition_table)
+    table_for(model.options.decomposition_table)  # A misspelt table should not wait for the export.
     progress.status("exporting with torch.export")
     try:
-        program = decompose(trace(model), table)
+        traced = trace(model)
+        program, legal_ops = prepare(model, traced)
+    except InputError:
+        raise
     except Exception as error:
         first = obstacle_of(error, model.module)
     else:
         progress.status("importing into the torch dialect")
         shapes = other_shapes(program)
-        return replace(import_program(program, bytecode, model.options), other_shapes=shapes)
+        imported = replace(import_program(program, bytecode, model.options), other_shapes=shapes)
+        return _as_of_the_original(imported, traced, legal_ops) if model.workarounds else imported
     progress.status("looking past the error with a draft export")
     return failed_export(model, first)
+
+
+def _as_of_the_original(imported: Imported, traced: Any, legal_ops: tuple[str, ...]) -> Imported:
+    """Workarounds may drop arguments that export has frozen, which the original still takes."""
+    inputs, signature = traced.graph_signature.input_specs, imported.signature
+    return replace(
+        imported,
+        signature=signature and replace(signature, input_specs=inputs),
+        other_shapes=imported.other_shapes and other_shapes(traced),
+        legal_ops=legal_ops,
+        original=traced,
+    )
 
 
 def failed_export(model: Model, first: Obstacle) -> Imported:
@@ -49,7 +66,7 @@ def failed_export(model: Model, first: Obstacle) -> Imported:
     draft = draft_of(model, first)
     if draft.program:
         with scratch_folder() as scratch, contextlib.suppress(Exception):
-            program = decompose(draft.program, table_for(model.options.decomposition_table))
+            program = prepare(model, draft.program).program
             imported = import_program(program, scratch / "draft", model.options)
             if not imported.failure:
                 stopped = stopped_by(draft.obstacles, imported.provenance)

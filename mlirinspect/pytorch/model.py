@@ -2,10 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import ImportOptions
+
+
+class Prepared(NamedTuple):
+    """A decomposed program that is ready for the importer."""
+
+    program: Any
+    legal_ops: tuple[str, ...] = ()
+    """The compiler is not to decompose these ops."""
+
+
+class Workarounds(Protocol):
+    """Workarounds take the place of the decompositions, between the export and the import."""
+
+    name: str
+
+    def prepare(self, traced: Any, chosen_table: Mapping[Any, Any] | str | None) -> Prepared:
+        """Raise InputError if they do not suit the program."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,8 @@ class Model:
     options: ImportOptions = field(default_factory=ImportOptions)
     ranges: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)
     """These inputs are known to stay within a range, or with None to stay as in the example."""
+    workarounds: Workarounds | None = None
+    """Only the import has these. Whatever runs the model in PyTorch runs the original."""
 
 
 class CannotEvaluate(Exception):

@@ -59,6 +59,7 @@ class Options(TypedDict, total=False):
     experimental_support_mutation: bool
     func_name: str | None
     import_: Sequence[str] | str
+    workarounds: StrPath | None
     kwargs: Mapping[str, Any] | None
     dynamic_shapes: Any
     progress: Progress
@@ -174,7 +175,7 @@ class OnnxOptions(SourceOptions):
 
 @dataclass(frozen=True)
 class ImportOptions(SourceOptions):
-    """How any PyTorch model is imported. All but `import_` are `fx.export_and_import`'s."""
+    """How any PyTorch model is imported. All but the last two are `fx.export_and_import`'s."""
 
     applies_to = "PyTorch models, as they are imported"
 
@@ -185,6 +186,7 @@ class ImportOptions(SourceOptions):
     func_name: str | None = None
     import_: tuple[str, ...] = ()
     """These modules or Python files are imported first, for the ops that they register."""
+    workarounds: StrPath | None = None
 
 
 SOURCE_OPTIONS = (ModelOptions, OnnxOptions)

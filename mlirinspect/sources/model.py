@@ -15,7 +15,9 @@ from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ImportOptions, Options
+from mlirinspect.run import format
 from mlirinspect.sources.base import NO_WEIGHTS, Source
+from mlirinspect.sources.own_workarounds import WorkaroundsScript
 from mlirinspect.sources.siblings import import_first
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.opt.program import torch_mlir_version
@@ -25,6 +27,7 @@ from mlirinspect.versions import version_of
 class ModelSource(Source):
     is_slow_to_load = True
     _chosen: Mapping[str, Any] = {}
+    _workarounds: WorkaroundsScript | None = None
 
     @abstractmethod
     def build(self) -> Model:
@@ -35,10 +38,13 @@ class ModelSource(Source):
         for name in self._chosen.get("import_", ()):
             import_first(name)
         model = self.build()
-        return replace(model, options=replace(model.options, **self._chosen))
+        options = replace(model.options, **self._chosen)
+        return replace(model, options=options, workarounds=self._workarounds or model.workarounds)
 
     def check_options(self, options: Options) -> None:
         self._chosen = ImportOptions.chosen_in(options)
+        if (script := options.get("workarounds")) is not None:
+            self._workarounds = WorkaroundsScript(script)
         others: Any = {name: each for name, each in options.items() if name not in self._chosen}
         super().check_options(others)
 
@@ -60,7 +66,19 @@ class ModelSource(Source):
         }
         versions["torch-mlir"] = torch_mlir_version()
         notes = imported.notes + (() if self.model.has_weights else (NO_WEIGHTS,))
-        return replace(imported, versions=versions, has_weights=self.model.has_weights, notes=notes)
+        if self._workarounds and imported.original:
+            notes += (f"the model is lowered with the workarounds of {self._workarounds.name}",)
+            self._keep_original(imported.original, bytecode.with_name(format.PROGRAM))
+        has_weights = self.model.has_weights
+        return replace(
+            imported, versions=versions, has_weights=has_weights, notes=notes, original=None
+        )
+
+    def _keep_original(self, program: Any, file: Path) -> None:
+        from mlirinspect.pytorch.saved.saving import keep_original
+
+        if self.model.has_weights and not file.exists():
+            keep_original(program, file)
 
     def close(self) -> None:
         """Only a collection frees the weights: the exported graph holds them in cycles."""

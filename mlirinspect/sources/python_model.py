@@ -1,12 +1,8 @@
 """Models that the user built: a live object, a Python file, or a saved export."""
 
 import contextlib
-import hashlib
-import importlib.util
 import inspect
-import sys
-import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +11,9 @@ from mlirinspect.pytorch.model import Model, model_of
 from mlirinspect.pytorch.saved.kernels import noting_kernels
 from mlirinspect.records.origin import public_path
 from mlirinspect.sources.model import ModelSource
-from mlirinspect.sources.siblings import imports_beside
+from mlirinspect.sources.siblings import execute_file, imports_beside, running_users_code
 
+_NOT_BUILT = "The model could not be built. Mend the file."
 _CONTRACT = "It must return (module, example_args) or (module, example_args, dynamic_shapes)."
 
 
@@ -42,13 +39,13 @@ class PythonFile(ModelSource):
     def build(self) -> Model:
         # Until `close`: a model may import inside `forward`, as it is exported or run.
         self._imports.enter_context(imports_beside(self._path.resolve()))
-        with self._running_users_code(), noting_kernels():
-            names = self._execute()
+        with running_users_code(self._path, _NOT_BUILT), noting_kernels():
+            names = execute_file(self._path)
         if not callable(names.get(self._function)):
             functions = (name for name, value in names.items() if inspect.isfunction(value))
             hint = f"{suggest(self._function, functions)} {_CONTRACT}".strip()
             raise InputError(f"{self._path} has no function '{self._function}'", hint)
-        with self._running_users_code():
+        with running_users_code(self._path, _NOT_BUILT):
             built = names[self._function]()
         if not isinstance(built, tuple | list) or len(built) not in (2, 3):
             got = type(built).__name__
@@ -58,29 +55,6 @@ class PythonFile(ModelSource):
     def close(self) -> None:
         self._imports.close()
         super().close()
-
-    def _execute(self) -> dict[str, Any]:
-        path = self._path.resolve()
-        name = f"mlirinspect_model_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec
-        # torch.export looks classes up by their module's name.
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        return vars(module)
-
-    @contextlib.contextmanager
-    def _running_users_code(self) -> Iterator[None]:
-        path = self._path.resolve()
-        try:
-            yield
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in frames if frame.filename == str(path)]
-            where = f"{self._path}:{own[-1].lineno}" if own else str(self._path)
-            line = f"\n  {own[-1].line}" if own else ""
-            message = f"{where}: {type(error).__name__}: {error}{line}"
-            raise InputError(message, "The model could not be built. Mend the file.") from None
 
 
 class ExportedFile(ModelSource):

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mlirinspect.errors import InputError
 from mlirinspect.files import link_or_copy
 from mlirinspect.importing.result import Imported
 from mlirinspect.process import Limits
@@ -59,4 +60,7 @@ class RecordedRun(ModelSource):
         link_or_copy(self._run.program_file, bytecode.with_name(format.PROGRAM))
         if self._run.source_file.exists() and self._chosen.keys() <= {"import_"}:
             return EarlierRun(self._run).load(bytecode, toolchain, limits, progress)
+        if self._run.manifest.rewritten and not self._workarounds:
+            message = f"importing {self._run.path} again would lose its workarounds"
+            raise InputError(message, "Name their script with --workarounds.")
         return super().load(bytecode, toolchain, limits, progress)

@@ -1,15 +1,46 @@
-"""Imports of the user's own modules: those beside a model's file, and those of `--import`."""
+"""Runs the user's own Python: a file, the modules beside it, and those of `--import`."""
 
 import contextlib
+import hashlib
 import importlib
+import importlib.util
 import sys
+import traceback
 from collections.abc import Collection, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from mlirinspect.errors import InputError
 from mlirinspect.wording import first_line
+
+
+def execute_file(file: Path) -> dict[str, Any]:
+    """Run a file as a module of its own, and return what it defines."""
+    path = file.resolve()
+    name = f"mlirinspect_model_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    # torch.export looks classes up by their module's name.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return vars(module)
+
+
+@contextlib.contextmanager
+def running_users_code(file: Path, hint: str) -> Iterator[None]:
+    """Turn what the block raises into an InputError, with the line of `file` that it came from."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename == str(file.resolve())]
+        where = f"{file}:{own[-1].lineno}" if own else str(file)
+        line = f"\n  {own[-1].line}" if own else ""
+        raise InputError(f"{where}: {type(error).__name__}: {error}{line}", hint) from None
 
 
 @contextlib.contextmanager

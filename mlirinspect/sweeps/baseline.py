@@ -63,11 +63,25 @@ def _ops_only_in(result: Result, other: Result) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.title for each in result.blockers if each.op not in known))
 
 
+def _verdict_of_values(before: Result, after: Result) -> str | None:
+    """Judge a change that only a check can see. Values that go wrong are never progress."""
+    if after.has_wrong_values:
+        return None if before.has_wrong_values else "regression"
+    if after.unproved:
+        return {"lowered": "regression", "failed": "changed"}.get(before.status)
+    if (before.has_wrong_values or before.unproved) and after.status == "lowered":
+        # A model that is no longer checked has not been mended.
+        return "fix" if after.check else "changed"
+    return None
+
+
 def _verdict(before: Result, after: Result, has_new: bool, has_gone: bool) -> str | None:
-    if "error" in (before.status, after.status):
+    if "error" in (before.status, after.status) and not after.has_wrong_values:
         if before.status == after.status:
             return None
         return {"error": "regression", "lowered": "fix"}.get(after.status, "changed")
+    if verdict := _verdict_of_values(before, after):
+        return verdict
     # Stages that only one of the two was meant to reach say nothing.
     old, new = (
         [stage for stage in each.reached if stage in before.stages and stage in after.stages]

@@ -17,7 +17,9 @@ _CHANGE_NO_RESULT = ("jobs", "torch_mlir")
 
 
 def source_files(model: SweptModel) -> list[Path]:
-    roots = list(model.files)
+    roots = [*model.files, *filter(None, [model.inputs])]
+    if script := model.workarounds:
+        roots += _with_local_imports(script)
     if path := model.path:
         if is_run(path):
             roots += [path / name for name in (format.MANIFEST, format.SOURCE, format.ORIGINS)]
@@ -40,6 +42,8 @@ def fingerprints(model: SweptModel, *also: object) -> list[str]:
     }
     program = model.options.get("opt")
     built = Path(program).stat().st_mtime_ns if program and Path(program).is_file() else None
+    if model.is_checked:
+        also += (sorted(model.comparison.items()),)
     shared = model.name, model.description, files, sorted(options.items()), built, _versions(), also
     return [
         hashlib.sha256(ascii((shared, each and load_pipeline(each))).encode()).hexdigest()[:16]

@@ -16,7 +16,8 @@ from mlirinspect.diagnose.upstream.lookup import Lookup
 from mlirinspect.errors import InputError
 from mlirinspect.process.machine import usable_cores
 from mlirinspect.progress import Progress
-from mlirinspect.records.options import Options, StrPath, given
+from mlirinspect.records.check_request import CheckRequest
+from mlirinspect.records.options import Options, StrPath, flag_of, given
 from mlirinspect.records.pipeline import DEFAULT_PIPELINE, load_pipeline
 from mlirinspect.run import Run, is_run
 from mlirinspect.run.files import DEFAULT_FOLDER, folder_name
@@ -43,6 +44,10 @@ def sweep(
     *,
     pipelines: Sequence[StrPath] | str = (),
     baseline: Sweep | StrPath | None = None,
+    check: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+    example_only: bool = False,
     fix: bool = False,
     keep_weights: bool = False,
     run_timeout: float = DEFAULT_RUN_TIMEOUT,
@@ -66,6 +71,9 @@ def sweep(
     chosen = _listed(pipelines) + _listed(options.get("pipeline") or ())
     lookup = Lookup.of(options)
     models = _models(listed, chosen, _for_every_run(options, is_local=not (scheduler or executor)))
+    models = _compared(models, check, CheckRequest.of(rtol, atol, example_only=example_only))
+    for model in models:
+        model.check()
     progress = options.get("progress", Progress())
 
     with plain_disk_errors():
@@ -139,10 +147,18 @@ def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) 
                 chosen = tuple(dict.fromkeys(pipelines)) or (None,)
                 model = replace(model, pipelines=chosen, options=own)
             models.append(model.with_options(options))
-    models = named(models)
-    for model in models:
-        model.check()
-    return models
+    if "workarounds" in options and not any(each.workarounds for each in models):
+        hint = "Leave it out: it would have no effect on these sources."
+        raise InputError("--workarounds applies only to PyTorch models", hint)
+    return named(models)
+
+
+def _compared(models: Sequence[SweptModel], check: bool, asked: CheckRequest) -> list[SweptModel]:
+    compared = [each.with_comparison(check, asked.options) for each in models]
+    if asked.options and not any(each.is_checked for each in compared):
+        flag = flag_of(next(iter(asked.options)))
+        raise InputError(f"{flag} has no effect where no values are compared", "Add --check.")
+    return compared
 
 
 def _pending(model: SweptModel, *settings: object) -> tuple[Result, ...]:

@@ -13,13 +13,15 @@ from mlirinspect.sweeps.models import SweptModel
 
 _WHOLE = ExpectedType(int, "a whole number")
 _SHARED_KEYS = {
-    **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim"), STRINGS),
+    **dict.fromkeys(("pipelines", "set", "skip", "dynamic", "config", "dim", "range"), STRINGS),
     "backend_legal_ops": STRINGS,
-    **dict.fromkeys(("decomposition_table", "func_name"), STRING),
+    **dict.fromkeys(("decomposition_table", "func_name", "workarounds"), STRING),
     **dict.fromkeys(("pass_pipeline", "from", "to", "task", "dtype", "revision"), STRING),
-    **dict.fromkeys(("timeout", "budget"), ExpectedType(float, "a number")),
+    **dict.fromkeys(("timeout", "budget", "rtol", "atol"), ExpectedType(float, "a number")),
     **dict.fromkeys(
         (
+            "check",
+            "example_only",
             "no_source",
             "attention_mask",
             "trust_remote_code",
@@ -35,7 +37,8 @@ _SHARED_KEYS = {
     "memory_limit": ExpectedType(str | int, 'a size, such as "4G"'),
     **dict.fromkeys(("seq_len", "opset"), _WHOLE),
 }
-_MODEL_KEYS = {"source": STRING, "name": STRING, "files": STRINGS, "part": _WHOLE}
+_MODEL_KEYS = {"source": STRING, "name": STRING, "files": STRINGS, "inputs": STRING, "part": _WHOLE}
+_OF_THE_COMPARISON = ("inputs", "rtol", "atol", "range", "example_only")
 _MODELS = ExpectedType(list[dict[str, object]], "tables, each of which begins with [[model]]")
 _HOW = 'Begin each model with [[model]], and give it a source = "...".'
 
@@ -74,9 +77,19 @@ def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: s
         raise InputError(f"{where}: the name '{name}' does not suit a folder", hint)
     files = tuple(folder / each for each in own.get("files", ()))
     try:
-        model = SweptModel(own["source"], name, tuple(pipelines) or (None,), _options(own), files)
-        if model.path:
-            model = model.at(folder / model.path.expanduser())
+        settings = inherited | own
+        model = SweptModel(
+            own["source"],
+            name,
+            tuple(pipelines) or (None,),
+            _options(own),
+            files,
+            settings.get("check"),
+            {key: settings[key] for key in _OF_THE_COMPARISON if key in settings},
+        )
+        model = model.moved(lambda path: folder / path.expanduser())
+        if "workarounds" in inherited:
+            inherited["workarounds"] = str(folder / Path(inherited["workarounds"]).expanduser())
         model = model.with_options(_options(inherited))
         replace(model, name=name or model.description).check()
     except InputError as error:
@@ -86,7 +99,7 @@ def _model(entry: dict[str, Any], shared: dict[str, Any], folder: Path, where: s
 
 def _options(table: dict[str, Any]) -> Options:
     options: Any = {"from_" if key == "from" else key: value for key, value in table.items()}
-    for key in ("source", "name", "files", "pipelines"):
+    for key in ("source", "name", "files", "pipelines", "check", *_OF_THE_COMPARISON):
         options.pop(key, None)
     return given(options)
 

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mlirinspect.errors import InputError
+from mlirinspect.records.check_request import CheckRequest
 from mlirinspect.records.options import (
     SOURCE_OPTIONS,
     ImportOptions,
@@ -36,6 +37,10 @@ class SweptModel:
     options: Options = field(default_factory=lambda: Options())
     files: tuple[Path, ...] = ()
     """The source reads these files, where that cannot be told from the source itself."""
+    is_checked: bool | None = None
+    """Its values are compared too. None leaves that to the sweep."""
+    comparison: Mapping[str, Any] = field(default_factory=dict)
+    """These are its arguments of `check`, such as `rtol` and `inputs`."""
 
     @property
     def path(self) -> Path | None:
@@ -54,8 +59,30 @@ class SweptModel:
     def description(self) -> str:
         return public_path(str(self.path)) + self.function if self.path else self.source
 
-    def at(self, path: Path) -> "SweptModel":
-        return replace(self, source=f"{path}{self.function}")
+    @property
+    def workarounds(self) -> Path | None:
+        return Path(script) if (script := self.options.get("workarounds")) else None
+
+    @property
+    def inputs(self) -> Path | None:
+        return Path(file) if self.is_checked and (file := self.comparison.get("inputs")) else None
+
+    def moved(self, move: Callable[[Path], Path]) -> "SweptModel":
+        """Name the source, and the files that its options name, by other paths."""
+        model = replace(self, source=f"{move(self.path)}{self.function}") if self.path else self
+        if script := self.workarounds:
+            model = replace(model, options=model.options | {"workarounds": str(move(script))})
+        if inputs := self.comparison.get("inputs"):
+            model = replace(
+                model, comparison={**self.comparison, "inputs": str(move(Path(inputs)))}
+            )
+        return model
+
+    def with_comparison(self, check: bool, shared: Mapping[str, Any]) -> "SweptModel":
+        """Put the sweep's arguments of `check` over the model's own. A model may opt out."""
+        is_checked = check if self.is_checked is None else self.is_checked
+        comparison = {**self.comparison, **shared} if is_checked else {}
+        return replace(self, is_checked=is_checked, comparison=comparison)
 
     def with_options(self, shared: Options) -> "SweptModel":
         """Put options over the model's own. Those for another kind of source are left out."""
@@ -76,7 +103,13 @@ class SweptModel:
         has_source_options = any(group.chosen_in(self.options) for group in _OF_A_SOURCE)
         if has_source_options or not (self.path and self.path.is_file()):
             resolve(self.source, None, self.options)
-        for file in self.files:
+        CheckRequest.of(
+            **{name: each for name, each in self.comparison.items() if name != "inputs"}
+        )
+        if self.is_checked and self.options.get("no_weights"):
+            hint = "Use random_weights instead, or give it `check = false` in a manifest."
+            raise InputError(f"{self.name} has no weights, so its values cannot be checked", hint)
+        for file in (*self.files, *filter(None, [self.inputs])):
             if not file.exists():
                 raise InputError(f"{file} does not exist", f"It is among the files of {self.name}.")
         pipelines = [load_pipeline(each) for each in self.pipelines if each]

@@ -13,6 +13,7 @@ from mlirinspect.records.blocker import Blocker, Reason
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.upstream import Upstream
 from mlirinspect.run import Run
+from mlirinspect.views.checks import counterexample, tried_on
 from mlirinspect.views.html.stages import stages_of
 from mlirinspect.wording import counted, first_line
 
@@ -117,6 +118,22 @@ class FixResult(msgspec.Struct, frozen=True, kw_only=True):
         return f"fix did not finish: {first_line(self.error)}" if self.error else ""
 
 
+class CheckResult(msgspec.Struct, frozen=True, kw_only=True):
+    """How the values of a model that lowered compare with its reference's."""
+
+    reference: str
+    matches: bool
+    tried_on: str
+    """This says in words which inputs the compiled model was run on."""
+
+    @classmethod
+    def of(cls, run: Run) -> "CheckResult | None":
+        if not (check := run.check):
+            return None
+        said = counterexample(check) or tried_on(check)
+        return cls(reference=check.reference, matches=run.status == "lowered", tried_on=said)
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One model through one pipeline."""
 
@@ -124,13 +141,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     source: str
     pipeline: str
     status: str
-    """The status is `lowered`, `failed`, `pending`, or `error` if the model could not be tried."""
+    """This is `lowered`, `failed`, `unproved`, `pending`, or `error` if it could not be tried."""
     stages: dict[str, str] = {}
     """The stages are in order, each `lowered`, `failed`, `incomplete` or `unreached`."""
     failure: Cause | None = None
     blockers: tuple[Cause, ...] = ()
     untried: tuple[str, ...] = ()
     flaky: bool = False
+    check: CheckResult | None = None
+    """Only a run whose compiled model was to be compared has this."""
+    unproved: tuple[str, ...] = ()
+    """These say what a check has not shown."""
     fix: FixResult | None = None
     """Only a failed run of `sweep --fix` has this. `status` stays that of the model as it is."""
     error: str | None = None
@@ -154,6 +175,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return bool(self.blockers) and not self.untried
 
     @property
+    def has_wrong_values(self) -> bool:
+        """Tell whether the model lowered, and then went wrong when it was run."""
+        return bool(self.check and self.failure)
+
+    @property
     def awaits_fix(self) -> bool:
         return bool(self.failure) and (not self.fix or self.fix.status == "error")
 
@@ -165,11 +191,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def summary(self) -> str:
         if self.error:
             return self.error.partition("\n")[0]
+        if self.unproved:
+            return f"lowers, but {'; '.join(self.unproved)}"
+        if self.check and self.check.matches:
+            return f"matches {self.check.reference}"
         if not self.failure:
             return f"reaches {self.reached[-1]}" if self.reached else "not lowered yet"
         if not self.blockers:
             return self.failure.message
         others = f" and {len(self.blockers) - 1} more" if self.blockers[1:] else ""
+        if self.check:
+            return f"lowers, but goes wrong in {self.blockers[0].op}{others}"
         return f"fails in {self.failure.pass_name} on {self.blockers[0].op}{others}"
 
 
@@ -178,12 +210,14 @@ def result_of(run: Run, pending: Result) -> Result:
     return msgspec.structs.replace(
         pending,
         pipeline=run.manifest.pipeline.name,
-        status="failed" if run.failure else "error" if cut_short else "lowered",
+        status="failed" if run.failure else "error" if cut_short else run.status,
         error="its log is cut short" if cut_short else None,
         stages={stage.name: stage.state for stage in stages_of(run)},
         failure=Cause.of_failure(run.failure) if run.failure else None,
         blockers=tuple(map(Cause.of_blocker, run.blockers)),
         untried=run.findings.untried,
+        check=CheckResult.of(run),
+        unproved=run.manifest.unproved if run.status == "unproved" else (),
         flaky=run.findings.flaky,
         versions=run.manifest.versions,
     )

@@ -71,8 +71,17 @@ class Sweep:
 
     @cached_property
     def counts(self) -> dict[str, int]:
+        """Count the runs by their status. `unproved` is there only if a run is."""
         found = Counter(each.status for each in self.results)
-        return {status: found[status] for status in ("lowered", "failed", "error", "pending")}
+        return dict.fromkeys(("lowered", "failed", "error", "pending"), 0) | found
+
+    @property
+    def achievement(self) -> str:
+        """Say what is true of the runs that `counts` has as lowered."""
+        is_checked = [bool(each.check) for each in self.results if each.status == "lowered"]
+        if not any(each.check or each.unproved for each in self.results):
+            return "lowered"
+        return "matched" if all(is_checked) else "passed"
 
     @property
     def status(self) -> str:

@@ -53,7 +53,7 @@ def source_as_stored(run: Run) -> Arguments:
 def is_source_at_hand(run: Run) -> bool:
     """A run keeps only the name of a file that lay outside the working directory."""
     source, given = run.manifest.source, run.manifest.given
-    others = (given.get("pipeline", ""), *given.get("import_", ()))
+    others = (given.get("pipeline", ""), given.get("workarounds", ""), *given.get("import_", ()))
     files = [each for each in others if each.endswith((".toml", ".py"))]
     files += [] if source.startswith("hf:") else [source.partition(":")[0]]
     return all(Path(each).exists() for each in files)

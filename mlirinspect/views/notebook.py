@@ -3,17 +3,15 @@
 import io
 
 from rich.console import Console
-from rich.text import Text
 
 from mlirinspect.run import Run
-from mlirinspect.views.terminal.console import note_line
-from mlirinspect.views.terminal.verdict import verdict_lines
+from mlirinspect.views.terminal.verdict import verdict_with_notes
 
 _HTML = '<pre style="white-space:pre-wrap;line-height:1.3">{code}</pre>'
 
 
 def mime_bundle(run: Run) -> dict[str, str]:
-    verdict = Text("\n").join([*map(note_line, run.notes), *verdict_lines(run, ())])
+    verdict = verdict_with_notes(run)
     console = Console(file=io.StringIO(), record=True, force_jupyter=False, soft_wrap=True)
     console.print(verdict)
     html = console.export_html(code_format=_HTML, inline_styles=True)

@@ -121,6 +121,10 @@ def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | Non
         return None
     if run.manifest.recorded_by:
         return ["fix", str(run.path)]
+    if typed and "--workarounds" in typed:
+        # The new script takes the place of the old one.
+        place = typed.index("--workarounds")
+        typed = [*typed[:place], *typed[place + 2 :]]
     return ["fix", *typed] if typed else None
 
 

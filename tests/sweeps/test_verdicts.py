@@ -1,9 +1,10 @@
 """How results are ranked, and compared with a baseline's."""
 
 import pytest
+from msgspec.structs import replace
 
 from mlirinspect.records.failure import Kind
-from mlirinspect.sweeps import Cause, Result
+from mlirinspect.sweeps import Cause, CheckResult, Result
 from mlirinspect.sweeps.baseline import compare
 from mlirinspect.sweeps.ranking import rank
 
@@ -28,6 +29,14 @@ def result(*ops, at="tosa", to="llvm", model="m", pipeline="tosa", says="no 1", 
         blockers=blockers,
         untried=untried,
     )
+
+
+def checked(*wrong_ops):
+    check = CheckResult(reference="PyTorch", matches=not wrong_ops, tried_on="the example only")
+    return replace(result(*wrong_ops), stages=result().stages, check=check)
+
+
+UNPROVED = replace(result(), status="unproved", unproved=("it was not run",))
 
 
 def test_blockers_rank_by_models_and_unblock_only_where_the_search_was_whole():
@@ -61,6 +70,19 @@ def test_blockers_rank_by_models_and_unblock_only_where_the_search_was_whole():
         (result("x", untried=("out of time",)), result("x", "y"), ["changed"]),
         (result("x"), result("x", says="reworded"), ["changed"]),
         (result(to="tosa"), result("x", at="llvm"), ["changed"]),
+        (result(), checked(), []),
+        (checked(), checked("x"), ["regression"]),
+        (result("x"), checked("x"), ["regression"]),
+        (ERROR, checked("x"), ["regression"]),
+        (checked("x"), checked("x"), []),
+        (checked("x"), checked("x", "y"), ["regression"]),
+        (checked("x"), checked(), ["fix"]),
+        (checked("x"), result(), ["changed"]),
+        (checked("x"), UNPROVED, ["changed"]),
+        (checked(), UNPROVED, ["regression"]),
+        (UNPROVED, UNPROVED, []),
+        (UNPROVED, result("x"), ["regression"]),
+        (UNPROVED, checked(), ["fix"]),
         (result("x"), ERROR, ["regression"]),
         (ERROR, result("x"), ["changed"]),
         (result(), result("x", model="new"), ["added", "removed"]),

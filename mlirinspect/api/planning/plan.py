@@ -52,6 +52,11 @@ class Plan:
         return plan_with(toolchain, self.pipeline, start, self.lowering)
 
 
+def reaches_torch_backend(options: Options) -> bool:
+    """Legal ops are an option of that stage, and mean nothing to a lowering without it."""
+    return "pass_pipeline" not in options and options.get("to") != SOURCE_STAGE
+
+
 def _lowering(source: Source, options: Options) -> LoweringOptions:
     if not source.earlier:
         return LoweringOptions.pick(options)
@@ -59,6 +64,6 @@ def _lowering(source: Source, options: Options) -> LoweringOptions:
     if "pipeline" in options or "pass_pipeline" in options:
         # These name stages and passes of the pipeline that is being left.
         earlier = replace(earlier, set=(), skip=(), to=None)
-    if "pass_pipeline" in options or options.get("to") == SOURCE_STAGE:
+    if not reaches_torch_backend(options):
         earlier = replace(earlier, backend_legal_ops=())
     return replace(earlier, **LoweringOptions.chosen_in(options))

@@ -112,6 +112,7 @@ IMPORT = (
     _import("func_name", str, "NAME", "The name of the function. Default: main."),
     _import("import_", list[str], "MODULE", "Import this module or .py file first. Repeatable."),
 )
+WORKAROUNDS = _import("workarounds", str, "FILE", "Apply this workarounds.py of `fix` first.")
 
 NO_SOURCE = _option("Output", "no_source", bool, None, "Leave the Python text out of the report.")
 OUTPUT = (
@@ -143,4 +144,5 @@ def with_options(*groups: tuple[SharedOption, ...]) -> Decorator:
     return decorate
 
 
-source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, IMPORT, LIMITS, OUTPUT)
+source_options = with_options(PIPELINE, TOOLCHAIN, MODEL, IMPORT, (WORKAROUNDS,), LIMITS, OUTPUT)
+fix_options = with_options(PIPELINE, TOOLCHAIN, MODEL, IMPORT, LIMITS, OUTPUT)

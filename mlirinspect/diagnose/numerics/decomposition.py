@@ -31,6 +31,10 @@ _IMPORTER_DIFFERS = (
     "The traced graph is right, also with its ops decomposed, "
     "which leaves export's own rewrites and the importer."
 )
+_WORKAROUNDS_DIFFER = (
+    "With the workarounds of {}, the graph gives other values than the original model before any "
+    "pass runs. `mlirinspect fix` writes new ones, and proves them."
+)
 _MANY_DIFFER = (
     f"Decompositions change the values, but no {_MOST_CALLS} of them do so by themselves."
 )
@@ -43,6 +47,8 @@ def blame_decompositions(
     with contextlib.closing(source), contextlib.redirect_stdout(sys.stderr):
         if not source.model:
             return [], []
+        if workarounds := source.model.workarounds:
+            return [], [_WORKAROUNDS_DIFFER.format(workarounds.name)]
         from mlirinspect.pytorch.variations.decomposed import TracedGraph
 
         graph = TracedGraph(source.model, source.signature, criterion.inputs)

@@ -31,6 +31,8 @@ def record_death(output: Path, ending: Ending, last_words: str, folder: Path) ->
         if run.manifest.complete:
             if run.failure:
                 store.save_blockers((), [f"the search for blockers {what}"])
+            elif run.manifest.unproved:
+                store.update(unproved=(f"the comparison of its values {what}",))
         elif plan := run.manifest.plan:
             ahead = plan.passes[max(len(run.steps) - 1, 0) :]
             stage = ahead[0].stage if ahead else plan.stage_names[-1]

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlirinspect.api.fixing import fix
-from mlirinspect.api.verbs import lower
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
 from mlirinspect.process.machine import usable_memory
@@ -29,18 +27,18 @@ class OwnProcess:
     folder: Path | None
     stopped: Callable[[], bool]
 
-    def lower(self, source: str, options: Options, output: Path) -> Run:
-        """Lower a source. If the process dies, the run says so."""
+    def make(self, verb: _Verb, source: str, options: Options, output: Path) -> Run:
+        """Lower or check a source. If the process dies, the run says so."""
         try:
-            self._call(lower, source, options, output)
+            self._call(verb, source, options, output)
         except WorkerDied as death:
             record_death(output, death.ending, death.last_words, self.folder or Path.cwd())
         return Run(output)
 
-    def fix(self, source: str, options: Options, output: Path) -> Run:
+    def fix(self, verb: _Verb, source: str, options: Options, output: Path) -> Run:
         """Fix a source. A process that dies is an error, since its run is not checked."""
         try:
-            self._call(fix, source, options, output)
+            self._call(verb, source, options, output)
         except WorkerDied as death:
             raise MlirInspectError(f"its process {how_it_ended(death.ending)}") from None
         return Run(output)

@@ -5,10 +5,14 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from mlirinspect.api.checking import check
+from mlirinspect.api.fixing import fix
+from mlirinspect.api.verbs import lower
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
@@ -28,6 +32,7 @@ from mlirinspect.views.html.page import render_report
 from mlirinspect.views.workarounds import can_be_fixed
 
 _MOST_BYTES_KEPT = 1 << 20
+_ALSO_OF_FIX = ("rtol", "atol", "range")
 _WEIGHTS_DROPPED = "the sweep stored this import without its weights: it lowers, but cannot be run"
 
 
@@ -47,6 +52,7 @@ def run_job(
     """Leave the job's runs in `runs/0`, `runs/1` and so on. The model's code runs in `folder`."""
     runs.mkdir(parents=True)
     process, results = OwnProcess(job.run_timeout, folder, stopped), []
+    verb = partial(check, **job.model.comparison) if job.model.is_checked else lower
     made: list[Run] = []
     for number, pipeline in enumerate(job.model.pipelines):
         began, output = time.monotonic(), runs / str(number)
@@ -55,7 +61,7 @@ def run_job(
             if first and first.failure and first.failure.kind is Kind.IMPORT and pipeline:
                 run = _same_failure(first, pipeline, output, job)
             else:
-                run = process.lower(*_request(job.model, pipeline, first), output)
+                run = process.make(verb, *_request(job.model, pipeline, first), output)
             made.append(run)
             result = result_of(run, job.pending[number])
             if job.fix and run.failure:
@@ -73,8 +79,11 @@ def _fix(job: Job, pipeline: str | None, failed: Run, process: OwnProcess) -> Fi
     if not can_be_fixed(failed):
         return FixResult(status="skipped")
     output = fixed_beside(failed.path)
+    comparison = job.model.comparison
+    verb = partial(fix, **{name: comparison[name] for name in comparison.keys() & _ALSO_OF_FIX})
+    options = job.model.options | {"pipeline": pipeline, "workarounds": None}
     try:
-        run = process.fix(job.model.source, job.model.options | {"pipeline": pipeline}, output)
+        run = process.fix(verb, job.model.source, options, output)
     except MlirInspectError as error:
         shutil.rmtree(output, ignore_errors=True)
         return FixResult(status="error", error=with_public_paths(str(error)))
@@ -84,8 +93,12 @@ def _fix(job: Job, pipeline: str | None, failed: Run, process: OwnProcess) -> Fi
 
 
 def _is_read_anew(model: SweptModel) -> bool:
-    """Text is quick to read, and which part of a lit file is kept depends on the pipeline."""
-    return bool(model.path and model.path.suffix == ".mlir")
+    """Tell whether a later pipeline starts from the source again, and not from the first run.
+
+    Text is quick to read, and which part of a lit file is kept depends on the pipeline. A check
+    needs the model itself, as its reference on generated inputs.
+    """
+    return bool(model.is_checked or (model.path and model.path.suffix == ".mlir"))
 
 
 def _request(model: SweptModel, pipeline: str | None, first: Run | None) -> tuple[str, Options]:

@@ -50,7 +50,7 @@ def run_parcel(
 
 def _moved(job: Job, move: Callable[[Path], Path], files: Collection[str | None]) -> Job:
     """`files` are those of its pipelines that travel with it."""
-    model = job.model.at(move(job.model.path)) if job.model.path else job.model
+    model = job.model.moved(move)
     pipelines = tuple(str(move(Path(e))) if e and e in files else e for e in model.pipelines)
     return replace(job, model=replace(model, pipelines=pipelines, files=()))
 

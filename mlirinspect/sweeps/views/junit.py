@@ -49,6 +49,9 @@ def junit_xml(sweep: Sweep) -> bytes:
 
 
 def _add_problem(case: ElementTree.Element, result: Result, message: str) -> None:
+    if result.unproved:
+        ElementTree.SubElement(case, "failure", message=message, type="unproved")
+        return
     if not result.failure:
         ElementTree.SubElement(case, "error", message=message).text = result.error
         return

@@ -14,7 +14,12 @@ from mlirinspect.wording import counted
 _MOST_ROWS = 10
 _MOST_REASONS = 2
 _MOST_CHARS = 140
-_MARKS = {"lowered": ("✓", "green"), "failed": ("✗", "bold red"), "error": ("!", "bold yellow")}
+_MARKS = {
+    "lowered": ("✓", "green"),
+    "failed": ("✗", "bold red"),
+    "unproved": ("?", "bold yellow"),
+    "error": ("!", "bold yellow"),
+}
 _STYLES = {"regression": "bold red", "fix": "bold green"}
 
 
@@ -38,13 +43,9 @@ def sweep_lines(sweep: Sweep) -> Iterator[Text]:
         yield from _rest(sweep.blockers)
         yield from map(note_line, sweep.checkout_caveats)
         yield text()
-    if errors := [each for each in sweep.results if each.error]:
-        for each in errors[:_MOST_ROWS]:
-            yield text(
-                ("not tried: ", "bold yellow"), f"{each.model} ({each.pipeline}): {each.summary}"
-            )
-        yield from _rest(errors)
-        yield text()
+    yield from _listed("not tried", [each for each in sweep.results if each.error])
+    yield from _listed("wrong values", [each for each in sweep.results if each.has_wrong_values])
+    yield from _listed("unproved", [each for each in sweep.results if each.unproved])
     if tried := [each for each in sweep.results if each.fix and each.fix.summary]:
         yield from (_fix_line(sweep, each) for each in tried[:_MOST_ROWS])
         yield from _rest(tried)
@@ -56,6 +57,15 @@ def sweep_lines(sweep: Sweep) -> Iterator[Text]:
         yield text()
     yield _status_line(sweep)
     yield text(("index: ", "bold"), sweep.index)
+
+
+def _listed(label: str, results: Sequence[Result]) -> Iterator[Text]:
+    for each in results[:_MOST_ROWS]:
+        said = f"{each.model} ({each.pipeline}): {each.summary}"
+        yield text((f"{label}: ", _MARKS[each.status][1]), said)
+    yield from _rest(results)
+    if results:
+        yield text()
 
 
 def _blocker_line(blocker: RankedBlocker) -> Text:
@@ -85,7 +95,8 @@ def _change_line(change: Change) -> Text:
 
 
 def _status_line(sweep: Sweep) -> Text:
-    summary = f"{sweep.counts['lowered']:,} of {counted(len(sweep.results), 'run')} lowered"
+    runs = counted(len(sweep.results), "run")
+    summary = f"{sweep.counts['lowered']:,} of {runs} {sweep.achievement}"
     if any(each.fix for each in sweep.results):
         summary += f", and {len(sweep.worked_around):,} more with workarounds"
     if sweep.record.baseline is not None:

@@ -90,6 +90,11 @@ def verdict_lines(
         yield text(("report: ", "bold"), run.report)
 
 
+def verdict_with_notes(run: Run) -> Text:
+    """Give the verdict whole, for a reader who has not seen the notes go by."""
+    return Text("\n").join([*map(note_line, run.notes), *verdict_lines(run, ())])
+
+
 def root_cause_lines(findings: Findings) -> Iterator[Text]:
     if not (lines := descriptions(findings)):
         return

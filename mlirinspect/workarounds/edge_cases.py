@@ -175,7 +175,8 @@ def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _CaseKind) -> Any:
 def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _CaseKind) -> Tensor:
     op = name_of(node.target)
     # PyTorch's own kernels disagree on whether an infinite weight is multiplied with padding.
-    if role == "weight" and "conv" in op and kind.unless and not _arguments(node).get("transposed"):
+    is_padded = "conv" in op and _arguments(node).get("transposed", False) == ("backward" in op)
+    if role == "weight" and is_padded and kind.unless:
         kind = _KINDS[0]
     drawn = kind.floats(x.shape)
     if _is_solver(op) and _is_square(x):

@@ -61,6 +61,35 @@ def general_convolution(d, _):
     return *first, transposed, extra, groups
 
 
+def convolution_backward(d, op):
+    x, weight, _, *geometry = general_convolution(d, op)
+    grad = d.x(*torch.convolution(x.double(), weight.double(), None, *geometry).shape)
+    return grad, x, d.x(*weight.shape), [grad.shape[1]], *geometry, [d.flag(), d.flag(), True]
+
+
+def forward_of(op):
+    return getattr(torch.ops.aten, op.overloadpacket.__name__.removesuffix("_backward"))
+
+
+def resizing_backward(d, op):
+    x, size, *corners = resizing(d, op)[: 2 if "nearest" in str(op) else 3]
+    scales = d.of([], [d.of(0.6, 1.1, 1.5, 2.0) for _ in size])
+    size = [int(n * scale) for n, scale in zip(x.shape[2:], scales, strict=False)] or size
+    return d.x(1, 2, *size), size, x.shape, *corners, *scales
+
+
+def pooling_backward(d, op):
+    x = image(d, op, 5)
+    if "adaptive" in str(op):
+        geometry, pooled = (), forward_of(op)(x.double(), d.sizes(axes_of(op)))
+    else:
+        others = ([1], d.flag()) if "max" in str(op) else (d.flag(), d.flag(), d.of(None, 5))
+        geometry = *window(d, op), *others
+        pooled = forward_of(op)(x.double(), *geometry)
+    result, *indices = pooled if "max" in str(op) else [pooled]
+    return d.x(*result.shape), x, *geometry, *indices
+
+
 def plain_convolution(d, op):
     x, weight, bias, stride, padding, dilation, _, groups = convolution(d, axes_of(op), False)
     if "padding" in str(op):
@@ -82,6 +111,22 @@ def index_put(d, _):
     x, index = d.x(4, 3, 5), lambda size: d.index(size, 6, negative=True)
     indices = d.of([index(4)], [None, index(3)], [index(4), None, index(5)], [d.mask(4, 3)])
     return x, indices, d.of(d.x(*torch.ops.aten.index(x, indices).shape), d.x(1)), d.flag()
+
+
+def put_under_masks(d, _):
+    x, one = d.x(4, 3, 5), torch.arange(5) == d.number(0, 4)
+    mask = d.of(d.mask(4), d.mask(4), one[:4])
+    index = d.index(3, d.of(1, max(int(mask.sum()), 1)), negative=True)
+    indices = d.of(
+        [mask, index],
+        [mask, d.index(3, 2, 1)],
+        [mask, None, index],
+        [mask, None, one],
+        [None, index, one],
+        [d.mask(4, 3), index[:1]],
+    )
+    shape = torch.ops.aten.index(x, indices).shape
+    return x, indices, d.x(*shape) if all(shape) and d.flag() else d.x(1), d.flag()
 
 
 def embedding_bag(d, _):
@@ -234,6 +279,7 @@ calls(
 )
 calls("put", ANY, lambda d, _: [d.x(2, 3), d.index(6, 7, negative=True), d.x(7), d.flag()])
 calls("index_put _unsafe_index_put", ANY, index_put)
+calls("index_put", ANY, put_under_masks)
 calls("masked_scatter", ANY, lambda d, _: [d.x(3, 4), d.mask(4), d.x(13)])
 calls("index.Tensor _unsafe_index.Tensor", ANY, lambda d, op: index_put(d, op)[:2])
 calls("index_select", ANY, lambda d, _: [d.x(), d.dim, d.index(d.shape[d.dim], 6)])
@@ -269,7 +315,29 @@ calls(
     NUMBERS,
     lambda d, op: [image(d, op, 5), *window(d, op), [d.of(1, 1, 2)], d.flag()],
 )
-calls("avg_pool{}d", FLOATS, lambda d, op: [image(d, op), *window(d, op), d.flag(), d.flag()])
+calls(
+    "avg_pool{}d",
+    (*FLOATS, torch.int64, torch.int64),
+    lambda d, op: [image(d, op), *window(d, op), d.flag(), d.flag(), *d.of([], [3])][
+        : len(op._schema.arguments)
+    ],
+)
+calls(
+    "avg_pool2d_backward avg_pool3d_backward _adaptive_avg_pool2d_backward "
+    "_adaptive_avg_pool3d_backward max_pool2d_with_indices_backward "
+    "max_pool3d_with_indices_backward adaptive_max_pool2d_backward adaptive_max_pool3d_backward",
+    FLOATS,
+    pooling_backward,
+)
+calls(
+    "upsample_linear1d_backward upsample_bilinear2d_backward upsample_bicubic2d_backward "
+    "upsample_trilinear3d_backward _upsample_bilinear2d_aa_backward "
+    "_upsample_bicubic2d_aa_backward upsample_nearest{}d_backward "
+    "_upsample_nearest_exact{}d_backward",
+    FLOATS,
+    resizing_backward,
+)
+calls("convolution_backward", FLOATS, convolution_backward)
 calls(
     "adaptive_max_pool{}d adaptive_avg_pool{}d _adaptive_avg_pool2d _adaptive_avg_pool3d",
     FLOATS,

@@ -11,6 +11,7 @@ these files use nothing but torch and the standard library, and no two define th
 from mlirinspect.workarounds.rewrites import (  # noqa: F401
     any_op,
     convolutions,
+    gradients,
     indexing,
     matrices,
     pooling,

@@ -1,6 +1,5 @@
 """Convolutions, each in terms of simpler ones, down to matrix products."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +48,15 @@ class Convolution(NamedTuple):
         span, step = x.shape[2 + axis] - gap * (size - 1), self.stride[axis]
         starts = range(0, size * gap, gap)
         return [torch.ops.aten.slice(x, 2 + axis, at, at + span, step) for at in starts]
+
+    def columns(self, x: Tensor) -> Tensor:
+        """For each sample and group, make a matrix with a column for each place of the kernel."""
+        require(self.weight.shape[2:].numel() <= 512, "a kernel of at most 512 positions")
+        taps = [x]
+        for axis in range(x.dim() - 2):
+            taps = [tap for each in taps for tap in self.taps(each, axis)]
+        columns = torch.stack([each.flatten(2) for each in taps], 2)
+        return columns.reshape(len(x), self.groups, -1, columns.shape[-1])
 
 
 @rewrite(in_all_ranks("conv{}d conv_transpose{}d"), takes="op")
@@ -138,12 +146,6 @@ def convolution_by_matmul(*args: Any) -> Tensor:
     """A matrix product of the kernel with shifted slices of the input."""
     conv = Convolution.of(args)
     require(not conv.transposed, "a plain convolution")
-    require(conv.weight.shape[2:].numel() <= 512, "a kernel of at most 512 positions")
-    taps = [conv.x]
-    for axis in range(conv.x.dim() - 2):
-        taps = list(itertools.chain.from_iterable(conv.taps(each, axis) for each in taps))
-    batch, _, *spatial = taps[0].shape
-    columns = torch.stack([each.flatten(2) for each in taps], 2)
-    columns = columns.reshape(batch, conv.groups, -1, columns.shape[-1])
+    columns = conv.columns(conv.x)
     kernels = conv.weight.reshape(conv.groups, -1, columns.shape[2])
-    return conv.with_bias((kernels @ columns).reshape(batch, -1, *spatial))
+    return conv.with_bias((kernels @ columns).reshape(conv.run().shape))

@@ -9,6 +9,7 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     extreme,
     fill_unless,
+    full_precision,
     is_number,
     name_of,
     padded,
@@ -47,7 +48,7 @@ def adaptive_windows(op: Any, x: Tensor, output_size: Sequence[int]) -> Windows:
     }
 
 
-def in_windows(x: Tensor, axis: int, windows: list[range], fill: float) -> Tensor:
+def in_windows(x: Tensor, axis: int, windows: Sequence[Sequence[int]], fill: float) -> Tensor:
     """Add a dimension, after `axis`, for the elements of each window."""
     size, width = x.shape[axis], max(map(len, windows))
     inside = [[at for at in window if 0 <= at < size] for window in windows]
@@ -72,16 +73,25 @@ def max_of_windows(x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
     return x, index.long()
 
 
-def mean_of_windows(
-    x: Tensor, windows: Windows, count_padding: bool = True, divisor: Any = None
+def window_sizes(
+    x: Tensor, windows: Windows, count_padding: bool = False, divisor: int | None = None
 ) -> Tensor:
-    require(x.dtype in (torch.float32, torch.float64), "float32 or float64")
-    total, count = x, torch.ones((), dtype=x.dtype)
-    for axis, each in windows.items():
-        total = in_windows(total, axis, each, 0).sum(axis)
+    """Count what the sum of each window is divided by."""
+    count = torch.full((), divisor or 1, dtype=full_precision(x).dtype)
+    for axis, each in () if divisor else windows.items():
         sizes = [sum(count_padding or 0 <= at < x.shape[axis] for at in window) for window in each]
         count = count.unsqueeze(-1) * torch.tensor(sizes, dtype=x.dtype)
-    return total / (divisor or count)
+    return count
+
+
+def mean_of_windows(
+    x: Tensor, windows: Windows, count_padding: bool = True, divisor: int | None = None
+) -> Tensor:
+    """As in C++, a mean of integers is rounded towards zero."""
+    total, count = x, window_sizes(x, windows, count_padding, divisor)
+    for axis, each in windows.items():
+        total = in_windows(total, axis, each, 0).sum(axis)
+    return torch.div(total, count, rounding_mode=None if x.is_floating_point() else "trunc")
 
 
 def geometry_of(size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any) -> Any:

@@ -5,6 +5,7 @@ matrix of weights would be shorter, but there one NaN spreads over its row, sinc
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -40,20 +41,33 @@ def plain_taps(
     return index.long(), torch.cat([1 - part, part], -1)
 
 
-def antialiased_taps(
-    op: Any, dtype: Any, size: int, count: int, align_corners: bool, scale: float | None
-) -> tuple[Tensor, Tensor]:
-    """Find the taps by asking the op itself. The position `size` fills up the shorter rows."""
+def probed_taps(resize: Callable[[Tensor], Tensor], size: int, dtype: Any) -> tuple[Tensor, Tensor]:
+    """Find the taps by resizing rows that hold one number each.
+
+    The position `size` fills up the rows of the results that have fewer taps than others.
+    """
 
     def response(value: float) -> Tensor:
         impulses = torch.full((size,), value, dtype=dtype).diag().reshape(1, size, 1, size)
-        resized = op.overloadpacket.default(impulses, [1, count], align_corners, None, scale)
-        return resized.reshape(size, count).T
+        return resize(impulses).reshape(size, -1).T
 
     # A weight of zero passes NaN on too.
     is_read, weights = response(math.nan).isnan(), padded(response(1), 1, 0, 1)
     index = torch.where(is_read, torch.arange(size), size).sort().values[:, : is_read.sum(1).max()]
     return index, weights.gather(1, index)
+
+
+def antialiased_taps(
+    op: Any, dtype: Any, size: int, count: int, align_corners: bool, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    plain = op.overloadpacket.default
+    return probed_taps(lambda x: plain(x, [1, count], align_corners, None, scale), size, dtype)
+
+
+def sum_of_taps(x: Tensor, axis: int, index: Tensor, weights: Tensor) -> Tensor:
+    """Each row of `index` gives one result. The position after the last reads as zero."""
+    read = padded(x.movedim(axis, -1), -1, 0, 1).index_select(-1, index.reshape(-1))
+    return (read.unflatten(-1, index.shape) * weights).sum(-1).movedim(-1, axis)
 
 
 @rewrite(
@@ -71,7 +85,5 @@ def resample_by_taps(op: Any, x: Tensor, size: Any, align_corners: bool, *scales
     require(taps is plain_taps or result.shape[-1] > 1, "a result of more than one column")
     for axis in reversed(axes):
         geometry = x.shape[axis], result.shape[axis], align_corners, factors[axis]
-        index, weights = constant(partial(taps, op, x.dtype, *geometry))
-        read = padded(x.movedim(axis, -1), -1, 0, 1).index_select(-1, index.reshape(-1))
-        x = (read.unflatten(-1, index.shape) * weights).sum(-1).movedim(-1, axis)
+        x = sum_of_taps(x, axis, *constant(partial(taps, op, x.dtype, *geometry)))
     return x

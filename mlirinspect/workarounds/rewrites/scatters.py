@@ -112,6 +112,38 @@ def masked_put_by_where(
     return torch.where(mask, base + values if accumulate else values, base).reshape(x.shape)
 
 
+@rewrite("index_put _unsafe_index_put", quadratic="the square of the mask's size")
+def masks_as_positions(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """The same op, with the positions at which each mask is set in the place of the mask."""
+    masks = [each for each in indices if each is not None and each.dtype == torch.bool]
+    others = [each for each in indices if each is not None and each.dtype != torch.bool]
+    require(masks and len(masks) + len(others) > 1, "a mask beside other indices")
+    # The dimensions under a mask become one, with a spare position for the updates that are none.
+    base, crops = x, {}
+    for dim, each in enumerate(indices):
+        if each is not None and each.dtype == torch.bool:
+            base = padded(base.flatten(dim, dim + each.dim() - 1), dim, 0, 1)
+            crops[dim] = each.numel()
+    # The other indices or the values may show how many positions are set. Else any number may be.
+    given = [dim for dim, each in enumerate(indices) if each is not None]
+    is_adjacent = given[-1] - given[0] < len(given)
+    after = base.dim() - (given[-1] + 1 if is_adjacent else len(given))
+    sizes = [*(each.shape[-1] for each in others if each.dim()), *values.shape[::-1][after:][:1]]
+    seen = [each.reshape(-1).int().cumsum(0) for each in masks]
+    count = max(sizes, default=1)
+    nth = torch.arange(count if count > 1 else max(crops.values()))
+    total = count if count > 1 else torch.stack([each[-1] for each in seen]).amax()
+    positions = list(indices)
+    for dim, counts in zip(crops, seen, strict=True):
+        # A mask with one position is broadcast.
+        own = fill_unless((counts[-1] != 1) | (nth >= total), nth, 0)
+        positions[dim] = (counts <= own.unsqueeze(-1)).int().sum(-1)
+    result = torch.ops.aten.index_put(base, positions, values, accumulate)
+    return result[tuple(slice(crops.get(dim)) for dim in range(base.dim()))].reshape(x.shape)
+
+
 def flat_index(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[list[int], Tensor, int]:
     """Return the indexed dimensions, one index into them all, and its place in `x[indices]`."""
     given = {dim: each for dim, each in enumerate(indices) if each is not None}

@@ -77,7 +77,9 @@ def check(
             store.update(command=command, checked_with=chosen)
             if checker.judge and checker.program:
                 save_example(store, checker.judge, checker.program)
-            if checker.judge and checker.program and not store.manifest.failure:
+            if checker.obstacle and not store.manifest.failure:
+                store.update(unproved=(f"its values were not checked: {checker.obstacle}",))
+            elif checker.judge and checker.program and not store.manifest.failure:
                 compared = compare(opened, checker.judge, checker.program, checker.checkpoint)
                 store_and_blame(opened, compared, diagnose=diagnose)
                 store.update(unproved=compared.unproved)
@@ -96,6 +98,7 @@ class _Checker:
     judge: Judge | None = None
     program: Program | None = None
     checkpoint: Checkpoint | None = None
+    obstacle: str = ""
 
     def vet(self, source: Source, lowering: Lowering, toolchain: Toolchain) -> Checkpoint | None:
         with Experiments(lowering, toolchain) as experiments:
@@ -109,6 +112,9 @@ class _Checker:
                 reference, replace(self.request, example_only=True) if is_alone else self.request
             )
             self.judge.require_comparable(self.program, lowering.origins)
+            if obstacle := experiments.runtime.obstacle:
+                self.obstacle = obstacle
+                return None
             self.judge.refuse_what_is_cut_off(self.program, experiments)
             if stage := experiments.runtime.first_stage:
                 before = experiments.plan.between(SOURCE_STAGE, stage).passes
@@ -128,7 +134,7 @@ def _require_runnable(experiments: Experiments) -> None:
     if not manifest.has_weights:
         raise without_weights(manifest.source)
     last_stage = experiments.runtime.last_stage
-    if last_stage in manifest.pipeline.stage_names and not experiments.can_run:
+    if last_stage in {*manifest.pipeline.stage_names} - {*experiments.plan.stage_names}:
         stop = experiments.plan.stage_names[-1]
         message = f"check needs the stage {last_stage}, but the lowering would stop at {stop}"
         raise InputError(message, f"Give --to {last_stage}.")

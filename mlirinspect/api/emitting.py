@@ -45,7 +45,11 @@ def emit(
     chosen = _step_of(stored, step)
     options: Options = given({"opt": opt, "then_wheel": then_wheel})
     as_text = not (file.suffix in _BYTECODE_SUFFIXES if bytecode is None else bytecode)
-    with plain_disk_errors(), open_toolchain(options) as toolchain, scratch_folder() as scratch:
+    with (
+        plain_disk_errors(),
+        open_toolchain(options, stored.manifest.pipeline) as toolchain,
+        scratch_folder() as scratch,
+    ):
         _check_destination(file, force=force)
         _check_values(stored, progress, force=force)
         stored.verify_source()

@@ -60,7 +60,7 @@ class Engine:
 
     @property
     def can_run(self) -> bool:
-        return self.runtime.last_stage in self.plan.stage_names
+        return self.runtime.last_stage in self.plan.stage_names and not self.runtime.obstacle
 
     @property
     def out_of_budget(self) -> str:

@@ -19,7 +19,6 @@ from mlirinspect.run.lowering import Lowering
 from mlirinspect.toolchain import Form, InvalidIR, Outcome, Toolchain
 from mlirinspect.toolchain.listening.trace import PassTrace
 
-_LEAST_SECONDS = 1.0
 _LEAST_SECONDS_PER_OP = 1e-4
 _HEALTHY_TIMES = 30
 """A pass that takes this many times as long as the slowest healthy one is taken to hang."""
@@ -57,7 +56,7 @@ class Experiments(Engine):
         self._seconds_per_op = max([_LEAST_SECONDS_PER_OP, *rates])
         hung = lowering.failure and lowering.failure.kind.is_runaway
         timed = (s.seconds for s in lowering.steps if (not hung if s.failed else s.ops <= _FEW_OPS))
-        self._least_seconds = _LEAST_SECONDS + _MARGIN * max(timed, default=0)
+        self._least_seconds = toolchain.least_seconds + _MARGIN * max(timed, default=0)
 
     def run(self, ir: Module | str, passes: Sequence[Pass]) -> Outcome | None:
         """Tell how the passes end on this IR, or None if it is not valid."""

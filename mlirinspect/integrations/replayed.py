@@ -19,7 +19,7 @@ from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
-from mlirinspect.toolchain import CompilerLocation, InvalidIR, Toolchain
+from mlirinspect.toolchain import InvalidIR, Toolchain
 from mlirinspect.versions import version_of
 
 _DID_NOT_REPEAT = "the failure did not repeat when the same passes ran in a fresh process"
@@ -33,8 +33,9 @@ def replayed_run(
     """`failure` is the one that the script met. The run never contradicts it in silence."""
     options = call.options | request.options | {"output": folder, "force": False}
     source = _RecordedCall(call, request.command)
-    # The script used the installed torch-mlir, whatever other commands are told to use.
-    plan = replace(Plan.of(source, None, options), compiler=CompilerLocation())
+    # The script used the installed compiler, whatever other commands are told to use.
+    plan = Plan.of(source, None, options)
+    plan = replace(plan, compiler=replace(plan.compiler, program=None, then_wheel=False))
     with open_run("record", plan) as opened:
         store = opened.store
         # The call stopped at its output type, but `check` and `fix` must go on to LLVM.

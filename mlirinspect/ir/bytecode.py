@@ -6,6 +6,7 @@ a third, the table of strings. MLIR's "Bytecode Format" page has the details.
 """
 
 import mmap
+from collections.abc import Iterator
 from pathlib import Path
 
 _STRINGS, _RESOURCES, _RESOURCE_INDEX = 0, 5, 6
@@ -15,24 +16,34 @@ _BLOB = 0
 
 def resources_in(file: Path) -> dict[str, memoryview]:
     """Map the file into memory. A resource that has no data is left out."""
+    return {name: data for name, data in _resources(file) if data is not None}
+
+
+def lacks_data(file: Path) -> bool:
+    """Tell whether any resource has only its name."""
+    return any(data is None for _, data in _resources(file))
+
+
+def _resources(file: Path) -> Iterator[tuple[str, memoryview | None]]:
     with file.open("rb") as stream:
         data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     sections = _sections(_Cursor(data, 4, len(data)))
-    if _RESOURCES not in sections:
-        return {}
-    strings, index, blobs = _strings(sections[_STRINGS]), sections[_RESOURCE_INDEX], {}
-    start = sections[_RESOURCES].at
+    if _RESOURCE_INDEX not in sections:
+        return
+    strings, index = _strings(sections[_STRINGS]), sections[_RESOURCE_INDEX]
+    start = sections[_RESOURCES].at if _RESOURCES in sections else 0
     index.number()  # This many of the groups belong to no dialect, which makes no difference here.
     while index.at < index.end:
         index.number()
         for _ in range(index.number()):
             name, length, kind = strings[index.number()], index.number(), index.take(1)[0]
-            if length and kind == _BLOB:
+            if not length:
+                yield name, None
+            elif kind == _BLOB:
                 entry = _Cursor(data, start, start + length)
                 entry.number()  # The alignment tells only how much padding precedes the data.
-                blobs[name] = data[entry.end - entry.number() : entry.end]
+                yield name, data[entry.end - entry.number() : entry.end]
             start += length
-    return blobs
 
 
 class _Cursor:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from mlirinspect.ir.lexer import FINAL_LOCATION, NAME, STRING, closing
+from mlirinspect.ir.lexer import FINAL_LOCATION, METADATA, NAME, STRING, closing
 from mlirinspect.records.origin import LABEL
 
 LOCATION_ALIAS = re.compile(rf"^(#{NAME}) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)
@@ -58,6 +58,12 @@ def without_empty_metadata(text: str) -> str:
     """Drop the `{-# #-}` that the printer leaves when it elides every resource."""
     start = max(len(text) - 40, 0)
     return text[:start] + _EMPTY_METADATA.sub("\n", text[start:])
+
+
+def resources_without_data(text: str) -> set[str]:
+    code, _, metadata = text.partition(METADATA)
+    stored = re.findall(r'^[ \t]*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
+    return set(re.findall(r'dense_resource<"?([^\s">]+)', code)).difference(stored)
 
 
 def strip_locations(text: str, *, keep_lines: bool = False) -> str:

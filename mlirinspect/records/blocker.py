@@ -12,7 +12,7 @@ from mlirinspect.wording import joined
 
 E2E_TEST = "e2e_test.py"
 ROLES = (
-    *("repro", "torch", "python", "lit", E2E_TEST, "filecheck"),
+    *("repro", "torch", "dispatch", "shell", "python", "lit", E2E_TEST, "filecheck"),
     *("issue", "inputs", "expected", "draft"),
 )
 NO_WORDS = "the pattern failed without saying why"

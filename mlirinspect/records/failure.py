@@ -75,6 +75,8 @@ class Failure:
     """The remedy says what to change in the model to get past the failure."""
     surfaces_as: "Failure | None" = None
     """If the pass succeeds but makes an impossible op, this is how a later pass fails on it."""
+    dispatch: str = ""
+    """If the compiler splits a model into dispatches, the pass failed on this one."""
 
     @property
     def brief(self) -> str:

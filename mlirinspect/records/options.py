@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
@@ -26,6 +27,7 @@ class Options(TypedDict, total=False):
     set: Sequence[str]
     skip: Sequence[str]
     backend_legal_ops: Sequence[str] | str | None
+    iree_flags: Sequence[str] | str | None
     from_: str | None
     to: str | None
     part: int | None
@@ -84,6 +86,8 @@ def given(options: Options) -> Options:
             chosen[name] = (value,) if isinstance(value, str) else tuple(value)
     if "backend_legal_ops" in chosen:
         chosen["backend_legal_ops"] = _op_names(chosen["backend_legal_ops"])
+    if not isinstance(flags := chosen.get("iree_flags", ""), str):
+        chosen["iree_flags"] = shlex.join(map(str, flags))
     if not isinstance(chosen.get("decomposition_table", ""), str | Mapping):
         hint = "Give a dict from ops to functions, or text such as 'default,-aten.gelu'."
         raise InputError("decomposition_table is no table", hint)
@@ -205,6 +209,7 @@ class LoweringOptions(_Group):
     """The limit is in bytes. None stands for half of the machine's memory."""
     no_source: bool = False
     backend_legal_ops: tuple[str, ...] = ()
+    iree_flags: str | None = None
 
     @property
     def edits_passes(self) -> bool:

@@ -22,7 +22,7 @@ def tidy(ir: str) -> str:
 
 def repro_text(ir: str, passes: Sequence[Pass], failure: Failure, command: str) -> str:
     """Give the IR a header, and its pipeline as MLIR's `mlir_reproducer` resource."""
-    header = f"// {_one_line(failure.brief)}\n// $ {command}\n"
+    header = header_of(failure, command)
     if failure.kind is Kind.LEFTOVER:
         # Run as a reproducer, these passes would succeed: only a stage says what they may leave.
         return f"{header}// The passes are {pipeline_text(passes)}\n{ir}"
@@ -39,6 +39,10 @@ def repro_text(ir: str, passes: Sequence[Pass], failure: Failure, command: str) 
     )
     sections = f"{weights},\n{reproducer}" if weights else reproducer
     return f"{header}{body.rstrip()}\n\n{{-#\n{sections}#-}}\n"
+
+
+def header_of(failure: Failure, command: str) -> str:
+    return f"// {_one_line(failure.brief)}\n// $ {command}\n"
 
 
 def _one_line(message: str) -> str:

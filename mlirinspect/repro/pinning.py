@@ -13,11 +13,13 @@ from functools import partial
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.pin.search import Pinned, Pinning, pin
+from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 from mlirinspect.progress import Progress
 from mlirinspect.repro.failing_pass import FailingPass
+from mlirinspect.repro.failing_phase import FailingPhase
 
 _MOST_INDICES = 64
 
@@ -39,18 +41,25 @@ def pin_problems(
             only_first=only_first,
         )
         if not _values_may_matter(twin, is_weight):
-            return twin, [FailingPass(each, twin.source, experiments) for each in twin.pinned]
+            return twin, [_problem(each, twin.source, experiments) for each in twin.pinned]
     experiments.renew_budget()
     found = pin(experiments, Progress() if twin.pinned else progress, only_first=only_first)
     twins = {each.blocker.cause: each for each in twin.pinned}
 
     def problem_of(real: Pinned) -> FailingPass:
         if not (other := twins.get(real.blocker.cause)):
-            return FailingPass(real, found.source, experiments, is_private=True)
+            return _problem(real, found.source, experiments, is_private=True)
         blocker = replace(real.blocker, failure=other.blocker.failure)
-        return FailingPass(replace(other, blocker=blocker), twin.source, experiments)
+        return _problem(replace(other, blocker=blocker), twin.source, experiments)
 
     return found, [*map(problem_of, found.pinned)]
+
+
+def _problem(
+    pinned: Pinned, source: Graph | None, experiments: Experiments, *, is_private: bool = False
+) -> FailingPass:
+    kind = FailingPhase if pinned.case.passes[-1].phase else FailingPass
+    return kind(pinned, source, experiments, is_private=is_private)
 
 
 def _values_may_matter(twin: Pinning, is_weight: Callable[[Op], bool]) -> bool:

@@ -23,7 +23,8 @@ from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.findings import NewFile
-from mlirinspect.records.pipeline import pipeline_text, shipped_pipelines
+from mlirinspect.records.options import flags_for
+from mlirinspect.records.pipeline import named_pipelines, pipeline_text
 from mlirinspect.records.values import Comparison, Mismatch
 from mlirinspect.reference.npz import as_npz, name_outputs
 from mlirinspect.reference.program import Program
@@ -32,6 +33,7 @@ from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
 from mlirinspect.repro.inline_inputs import are_small, input_lines
 from mlirinspect.repro.python_text import NoScript, tensor_text
 from mlirinspect.repro.script import script_file, script_text, try_script
+from mlirinspect.repro.stock_tools import stock_script
 from mlirinspect.run import format
 
 _MOST_OPS_TO_MAGNIFY = 3
@@ -155,12 +157,16 @@ class WrongValues(Problem):
             self.blocker,
             failure=wrong_result(values, blamed.stage, blamed.pass_name),
             other_pipelines=blamed.other_pipelines,
-            advised_options={"skip": str(blamed.pass_name)} if blamed.skipping_cures else {},
+            advised_options=blamed.advised_options,
+            notes=self.blocker.notes + blamed.notes,
             mismatch=replace(
                 self.blocker.mismatch, stages=blamed.stages, evidence=tuple(blamed.evidence)
             ),
         )
         if not self.repro:
+            return
+        if self.experiments.plan.has_phases:
+            self.files += stock_script(repro, self.files[0], self.blocker.failure, self.experiments)
             return
         self.files += end_to_end_test(
             repro.program.graph, self.blocker.op, [*repro.inputs.values()]
@@ -202,9 +208,10 @@ class WrongValues(Problem):
             REPRO,
             *(() if has_inputs else ("--inputs", format.INPUTS)),
         ]
-        is_shipped = shipped_pipelines().get(manifest.pipeline.name) == manifest.pipeline
+        is_shipped = named_pipelines().get(manifest.pipeline.name) == manifest.pipeline
         if is_shipped and not manifest.options.edits_passes:
             words += ["--pipeline", manifest.pipeline.name]
+            words += flags_for({"iree_flags": manifest.options.iree_flags})
         else:
             words += ["--pass-pipeline", pipeline_text(self._runner.passes)]
         if blocker.mismatch and blocker.mismatch.values.atol:

@@ -31,10 +31,18 @@ class Runtime(ABC):
     """The runtime takes the IR of this stage, so a lowering may as well keep that for it."""
     last_stage: str
     """A lowering that stops before this stage cannot be run."""
+    obstacle = ""
+    """If the code is for a target that this machine cannot run, this says so."""
 
     @abstractmethod
     def refusal(self, ops: Collection[str]) -> str:
         """Say why a lowering that ends with these ops cannot be run, if it cannot."""
+
+    def stock_command(
+        self, toolchain: Toolchain, module: str, inputs: Sequence[Array], expected: Sequence[Array]
+    ) -> list[str]:
+        """Give the runtime's own command that runs a module and compares its results, if any."""
+        return []
 
     @abstractmethod
     def compile(

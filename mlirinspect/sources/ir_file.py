@@ -11,9 +11,8 @@ from typing import Self
 from mlirinspect.errors import InputError
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
-from mlirinspect.ir.lexer import METADATA
 from mlirinspect.ir.mending import Mended
-from mlirinspect.ir.text import count_ops, embedded_pipeline
+from mlirinspect.ir.text import count_ops, embedded_pipeline, resources_without_data
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.origin import public_path
@@ -82,7 +81,7 @@ class IRFile(Source):
         # A repro leaves its module out on purpose.
         if ops[0].frames == (("-", 0),) and not self.embedded_pipeline:
             notes += (f"{self.description}: wrapped its ops in a module",)
-        if not (has_weights := _has_weights(self.text)):
+        if not (has_weights := not resources_without_data(self.text)):
             notes += (NO_WEIGHTS,)
         texts = Texts(self.text, lambda line: (self._file_name, line))
         return Imported(provenance_of(ops, texts), has_weights=has_weights, notes=notes)
@@ -94,9 +93,3 @@ def _with_distinct_elisions(text: str) -> str:
     return (
         _ELIDED.sub(lambda _: f"__elided__{next(numbers)}", text) if "__elided__" in text else text
     )
-
-
-def _has_weights(text: str) -> bool:
-    code, _, metadata = text.partition(METADATA)
-    stored = re.findall(r'^[ \t]*"?([^\s"]+)"?: "0x', metadata, re.MULTILINE)
-    return set(re.findall(r'dense_resource<"?([^\s">]+)', code)) <= set(stored)

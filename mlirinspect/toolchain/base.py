@@ -13,6 +13,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from mlirinspect.ir.model import Module
 from mlirinspect.process import Ending, Limits
 from mlirinspect.process.protocol import TaskError
 from mlirinspect.process.worker import Worker
@@ -106,6 +107,21 @@ class LabelledOp:
         return cls(name, operator, frames, scope)
 
 
+@dataclass(frozen=True)
+class Alternative:
+    """The same passes with one of the compiler's flags changed."""
+
+    passes: tuple[Pass, ...]
+    change: str
+    """This words the change, as in "with --iree-opt-const-eval=false"."""
+    options: Mapping[str, str]
+    """These options of ours choose it. A change that only tells where the fault is has none."""
+    stages: tuple[str, ...] = ()
+    """The change has its effect in these stages, if not in all."""
+    cause: str = ""
+    """If the change helps, this says what was wrong without it."""
+
+
 class InvalidIR(TaskError):
     """The IR does not parse or does not verify."""
 
@@ -121,6 +137,8 @@ class Toolchain(ABC):
     """This names the user's own program, if one runs the passes."""
     worker: Worker
     """This process has torch-mlir's bindings loaded, and a runtime may work in it too."""
+    least_seconds = 1.0
+    """However small its IR, a pass is not taken to hang before this time."""
 
     @abstractmethod
     def versions(self) -> dict[str, str]: ...
@@ -202,6 +220,14 @@ class Toolchain(ABC):
     def native_opt(self, passes: Sequence[Pass]) -> Path | None:
         """Name a program that can run these passes by itself, if there is one."""
         return None
+
+    def driver_command(self, phases: Sequence[Pass], file: str) -> list[str]:
+        """Give the stock command that takes a file through phases. Other passes have none."""
+        return []
+
+    def alternatives(self, passes: Sequence[Pass], module: Module) -> list[Alternative]:
+        """Propose other flags with which the module might come out right."""
+        return []
 
     @abstractmethod
     def clone(self) -> Self: ...

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import Blocker
@@ -11,18 +12,41 @@ from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_
 from mlirinspect.views.root_causes import description
 from mlirinspect.views.upstream_facts import cited_lines, with_links
 
-_LANGUAGES = {"repro": "mlir", "torch": "mlir", "python": "python"}
+_LANGUAGES = {
+    "repro": "mlir",
+    "torch": "mlir",
+    "python": "python",
+    "shell": "sh",
+    "dispatch": "mlir",
+}
+
+
+class _Headings(NamedTuple):
+    what: str
+    steps: str
+    known: str
+    versions: str
+
+
+_OURS = _Headings("", "## To reproduce", "## What is known", "## Versions")
+_OF_IREES_FORM = _Headings(
+    "### What happened?",
+    "### Steps to reproduce your issue",
+    "### Additional context",
+    "### Version information",
+)
 
 
 def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -> str:
     """Write the report from the blocker's `files`, of which the private ones are left out."""
     title = blocker_title(blocker)
     message = "\n".join([elide_weights(blocker.failure.brief), *blocker.backtrace])
-    parts = [f"# {title._replace(subject=f'`{title.subject}`')}"]
+    headings = _OF_IREES_FORM if manifest.pipeline.has_phases else _OURS
+    parts = [f"# {title._replace(subject=f'`{title.subject}`')}", headings.what]
     parts += (f"Root cause: {description(each, [blocker])}." for each in blocker.root_causes)
     parts.append(_fenced("text", message))
     if shown := [file for file in files if file.role in _LANGUAGES and not file.private]:
-        parts += ["## To reproduce", _fenced("sh", shown[0].command)]
+        parts += [headings.steps, _fenced("sh", _first_command(shown))]
     for file in shown:
         parts += [f"`{file.name}`:", _fenced(_LANGUAGES[file.role], file.content.decode())]
     if blocker.debug_commands:
@@ -35,12 +59,17 @@ def issue_text(blocker: Blocker, files: Sequence[NewFile], manifest: Manifest) -
     ]
     known = elide_weights("\n".join(map(_item, facts)))
     cited = cited_lines(blocker.reasons, blocker.upstream)
-    parts += ["## What is known", with_links(known, cited, "[{}]({})".format)]
+    parts += [headings.known, with_links(known, cited, "[{}]({})".format)]
     parts += [
-        "## Versions",
+        headings.versions,
         "\n".join(f"- {name} {each}" for name, each in manifest.versions.items()),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _first_command(files: Sequence[NewFile]) -> str:
+    """Prefer a script of the compiler's own tools, which every maintainer has."""
+    return next((each.command for each in files if each.role == "shell"), files[0].command)
 
 
 def _item(fact: Fact) -> str:

@@ -26,7 +26,7 @@ def next_command(run: Run, typed: Sequence[str] | None = None) -> Arguments | No
     first = run.blockers[0]
     if typed and "opset" in first.advised_options:
         return "lower", *typed, *flags_for(first.advised_options)
-    if flags := _better_pipeline(run):
+    if flags := _better_flags(run) or _better_pipeline(run):
         return "lower", folder, *flags
     if failure.kind is Kind.LEFTOVER:
         return "show", folder, failure.stage
@@ -66,13 +66,20 @@ def _after_wrong_values(run: Run) -> Arguments | None:
     if all(skips):
         all_skips = list(dict.fromkeys([*run.manifest.options.skip, *skips]))
         return "check", str(run.path), *flags_for({"skip": all_skips})
-    flags = _better_pipeline(run)
+    flags = _better_flags(run) or _better_pipeline(run)
     return ("check", str(run.path), *flags) if flags else None
+
+
+def _better_flags(run: Run) -> Arguments | None:
+    """Return the flags of IREE's with which none of the blockers is one."""
+    advised, *others = {each.advised_options.get("iree_flags") for each in run.blockers}
+    return tuple(flags_for({"iree_flags": advised})) if advised and not others else None
 
 
 def _better_pipeline(run: Run) -> Arguments | None:
     """Return the flags for a pipeline in which none of the blockers is one."""
-    for name in run.blockers[0].other_pipelines:
+    # Who compiles with IREE has no use for torch-mlir's own routes.
+    for name in () if run.manifest.pipeline.has_phases else run.blockers[0].other_pipelines:
         if all(blocker.other_pipelines.get(name) for blocker in run.blockers):
             # Another pipeline drops --to, and the user's program may be unable to go further.
             stop = run.manifest.options.to if "opt" in run.manifest.versions else None

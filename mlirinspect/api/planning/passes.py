@@ -7,6 +7,7 @@ from itertools import groupby
 
 from mlirinspect.errors import InputError, suggest
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.records.iree_flags import read_flags
 from mlirinspect.records.options import LoweringOptions, Options
 from mlirinspect.records.pipeline import (
     DEFAULT_PIPELINE,
@@ -85,6 +86,9 @@ def make_plan(
 ) -> Pipeline:
     """Expand the stages to go through into single passes, and apply the user's edits."""
     edits = _Edits(options)
+    if phase := next((p for p in pipeline.passes if p.phase and p.name in options.skip), None):
+        hint = "Choose where the phases begin and end with --from and --to."
+        raise InputError(f"{phase.name} is a phase, and cannot be left out", hint)
     stages = []
     for stage in pipeline.between(start, options.to).stages:
         # Edit twice: first the named pipelines, then the passes that they stand for.
@@ -109,11 +113,18 @@ class _Edits:
         self._skipped = options.skip
         self._settings = [_parse_setting(setting) for setting in options.set]
         self._legal_ops = ",".join(options.backend_legal_ops)
+        self._flags = read_flags(options.iree_flags or "")
         self._seen: set[str] = set()
 
     def apply(self, passes: Sequence[Pass]) -> list[Pass]:
         self._seen.update(each.name for each in passes)
         edited = [each for each in passes if each.name not in self._skipped]
+        edited = [
+            replace(each, options=tuple(dict.fromkeys((*each.options, *self._flags))))
+            if each.phase
+            else each
+            for each in edited
+        ]
         legal = [
             (each.name, "backend-legal-ops", self._legal_ops)
             for each in edited

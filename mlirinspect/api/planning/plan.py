@@ -7,10 +7,11 @@ from typing import Any, Self
 from mlirinspect.api.planning.own_program import plan_with
 from mlirinspect.api.planning.passes import choose_pipeline
 from mlirinspect.diagnose.upstream.lookup import Lookup
+from mlirinspect.errors import InputError
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.options import LoweringOptions, Options, given
-from mlirinspect.records.pipeline import SOURCE_STAGE, Pipeline
+from mlirinspect.records.pipeline import IREE_PIPELINE, SOURCE_STAGE, Pipeline, load_pipeline
 from mlirinspect.sources import Source, resolve
 from mlirinspect.toolchain import CompilerLocation, Toolchain
 
@@ -30,7 +31,12 @@ class Plan:
     def of(cls, source: object, args: Any, options: Options) -> Self:
         options = given(options)
         resolved = resolve(source, args, options)
-        lowering, compiler = _lowering(resolved, options), CompilerLocation.of(options)
+        pipeline = choose_pipeline(resolved, options, [SOURCE_STAGE])
+        if "iree_flags" in options and not pipeline.has_phases:
+            if "pipeline" in options or "pass_pipeline" in options:
+                raise InputError("--iree-flags goes only with --pipeline iree", "Leave it out.")
+            options, pipeline = options | {"pipeline": IREE_PIPELINE}, load_pipeline(IREE_PIPELINE)
+        lowering, compiler = _lowering(resolved, options), CompilerLocation.of(options, pipeline)
         return cls(resolved, options, lowering, compiler, Lookup.of(options))
 
     @property
@@ -63,7 +69,7 @@ def _lowering(source: Source, options: Options) -> LoweringOptions:
     earlier = source.earlier.manifest.options
     if "pipeline" in options or "pass_pipeline" in options:
         # These name stages and passes of the pipeline that is being left.
-        earlier = replace(earlier, set=(), skip=(), to=None)
+        earlier = replace(earlier, set=(), skip=(), to=None, iree_flags=None)
     if not reaches_torch_backend(options):
         earlier = replace(earlier, backend_legal_ops=())
     return replace(earlier, **LoweringOptions.chosen_in(options))

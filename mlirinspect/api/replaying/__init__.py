@@ -36,7 +36,7 @@ def replay(
         raise InputError(f"{run.path} has no repro of a failure", _why_none(run))
     options: Options = given({"opt": opt, "then_wheel": then_wheel, "jobs": jobs})
     with (
-        open_toolchain(options) as toolchain,
+        open_toolchain(options, run.manifest.pipeline) as toolchain,
         Experiments(_lowering_of(run, toolchain), toolchain, jobs) as experiments,
     ):
         if run.check:

@@ -57,11 +57,11 @@ def _as_in(run: Run, options: Options) -> Options:
     else:
         chosen |= {"pass_pipeline": pipeline_text(mlir_passes(pipeline.passes))}
     chosen |= {"set": edits.set, "skip": edits.skip, "backend_legal_ops": edits.backend_legal_ops}
-    return options | chosen
+    return options | chosen | {"iree_flags": edits.iree_flags}
 
 
 def filecheck_of(replayed: Replay, run: Run, experiments: Experiments) -> NewFile | None:
-    if replayed.status not in ("lowers", "unproved"):
+    if replayed.status not in ("lowers", "unproved") or experiments.plan.has_phases:
         return None
     blocker, text = replayed.blocker, text_of(replayed.repro, run)
     if run.check:

@@ -75,6 +75,8 @@ def _replay_file(blocker: Blocker, file: Path, run: Run, experiments: Experiment
 def passes_of(blocker: Blocker, text: str, file: Path, experiments: Experiments) -> list[Pass]:
     if file.name == SOURCE_REPRO:
         return passes_up_to(blocker.failure.stage, experiments)
+    if any(each.phase and each.stage == blocker.failure.stage for each in experiments.plan.passes):
+        return [each for each in experiments.plan.passes if each.phase]
     if blocker.kind is Kind.LEFTOVER:
         written = [each for each in experiments.plan.passes if each.stage == blocker.failure.stage]
     elif not (written := list(parse_passes(embedded_pipeline(text) or ""))):

@@ -55,11 +55,14 @@ def _option(
 
 _passes = functools.partial(_option, "Pipeline")
 PIPELINE = (
-    _passes("pipeline", str, "NAME", "tosa (default), tosa-profile, linalg, stablehlo, FILE.toml."),
+    _passes(
+        "pipeline", str, "NAME", "tosa (default), tosa-profile, linalg, stablehlo, iree, FILE.toml."
+    ),
     _passes("pass_pipeline", str, "TEXT", "Run these passes instead: 'builtin.module(...)'."),
     _passes("set", list[str], "PASS.OPTION=VALUE", "Set an option of a pass. Repeatable."),
     _passes("skip", list[str], "PASS", "Leave a pass out. Repeatable."),
     _passes("backend_legal_ops", list[str], "OP,...", "Ops that torch-backend must not decompose."),
+    _passes("iree_flags", str, "'FLAGS'", "For iree-compile. Default: compile for this CPU."),
     _passes("from_", str, "STAGE", "The stage that the source is at. Detected by default."),
     _passes("to", str, "STAGE", "The last stage to reach. Default: llvm."),
     _passes("part", int, "N", "Of a lit file. Default: try each, and keep the first that fails."),

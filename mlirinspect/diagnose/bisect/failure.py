@@ -31,8 +31,8 @@ def needed_passes(run: Run, source: Graph, experiments: Experiments) -> tuple[Pa
     assert run.failure
     failure = run.failure
     *earlier, failing = experiments.plan.passes[: run.steps[-1].index]
-    if failure.kind is Kind.LEFTOVER:
-        # With any pass left out, the op is left over all the more.
+    if failure.kind is Kind.LEFTOVER or failing.phase:
+        # With any pass left out, the op is left over all the more. And no phase can be.
         return (*earlier, failing)
     blamed = ops_of(source, [origin.id for each in run.blockers for origin in each.origins])
     healthy = without(source, blamed)
@@ -64,7 +64,7 @@ def helpful_skips(run: Run, source: Graph, experiments: Experiments) -> tuple[st
     """Find the passes for which `--skip` alone makes the whole lowering succeed."""
     plan = experiments.plan
     target = plan.stages[-1]
-    ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index])
+    ran = dict.fromkeys(each.name for each in plan.passes[: run.steps[-1].index] if not each.phase)
 
     def helps(skipped: str) -> bool:
         if not (passes := plan.without_pass(skipped).passes):

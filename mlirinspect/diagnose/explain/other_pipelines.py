@@ -5,7 +5,14 @@ from dataclasses import replace
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.ir.model import Module
-from mlirinspect.records.pipeline import LLVM_STAGE, SOURCE_STAGE, Pass, Pipeline, shipped_pipelines
+from mlirinspect.records.pipeline import (
+    LLVM_STAGE,
+    SOURCE_STAGE,
+    Pass,
+    Pipeline,
+    shipped_pipeline_file,
+    shipped_pipelines,
+)
 
 _MEETING_STAGE = "linalg"
 
@@ -15,6 +22,15 @@ def passes_to_judge_by(plan: Pipeline, failing_stage: str) -> tuple[Pass, ...]:
     names = plan.stage_names
     meeting = names.index(_MEETING_STAGE) if _MEETING_STAGE in names else len(names)
     return replace(plan, stages=plan.stages[: max(meeting, plan.position(failing_stage))]).passes
+
+
+def whose_fault(own_route_is_right: bool | None) -> tuple[str, ...]:
+    """Say where to report a fault in IREE, which lowers torch ops with torch-mlir's code."""
+    if own_route_is_right is None:
+        return ()
+    if own_route_is_right:
+        return ("Report it to IREE: torch-mlir's own route through linalg does not have it.",)
+    return ("Report it to torch-mlir: its own route through linalg, which IREE uses, has it too.",)
 
 
 def other_pipelines(
@@ -32,7 +48,10 @@ def other_pipelines(
             continue
         # The first stage depends on the kind of source, not on the pipeline.
         first, *rest = pipeline.stages
-        first = own.stages[0] if own.stages[0].name == first.name else first
+        if own.stages[0].name == first.name:
+            first = own.stages[0]
+        elif own.stages[0].has_phases and any('"onnx.' in op.properties for op in module.walk()):
+            [first] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
         other = replace(pipeline, stages=(first, *rest))
         passes = passes_to_judge_by(
             other, LLVM_STAGE if failing_stage == LLVM_STAGE else SOURCE_STAGE

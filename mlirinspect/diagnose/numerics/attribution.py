@@ -2,10 +2,11 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlirinspect.diagnose.engine import OutOfTime
+from mlirinspect.diagnose.explain.other_pipelines import whose_fault
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.wrong_part import Repro
 from mlirinspect.errors import MlirInspectError
@@ -27,8 +28,9 @@ class Attribution:
     pass_name: str | None = None
     evidence: list[str] = field(default_factory=list)
     other_pipelines: dict[str, bool] = field(default_factory=dict)
-    skipping_cures: bool = False
-    """Without the pass at fault, the repro is right and the whole model still lowers."""
+    advised_options: dict[str, int | str] = field(default_factory=dict)
+    """With these options the repro is right, and the whole model still lowers."""
+    notes: tuple[str, ...] = ()
 
     @property
     def stage(self) -> str:
@@ -50,7 +52,10 @@ def attribute(
     """Find the stage and the pass that make the repro wrong. `origins` are the ops at fault."""
     inquiry = _Inquiry(repro, runner)
     with contextlib.suppress(OutOfTime):
-        inquiry.conduct(origins, plan)
+        if plan.has_phases:
+            inquiry.vary_the_phases(plan)
+        else:
+            inquiry.conduct(origins, plan)
     return inquiry.found
 
 
@@ -81,9 +86,39 @@ class _Inquiry:
                 f"Of the passes not cleared, only {self.found.pass_name} rewrites the op."
             )
         if (name := self.found.pass_name) and self._try_without(name):
-            experiments = self._runner.experiments
-            passes = plan.without_pass(name).passes
-            self.found.skipping_cures = experiments.lowers(experiments.source().module, passes)
+            self._advise({"skip": name}, plan.without_pass(name).passes)
+
+    def vary_the_phases(self, plan: Pipeline) -> None:
+        """No phase can be left out or evaluated, so change the flags, and what enters the first."""
+        self._try_other_pipelines(plan)
+        found, passes = self.found, self._runner.passes
+        toolchain = self._runner.experiments.toolchain
+        for other in toolchain.alternatives(passes, self._repro.program.module):
+            if self._is_right(other.passes):
+                found.stages = other.stages or found.stages
+                found.evidence.append(f"The values are right {other.change}.")
+                self._advise(other.options, other.passes)
+                if other.cause:
+                    found.notes = (other.cause,)
+                    return
+                break
+        own_route_is_right = found.other_pipelines.get("linalg")
+        found.notes = whose_fault(own_route_is_right)
+        if passes[0].phase and passes[0].stage in found.stages and own_route_is_right is not None:
+            to_linalg = shipped_pipelines()["linalg"].between(SOURCE_STAGE, "linalg").passes
+            right = self._is_right([*to_linalg, *passes]) if own_route_is_right else None
+            if right or not own_route_is_right:
+                found.stages = found.stages[:1]
+            elif right is not None:
+                found.stages = found.stages[1:] or found.stages
+            if right is not None:
+                outcome = "right" if right else "wrong too"
+                found.evidence.append(f"Given torch-mlir's own linalg, the values are {outcome}.")
+
+    def _advise(self, options: Mapping[str, str], passes: Sequence[Pass]) -> None:
+        experiments = self._runner.experiments
+        if options and experiments.lowers(experiments.source().module, passes):
+            self.found.advised_options = dict(options)
 
     def _changes(self, origins: Sequence[int]) -> Iterator[_PassEffect]:
         def made_of_culprit(module: Module) -> Counter[str]:

@@ -30,7 +30,7 @@ def at_failing_pass(
         return None
     failure, passes = outcome.failure, tuple(passes[: outcome.completed + 1])
     # An op is left over by the whole stage: its last pass alone would leave any.
-    for count in () if failure.kind is Kind.LEFTOVER else _LAST_PASSES:
+    for count in () if failure.kind is Kind.LEFTOVER or passes[-1].phase else _LAST_PASSES:
         entering = experiments.lower(module, passes[:-count])
         # Printing and parsing resets the order of uses, on which a failure can depend.
         if entering and same_failure(experiments.failure(entering, passes[-count:]), failure):

@@ -8,11 +8,14 @@ Take `neg(roll(x))` on integers, through TOSA. The `tosa` stage fails, and of it
 slices that `roll` became fail in that way when each is cut out alone. They are the first blocker.
 With an argument in their place the stage passes, and its output fails in the `linalg` stage, where
 the same steps find `tosa.negate`. The compiler itself would never have got that far.
+
+The phases of a driver such as `iree-compile` count as one stage here. Their IR is not cut, since a
+dispatch is of no use without the code that calls it, so ops are removed from what enters the first.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import starmap
 
 from mlirinspect.diagnose.case import Case, same_failure, same_failure_ignoring_glue
@@ -90,6 +93,16 @@ def pin(
     return search.result
 
 
+def _with_phases_joined(stages: Sequence[Stage]) -> list[list[Stage]]:
+    joined: list[list[Stage]] = []
+    for stage in stages:
+        if joined and stage.has_phases and joined[-1][-1].has_phases:
+            joined[-1].append(stage)
+        else:
+            joined.append([stage])
+    return joined
+
+
 class _BlockerSearch:
     def __init__(
         self, experiments: Experiments, progress: Progress, edit: Edit, only_first: bool
@@ -102,7 +115,7 @@ class _BlockerSearch:
         self._experiments = experiments
         self._progress = progress
         self._plan = experiments.plan
-        self._stages_left: list[Stage] = list(self._plan.stages)
+        self._stages_left = _with_phases_joined(self._plan.stages)
         self._stand_ins = StandIns()
         self._emptied: set[int] = set()
         """A blocker was removed from the regions of the ops with these origins."""
@@ -117,7 +130,7 @@ class _BlockerSearch:
         self._progress.status("repeating the failure")
         module = self._first_module()
         while module and self._stages_left:
-            passes = self._passes_of(self._stages_left[0])
+            passes = self._passes_of(*self._stages_left[0])
             # Nothing needs the last stage's output, so the whole is run only if a section fails.
             is_last = len(self._stages_left) == 1 and self.result.pinned
             if is_last and self._experiments.lowers(in_sections(module), passes):
@@ -170,7 +183,7 @@ class _BlockerSearch:
         return Pinned(at_maker(blocker, case, failure), case) if failure else None
 
     def give_up(self, why: str) -> None:
-        stages = ", ".join(stage.name for stage in self._stages_left)
+        stages = ", ".join(stage.name for stages in self._stages_left for stage in stages)
         self.result.untried.append(f"there may be more blockers in {stages}: {why}")
 
     def _passes_of(self, *stages: Stage) -> tuple[Pass, ...]:
@@ -179,13 +192,14 @@ class _BlockerSearch:
     def _first_module(self) -> Module | None:
         """Return the input of the stage that failed, if the failure repeats on it."""
         failure = self._failure
-        done = self._plan.position(failure.stage) - 1
-        earlier, self._stages_left = self._stages_left[:done], self._stages_left[done:]
+        earlier: list[Stage] = []
+        while all(each.name != failure.stage for each in self._stages_left[0]):
+            earlier += self._stages_left.pop(0)
         small = self._lowering.source_file.stat().st_size <= _MOST_BYTES_WITH_WEIGHTS
         for form in (Form.GENERIC, Form.GENERIC_WITH_WEIGHTS)[: 1 + small]:
             self.result.source = Graph(self._edit(self._experiments.source(form=form).module))
             module = self._experiments.lower(self.result.source.module, self._passes_of(*earlier))
-            passes = self._passes_of(self._stages_left[0])
+            passes = self._passes_of(*self._stages_left[0])
             outcome = module and self._experiments.run_patiently(module, passes)
             if outcome and same_failure_ignoring_glue(outcome.failure, failure):
                 return module
@@ -220,12 +234,16 @@ class _BlockerSearch:
             )
         return same_failure(outcome.failure, failure)
 
-    def _clear(self, module: Module, passes: tuple[Pass, ...]) -> Module | None:
+    def _clear(self, module: Module, all_passes: tuple[Pass, ...]) -> Module | None:
         """Remove blockers until the stage passes. None if the search cannot go on."""
-        locator = Locator(self._experiments, passes)
-        while (outcome := self._experiments.run_patiently(module, passes)) and (
+        locator_for = cache(partial(Locator, self._experiments))
+        while (outcome := self._experiments.run_patiently(module, all_passes)) and (
             failure := outcome.failure
         ):
+            # The phases after the one that failed would only take time.
+            last = all_passes[outcome.completed]
+            passes = all_passes[: outcome.completed + 1] if last.phase else all_passes
+            locator = locator_for(passes)
             found = len(self.result.pinned)
             self._progress.status(f"pinning in {failure.pass_name}, {found} found so far")
             graph = Graph(module)

@@ -2,6 +2,7 @@
 
 from mlirinspect.records.pipeline.files import (
     DEFAULT_PIPELINE,
+    IREE_PIPELINE,
     load_pipeline,
     named_pipelines,
     shipped_pipeline_file,
@@ -13,6 +14,7 @@ from mlirinspect.records.pipeline.stages import LLVM_STAGE, LOG_STAGE, SOURCE_ST
 __all__ = [
     "DECOMPOSING_PASS",
     "DEFAULT_PIPELINE",
+    "IREE_PIPELINE",
     "LLVM_STAGE",
     "LOG_STAGE",
     "SOURCE_STAGE",

@@ -9,7 +9,7 @@ from mlirinspect.records.pipeline.passes import parse_passes
 from mlirinspect.records.pipeline.stages import Pipeline, Stage
 from mlirinspect.records.settings import STRING, STRINGS, ExpectedType, check_table, read_toml
 
-DEFAULT_PIPELINE = "tosa"
+DEFAULT_PIPELINE, IREE_PIPELINE = "tosa", "iree"
 
 _MOST_FILES = 100
 _PACKAGE = Path(__file__).parents[2]
@@ -35,9 +35,9 @@ def named_pipelines() -> dict[str, Pipeline]:
 
 
 def shipped_pipelines() -> dict[str, Pipeline]:
-    """List the routes to compare, without those that only extend another, as tosa-profile does."""
-    named = named_pipelines()
-    return {name: each for name, each in named.items() if name.partition("-")[0] == name}
+    """List torch-mlir's own routes, without those that only extend another, like tosa-profile."""
+    named = named_pipelines().items()
+    return {name: each for name, each in named if "-" not in name and not each.has_phases}
 
 
 def shipped_pipeline_file(name: str) -> Pipeline:

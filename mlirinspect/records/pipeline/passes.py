@@ -13,6 +13,7 @@ DROP_UNPARSABLE = "mlirinspect-drop-unparsable-attributes"
 OWN_PASSES = CONSTANTS_FIT, "mlirinspect-narrow-resources", DROP_UNPARSABLE
 """These passes are written in Python, in `toolchain/own_passes/`. No program has them."""
 
+_PHASE = "iree-compile-to-"
 _ROOT = "builtin.module"
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w=.-]+|.""", re.DOTALL)
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?", re.DOTALL)
@@ -40,6 +41,16 @@ class Pass:
     @property
     def is_own(self) -> bool:
         return self.name in OWN_PASSES
+
+    @property
+    def phase(self) -> str:
+        """Name the phase of a compiler's driver that this stands for. A true pass has none.
+
+        A phase is hundreds of passes that cannot be parted or left out. Its options are the
+        driver's flags. The IR between two phases is only for reading, so experiments edit what
+        enters the first, and a failure names the pass inside.
+        """
+        return self.name.removeprefix(_PHASE) if self.name.startswith(_PHASE) else ""
 
     def with_option(self, key: str, value: str) -> "Pass":
         others = (option for option in self.options if option.partition("=")[0] != key)

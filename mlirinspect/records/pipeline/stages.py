@@ -28,6 +28,10 @@ class Stage:
     If there are none, any may.
     """
 
+    @property
+    def has_phases(self) -> bool:
+        return any(each.phase for each in self.passes)
+
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -51,6 +55,10 @@ class Pipeline:
             for stage in self.stages
             for number, each in enumerate(stage.passes, 1)
         )
+
+    @property
+    def has_phases(self) -> bool:
+        return any(stage.has_phases for stage in self.stages)
 
     def without_pass(self, name: str) -> "Pipeline":
         kept = ([each for each in stage.passes if each.name != name] for stage in self.stages)

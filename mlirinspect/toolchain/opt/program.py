@@ -88,6 +88,15 @@ def chosen_opt(option: StrPath | None) -> str | None:
 
 
 def find_opt(program: str) -> Opt:
+    opt = find_program(program)
+    for flag in ("--pass-pipeline", "--dump-pass-pipeline", "--emit-bytecode"):
+        if flag not in opt.flags:
+            hint = "--opt takes a program that is built like mlir-opt, on LLVM 16 or later."
+            raise InputError(f"{program} has no {flag} option", hint)
+    return opt
+
+
+def find_program(program: str) -> Opt:
     """Find a program by its path, or by its name on the PATH or in this Python's environment."""
     folders = os.pathsep.join((os.environ.get("PATH", ""), str(Path(sys.executable).parent)))
     path = Path(program).expanduser()
@@ -98,12 +107,7 @@ def find_opt(program: str) -> Opt:
         what = "is not an executable program" if path.exists() else "does not exist"
         hint = "Give --opt or MLIRINSPECT_OPT a program such as build/bin/torch-mlir-opt."
         raise InputError(f"{program} {what}", hint)
-    opt = Opt(_behind_launcher(Path(found).absolute()))
-    for flag in ("--pass-pipeline", "--dump-pass-pipeline", "--emit-bytecode"):
-        if flag not in opt.flags:
-            hint = "--opt takes a program that is built like mlir-opt, on LLVM 16 or later."
-            raise InputError(f"{program} has no {flag} option", hint)
-    return opt
+    return Opt(_behind_launcher(Path(found).absolute()))
 
 
 def _behind_launcher(program: Path) -> Path:

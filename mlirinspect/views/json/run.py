@@ -92,6 +92,7 @@ def failure_json(failure: Failure) -> Json:
         "pass": failure.pass_name,
         "message": failure.message,
         "signal": failure.signal,
+        "dispatch": failure.dispatch or None,
         "detail": failure.detail,
         "frames": [asdict(frame) for frame in failure.frames],
     }
@@ -108,6 +109,7 @@ def blocker_json(run: Run, blocker: Blocker) -> Json:
         "cause": cause,
         "remedy": remedy,
         "signal": blocker.failure.signal,
+        "dispatch": blocker.failure.dispatch or None,
         "count": blocker.count,
         "ops": blocker.ops,
         "confirmed": blocker.confirmed,

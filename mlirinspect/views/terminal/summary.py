@@ -15,10 +15,12 @@ from mlirinspect.views.terminal.console import note_line, text
 from mlirinspect.wording import counted
 
 _MOST_OUTPUTS = 12
+_LEAST_WIDTH = 14
 
 
 def stage_lines(run: Run) -> Iterator[Text]:
-    reached = []
+    reached, plan = [], run.manifest.plan
+    width = max(_LEAST_WIDTH, 1 + max(map(len, plan.stage_names if plan else ()), default=0))
     for stage, group in groupby(run.steps, lambda step: step.stage):
         steps = list(group)
         passes = [step for step in steps if step.pass_name]
@@ -27,14 +29,14 @@ def stage_lines(run: Run) -> Iterator[Text]:
             what = f"failed at step {steps[-1].index}, {steps[-1].title}"
             if run.failure and run.failure.kind is Kind.LEFTOVER:
                 what = f"ops are left over at its last step, {steps[-1].index}"
-            yield text(("  ✗ ", "bold red"), f"{stage:<14}", (what, "red"))
+            yield text(("  ✗ ", "bold red"), f"{stage:<{width}}", (what, "red"))
             continue
         work = f"{counted(len(passes), 'pass'):>10} {sum(s.seconds for s in passes):6.2f} s"
-        size = f"{stage:<14}{counted(steps[-1].ops, 'op'):>11}"
+        size = f"{stage:<{width}}{counted(steps[-1].ops, 'op'):>11}"
         yield text(("  ✓ ", "green"), size, (f"  {work if passes else '    source'}", "dim"))
-    for planned in run.manifest.plan.stages if run.manifest.plan else ():
+    for planned in plan.stages if plan else ():
         if planned.name not in reached and planned.passes:
-            yield text((f"  · {planned.name:<14}not reached", "dim"))
+            yield text((f"  · {planned.name:<{width}}not reached", "dim"))
 
 
 def check_lines(check: Check, folder: Path) -> Iterator[Text]:

@@ -1,0 +1,1 @@
+"""IREE's runtime, which runs what `iree-compile` makes."""

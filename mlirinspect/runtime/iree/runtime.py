@@ -1,0 +1,165 @@
+"""Runs a module in IREE's runtime, in a worker. `tasks.py` is the other end."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mlirinspect.errors import SetupError
+from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, dtype_of, is_bfloat16, with_bfloat16
+from mlirinspect.process import Limits, scratch_folder
+from mlirinspect.process.worker import WorkerDied
+from mlirinspect.records.failure import EXECUTION_STAGE, Failure, Kind
+from mlirinspect.records.iree_flags import (
+    BACKENDS,
+    DEVICE,
+    value_of,
+    without_default_target,
+)
+from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.runtime.base import Executable, Execution, Runtime
+from mlirinspect.runtime.jit.runtimes import CALL, PlainJit
+from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.toolchain.base import death_failure
+from mlirinspect.toolchain.iree.alternatives import DEMOTE_F64
+from mlirinspect.toolchain.iree.compilation import END, options_of
+from mlirinspect.toolchain.iree.installation import INSTALL_HINT
+from mlirinspect.toolchain.iree.toolchain import Iree
+
+_TASKS = "mlirinspect.runtime.iree.tasks"
+_ON_THE_CPU = "local-task"
+_DRIVERS = {
+    **dict.fromkeys(("local", "llvm-cpu", "vmvx"), _ON_THE_CPU),
+    "vulkan-spirv": "vulkan",
+    "metal-spirv": "metal",
+    "rocm": "hip",
+}
+"""Any other device or backend has a driver of its own name."""
+_CONVERSIONS = {
+    DEMOTE_F64: (("f64", "f32"), ("complex<f64>", "complex<f32>")),
+    "iree-input-demote-f32-to-f16": (("f32", "f16"),),
+    "iree-input-demote-i64-to-i32": (("i64", "i32"), ("ui64", "ui32")),
+    "iree-input-promote-f16-to-f32": (("f16", "f32"),),
+    "iree-input-promote-bf16-to-f32": (("bf16", "f32"),),
+}
+"""These flags change the types that the compiled function takes, in this order."""
+# The tensor fills the widest vectors, so that a CPU which lacks them shows that.
+_PROBE = """\
+func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
+  %y = arith.mulf %x, %x : tensor<1024xf32>
+  return %y : tensor<1024xf32>
+}"""
+
+
+class IreeRuntime(Runtime):
+    name = "iree"
+
+    def __init__(self, plan: Pipeline, toolchain: Iree) -> None:
+        phases = [each for each in plan.passes if each.phase]
+        self._options = options_of(phases)
+        is_whole = phases[-1].phase == END
+        self.first_stage = self.last_stage = phases[-1].stage if is_whole else "vmfb"
+        if is_whole:
+            self.obstacle = self._obstacle(toolchain, phases)
+
+    def refusal(self, ops: Collection[str]) -> str:
+        return ""
+
+    @contextlib.contextmanager
+    def compile(
+        self,
+        toolchain: Toolchain,
+        source: Path | str,
+        passes: Sequence[Pass],
+        limits: Limits,
+        seconds: float,
+    ) -> Iterator[Executable]:
+        """Without passes, the source is a compiled module. Without phases, it is not for IREE."""
+        assert isinstance(toolchain, Iree)
+        phases = [each for each in passes if each.phase]
+        if passes and not phases:
+            with PlainJit().compile(toolchain, source, passes, limits, seconds) as executable:
+                yield executable
+            return
+        with scratch_folder() as scratch:
+            module, failure = scratch / "module.vmfb" if passes else Path(source), None
+            try:
+                failure = toolchain.hand_over(source, passes, module, limits) if passes else None
+            except InvalidIR as invalid:
+                failure = Failure(Kind.VERIFY, invalid.error.message)
+            options = options_of(phases) or self._options
+            call = partial(_call, toolchain, module, options, replace(limits, seconds=seconds))
+            yield (lambda _: Execution(failure=failure)) if failure else call
+
+    def stock_command(
+        self, toolchain: Toolchain, module: str, inputs: Sequence[Array], expected: Sequence[Array]
+    ) -> list[str]:
+        assert isinstance(toolchain, Iree)
+        return [
+            str(toolchain.installation.run_module),
+            f"--module={module}",
+            f"--device={_driver_for(self._options)}",
+            *(f"--input={_literal(_as_taken(each, self._options))}" for each in inputs),
+            *(f"--expected_output={_literal(_as_taken(each, self._options))}" for each in expected),
+        ]
+
+    def _obstacle(self, toolchain: Iree, phases: Sequence[Pass]) -> str:
+        """Run a tiny program for the target, unless that is this very CPU."""
+        if not toolchain.installation.run_module:
+            raise SetupError("IREE's runtime is not installed", INSTALL_HINT)
+        own = without_default_target(self._options)
+        if not any("target" in each for each in own) or phases[0].phase != "input":
+            return ""
+        with self.compile(toolchain, _PROBE, phases, Limits(), Limits.seconds) as probe:
+            failure = probe([np.ones(1024, np.float32)]).failure
+        if not failure or failure.stage != EXECUTION_STAGE:
+            return ""
+        return f"this machine cannot run code for that target ({failure.brief})"
+
+
+def _driver_for(options: Sequence[str]) -> str:
+    target = value_of(DEVICE, options) or value_of(BACKENDS, options) or "local"
+    name = target.rpartition("=")[2].partition(",")[0].partition("[")[0]
+    return _DRIVERS.get(name, name)
+
+
+def _as_taken(array: Array, options: Sequence[str]) -> Array:
+    """Convert an input to the type that the flags have given it."""
+    for flag, conversions in _CONVERSIONS.items():
+        if value_of(flag, options) in ("true", "1", *[None] * (flag == DEMOTE_F64)):
+            for before, after in conversions:
+                if array.dtype.name == _dtype_name(before):
+                    with np.errstate(all="ignore"):
+                        array = array.astype(dtype_of(after))
+    return array
+
+
+def _literal(array: Array) -> str:
+    """Write a tensor as `iree-run-module` reads it, as in `2xf32=1.5 -2.0`."""
+    name = array.dtype.name
+    element = "i1" if name == "bool" else re.sub(r"u?(i)nt|(f)loat", r"\1\2", name)
+    values = (array.view(np.uint8) if name == "bool" else array).ravel()
+    return f"{'x'.join([*map(str, array.shape), element])}={' '.join(map(str, values))}"
+
+
+def _dtype_name(element: str) -> str:
+    return "bfloat16" if element == "bf16" else str(dtype_of(element))
+
+
+def _call(
+    toolchain: Iree, module: Path, options: Sequence[str], limits: Limits, inputs: Sequence[Array]
+) -> Execution:
+    taken = (_as_taken(each, options) for each in inputs)
+    raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in taken]
+    task, worker = f"{_TASKS}:execute", toolchain.runtime_worker(_TASKS)
+    try:
+        # Wrong code may write anywhere, so each call has a process of its own.
+        [done] = worker.call(task, module, _driver_for(options), raw, limits=limits, fresh=True)
+    except WorkerDied as death:
+        failure = death_failure(CALL, death.ending, death.last_words)
+        return Execution(failure=replace(failure, pass_name=None))
+    return Execution(done.outputs and tuple(map(with_bfloat16, done.outputs)), done.failure)

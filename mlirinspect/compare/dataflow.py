@@ -29,8 +29,8 @@ def graph_of(run: Run, step: Step) -> nx.DiGraph:
 def dataflow(listing: Listing, ids: Sequence[Origins], origins: Sequence[Origin]) -> nx.DiGraph:
     """Make a node of each op, named by its line from 1, and an edge for each value that it takes.
 
-    The arguments of a function or a block come from the op that holds them. docs/lineage.md lists
-    the attributes.
+    The arguments of a function or a block come from the op that holds them.
+    docs/reference/views.md lists the attributes.
     """
     graph, values = nx.DiGraph(), _Values(listing)
     for line, op in enumerate(listing.ops):

@@ -1,4 +1,4 @@
-"""The limits of size on the files that users bring. docs/sources.md states them."""
+"""The limits of size on the files that users bring. docs/reference/sources.md states them."""
 
 import contextlib
 import zipfile

@@ -1,4 +1,4 @@
-"""Lowers many models, and ranks what blocks them. docs/sweep.md describes it."""
+"""Lowers many models, and ranks what blocks them. docs/guides/ci.md describes it."""
 
 from mlirinspect.sweeps.baseline import Change
 from mlirinspect.sweeps.driver import sweep

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import mlirinspect
+from mlirinspect.diagnose.engine import OutOfTime
 from tests.programs import saved
 from tests.run.weights import MARK, leaks, literal, marked_program
 from tests.support import EXAMPLES
@@ -24,12 +25,23 @@ class Marked(torch.nn.Module):
 
 
 @pytest.mark.parametrize("count", [6, 200])
-@pytest.mark.parametrize(
-    ("verb", "options"), [("pin", {}), ("lower", {}), ("lower", {"budget": 0.2})]
-)
-def test_no_file_of_a_diagnosis_holds_a_weight(verb, options, count):
-    run = getattr(mlirinspect, verb)(saved(marked_program(count)), **options)
-    assert run.findings.untried or all(each.confirmed and not each.private for each in run.blockers)
+@pytest.mark.parametrize("verb", ["pin", "lower"])
+def test_no_file_of_a_diagnosis_holds_a_weight(verb, count):
+    run = getattr(mlirinspect, verb)(saved(marked_program(count)))
+    assert not run.findings.untried
+    assert {(each.confirmed, each.private) for each in run.blockers} == {(True, False)}
+    assert leaks(run.path) == []
+
+
+@pytest.mark.parametrize("count", [6, 200])
+def test_a_repro_that_the_budget_left_unreduced_holds_no_weight(count, monkeypatch):
+    def run_out_of_time(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr("mlirinspect.repro.finish.Reducer", run_out_of_time)
+    run = mlirinspect.lower(saved(marked_program(count)))
+    assert "ran out while reducing" in run.findings.untried[0]
+    assert {(each.confirmed, each.private) for each in run.blockers} == {(True, False)}
     assert leaks(run.path) == []
 
 

@@ -58,7 +58,7 @@ def build():
 
 @pytest.fixture(scope="session")
 def browser():
-    """Chromium, unless TEST_BROWSER names a Firefox. docs/report.md says what that needs."""
+    """Chromium, unless TEST_BROWSER names a Firefox. docs/architecture.md has the details."""
     name = os.environ.get("TEST_BROWSER", "chromium")
     program = need_program(name)
     with sync_playwright() as playwright:

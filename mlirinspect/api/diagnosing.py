@@ -30,7 +30,7 @@ def diagnose_failure(
     options: Options,
     source: Source | None,
 ) -> None:
-    """Root causes are looked for only with a `source`."""
+    """Pin, reduce and explain the blockers. With a `source`, look for their root causes too."""
     progress = options.get("progress", Progress())
     earlier = {each.cause: each.root_causes for each in store.run.blockers}
     advised = next((each.advised_options for each in store.run.blockers), {})
@@ -92,7 +92,7 @@ class Diagnosis:
     def _phase(
         self, doing: str, problems: Sequence[Problem], work: Callable[[Problem], bool]
     ) -> None:
-        """`work` returns whether the budget was enough."""
+        """Do `work` on each problem under a new budget. It returns whether that was enough."""
 
         def attempt(index: int) -> bool:
             self.progress.status(f"{doing} {problems[index].blocker.op}", index, len(problems))

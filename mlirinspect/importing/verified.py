@@ -31,7 +31,7 @@ def new_context() -> ir.Context:
 def store_if_valid(
     module: ir.Module, bytecode: Path, places: Sequence[PythonPlace | None] = ()
 ) -> Imported:
-    """An importer can return invalid IR without raising."""
+    """Verify the module before storing it, since an importer can silently return invalid IR."""
     provenance = provenance_of(label_ops(module), Texts(), places)
     try:
         module.operation.verify()

@@ -97,7 +97,7 @@ class ImportWatch:
             yield
 
     def _keep(self, program: Any) -> None:
-        """Without a table, the importer uses up this very program."""
+        """Keep the program. Without a table the importer changes it in place, so keep a copy."""
         if not has_own_functions(self.table or ""):
             self._program = _copy_of(program) if self.table == "none" else program
 

@@ -81,6 +81,6 @@ def may_run_a_program(option: str) -> bool:
 
 
 def without_default_target(options: Sequence[str]) -> tuple[str, ...]:
-    """Drop as many flags as `with_target` would put back."""
+    """Drop the leading flags that `with_target` would add again by default."""
     rests = (tuple(options[start:]) for start in range(len(options), -1, -1))
     return next((rest for rest in rests if with_target(rest) == tuple(options)), tuple(options))

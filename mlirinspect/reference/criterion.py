@@ -173,7 +173,7 @@ class Criterion:
         return np.setdiff1d(elements, left, assume_unique=True)
 
     def _other_choices(self, index: int) -> Iterator[Rounding]:
-        """Most models leave nothing open, which the first rerun shows."""
+        """Yield reruns that vary what the reference leaves open, unless the first moves nothing."""
         choices = [Rounding(seed, 0, varies_choices=True) for seed in range(_THOROUGH_RERUNS)]
         if self._moved(index, choices[0], np.arange(self._output(index).size)).any():
             yield from choices

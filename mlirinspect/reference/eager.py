@@ -16,7 +16,7 @@ class EagerReference(Reference):
     def __init__(
         self, model: Model, signature: Any, other_shapes: Sequence[Sequence[Any]] = ()
     ) -> None:
-        """`other_shapes` are as `pytorch.sizes` gives them."""
+        """`other_shapes` lists further shapes that the inputs may have, from `pytorch.sizes`."""
         from mlirinspect.pytorch.eager import EagerModel
 
         self.model = EagerModel(model, signature)

@@ -128,12 +128,15 @@ def magnitudes(array: Array) -> Array:
 
 
 def largest(sizes: Array) -> float:
-    """Infinities and NaN do not count."""
+    """Return the largest of the finite sizes, or 0 if there is none."""
     return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def distances(expected: Array, actual: Array) -> Array:
-    """The result is flat. NaN equals NaN, and a NaN or infinity on one side is infinitely far."""
+    """Measure how far apart the elements are, as a flat array.
+
+    NaN equals NaN, and a NaN or an infinity on only one side is infinitely far.
+    """
     left, right = _as_floats(expected), _as_floats(actual)
     with np.errstate(all="ignore"):
         apart: Array = np.abs(left - right)

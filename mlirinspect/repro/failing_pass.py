@@ -43,7 +43,7 @@ class FailingPass(Problem):
         *,
         is_private: bool = False,
     ) -> None:
-        """`source` is step 0."""
+        """Make a problem of a pinned blocker. `source` is the IR of the run's step 0."""
         super().__init__(pinned.blocker, pinned.case.module, pinned.case.culprit_id, experiments)
         if is_private:
             self.is_private = True

@@ -112,7 +112,7 @@ class _Variables:
         self._numbers = count()
 
     def define_alias(self, alias: str) -> str:
-        """A variable that begins with `$` outlives a `CHECK-LABEL`."""
+        """Capture the alias in a variable. Its name begins with `$`, to outlive a `CHECK-LABEL`."""
         self._aliases[alias] = name = f"$ATTR_{len(self._aliases)}"
         return f"#[[{name}:.+]]"
 

@@ -281,7 +281,7 @@ def _discard(folder: Path, *, keep_folder: bool) -> None:
 
 
 def _public(record: bytes) -> bytes:
-    """Compilers quote whole ops in their messages, constants included."""
+    """Elide the weights in a record, since a compiler's messages quote whole constants."""
     return elide_weights(record.decode()).encode()
 
 

@@ -26,7 +26,7 @@ _CHANGED_DEFINITION = re.compile(
 def refusal(
     name: str, text: str, error: Diagnostic, toolchain: Toolchain, limits: Limits
 ) -> InputError:
-    """`text` is empty for bytecode."""
+    """Word the error for IR that the compiler cannot read. `text` is empty for bytecode."""
     if not text:
         return _bytecode_refusal(name, error)
     if not _POSITION.search(error.location):

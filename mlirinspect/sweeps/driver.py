@@ -134,7 +134,7 @@ def _for_every_run(options: Options, *, is_local: bool) -> Options:
 
 
 def _models(sources: Sequence[str], pipelines: Sequence[str], options: Options) -> list[SweptModel]:
-    """What the caller says goes over what a manifest says."""
+    """List the models of these sources. The caller's options override those of a manifest."""
     if not sources:
         raise InputError("there is nothing to sweep", "Give some sources, or a manifest.")
     if pipelines and "pass_pipeline" in options:

@@ -59,7 +59,7 @@ class Checkpoint(NamedTuple):
 @dataclass(frozen=True)
 class RunOptions:
     snapshots: bool = False
-    """Each result has the IR as it then was."""
+    """If this is set, each pass's result has a snapshot of the IR after it."""
     form: Form | None = None
     """If all passes succeed, one more result follows, with the IR in this form."""
     file: Path | None = None

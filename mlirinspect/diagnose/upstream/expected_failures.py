@@ -135,7 +135,7 @@ def _plain(text: str) -> str:
 
 
 def _parsed(text: str) -> list[ast.stmt]:
-    """A list that is being edited may not parse."""
+    """Parse the Python, or return nothing if it is in the middle of an edit and does not parse."""
     try:
         return ast.parse(text).body
     except (SyntaxError, ValueError):

@@ -36,7 +36,10 @@ def why_it_may_differ(checkout: Checkout, version: str | None, program: Path | N
 
 
 def _was_built_from(root: Path, program: Path) -> bool:
-    """A virtual environment inside the checkout may hold any wheel."""
+    """Tell whether the program was built from the checkout at `root`.
+
+    One in a virtual environment inside the checkout does not count, as it may be any wheel.
+    """
     for cache in (each / "CMakeCache.txt" for each in program.parents):
         if cache.is_file():
             folders = re.findall(r"(?m)_SOURCE_DIR:\w+=(.+)", cache.read_text(errors="replace"))

@@ -20,7 +20,7 @@ _CONSTANT = re.compile(
 
 
 def is_weight_among(origins: Sequence[Origin]) -> Callable[[Op], bool]:
-    """Make a test for the ops of step 0."""
+    """Return a function that tells whether an op of step 0 is a weight."""
     weights = {each.id for each in origins if each.is_weight}
     return lambda op: not weights.isdisjoint(op.origins)
 

@@ -54,7 +54,7 @@ def _with_shuffled_ties(
 
 
 def _written_twice(name: str, arguments: dict[str, Any]) -> Any:
-    """Of several writes to one element, any may win."""
+    """Mark the elements that this op writes more than once, where any of the writes may win."""
     if arguments.get("accumulate") or "reduce" in arguments or "value" in arguments:
         return None
     writes = torch.zeros(arguments["self"].shape, dtype=torch.int32)

@@ -100,7 +100,7 @@ def _add_runtime(module: ir.Module) -> None:
 
 
 def _addresses(module: ir.Module, names: list[str], opt_level: int) -> list[int]:
-    """Return none unless every function can be had."""
+    """Compile the module and return these functions' addresses, or none if any is missing."""
     try:
         _engines.append(engine := ExecutionEngine(module, opt_level, enable_object_dump=False))
         engine.raw_register_runtime("memrefCopy", ctypes.cast(_copy_memref, ctypes.c_void_p))

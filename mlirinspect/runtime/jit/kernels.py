@@ -109,7 +109,7 @@ class _Outline:
 
 
 def _belongs_in_the_kernel(value: ir.Value) -> bool:
-    """The compiler folds scalar constants, and allocates what is empty."""
+    """Tell whether this is a scalar constant or an empty tensor, which need not be passed in."""
     name = getattr(value.owner, "name", "")
     return name == "tensor.empty" or (
         name.endswith(".constant") and not hasattr(value.type, "shape")

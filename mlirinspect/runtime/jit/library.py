@@ -68,7 +68,7 @@ class _Index(NamedTuple):
 
     @property
     def loop(self) -> int | None:
-        """Return the loop if the index is nothing but that."""
+        """Return the loop whose variable is the whole index, with no offset and no stride."""
         is_plain = not self.offset and list(self.steps.values()) == [1]
         return next(iter(self.steps)) if is_plain else None
 

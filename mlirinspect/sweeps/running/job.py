@@ -109,7 +109,7 @@ def _request(model: SweptModel, pipeline: str | None, first: Run | None) -> tupl
 
 
 def _same_failure(first: Run, pipeline: str, output: Path, job: Job) -> Run:
-    """An import that failed would fail again, whatever the pipeline."""
+    """Copy the run of a failed import for another pipeline, where it would only fail again."""
     shutil.copytree(first.path, output)
     was = next(each for each in job.model.pipelines if each)
     command = first.manifest.command.replace(

@@ -49,7 +49,7 @@ def run_parcel(
 
 
 def _moved(job: Job, move: Callable[[Path], Path], files: Collection[str | None]) -> Job:
-    """`files` are those of its pipelines that travel with it."""
+    """Apply `move` to the job's paths. Of its pipelines, only those in `files` are moved."""
     model = job.model.moved(move)
     pipelines = tuple(str(move(Path(e))) if e and e in files else e for e in model.pipelines)
     return replace(job, model=replace(model, pipelines=pipelines, files=()))
@@ -64,7 +64,7 @@ def unpack(data: bytes, folder: Path) -> None:
 
 
 def _pack(entries: Iterable[tuple[Path, Path]], *, follow_links: bool = False) -> bytes:
-    """Unless links are followed, weights that two runs share travel once."""
+    """Make a compressed archive. Unless links are followed, shared weights are in it once."""
     packed = io.BytesIO()
     with (
         zstandard.ZstdCompressor(level=1).stream_writer(packed, closefd=False) as stream,

@@ -51,7 +51,7 @@ class Part:
     paths: tuple[str, ...] = ()
     """A layer has the module path of each of its copies."""
     copies: tuple[DrawnOp, ...] = ()
-    """An op has each of its copies."""
+    """If the part is an op, this holds that op in each copy of its layer."""
     parts: tuple["Part", ...] = ()
     wiring: Wiring = field(default_factory=Wiring)
     times: int = 1

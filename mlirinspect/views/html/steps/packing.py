@@ -25,7 +25,7 @@ def pack_snapshot(
     origins: Sequence[Origins] = (),
     renamed: Mapping[int, int] | None = None,
 ) -> Json:
-    """`renamed` gives the origins that stand for others."""
+    """Pack a snapshot for the page. `renamed` maps an origin to the one that stands for it."""
     renamed = renamed or {}
     table = None
     if any(origins):

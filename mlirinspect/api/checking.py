@@ -17,6 +17,7 @@ from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
+from mlirinspect.diagnose.numerics.sized_judge import SizedJudge, of_any_size
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.process import scratch_folder
@@ -106,10 +107,13 @@ class _Checker:
             self.program = load_program(
                 lowering.source_file, toolchain, experiments.limits, weights=False
             )
-            reference = reference_for(source, self.program, self.given, experiments)
-            is_alone = lowering.manifest.rewritten and not source.model
-            self.judge = Judge(
-                reference, replace(self.request, example_only=True) if is_alone else self.request
+            sizes, request = lowering.manifest.sizes, self.request
+            takes_given = of_any_size(self.program) if sizes and self.given else self.program
+            reference = reference_for(source, takes_given, self.given, experiments)
+            if lowering.manifest.rewritten and not source.model:
+                request = replace(request, example_only=True)
+            self.judge = (
+                SizedJudge(reference, request, sizes) if sizes else Judge(reference, request)
             )
             self.judge.require_comparable(self.program, lowering.origins)
             if obstacle := experiments.runtime.obstacle:

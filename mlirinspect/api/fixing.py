@@ -27,6 +27,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.options import Options
+from mlirinspect.records.sizes import Sizes, WantedSizes
 from mlirinspect.records.workaround import Fix, FixRequest
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format, is_run
@@ -49,6 +50,7 @@ def fix(
     source: object,
     args: Any = None,
     *,
+    sizes: WantedSizes = (),
     allow: Sequence[str] | str = (),
     run_model: bool = True,
     rtol: float | None = None,
@@ -61,6 +63,7 @@ def fix(
         (allow,) if isinstance(allow, str) else tuple(allow),
         run_model,
         CheckRequest.of(rtol, atol, range),
+        Sizes.of(sizes),
     )
     if options.get("workarounds"):
         hint = "Leave it out: the new script will have all the workarounds that the model needs."
@@ -77,10 +80,11 @@ def fix(
         legal_ops = (*plan.lowering.backend_legal_ops, *fixed.legal_ops)
         changed = replace(
             plan,
-            source=FixedSource(plan.source, _model_of(plan.source), fixed.program),
+            source=FixedSource(plan.source, _model_of(plan.source), fixed.programs, fixed.sizes),
             lowering=replace(plan.lowering, backend_legal_ops=legal_ops),
         )
-        with open_run("fix", changed) as opened:
+        # Root causes are found by exporting again, which takes the model itself.
+        with open_run("fix", plan if fixed.needs_static else changed) as opened:
             command = command_for("fix", plan, opened.toolchain)
             opened.store.update(
                 command=f"{command} {shlex.join(request.flags)}".strip(),

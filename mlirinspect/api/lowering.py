@@ -179,6 +179,7 @@ def _import(
         pipeline=pipeline,
         plan=stages,
         has_weights=imported.has_weights,
+        sizes=imported.sizes,
         notes=notes,
         toolchain_notes=notes_on(stages, toolchain),
         versions=imported.versions | manifest.versions,

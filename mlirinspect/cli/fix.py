@@ -19,6 +19,12 @@ _own = partial(option, panel="Workarounds")
     "source", help="hf:ID, a model folder, model.py:function, .pt2, or the run of a recorded call."
 )
 @_own(
+    "--sizes",
+    multiple=True,
+    metavar="DIM=16,64",
+    help="Serve a dynamic dimension with a static function for each of these sizes.",
+)
+@_own(
     "--allow",
     multiple=True,
     metavar="|".join(ALLOWANCES),
@@ -33,6 +39,7 @@ _own = partial(option, panel="Workarounds")
 def fix(
     options: Options,
     source: str,
+    sizes: tuple[str, ...],
     allow: tuple[str, ...],
     no_run: bool,
     rtol: float | None,
@@ -43,6 +50,7 @@ def fix(
     verb = partial(
         mlirinspect.fix,
         source,
+        sizes=sizes,
         allow=allow,
         run_model=not no_run,
         rtol=rtol,

@@ -9,6 +9,7 @@ from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Frame, Provenance, with_public_paths
 from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.toolchain.base import MAX_MESSAGE_CHARS, PassResult
 from mlirinspect.wording import split_first_line
 
@@ -43,6 +44,8 @@ class Imported:
     """For a PyTorch model, this is the `graph_signature` of the program that was imported."""
     legal_ops: tuple[str, ...] = ()
     """The model's workarounds need the compiler to leave these ops whole."""
+    sizes: Sizes | None = None
+    """The IR has a static function for each of these sizes."""
     original: Any = None
     """If the model has workarounds, this is its exported program without them."""
 

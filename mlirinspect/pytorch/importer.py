@@ -1,7 +1,7 @@
 """Imports a model with torch-mlir's FX importer, and says where the result differs from stock's."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,20 +76,30 @@ def failed_export(model: Model, first: Obstacle) -> Imported:
 
 def import_program(program: Any, bytecode: Path, options: ImportOptions | None = None) -> Imported:
     """Import a decomposed `ExportedProgram`, which is used up by it."""
-    options, signature = options or ImportOptions(), program.graph_signature
+    return import_by_size({None: program}, bytecode, options)
+
+
+def import_by_size(
+    programs: Mapping[int | None, Any], bytecode: Path, options: ImportOptions | None = None
+) -> Imported:
+    """Import each program as a function of one module, whose name ends with its size."""
+    options, first = options or ImportOptions(), next(iter(programs.values()))
+    signature, name = first.graph_signature, options.func_name or "main"
     importer = fx_importer.FxImporter(context=new_context(), hooks=(hooks := WeightHooks()))
     locations = importer._cc = _NodeLocations(importer._c, importer._py_attr_tracker)
     if options.experimental_support_mutation:
         run, notes = importer.import_program, []
     else:
-        run, notes = importer.import_frozen_program, [*_mend_buffers(program), *frozen(signature)]
+        mended = {note: None for each in programs.values() for note in _mend_buffers(each)}
+        run, notes = importer.import_frozen_program, [*mended, *frozen(signature)]
     try:
         with quietly():
-            run(
-                program,
-                func_name=options.func_name or "main",
-                import_symbolic_shape_expressions=options.import_symbolic_shape_expressions,
-            )
+            for size, program in programs.items():
+                run(
+                    program,
+                    func_name=name if size is None else f"{name}_{size}",
+                    import_symbolic_shape_expressions=options.import_symbolic_shape_expressions,
+                )
     except Exception as error:
         return stopped_by([obstacle_of(error)])
     notes += (
@@ -98,7 +108,7 @@ def import_program(program: Any, bytecode: Path, options: ImportOptions | None =
         for dtype in hooks.beyond_stock
     )
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
-    for node in program.graph.nodes:
+    for node in (node for each in programs.values() for node in each.graph.nodes):
         node.args, node.kwargs = (), {}
     places = locations.marks.take(importer.module)
     places = with_functions(places, importer.module, signature)
@@ -116,9 +126,9 @@ def with_functions(
         PythonPlace() if op.name in ("func.func", "func.return") else place
         for op, place in zip(ops, places, strict=True)
     ]
-    # The model's function comes after those of its branches and loops.
-    main = max((index for index, op in enumerate(ops) if op.name == "func.func"), default=None)
-    if signature and main is not None:
+    # The functions of branches and loops are private.
+    functions = (n for n, op in enumerate(ops) if op.name == "func.func")
+    for main in (n for n in functions if signature and "sym_visibility" not in ops[n].attributes):
         inputs = [each.arg for each in signature.input_specs if each.kind is InputKind.USER_INPUT]
         count = len(ops[main].regions[0].blocks[0].arguments)
         if count < len(inputs):

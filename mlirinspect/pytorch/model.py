@@ -1,6 +1,6 @@
 """A model with its example inputs. Importing this file does not load torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -36,6 +36,8 @@ class Model:
     options: ImportOptions = field(default_factory=ImportOptions)
     ranges: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)
     """These inputs are known to stay within a range, or with None to stay as in the example."""
+    dimensions: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    """These name dynamic axes, each by its input's place among the flat inputs and its number."""
     workarounds: Workarounds | None = None
     """Only the import has these. Whatever runs the model in PyTorch runs the original."""
 

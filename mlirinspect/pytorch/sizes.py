@@ -38,12 +38,12 @@ def other_shapes(program: Any) -> list[list[Shape]]:
         sizes = dict(example)
         for symbol in symbols:
             moved = (sizes | {symbol: change(example[symbol])} for change in changes)
-            sizes = next((each for each in moved if _is_allowed(each, program, environment)), sizes)
+            sizes = next((each for each in moved if is_allowed(each, program, environment)), sizes)
         found += [at(sizes)] * (at(sizes) not in found)
     return found[1:]
 
 
-def _is_allowed(sizes: dict[Any, int], program: Any, environment: Any) -> bool:
+def is_allowed(sizes: dict[Any, int], program: Any, environment: Any) -> bool:
     """The export holds only within its ranges, and under what it assumed while it traced."""
     for size, allowed in program.range_constraints.items():
         if (value := size.subs(sizes)).is_number and not max(

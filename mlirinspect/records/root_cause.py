@@ -18,3 +18,5 @@ class RootCause:
 
     Otherwise only the cause's own blockers are gone.
     """
+    fix_flags: tuple[str, ...] = ()
+    """With these flags, `fix` removes the property."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from mlirinspect.errors import unknown
 from mlirinspect.records.check_request import CheckRequest
 from mlirinspect.records.options import flags_for
+from mlirinspect.records.sizes import Sizes
 
 ALLOWANCES = {
     "static": "give dynamic dimensions the example's sizes",
@@ -21,6 +22,7 @@ class FixRequest:
     allow: tuple[str, ...] = ()
     run_model: bool = True
     check: CheckRequest = field(default_factory=CheckRequest)
+    sizes: Sizes | None = None
 
     def __post_init__(self) -> None:
         for each in self.allow:
@@ -29,7 +31,11 @@ class FixRequest:
 
     @property
     def flags(self) -> list[str]:
-        own = {"allow": self.allow, "no_run": not self.run_model or None}
+        own = {
+            "sizes": self.sizes and self.sizes.option,
+            "allow": self.allow,
+            "no_run": not self.run_model or None,
+        }
         return list(flags_for(own | self.check.options))
 
 

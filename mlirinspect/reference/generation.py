@@ -8,10 +8,12 @@ a random matrix is by `cholesky`, the inputs that cause it stay as they are in t
 """
 
 import contextlib
+import copy
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -44,16 +46,10 @@ class InputSet:
 
 
 def generated_inputs(reference: Reference, ranges: Mapping[str, Range]) -> Iterator[InputSet]:
-    """`ranges` are the user's, and go before those that the source knows."""
-    known = {**dict.fromkeys(reference.scalars), **reference.ranges, **ranges}
-    generator = _Generator(reference, reference.example, known)
-    count = sum(reference.example[name].size for name in generator.domains)
-    for turn in range(min(math.ceil(_ENOUGH_ELEMENTS / count), _MOST_DRAWS) if count else 0):
-        for number, kind in enumerate(generator.kinds):
-            yield from generator.draw(kind.name, kind, (turn, number))
-    for number, shapes in enumerate(reference.other_shapes):
-        resized = _Generator(reference, _resized(reference.example, shapes), known)
-        yield from resized.draw("other sizes", draws.RANDOM, (_MOST_DRAWS, number))
+    generator = InputGenerator(reference, ranges)
+    yield from generator.of_every_kind()
+    for shapes in reference.other_shapes:
+        yield from generator.resized(shapes).at_random("other sizes")
 
 
 def check_ranges(ranges: Mapping[str, Range], reference: Reference) -> None:
@@ -70,17 +66,35 @@ def check_ranges(ranges: Mapping[str, Range], reference: Reference) -> None:
             raise InputError(message, "Give two values that its type can hold.")
 
 
-class _Generator:
-    def __init__(
-        self, reference: Reference, example: Arrays, known: Mapping[str, Range | None]
-    ) -> None:
-        self._reference, self._example = reference, example
+class InputGenerator:
+    def __init__(self, reference: Reference, ranges: Mapping[str, Range]) -> None:
+        """`ranges` are the user's, and go before those that the source knows."""
+        known = {**dict.fromkeys(reference.scalars), **reference.ranges, **ranges}
+        self._reference, self._example = reference, reference.example
         self.domains = {
             name: Domain.of(array.dtype, known.get(name))
-            for name, array in example.items()
+            for name, array in reference.example.items()
             if array.size and known.get(name, True)
         }
         self._has_probed = False
+        self._kept: Mapping[str, Any] = {}
+
+    def resized(self, shapes: Shapes, kept: Mapping[str, Any] | None = None) -> "InputGenerator":
+        """Go on at other shapes. `kept` indexes the elements that stay as in the example."""
+        other = copy.copy(self)
+        other._example, other._kept = resized(self._example, shapes), kept or {}
+        # What was refused stays so, and a smaller tensor may take fewer indices.
+        other.domains, other._has_probed = dict(self.domains), False
+        return other
+
+    def of_every_kind(self, title: str = "") -> Iterator[InputSet]:
+        count = sum(self._example[name].size for name in self.domains)
+        for turn in range(min(math.ceil(_ENOUGH_ELEMENTS / count), _MOST_DRAWS) if count else 1):
+            for number, kind in enumerate(self.kinds if count else [draws.RANDOM]):
+                yield from self._draw(title or kind.name, kind, (turn, number))
+
+    def at_random(self, title: str) -> Iterator[InputSet]:
+        return self._draw(title, draws.RANDOM, (_MOST_DRAWS, 0))
 
     @property
     def kinds(self) -> Sequence[DrawKind]:
@@ -93,7 +107,7 @@ class _Generator:
             * any(not np.isfinite(self._example[name]).all() for name in floats),
         )
 
-    def draw(self, title: str, kind: DrawKind, seed: Sequence[int]) -> Iterator[InputSet]:
+    def _draw(self, title: str, kind: DrawKind, seed: Sequence[int]) -> Iterator[InputSet]:
         """Yield one set, or none if the reference accepts nothing new."""
         expected = self._outputs(drawn := self._drawn(kind, seed))
         if not (expected or self._has_probed):
@@ -106,10 +120,13 @@ class _Generator:
             yield InputSet(title, self._example | drawn, expected, ranges=ranges)
 
     def _drawn(self, kind: DrawKind, seed: Sequence[int]) -> Arrays:
-        return {
+        drawn = {
             name: Dice(self._example[name], domain, (*seed, number)).draw(kind)
             for number, (name, domain) in enumerate(self.domains.items())
         }
+        for name in drawn.keys() & self._kept.keys():
+            drawn[name][self._kept[name]] = self._example[name][self._kept[name]]
+        return drawn
 
     def _outputs(self, changed: Arrays) -> Outputs | None:
         with contextlib.suppress(CannotEvaluate):
@@ -157,7 +174,7 @@ def _furthest(start: int, end: int, accepts: Callable[[int], bool]) -> int:
     return way[bisect_left(way, True, 2, len(way) - 1, key=lambda n: not accepts(n)) - 1]
 
 
-def _resized(example: Arrays, shapes: Shapes) -> Arrays:
+def resized(example: Arrays, shapes: Shapes) -> Arrays:
     """Each dimension is cut short, or starts over."""
     return {
         name: array[
@@ -165,7 +182,7 @@ def _resized(example: Arrays, shapes: Shapes) -> Arrays:
                 *(np.arange(new) % old for new, old in zip(shapes[name], array.shape, strict=True))
             )
         ]
-        if array.size and array.ndim
+        if array.size and array.ndim and name in shapes
         else array
         for name, array in example.items()
     }

@@ -19,6 +19,7 @@ from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Rounding
 from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
 from mlirinspect.reference.evaluators.onnx_rounding import OnnxJitter
+from mlirinspect.reference.inputs import takes
 from mlirinspect.reference.tolerance import Tolerance, default_for
 
 Values = dict[int, Any]
@@ -34,10 +35,27 @@ class Program:
         public = [op for op in self.graph.functions if not roles.attribute(op, "sym_visibility")]
         if not public:
             raise InputError("the IR has no public function to run")
-        self.function = public[0]
+        self.function, self._public = public[0], public
         self.arguments = _without_none(arguments(self.function))
         self.results = _without_none(returned(self.function))
         self.body = list(self.function.children)[:-1]
+
+    @cached_property
+    def by_size(self) -> list["Program"]:
+        """Split a module that has a function for each of some sizes. Most are one program."""
+        if len(self._public) == 1:
+            return [self]
+        return [Program(self._without_others(each), self._resources) for each in self._public]
+
+    def serving(self, inputs: Sequence[Array]) -> "Program":
+        """Choose the function as a runtime does: the first that takes these shapes."""
+        taking = (each for each in self.by_size if all(map(takes, each.arguments, inputs)))
+        chosen = next(taking, self)
+        return self if chosen.function.id == self.function.id else chosen
+
+    def _without_others(self, function: Op) -> Module:
+        others = {each.id for each in self._public} - {function.id}
+        return self.module.rewrite(lambda op: [] if op.id in others else [op])
 
     @cached_property
     def is_onnx(self) -> bool:

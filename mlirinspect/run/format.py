@@ -10,6 +10,7 @@ from typing import Any
 from mlirinspect.records.failure import Diagnostic, Failure
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.values import Range
 
 FORMAT = "mlirinspect-run"
@@ -75,6 +76,8 @@ class Manifest:
     """The source knew these, and a later check of the run does not have it at hand."""
     rewritten: bool = False
     """The IR has workarounds in it, so it is no reference for the original model."""
+    sizes: Sizes | None = None
+    """The IR has a static function for each of these sizes."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from mlirinspect.records.file_limits import (
 from mlirinspect.records.findings import Findings
 from mlirinspect.records.options import StrPath
 from mlirinspect.records.origin import Origin, Provenance
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.values import Check
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import format
@@ -182,6 +183,11 @@ class Run:
     def check(self) -> Check | None:
         """If the compiled model was run, this says how it compared with its reference."""
         return self.findings.check
+
+    @property
+    def sizes(self) -> Sizes | None:
+        """If `fix --sizes` made the IR, this says which sizes its functions serve."""
+        return self.manifest.sizes
 
     @property
     def fix(self) -> Fix | None:

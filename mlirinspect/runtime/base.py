@@ -21,7 +21,10 @@ class Execution:
 
 
 Executable = Callable[[Sequence[Array]], Execution]
-"""If the IR did not compile, each call gives that failure."""
+"""A call goes to the first public function that takes the shapes of its inputs.
+
+If the IR did not compile, each call gives that failure.
+"""
 
 
 class Runtime(ABC):

@@ -28,4 +28,10 @@ class EarlierRun(Source):
         versions = {name: v for name, v in manifest.versions.items() if name in of_the_import}
         if (opt := manifest.versions.get("opt")) and not toolchain.program_name:
             progress.note(f"{self._run.path} was made with --opt {opt}; this run uses the wheel")
-        return Imported(self._run.provenance, versions, manifest.has_weights, manifest.notes)
+        return Imported(
+            self._run.provenance,
+            versions,
+            manifest.has_weights,
+            manifest.notes,
+            sizes=manifest.sizes,
+        )

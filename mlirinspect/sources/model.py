@@ -54,10 +54,7 @@ class ModelSource(Source):
         # A model's prints must not end up in our JSON.
         with _without_collection(), contextlib.redirect_stdout(sys.stderr):
             progress.status(f"loading {self.description}")
-            from mlirinspect.pytorch.importer import import_model
-
-            _age_all_objects()
-            imported = import_model(self.model, bytecode, progress)
+            imported = self._import(bytecode, progress)
         self.signature, self.draft = imported.signature, imported.draft
         self.other_shapes = imported.other_shapes
         loaded = (name for name in ("torch", "transformers") if name in sys.modules)
@@ -73,6 +70,12 @@ class ModelSource(Source):
         return replace(
             imported, versions=versions, has_weights=has_weights, notes=notes, original=None
         )
+
+    def _import(self, bytecode: Path, progress: Progress) -> Imported:
+        from mlirinspect.pytorch.importer import import_model
+
+        _age_all_objects()
+        return import_model(self.model, bytecode, progress)
 
     def _keep_original(self, program: Any, file: Path) -> None:
         from mlirinspect.pytorch.saved.saving import keep_original

@@ -56,7 +56,8 @@ def outcome(run: Run) -> Statement:
     if run.fix and run.fix.workarounds and last:
         verb = "matches PyTorch" if run.check else f"lowers to {last.stage}"
         count = counted(len(run.fix.workarounds), "workaround")
-        return Statement("fixed", run.name, verb, f"with {count}")
+        served = f", for {sizes.served}" if (sizes := run.manifest.sizes) else ""
+        return Statement("fixed", run.name, verb, f"with {count}{served}")
     if run.check:
         return Statement("matched", run.name, f"matches {run.check.reference}")
     if last and not last.index and last.stage != LOG_STAGE:

@@ -96,10 +96,14 @@ def script_usage(run: Run) -> str:
     """Write the Python that applies the run's `workarounds.py`."""
     lines = ["import workarounds  # It lies in the run's folder.", ""]
     dynamic = bool(run.steps) and bool(re.search(r"func\.func.*[\[,]\?", run.steps[0].ir))
-    shapes = ", dynamic_shapes=shapes" * dynamic
+    shapes = ", dynamic_shapes=shapes" * bool(dynamic or run.manifest.sizes)
     if output := _OUTPUT_TYPES.get(run.manifest.pipeline.name):
         call = f'export_and_import(model, *args{shapes}, output_type="{output}")'
         lines += [f"module = workarounds.{call}", "# Or, for only the rewritten program:"]
+    if run.manifest.sizes:
+        lines[2:] = lines[2:3] or [f"module = workarounds.export_and_import(model, *args{shapes})"]
+        lines += ["# Once it is compiled, and `call(name, *arrays)` runs one of its functions:"]
+        return "\n".join([*lines, "outputs = workarounds.serve(call, *inputs)"])
     return "\n".join(
         [*lines, f"program = workarounds.apply(torch.export.export(model, args{shapes}))"]
     )
@@ -117,15 +121,20 @@ def can_be_fixed(run: Run) -> bool:
 
 def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | None:
     """`typed` is the source with its flags. Only a recorded call is fixed from its run."""
-    if not can_be_fixed(run):
+    needs_sizes = run.fix and not run.manifest.sizes and _flags_for_root_causes(run)
+    if not (can_be_fixed(run) or needs_sizes):
         return None
     if run.manifest.recorded_by:
-        return ["fix", str(run.path)]
+        typed = [str(run.path)]
     if typed and "--workarounds" in typed:
         # The new script takes the place of the old one.
         place = typed.index("--workarounds")
         typed = [*typed[:place], *typed[place + 2 :]]
-    return ["fix", *typed] if typed else None
+    return ["fix", *typed, *_flags_for_root_causes(run)] if typed else None
+
+
+def _flags_for_root_causes(run: Run) -> tuple[str, ...]:
+    return next(filter(None, (each.fix_flags for each in run.findings.root_causes)), ())
 
 
 def _evidence(workaround: Workaround) -> Iterator[str]:

@@ -19,6 +19,7 @@ from mlirinspect.workarounds.rewrites.common import Matched, Rule, name_of, requ
 # What to do with a call. The first choice that takes it wins, and None leaves it as it is.
 Choices = Sequence[Rule | None]
 Table = Mapping[str, Mapping[str, Choices]]
+NEEDS_STATIC = "it needs static sizes"
 
 
 def describe(node: fx.Node) -> tuple[str, str, str]:
@@ -60,7 +61,7 @@ def computes(op: Any) -> bool:
 
 def why_declined(error: Exception) -> str:
     if "guards are frozen" in str(error):
-        return "it needs static sizes"
+        return NEEDS_STATIC
     # PyTorch's C++ errors name the files of its own build.
     first_line = str(error).strip().partition("\n")[0] or type(error).__name__
     return re.sub(r' ?(\bat )?"?(/[\w.+-]+){2,}"?(:\d+)*', "", first_line)

@@ -7,7 +7,9 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from mlirinspect.importing.provenance import Texts
+from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import place_of
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.workaround import Attempt, Cost, Place, Unfixed, Workaround
 from mlirinspect.wording import joined
 from mlirinspect.workarounds import excerpts
@@ -42,6 +44,23 @@ def workarounds_of(search: WorkaroundSearch, explain: Explain) -> tuple[Workarou
         if each.step
         else replace(_of_cures(each), reasons=reasons_of(each.cures[0].culprit))
         for each in search.recipe.changes
+    )
+
+
+def workaround_of_sizes(sizes: Sizes, model: Model) -> Workaround:
+    names = [f"{model.options.func_name or 'main'}_{each}" for each in sizes.values]
+    if sizes.pads:
+        note = "Padding with zeros gives the same results, so `serve` takes every length"
+        note += f" up to {sizes.values[-1]}."
+    else:
+        why = f": {sizes.why_not_padded}" if sizes.why_not_padded else ", as padding was not tried"
+        note = f"No other length is served{why}."
+    return Workaround(
+        "interface",
+        f"the dynamic dimension {sizes.dimension}",
+        f"a static function for each size: {joined(names)}",
+        ("at_size", "serve"),
+        notes=(note,),
     )
 
 

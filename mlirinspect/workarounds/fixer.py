@@ -1,30 +1,41 @@
 """From a model to its workarounds: what `fix` does before it makes a run."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from mlirinspect.diagnose.numerics.judge import Judge
+from mlirinspect.diagnose.numerics.sized_judge import SizedJudge
 from mlirinspect.errors import InputError
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.workaround import ALLOWANCES, Fix, FixRequest
 from mlirinspect.reference.eager import EagerReference
-from mlirinspect.reference.generation import check_ranges
-from mlirinspect.wording import joined
+from mlirinspect.reference.generation import check_ranges, resized
+from mlirinspect.wording import first_line, joined
 from mlirinspect.workarounds import excerpts
-from mlirinspect.workarounds.as_records import Explain, unfixed_of, workarounds_of
-from mlirinspect.workarounds.recipe import Programs, Recipe
+from mlirinspect.workarounds.as_records import (
+    Explain,
+    unfixed_of,
+    workaround_of_sizes,
+    workarounds_of,
+)
+from mlirinspect.workarounds.dimensions import Dimension
+from mlirinspect.workarounds.recipe import Programs, Recipe, Variant, programs_of
 from mlirinspect.workarounds.script.writing import write_script
 from mlirinspect.workarounds.search import WorkaroundSearch
+from mlirinspect.workarounds.sizes import at_size
 from mlirinspect.workarounds.trials import Trials
 from mlirinspect.workarounds.whole_model import WholeModel
 
@@ -33,15 +44,23 @@ from mlirinspect.workarounds.whole_model import WholeModel
 class Fixed:
     fix: Fix
     traced: ExportedProgram
-    decomposed: ExportedProgram
-    program: ExportedProgram
-    """This program is decomposed, and has the workarounds."""
+    decomposed: Callable[[], ExportedProgram]
+    """This decomposes the traced program, and applies no rewrite."""
+    programs: Mapping[int | None, ExportedProgram]
+    """These are decomposed, and have the workarounds. Without `--sizes` there is one, at None."""
+    sizes: Sizes | None
     legal_ops: Sequence[str]
     script: str | None
     whole: WholeModel
     why_not_run: str
     still_wrong: str
     """This says on which inputs the values are still wrong, and how."""
+    needs_static: bool
+    """The search stopped at a dynamic dimension, and left the model as it was."""
+
+    @property
+    def program(self) -> ExportedProgram:
+        return next(iter(self.programs.values()))
 
 
 def find_workarounds(
@@ -59,30 +78,68 @@ def find_workarounds(
         stack.callback(excerpts.forget_traces)
         progress.status("exporting with torch.export")
         try:
-            programs = _programs(trace(model), table)
-            original = programs.before_rewrites(Recipe())
+            traced = trace(model)
         except Exception:
             return None
-        example = _example(model, programs.traced)
-        whole = _whole_model(model, original, example, request)
-        search = WorkaroundSearch(programs, trials, example, whole, request.allow, progress)
+        dimension = Dimension.of(request.sizes, model, traced) if request.sizes else None
+        static = _at_each_size(traced, dimension, progress) if dimension else {None: traced}
+        try:
+            variants = [
+                Variant(_programs(each, table), _example(model, each), size)
+                for size, each in static.items()
+            ]
+        except Exception:
+            return None
+        whole = _whole_model(model, variants[0], request, dimension)
+        search = WorkaroundSearch(variants, trials, whole, request.allow, progress)
         search.run()
         cannot_run = whole.why_not_run
         if not (cannot_run or trials.engine.can_run):
             cannot_run = f"the pipeline stops before {trials.engine.runtime.last_stage}"
         found, recipe = workarounds_of(search, explain), search.recipe
         checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
+        if dimension:
+            dimension = replace(dimension, sizes=_as_shown(dimension.sizes, search, checked_on))
+            found = (workaround_of_sizes(dimension.sizes, model), *found)
+        decomposing = Programs(traced, search.programs.table) if dimension else search.programs
+        kept_whole = Recipe(tuple(each for each in recipe.changes if each.kept_whole))
         return Fixed(
             Fix(found, unfixed_of(search), checked_on, _notes(search, cannot_run)),
-            programs.traced,
-            programs.before_rewrites(Recipe(tuple(c for c in recipe.changes if c.kept_whole))),
-            programs.imported(recipe),
+            traced,
+            partial(decomposing.before_rewrites, kept_whole),
+            programs_of(variants, recipe),
+            dimension.sizes if dimension else None,
             recipe.legal_ops,
-            write_script(name, recipe, programs, found, trials.passes) if found else None,
+            write_script(name, recipe, variants, found, trials, dimension) if found else None,
             whole,
             cannot_run,
             search.verdict.problem if search.verdict.wrong_on else "",
+            bool(search.needs_static),
         )
+
+
+def _at_each_size(
+    traced: ExportedProgram, dimension: Dimension, progress: Progress
+) -> dict[int | None, ExportedProgram]:
+    programs: dict[int | None, ExportedProgram] = {}
+    for size, lengths in dimension.lengths.items():
+        setting = f"{dimension.sizes.dimension}={size}"
+        progress.status(f"exporting with {setting}")
+        try:
+            programs[size] = at_size(traced, lengths)
+        except Exception as error:
+            message = f"the model cannot be exported with {setting}: {first_line(error)}"
+            raise InputError(message, "Give --sizes only sizes that the model takes.") from None
+    return programs
+
+
+def _as_shown(sizes: Sizes, search: WorkaroundSearch, checked_on: Sequence[str]) -> Sizes:
+    """Padding counts only if the whole model was right with it."""
+    judge = search.whole.judge
+    sizes = judge.sizes if isinstance(judge, SizedJudge) else sizes
+    if sizes.pads and not checked_on:
+        return replace(sizes, pads=False, output_axes=())
+    return sizes
 
 
 def _programs(traced: ExportedProgram, table: Table) -> Programs:
@@ -91,7 +148,10 @@ def _programs(traced: ExportedProgram, table: Table) -> Programs:
     try:
         programs.before_rewrites(Recipe())
     except Exception:
-        return Programs(traced, {op: how for op, how in table.items() if op.namespace == "aten"})
+        programs = Programs(
+            traced, {op: how for op, how in table.items() if op.namespace == "aten"}
+        )
+        programs.before_rewrites(Recipe())
     return programs
 
 
@@ -104,18 +164,26 @@ def _example(model: Model, traced: ExportedProgram) -> list[Any] | None:
 
 
 def _whole_model(
-    model: Model, original: ExportedProgram, example: Sequence[Any] | None, request: FixRequest
+    model: Model, first: Variant, request: FixRequest, dimension: Dimension | None
 ) -> WholeModel:
-    if example is None:
+    if first.example is None:
         return WholeModel(
             why_not_run="it has no example inputs" if model.has_weights else "it has no weights"
         )
     if not request.run_model:
         return WholeModel(why_not_run="--no-run was given")
+    original = first.programs.before_rewrites(Recipe())
     reference = EagerReference(model, original.graph_signature, other_shapes(original))
     check_ranges(request.check.ranges, reference)
     try:
-        return WholeModel(reference, Judge(reference, request.check))
+        if not dimension:
+            return WholeModel(reference, Judge(reference, request.check))
+        shapes = (np.shape(each) for each in first.example)
+        names = reference.model.input_names
+        reference.example = resized(reference.example, dict(zip(names, shapes, strict=True)))
+        return WholeModel(
+            reference, SizedJudge(reference, request.check, dimension.sizes, decides=True)
+        )
     except InputError as refusal:
         return WholeModel(why_not_run=refusal.message.rstrip("."))
 
@@ -139,6 +207,11 @@ def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
         )
     if search.cut_short:
         notes.append(f"The search for workarounds was cut short: {search.cut_short.rstrip('.')}.")
+    if search.needs_static:
+        notes.append(
+            f"{search.needs_static.op} has no workaround while a dimension is dynamic, "
+            "so the search stopped there."
+        )
     if verdict.problem and search.is_dynamic and "static" not in search.allowed:
-        notes.append(f"Not tried: --allow static, to {ALLOWANCES['static']}.")
+        notes.append(f"Not tried: --sizes, or --allow static, to {ALLOWANCES['static']}.")
     return tuple(notes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.export import ExportedProgram
 
@@ -47,6 +47,16 @@ class Recipe:
 
     def plus(self, changes: Iterable[Remedy]) -> "Recipe":
         return Recipe((*self.changes, *changes))
+
+    def merged(self) -> "Recipe":
+        """Make one workaround of the same rewrite of the same op, as several sizes need it."""
+        changes: dict[Any, Remedy] = {}
+        for each in self.changes:
+            first = next(((call.op, rule.name) for call, rule in each.rules.items()), each)
+            if known := changes.get(first):
+                each = Remedy((*known.cures, *each.cures), known.rules | each.rules)
+            changes[first] = each
+        return Recipe(tuple(changes.values()))
 
     def without(self, change: Remedy) -> "Recipe":
         return Recipe(tuple(each for each in self.changes if each is not change))
@@ -125,3 +135,16 @@ class Programs:
         program = self.applied(recipe)
         drops = recipe.has(transforms.without_frozen_arguments)
         return transforms.without_frozen_arguments(program) if drops else program
+
+
+class Variant(NamedTuple):
+    """The model at one size. Without `--sizes` it has just one variant."""
+
+    programs: Programs
+    example: Sequence[Any] | None
+    """These are the flat inputs, unless the model cannot be run."""
+    size: int | None = None
+
+
+def programs_of(variants: Sequence[Variant], recipe: Recipe) -> dict[int | None, ExportedProgram]:
+    return {each.size: each.programs.imported(recipe) for each in variants}

@@ -4,14 +4,19 @@ Each round tries the model, finds the calls that fail as it does, and adds a wor
 a compiler option if one will do, or else a rewrite. It ends when the model lowers and is right, or
 when a round adds nothing. Then each workaround is left out in turn, and stays out if the model
 passes without it, since an op that fails alone may be folded away in its place.
+
+With `--sizes` the model is a module with a function for each size, and a round works on the first
+function that fails.
 """
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from mlirinspect.diagnose.engine import OutOfTime
 from mlirinspect.errors import MlirInspectError
@@ -19,14 +24,22 @@ from mlirinspect.progress import Progress
 from mlirinspect.records.workaround import Attempt
 from mlirinspect.wording import first_line
 from mlirinspect.workarounds import excerpts, transforms
-from mlirinspect.workarounds.applying import why_declined
+from mlirinspect.workarounds.applying import NEEDS_STATIC, why_declined
 from mlirinspect.workarounds.culprits import FailingCall
 from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS, Cure, CureFinder
 from mlirinspect.workarounds.edge_cases import seeded_operands
 from mlirinspect.workarounds.excerpts import CallKey, Excerpt
-from mlirinspect.workarounds.recipe import GRAPH_STEPS, LAST_STEPS, Programs, Recipe, Remedy
+from mlirinspect.workarounds.recipe import (
+    GRAPH_STEPS,
+    LAST_STEPS,
+    Programs,
+    Recipe,
+    Remedy,
+    Variant,
+    programs_of,
+)
 from mlirinspect.workarounds.trials import Trials, Verdict
-from mlirinspect.workarounds.whole_model import WholeModel
+from mlirinspect.workarounds.whole_model import WholeModel, has_shapes_of
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
 _UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
@@ -34,10 +47,8 @@ _UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
 
 @dataclass
 class WorkaroundSearch:
-    programs: Programs
+    variants: Sequence[Variant]
     trials: Trials
-    example: Sequence[Any] | None
-    """These are the model's flat inputs, unless it cannot be run."""
     whole: WholeModel
     allowed: Collection[str]
     progress: Progress
@@ -50,6 +61,17 @@ class WorkaroundSearch:
     """The program does not suit these steps, for these reasons."""
     cut_short: str = ""
     """If the search did not come to its end, this says why."""
+    needs_static: CallKey | None = None
+    """This call has no workaround while its sizes are dynamic, so no more were looked for."""
+    _failing: int = 0
+
+    @property
+    def programs(self) -> Programs:
+        return self.variants[self._failing].programs
+
+    @property
+    def example(self) -> Sequence[Any] | None:
+        return self.variants[self._failing].example
 
     def run(self) -> None:
         self.trials.engine.renew_budget()
@@ -60,6 +82,9 @@ class WorkaroundSearch:
                 self._mend()
             if not self.verdict.problem:
                 self._drop_needless()
+            elif self.needs_static:
+                # Static sizes make other calls, which will need workarounds of their own.
+                self.recipe, self.declined = Recipe(), {}
         except OutOfTime:
             self.cut_short = _OUT_OF_TIME
         except MlirInspectError:
@@ -80,6 +105,7 @@ class WorkaroundSearch:
     def _mend(self) -> None:
         self.uncured.clear()
         self.declined.clear()
+        self.needs_static = None
         finder = self._finder()
         while True:
             self.progress.status(f"trying the model with {len(self.recipe.changes)} workarounds")
@@ -87,12 +113,13 @@ class WorkaroundSearch:
             if not self.verdict.problem:
                 self.uncured, self.cut_short = {}, ""
                 return
+            self._failing = self._first_to_fail()
             found = self._steps() or self._for_calls(finder)
             if not found:
                 return
             # Made first, so that the recipe never holds a change that cannot be applied.
-            self.programs.imported(larger := self.recipe.plus(found))
-            self.recipe = larger
+            programs_of(self.variants, larger := self.recipe.plus(found))
+            self.recipe = larger.merged() if len(self.variants) > 1 else larger
             if any(each.legal_op for each in found):
                 finder = self._finder()
 
@@ -103,7 +130,17 @@ class WorkaroundSearch:
     def _try(self, recipe: Recipe) -> Verdict:
         trials = self.trials.with_legal_ops(recipe.legal_ops)
         with trials.engine.off_budget():
-            return self.whole.verdict(trials, self.programs.imported(recipe))
+            return self.whole.verdict(trials, programs_of(self.variants, recipe))
+
+    def _first_to_fail(self) -> int:
+        def fails(variant: Variant) -> bool:
+            if wrong_on := self.verdict.wrong_on:
+                return has_shapes_of(variant.programs.traced, wrong_on.inputs)
+            trials = self.trials.with_legal_ops(self.recipe.legal_ops)
+            return bool(trials.refusal(variant.programs.imported(self.recipe)))
+
+        failing = (n for n, each in enumerate(self.variants[:-1]) if fails(each))
+        return next(failing, len(self.variants) - 1)
 
     def _steps(self) -> list[Remedy]:
         def is_called_for(step: Any) -> bool:
@@ -139,7 +176,13 @@ class WorkaroundSearch:
         ]
         if options := [*self._options(finder, culprits)]:
             return options
-        cures = [cure for each in culprits if (cure := self._cure(finder, each))]
+        cures = []
+        for culprit in culprits:
+            if cure := self._cure(finder, culprit):
+                cures.append(cure)
+            elif not self.cut_short and self._fails_for_being_dynamic(finder, culprit):
+                self.needs_static = culprit.call
+                return []
         if not (cures or self.cut_short):
             self.progress.status("looking for ops that fail together")
             group = finder.culprits.together(module, self.verdict, self.example)
@@ -167,6 +210,16 @@ class WorkaroundSearch:
         if not cure:
             self.uncured[culprit.call] = culprit
         return cure
+
+    def _fails_for_being_dynamic(self, finder: CureFinder, culprit: FailingCall) -> bool:
+        if culprit.is_miscompiled or not self.is_dynamic:
+            return False
+        declined = (each.outcome == NEEDS_STATIC for each in self.attempts.get(culprit.call, ()))
+        if isinstance(culprit.node.meta.get("val"), torch.SymInt) or any(declined):
+            return not culprit.node.meta.get("unbacked_bindings")
+        with contextlib.suppress(RuntimeError):
+            return not finder.trials.refusal(make_fx(culprit.excerpt.module)(*culprit.example))
+        return False
 
     def _options(self, finder: CureFinder, culprits: Sequence[FailingCall]) -> Iterator[Remedy]:
         """An option holds for every call of its op, so each of them must pass with it."""

@@ -1,7 +1,7 @@
 """Puts graphs to the engine: does one lower, and does it give the values that it should?"""
 
 import copy
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from mlirinspect.importing.verified import new_context
 from mlirinspect.ir.arrays import Array
 from mlirinspect.postconditions import run_checked
 from mlirinspect.pytorch.export import quietly, with_own_graph
-from mlirinspect.pytorch.importer import import_program
+from mlirinspect.pytorch.importer import import_by_size
 from mlirinspect.pytorch.modes.rounding import rounding_differently
 from mlirinspect.pytorch.tensors import to_numpy
 from mlirinspect.pytorch.weights import WeightHooks
@@ -125,7 +125,7 @@ def try_in_pytorch(module: fx.GraphModule, wanted: Sequence[Expected]) -> Verdic
 
 @dataclass(frozen=True)
 class Trials:
-    """A trial takes a graph module or an exported program, and answers in a few words."""
+    """A trial takes a graph module, an exported program, or one for each size."""
 
     engine: Engine
     importing: ImportOptions
@@ -207,8 +207,10 @@ class Trials:
     def imported(self, graph: Any) -> "ImportedGraph":
         self.engine.check_budget()
         file = self.scratch / uuid4().hex
-        if isinstance(graph, torch.export.ExportedProgram):
-            made = import_program(with_own_graph(graph), file, self.importing)
+        if not isinstance(graph, fx.GraphModule):
+            by_size = graph if isinstance(graph, Mapping) else {None: graph}
+            copies = {size: with_own_graph(each) for size, each in by_size.items()}
+            made = import_by_size(copies, file, self.importing)
             problem = made.failure.brief if made.failure else ""
             return ImportedGraph(file, self.seconds_to_run, problem, made.provenance.origins)
         importer = FxImporter(context=new_context(), hooks=WeightHooks())

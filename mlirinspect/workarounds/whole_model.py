@@ -1,6 +1,6 @@
 """Tries a whole model with its workarounds, by the same judge as `check`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from mlirinspect.reference.eager import EagerReference
 from mlirinspect.runtime import Execution
 from mlirinspect.workarounds.edge_cases import InputCase
 from mlirinspect.workarounds.excerpts import evaluate
+from mlirinspect.workarounds.sizes import user_inputs
 from mlirinspect.workarounds.trials import ImportedGraph, Trials, Verdict
 
 ProofKey = tuple[int, tuple[str, ...]]
@@ -31,11 +32,12 @@ class WholeModel:
     proofs: dict[ProofKey, Compared] = field(default_factory=dict)
     """The run that `fix` makes need not repeat these comparisons."""
 
-    def verdict(self, trials: Trials, program: Any) -> Verdict:
-        imported = trials.imported(program)
+    def verdict(self, trials: Trials, programs: Mapping[int | None, Any]) -> Verdict:
+        """The exported programs are by their sizes. A model without `--sizes` has one, at None."""
+        imported = trials.imported(programs)
         if self.judge and not imported.problem:
             try:
-                verdict = self._judged(self.judge, trials, program, imported)
+                verdict = self._judged(self.judge, trials, programs, imported)
             except InputError as refusal:
                 self.judge, self.why_not_run = None, refusal.message.rstrip(".")
             else:
@@ -45,7 +47,11 @@ class WholeModel:
         return Verdict(trials.refusal_of(imported))
 
     def _judged(
-        self, judge: Judge, trials: Trials, exported: Any, imported: ImportedGraph
+        self,
+        judge: Judge,
+        trials: Trials,
+        exported: Mapping[int | None, Any],
+        imported: ImportedGraph,
     ) -> Verdict:
         engine, origins = trials.engine, imported.origins
         with engine.borrow() as toolchain:
@@ -55,7 +61,7 @@ class WholeModel:
             with engine.compiled(imported.file, trials.passes, imported.seconds) as executable:
                 compared = judge.verdict(program, origins, executable, engine.runtime.name)
         else:
-            compared = judge.verdict(program, origins, _in_pytorch(exported), PYTORCH)
+            compared = judge.verdict(program, origins, _in_pytorch([*exported.values()]), PYTORCH)
         if not (failure := compared.failure):
             self.proofs[checksum(imported.file), tuple(each.text for each in trials.passes)] = (
                 compared
@@ -70,10 +76,22 @@ class WholeModel:
         return Verdict(f"on {name}, {failure.brief}", InputCase(name, leaves))
 
 
-def _in_pytorch(exported: Any) -> Any:
+def has_shapes_of(program: Any, inputs: Sequence[Any]) -> bool:
+    """Tell whether an exported program takes inputs of these shapes."""
+    own, given = (
+        [x.shape for x in xs if getattr(x, "ndim", 0)] for xs in (user_inputs(program), inputs)
+    )
+    pairs = (
+        pair for shapes in zip(own, given, strict=False) for pair in zip(*shapes, strict=False)
+    )
+    return all(not isinstance(size, int) or size == other for size, other in pairs)
+
+
+def _in_pytorch(programs: Sequence[Any]) -> Any:
     """Where the pipeline stops before anything can be run, the rewritten graph still can be."""
 
     def execute(inputs: Sequence[Array]) -> Execution:
+        exported = next((each for each in programs if has_shapes_of(each, inputs)), programs[0])
         arguments = exported.graph.find_nodes(op="placeholder")
         given = iter(inputs)
         leaves = [

@@ -50,7 +50,7 @@ class Blame:
             runner.experiments.toolchain,
             runner.experiments.limits,
             weights=True,
-        )
+        ).serving(list(compared.criterion.inputs.values()))
         self.right: Values = {}
         """PyTorch computes this for each value of the model."""
         self.culprits: list[Culprit] = []

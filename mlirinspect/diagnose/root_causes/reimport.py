@@ -5,7 +5,7 @@ That is slower than editing its IR, but it is the very change that its user woul
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -47,6 +47,12 @@ class InModel(_Reimport):
         super().__init__(experiments, trials)
         self._model = model
         self._tensors = [each for each in inputs if each.tensor]
+
+    @property
+    def dimensions(self) -> Mapping[str, Sequence[tuple[int, int]]]:
+        from mlirinspect.pytorch.variations.inputs import dimensions_of
+
+        return dimensions_of(self._model)
 
     @classmethod
     def of(
@@ -106,6 +112,11 @@ class InOnnx(_Reimport):
         initialized = {each.name for each in graph.initializer}
         self._inputs = [each for each in graph.input if each.name not in initialized]
         self.names = [each.name for each in self._inputs]
+        self.dimensions: dict[str, list[tuple[int, int]]] = {}
+        for place, value in enumerate(self._inputs):
+            for axis, size in enumerate(value.type.tensor_type.shape.dim):
+                if size.dim_param:
+                    self.dimensions.setdefault(size.dim_param, []).append((place, axis))
 
     def with_static(self, choices: Iterable[Sequence[Axis]]) -> Iterator[Changed | None]:
         for axes in choices:

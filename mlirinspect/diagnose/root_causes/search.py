@@ -10,7 +10,7 @@ the root cause of the `view` alone.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -133,7 +133,22 @@ class _RootCauseSearch:
             names = self._names(each.input for each in fixed)
             finding = wording.dynamic(zip(names, (each.dimension for each in fixed), strict=True))
             removal = changed.how or wording.sizes(self._sizes(changed).values())
-            self._claim("dynamic", names, finding, removal, effect)
+            flags = self._flags_to_serve(self._sizes(changed))
+            self._claim("dynamic", names, finding, removal, effect, flags)
+
+    def _flags_to_serve(self, sizes: Mapping[Axis, int]) -> tuple[str, ...]:
+        """`--sizes` takes one dimension. The last is the likeliest to be a length."""
+        if not sizes:
+            return ()
+        *_, last = sorted(sizes, key=lambda each: (each.dimension, -each.input.place))
+        known = () if isinstance(self._editor, InIR) else self._editor.dimensions.items()
+        name, tied = next(
+            ((name, axes) for name, axes in known if (last.input.place, last.dimension) in axes),
+            (f"{last.input.name}:{last.dimension}", ()),
+        )
+        others = (each for each in sizes if (each.input.place, each.dimension) not in tied)
+        needs_more = any(tied or sizes[each] != sizes[last] for each in others)
+        return "--sizes", f"{name}={sizes[last]}", *("--allow", "static") * needs_more
 
     def try_dtypes(self) -> None:
         for old in dict.fromkeys(filter(None, (each.element for each in self._inputs))):
@@ -187,9 +202,16 @@ class _RootCauseSearch:
         return _needed(results)
 
     def _claim(
-        self, kind: str, names: Sequence[str], finding: str, removal: str, effect: Effect
+        self,
+        kind: str,
+        names: Sequence[str],
+        finding: str,
+        removal: str,
+        effect: Effect,
+        fix_flags: tuple[str, ...] = (),
     ) -> None:
-        cause = RootCause(kind, tuple(dict.fromkeys(names)), finding, removal, effect.lowers)
+        inputs = tuple(dict.fromkeys(names))
+        cause = RootCause(kind, inputs, finding, removal, effect.lowers, fix_flags)
         for index in effect.gone:
             self.found[index].append(cause)
 

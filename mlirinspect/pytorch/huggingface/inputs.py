@@ -44,9 +44,21 @@ def example_model(module: Any, origin: Mapping[str, Any], options: ModelOptions)
         inputs["decoder_input_ids"] = maker.token_ids(
             getattr(module.config, "decoder", module.config)
         )
-    shapes = _dynamic_shapes(inputs, options.dynamic)
-    ranges = ranges_of(module, inputs)
-    return Model(module, (), inputs, shapes, has_weights=not options.no_weights, ranges=ranges)
+    dimensions = _dimensions(inputs, options.dynamic)
+    dynamic = {axis for axes in dimensions.values() for axis in axes}
+    shapes = {
+        name: {axis: torch.export.Dim.DYNAMIC for axis in (0, 1) if (place, axis) in dynamic}
+        for place, name in enumerate(inputs)
+    }
+    return Model(
+        module,
+        (),
+        inputs,
+        shapes if dynamic else None,
+        has_weights=not options.no_weights,
+        ranges=ranges_of(module, inputs),
+        dimensions=dimensions,
+    )
 
 
 def ranges_of(module: Any, inputs: Mapping[str, Any]) -> dict[str, tuple[float, float] | None]:
@@ -82,19 +94,14 @@ def unsuitable_inputs(module: Any, error: Exception) -> InputError:
     )
 
 
-def _dynamic_shapes(inputs: Inputs, dynamic: tuple[str, ...]) -> Any:
-    if not dynamic:
-        return None
-    if "seq" in dynamic and not any(name in _SEQUENCES for name in inputs):
-        raise InputError("this model's inputs have no sequence", "Use --dynamic batch instead.")
-    return {
-        name: {
-            axis: torch.export.Dim.DYNAMIC
-            for axis, wanted in enumerate(("batch", "seq" if name in _SEQUENCES else None))
-            if wanted in dynamic
-        }
-        for name in inputs
+def _dimensions(inputs: Inputs, dynamic: tuple[str, ...]) -> dict[str, list[tuple[int, int]]]:
+    axes = {
+        "batch": [(place, 0) for place in range(len(inputs))],
+        "seq": [(place, 1) for place, name in enumerate(inputs) if name in _SEQUENCES],
     }
+    if "seq" in dynamic and not axes["seq"]:
+        raise InputError("this model's inputs have no sequence", "Use --dynamic batch instead.")
+    return {name: each for name, each in axes.items() if name in dynamic}
 
 
 class InputMaker:

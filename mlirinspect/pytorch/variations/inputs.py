@@ -4,7 +4,7 @@ An input is given by its place among the tensors of the flattened example inputs
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,23 @@ def tensors_of(model: Model) -> list[Any]:
     if not isinstance(model.module, torch.nn.Module):
         return []
     return list(filter(torch.is_tensor, pytree.tree_leaves((model.args, dict(model.kwargs)))))
+
+
+def dimensions_of(model: Model) -> Mapping[str, Sequence[tuple[int, int]]]:
+    """Map each named dimension to its axes. Here an input's place is among all the flat inputs."""
+    if model.dimensions or not (model.dynamic_shapes and tensors_of(model)):
+        return model.dimensions
+    leaves = pytree.tree_leaves((model.args, dict(model.kwargs)))
+    named: dict[str, list[tuple[int, int]]] = {}
+
+    def note(_: object, value: Any, spec: Any) -> None:
+        for axis, dim in _by_dimension(value, spec).items():
+            if name := _root(dim):
+                places = (n for n, leaf in enumerate(leaves) if leaf is value)
+                named.setdefault(name, []).extend((place, axis) for place in places)
+
+    dynamic_shapes._tree_map_with_path(note, *_examples_and_shapes(model), tree_name="inputs")
+    return named
 
 
 def with_static(model: Model, axes: Collection[tuple[int, int]]) -> Model:

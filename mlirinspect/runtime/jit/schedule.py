@@ -10,6 +10,7 @@ from torch_mlir import ir
 from mlirinspect.ir.arrays import Array, raw_dtype_of, read_literal, read_number
 from mlirinspect.runtime.jit.kernels import Kernels
 from mlirinspect.runtime.jit.library import Routine, routine_for
+from mlirinspect.toolchain.bindings.modules import walk
 
 
 class _RoutineCall(NamedTuple):
@@ -30,8 +31,7 @@ class Schedule:
     """A schedule can be called once its `kernels` are compiled. Weights are their arguments."""
 
     def __init__(self, function: ir.Operation, resources: Mapping[str, memoryview]) -> None:
-        symbols = [each.operation for each in function.block.operations if each != function]
-        self.kernels = Kernels(symbols)
+        self.kernels = Kernels(_symbols_beside(function))
         block = function.regions[0].blocks[0]
         *ops, terminator = (each.operation for each in block.operations)
         numbers = {value: n for n, value in enumerate(block.arguments)}
@@ -62,6 +62,14 @@ class Schedule:
                 for number in last_uses:
                     del values[number]
         return [np.asarray(values[number], order="C") for number in self._returned]
+
+
+def _symbols_beside(function: ir.Operation) -> list[ir.Operation]:
+    """Leave out the public functions that nothing calls, such as those for other sizes."""
+    others = [each.operation for each in function.block.operations if each != function]
+    if any(op.name == "func.call" for op in walk(function)):
+        return others
+    return [op for op in others if op.name != "func.func" or "sym_visibility" in op.attributes]
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings
+from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.values import Check, Comparison, Mismatch
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run, Step
@@ -42,9 +43,14 @@ def fix_json(run: Run, fix: Fix) -> Json:
         "workarounds": [asdict(each) for each in fix.workarounds],
         "unfixed": [asdict(each) for each in fix.unfixed],
         "script": str(run.path / fix.script) if fix.script else None,
+        "sizes": sizes_json(run.sizes) if run.sizes else None,
         "checked_on": fix.checked_on,
         "fix_notes": fix.notes,
     }
+
+
+def sizes_json(sizes: Sizes) -> Json:
+    return {"dimension": sizes.dimension, "values": sizes.values, "pads": sizes.pads}
 
 
 def root_causes_json(findings: Findings) -> list[Json]:

@@ -78,7 +78,11 @@ def verdict_lines(
     yield status_line(run)
     if run.fix and run.fix.script:
         yield text(("script: ", "bold"), run.path / run.fix.script)
-    if following := next_command(run, typed):
+    following = next_command(run, typed)
+    if fix and "--sizes" in fix:
+        # It removes the root cause, so it goes before another pipeline.
+        following, fix = tuple(fix), None
+    if following:
         yield text(("next:   ", "bold"), command(*with_toolchain(following, flags)))
     if fix:
         yield text(

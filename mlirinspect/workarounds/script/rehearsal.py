@@ -74,13 +74,15 @@ class Rehearsal:
     def __init__(self, fixed: Fixed, folder: Path) -> None:
         """Do all that needs torch in this process, so that `run` can have a thread of its own."""
         self._folder = folder
-        calls = (node for node in fixed.program.graph.nodes if node.op == "call_function")
+        nodes = (node for each in fixed.programs.values() for node in each.graph.nodes)
+        calls = (node for node in nodes if node.op == "call_function")
         self._ops = _counted(str(node.target) for node in calls)
         self._problem = ""
-        custom = (n.target for n in work_in(fixed.decomposed.graph_module))
-        self._schemas = {str(op._schema) for op in custom if op.namespace not in _BUILT_IN}
+        # The table may take apart all the custom ops that the model has.
+        custom = _custom_ops(fixed.traced) and _custom_ops(fixed.decomposed())
+        self._schemas = {str(op._schema) for op in custom}
         (folder / "script.py").write_text(fixed.script or "", "utf-8")
-        program = fixed.decomposed if self._schemas else fixed.traced
+        program = fixed.decomposed() if self._schemas else fixed.traced
         for name, text in custom_ops.pack_ops(program).items():
             (folder / name).write_text(text, "utf-8")
         try:
@@ -102,6 +104,12 @@ class Rehearsal:
         if differing and self._schemas:
             return "it needs the code of the model's custom ops, which a fresh process lacks"
         return f"it gives another number of {differing[0]} ops" if differing else ""
+
+
+def _custom_ops(program: ExportedProgram) -> set[Any]:
+    modules = (each for each in program.graph_module.modules() if hasattr(each, "graph"))
+    ops = {node.target for each in modules for node in work_in(each)}
+    return {op for op in ops if op.namespace not in _BUILT_IN}
 
 
 def _error_in(stderr: str) -> str:

@@ -13,14 +13,14 @@ from collections.abc import Iterable, Iterator
 from torch import fx
 
 from mlirinspect.workarounds.applying import Choices, Table, computes, describe
-from mlirinspect.workarounds.recipe import Programs, Recipe
+from mlirinspect.workarounds.recipe import Recipe, Variant
 from mlirinspect.workarounds.rewrites.common import Rule
 
 # The calls with the same other arguments, by their shapes, and what was done with them.
 Outcomes = dict[str, list[Rule | None]]
 
 
-def table_for(recipe: Recipe, programs: Programs) -> tuple[Table, list[str]]:
+def table_for(recipe: Recipe, variants: Iterable[Variant]) -> tuple[Table, list[str]]:
     """Also list the arithmetic ops that the rewrites brought in, and that were proved so."""
     ops, proved = {call.op for call in recipe.rules}, set[str]()
     seen: dict[tuple[str, str], dict[str, Outcomes]] = defaultdict(dict)
@@ -32,8 +32,8 @@ def table_for(recipe: Recipe, programs: Programs) -> tuple[Table, list[str]]:
         elif node.meta.get("is_from_rule") and computes(node.target):
             proved.add(op)
 
-    if ops:
-        programs.rewritten(recipe, log)
+    for variant in variants if ops else ():
+        variant.programs.rewritten(recipe, log)
     culprits = (
         each for change in recipe.changes for cure in change.cures for each in cure.culprits
     )

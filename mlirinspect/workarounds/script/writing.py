@@ -7,17 +7,21 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from mlirinspect.pytorch import decompositions
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.records.workaround import Workaround
+from mlirinspect.runtime import padding
 from mlirinspect.toolchain.own_passes import tosa_profile
-from mlirinspect.workarounds import applying, transforms
+from mlirinspect.workarounds import applying, sizes, transforms
 from mlirinspect.workarounds.applying import Table
-from mlirinspect.workarounds.recipe import Programs, Recipe
+from mlirinspect.workarounds.dimensions import Dimension
+from mlirinspect.workarounds.recipe import Programs, Recipe, Variant
 from mlirinspect.workarounds.rewrites.common import Rule
 from mlirinspect.workarounds.script.table import table_for
+from mlirinspect.workarounds.trials import Trials
 
 _PACKAGE = "mlirinspect.workarounds"
 _PROFILE_STAGES = ("tosa", "tosa-profile")
@@ -34,10 +38,47 @@ def export_and_import(f, *args, **kwargs):
     if not isinstance(f, torch.export.ExportedProgram):
         shapes, strict = kwargs.get("dynamic_shapes"), kwargs.get("strict", False)
         f = torch.export.export(f, args, inputs, dynamic_shapes=shapes, strict=strict)
-    program = apply(f, kwargs.pop("decomposition_table", None))
-{ending}
-    return torch_mlir.fx.export_and_import(program, decomposition_table={{}}, **kwargs)
+{importing}
 '''
+_IMPORT_ONE = """\
+program = apply(f, kwargs.pop("decomposition_table", None))
+{preparing}
+{profile}
+return torch_mlir.fx.export_and_import(program, decomposition_table={{}}, **kwargs)"""
+_IMPORT_EACH_SIZE = """\
+table, function = kwargs.pop("decomposition_table", None), kwargs.pop("func_name", "main")
+if not kwargs.get("fx_importer"):
+    # One importer makes one module, and one copy of each weight.
+    torch_mlir.dialects.torch.register_dialect(context := torch_mlir.ir.Context())
+    kwargs["fx_importer"] = torch_mlir.fx.FxImporter(context=context, hooks=kwargs.get("hooks"))
+for size, lengths in SIZES.items():
+    program, kwargs["func_name"] = apply(at_size(f, lengths), table), f"{{function}}_{{size}}"
+{preparing}
+    if size != max(SIZES):
+        unlowered = kwargs | {{"output_type": "raw"}}
+        torch_mlir.fx.export_and_import(program, decomposition_table={{}}, **unlowered)
+{profile}
+return torch_mlir.fx.export_and_import(program, decomposition_table={{}}, **kwargs)"""
+_SERVE = '''\
+DIMENSION = {name}
+# At each size, these axes of the flat inputs have these lengths.
+SIZES = {lengths}
+# Of the inputs and outputs with dimensions, these axes are padded and cut back. None forbids it.
+INPUT_AXES = {input_axes}
+OUTPUT_AXES = {output_axes}
+
+
+def serve(call, *inputs):
+    """Compute the flat outputs for NumPy inputs with {served}.
+
+    `call(name, *arrays)` must run the compiled function of that name, and return its outputs.
+    """
+
+    def at(size, arrays):
+        outputs = call(f"{function}_{{size}}", *arrays)
+        return outputs if isinstance(outputs, list | tuple) else [outputs]
+
+    return call_at_size(at, inputs, list(SIZES), INPUT_AXES, OUTPUT_AXES)'''
 _FOR_THE_PROFILE = """\
 if kwargs.get("output_type") in ("tosa", "tosa-profile", torch_mlir.fx.OutputType.TOSA):
     kwargs["output_type"] = "torch"
@@ -60,16 +101,25 @@ _ALWAYS_IMPORTED = (
 def write_script(
     name: str,
     recipe: Recipe,
-    programs: Programs,
+    variants: Sequence[Variant],
     found: Sequence[Workaround],
-    passes: Sequence[Pass],
+    trials: Trials,
+    dimension: Dimension | None = None,
 ) -> str:
-    table, proved = table_for(recipe, programs)
-    to_profile = _to_the_profile(passes)
-    ending = [*_before_the_import(recipe, programs), *[_FOR_THE_PROFILE] * bool(to_profile)]
+    programs = variants[0].programs
+    table, proved = table_for(recipe, variants)
+    to_profile = _to_the_profile(trials.passes)
+    preparing = _before_the_import(recipe, programs)
+    importing = (_IMPORT_EACH_SIZE if dimension else _IMPORT_ONE).format(
+        preparing=_indented(preparing) if dimension else "\n".join(preparing),
+        profile=_FOR_THE_PROFILE * bool(to_profile),
+    )
     entry_points = _ENTRY_POINTS.format(
-        body=_indented(_body_of_apply(recipe, programs, bool(table))), ending=_indented(ending)
-    ).replace("None))\n\n", "None))\n")
+        body=_indented(_body_of_apply(recipe, programs, bool(table))),
+        importing=_indented(filter(None, importing.splitlines())),
+    )
+    if dimension:
+        entry_points += f"\n\n{_serving(dimension, trials.importing.func_name or 'main')}"
     rewrites = "\n".join(_table_as_code(table, proved)) if table else ""
     own, own_imports = _with_all_they_name(_names_in(ast.parse(rewrites)))
     shared, imports = _with_all_they_name(_names_in(ast.parse(entry_points)))
@@ -86,6 +136,18 @@ def write_script(
     return (
         "\n\n\n".join(dict.fromkeys(each for each in parts if isinstance(each, str) and each))
         + "\n"
+    )
+
+
+def _serving(dimension: Dimension, function: str) -> str:
+    served = dimension.sizes
+    return _SERVE.format(
+        name=json.dumps(served.dimension),
+        lengths=dimension.lengths,
+        served=replace(served, dimension="a length").served,
+        function=function,
+        input_axes=served.input_axes,
+        output_axes=served.output_axes if served.pads else None,
     )
 
 
@@ -191,7 +253,7 @@ def _library() -> tuple[dict[str, str], dict[str, str]]:
     """Map each name to its definition without decorators, or to the statement that imports it."""
     definitions, imports = dict[str, str](), {"functools": "import functools"}
     families = (m for name, m in sys.modules.items() if name.startswith(f"{_PACKAGE}.rewrites."))
-    for module in (applying, transforms, tosa_profile, *families):
+    for module in (applying, transforms, tosa_profile, padding, sizes, *families):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:
             text = "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])

@@ -1,5 +1,6 @@
 """The full run of a recorded call: its own IR through its own passes again, one at a time."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +11,21 @@ from mlirinspect.files import link_or_copy
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.integrations.recording import RecordingRequest
-from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, SpooledCall, State
-from mlirinspect.process import Limits
+from mlirinspect.integrations.spool import FAILED_IMPORT, LOCATED, PLACES, SpooledCall, State
+from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import with_literals_as_weights
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format
+from mlirinspect.run.files import is_bytecode
 from mlirinspect.run.store import RunStore
 from mlirinspect.sources import Source
-from mlirinspect.toolchain import InvalidIR, Toolchain
+from mlirinspect.toolchain import InvalidIR, LabelledOp, Toolchain
 from mlirinspect.versions import version_of
 
 _DID_NOT_REPEAT = "the failure did not repeat when the same passes ran in a fresh process"
-_FAILS_ONLY_HERE = "the script's own call succeeded: torch-mlir does not notice this failure"
+_FAILS_ONLY_HERE = "the script's own call succeeded: the compiler does not notice this failure"
 _WAS_STOPPED = "the script was stopped during this call, so this verdict is from running it again"
 
 
@@ -80,9 +82,21 @@ class _RecordedCall(Source):
         return replace(imported, versions=versions, notes=tuple(call.notes))
 
     def _ingest(self, bytecode: Path, toolchain: Toolchain, limits: Limits) -> Imported:
+        call = self._call
+        text = "" if is_bytecode(call.ir_file) else call.ir_file.read_text("utf-8", "replace")
         try:
-            ops = toolchain.ingest(self._call.ir_file, bytecode, limits)
+            ops = toolchain.ingest(text or call.ir_file, bytecode, limits)
         except InvalidIR as invalid:
             raise InputError(f"its IR cannot be read: {invalid.error.message}") from None
-        provenance = provenance_of(ops, Texts(), self._call.get(PLACES) or ())
+        if text and (located := call.get(LOCATED)):
+            with contextlib.suppress(InvalidIR), scratch_folder() as scratch:
+                exported = toolchain.ingest(located, scratch / format.SOURCE, limits)
+                ops = list(map(_with_lines_of, ops, exported)) if len(exported) == len(ops) else ops
+        texts = Texts(text, lambda line: (f"{call.name}.mlir", line))
+        provenance = provenance_of(ops, texts, call.get(PLACES) or ())
         return Imported(with_literals_as_weights(provenance))
+
+
+def _with_lines_of(op: LabelledOp, exported: LabelledOp) -> LabelledOp:
+    """An op that had no line of Python keeps its line of the text that the script passed."""
+    return exported if any(file != "-" for file, _ in exported.frames) else op

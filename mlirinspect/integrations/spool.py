@@ -21,6 +21,8 @@ from mlirinspect.records.origin import Frame
 
 PLACES = "places"
 """This file holds what the exporter knew of each op of the IR."""
+LOCATED = "located"
+"""This file holds the text of an export with its locations, and without its weights."""
 FAILED_IMPORT = "failed-import"
 """This file holds the `Imported` of a call that made no valid IR."""
 _RECORD, _COMPILING = "call", "compiling"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 LABEL = re.compile(r'"origin:(\d+)"')
-_LITERALS = ("torch.vtensor.literal", "torch.tensor.literal")
+_LITERALS = ("torch.vtensor.literal", "torch.tensor.literal", "util.global")
 _PACKAGE_ROOT = re.compile(r".*/(?:site|dist)-packages/")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 

@@ -65,7 +65,7 @@ def _problem(
 def _values_may_matter(twin: Pinning, is_weight: Callable[[Op], bool]) -> bool:
     """Values matter if the twin does not fail, or if a weight could be an index or a size."""
     weights = list(filter(is_weight, twin.source.ops.values() if twin.source else ()))
-    tensors = filter(None, (tensor_type(op.results[0].type) for op in weights))
+    tensors = filter(None, (tensor_type(each.type) for op in weights for each in op.results))
     return bool(weights and twin.needs_weights) or any(
         each.element in ("si32", "si64")
         and math.prod(size or 0 for size in each.shape) <= _MOST_INDICES

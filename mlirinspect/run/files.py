@@ -11,7 +11,7 @@ import filelock
 import msgspec
 
 from mlirinspect.errors import InputError
-from mlirinspect.run.format import LOCK
+from mlirinspect.run.format import BYTECODE_MAGIC, LOCK
 
 DEFAULT_FOLDER = Path("reports")
 _LONGEST_NAME = 120
@@ -57,6 +57,11 @@ def claim_folder(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> fi
 
 def _holds_files(folder: Path) -> bool:
     return any(each.name != LOCK for each in folder.glob("*"))
+
+
+def is_bytecode(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return stream.read(len(BYTECODE_MAGIC)) == BYTECODE_MAGIC
 
 
 def timestamp() -> str:

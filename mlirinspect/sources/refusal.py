@@ -15,6 +15,7 @@ _EXCERPT_CHARS = 160
 _UNKNOWN_DIALECT = re.compile(
     r"[Dd]ialect .{1,60} not found|unregistered dialect|dialect .* unknown"
 )
+_IREES_DIALECT = re.compile(r"""[`'"](?:util|flow|stream|hal|vm|iree_\w+)[.'"]""")
 # What a compiler says when an op is well formed, but its definition has changed since.
 _CHANGED_DEFINITION = re.compile(
     r"requires attribute|attribute '\w+' failed to satisfy|is unknown|unregistered operation"
@@ -44,7 +45,8 @@ def refusal(
             f"  {lines[-1][-_EXCERPT_CHARS:]}",
             "Get the whole file. A gist's page cuts long files short; its Raw button does not.",
         )
-    compiler = toolchain.versions().get("opt", "the installed torch-mlir")
+    versions = toolchain.versions()
+    compiler = versions.get("opt", "IREE" if "iree" in versions else "the installed torch-mlir")
     if not line:
         return InputError(f"{name}: {headline(error.message)}", _hint(error, None, compiler))
     op = op_name(lines[line - 1])
@@ -62,6 +64,8 @@ def _is_unfinished(text: str) -> bool:
 
 def _hint(error: Diagnostic, op: str | None, compiler: str) -> str:
     if _UNKNOWN_DIALECT.search(error.message):
+        if _IREES_DIALECT.search(error.message):
+            return "The dialect is IREE's. Give --pipeline iree, or name iree-opt with --opt."
         return f"The dialect is unknown to {compiler}. Name a program that has it with --opt."
     if op and _CHANGED_DEFINITION.search(error.message):
         return (

@@ -41,7 +41,7 @@ class Form(Enum):
     GENERIC = auto()
     """`ir.generic` reads this: generic syntax, with locations and small constants."""
     GENERIC_NAMING_WEIGHTS = auto()
-    """Resources keep their names and lose their data. Only the bindings print this."""
+    """Resources keep their names and lose their data."""
     GENERIC_WITH_WEIGHTS = auto()
     CUSTOM_WITH_WEIGHTS = auto()
     """Both forms with weights have locations too."""

@@ -180,7 +180,7 @@ calls(
     lambda d, _: [d.x(), d.scalar()],
 )
 calls("pow.Scalar", NUMBERS, lambda d, _: [d.scalar(), d.x()])
-calls("pow.Tensor_Tensor", INTEGERS, lambda d, _: [d.x(), d.x()])
+calls("pow.Tensor_Tensor", NUMBERS, lambda d, _: [d.x(), d.x()])
 calls("fmod.Tensor remainder.Tensor floor_divide", NUMBERS, lambda d, _: [d.x(), d.divisor()])
 calls(
     "fmod.Tensor remainder.Tensor",

@@ -1,10 +1,11 @@
-"""Turns recording on. Until the program imports torch-mlir itself, this loads next to nothing."""
+"""Turns recording on. Until the program imports a compiler itself, this loads next to nothing."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Callable
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -22,6 +23,9 @@ FIRST_PROGRAMS = 5
 _FUNCTIONS = {
     "torch_mlir.fx": ("export_and_import", "stateless_fx_import"),
     "torch_mlir.compiler_utils": ("lower_mlir_module", "run_pipeline_with_repro_report"),
+    "iree.compiler.tools.core": ("compile_str", "compile_file"),
+    "iree.compiler.api.ctypes_dl": ("Invocation.execute",),
+    "iree.turbine.aot.exporter": ("export",),
 }
 
 
@@ -61,7 +65,7 @@ class Hooks:
     def _intercept(cls, module: ModuleType) -> None:
         for name in _FUNCTIONS[module.__name__]:
             handler = partial(cls._handle, name)
-            cls._installed.enter_context(intercepted(getattr(module, name), handler))
+            cls._installed.enter_context(intercepted(attrgetter(name)(module), handler))
 
     @classmethod
     def _watch_kernels(cls, library: ModuleType) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -13,12 +12,11 @@ from typing import Any
 from mlirinspect.importing.result import import_failure
 from mlirinspect.integrations.inside.arguments import options_of
 from mlirinspect.integrations.inside.handover import Handover
-from mlirinspect.integrations.inside.interception import PACKAGE
+from mlirinspect.integrations.inside.iree_calls import IREE_FUNCTIONS, IreeRecorder
+from mlirinspect.integrations.inside.watched import WatchedCall, caller
 from mlirinspect.integrations.spool import FAILED_IMPORT, PLACES, SpooledCall, State, new_folder_in
 from mlirinspect.pytorch.watching import ImportWatch, error_outside_passes, save_bytecode
 from mlirinspect.records.failure import Kind
-from mlirinspect.records.origin import Frame, public_path, with_public_paths
-from mlirinspect.wording import first_line
 
 _IMPORTS = ("export_and_import", "stateless_fx_import")
 _signature_of = cache(inspect.signature)
@@ -31,9 +29,12 @@ class CallRecorder:
         self._spool, self._keep_all, self._programs = spool, keep_all, programs
         self._thread = threading.local()
         self._handover: Handover | None = None
+        self._iree = IreeRecorder(spool, keep_all, programs)
 
     def handle(self, function: str, stock: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """One of these functions calling another is part of the same call."""
+        if function in IREE_FUNCTIONS:
+            return self._iree.handle(function, stock, args, kwargs)
         outer: _Watched | None = getattr(self._thread, "call", None)
         if outer and function == "run_pipeline_with_repro_report":
             outer.enter_compiler(args[0] if args else kwargs.get("module"))
@@ -48,6 +49,8 @@ class CallRecorder:
             raise
         finally:
             self._thread.call = None
+        if function in _IMPORTS:
+            self._iree.exports.note(call, result.operation)
         if handover := call.returned(result):
             if self._handover:
                 self._handover.drop()
@@ -71,8 +74,8 @@ class CallRecorder:
         return None
 
 
-class _Watched:
-    """A call that is under way. Nothing that goes wrong in here may reach the script."""
+class _Watched(WatchedCall):
+    """A call of torch-mlir."""
 
     def __init__(
         self,
@@ -89,11 +92,10 @@ class _Watched:
         if self._import and self._import.table:
             options["decomposition_table"] = self._import.table
         name = self._import.name if self._import else function
-        self.record = SpooledCall(folder, function, name, _caller(), options, notes=notes)
-        self.record.save(State.IMPORTING)
+        super().__init__(SpooledCall(folder, function, name, caller(), options, notes=notes))
 
     def continue_from(self, handover: Handover) -> None:
-        with self._noting("join it to the import"):
+        with self.noting("join it to the import"):
             handover.give_to(self.record, self._module)
 
     @contextlib.contextmanager
@@ -109,25 +111,25 @@ class _Watched:
         """From here on, the process may be gone at any moment."""
         if self.record.state is not State.IMPORTING:
             return
-        with self._noting("keep the IR"):
+        with self.noting("keep the IR"):
             self._save_ir(module)
         if self._keeps_program:
             self._save_program()
-        self._save(State.COMPILING)
+        self.save(State.COMPILING)
 
     def returned(self, module: Any) -> Handover | None:
         self.enter_compiler(module)
         handover = None
-        with self._noting("tidy up"):
+        with self.noting("tidy up"):
             handover = Handover.of(self.record, module)
             if not self._keep_all:
                 self.record.ir_file.unlink(missing_ok=True)
-        self._save(State.RETURNED)
+        self.save(State.RETURNED)
         return handover
 
     def raised(self, error: Exception) -> None:
         if self._import and self.record.state is State.IMPORTING:
-            with self._noting("locate the error"):
+            with self.noting("locate the error"):
                 self.record.put(FAILED_IMPORT, self._import.failed(error))
                 self.record.notes += self._import.notes
         outside = error_outside_passes(error)
@@ -135,7 +137,7 @@ class _Watched:
         self.record.error = replace(failure, kind=Kind.ERROR)
         self.record.raised_in_a_pass = outside is None
         self._save_program()
-        self._save(State.RAISED)
+        self.save(State.RAISED)
 
     def _save_ir(self, module: Any) -> None:
         if self._import:
@@ -150,24 +152,5 @@ class _Watched:
 
     def _save_program(self) -> None:
         if self._import and not self.record.program_file.exists():
-            with self._noting("save the exported program, which check and fix need"):
+            with self.noting("save the exported program, which check and fix need"):
                 self._import.save_program(self.record.program_file)
-
-    def _save(self, state: State) -> None:
-        with contextlib.suppress(OSError):
-            self.record.save(state)
-
-    @contextlib.contextmanager
-    def _noting(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            note = with_public_paths(f"could not {doing}: {first_line(error)}")
-            self.record.notes += [note] * (note not in self.record.notes)
-
-
-def _caller() -> Frame:
-    frames = traceback.walk_stack(inspect.currentframe())
-    own = (each for each in frames if not each[0].f_code.co_filename.startswith(PACKAGE))
-    [summary] = traceback.StackSummary.extract(own, limit=1)
-    return Frame(public_path(summary.filename), summary.lineno or 0, summary.line or "")

@@ -25,7 +25,7 @@ from mlirinspect.process.worker import Worker
 from mlirinspect.records import iree_flags
 from mlirinspect.records.failure import Failure, headline
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.run import format
+from mlirinspect.run.files import is_bytecode
 from mlirinspect.toolchain.base import (
     Alternative,
     Form,
@@ -240,9 +240,8 @@ class Iree(Toolchain):
         return [str(program), str(file), *flags, "-o", str(output or os.devnull)]
 
     def _text_if_weightless(self, file: Path, limits: Limits) -> str | None:
-        with file.open("rb") as stream:
-            if stream.read(len(format.BYTECODE_MAGIC)) != format.BYTECODE_MAGIC:
-                return file.read_text("utf-8")
+        if not is_bytecode(file):
+            return file.read_text("utf-8")
         if not lacks_data(file):
             return None
         return self._read(file, limits, RunOptions(form=Form.GENERIC_WITH_WEIGHTS))[-1].ir

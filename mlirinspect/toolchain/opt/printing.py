@@ -26,6 +26,7 @@ PRINTING = {
         # In hex digits, for elements of up to 8 bytes and the alignment before them.
         f"{_ELIDE_RESOURCES}={16 * (EXPERIMENT_ELEMENTS + 1)}",
     ),
+    Form.GENERIC_NAMING_WEIGHTS: (LOCATIONS, _GENERIC, f"{_ELIDE_RESOURCES}=0"),
     Form.GENERIC_WITH_WEIGHTS: (LOCATIONS, _GENERIC),
     Form.CUSTOM_WITH_WEIGHTS: (LOCATIONS,),
     Form.PLAIN: (),

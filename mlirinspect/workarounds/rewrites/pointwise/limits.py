@@ -13,7 +13,9 @@ from torch import Tensor
 from mlirinspect.workarounds.rewrites.common import (
     fill_unless,
     floating,
+    full_precision,
     in_common_dtype,
+    is_number,
     name_of,
     require,
 )
@@ -34,6 +36,24 @@ def extreme_with_infinity(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tens
 def sqrt_with_nan(x: Tensor) -> Tensor:
     """The same op, and NaN for every negative number."""
     return fill_unless(x >= 0, x.sqrt(), math.nan)
+
+
+@rewrite("pow.Tensor_Tensor pow.Tensor_Scalar", rank=Rank.AROUND_THE_OP)
+def power_of_magnitude(x: Tensor, exponent: Any) -> Tensor:
+    """The same op on the base's magnitude, with the sign and the limits put back."""
+    require(torch.result_type(x, exponent).is_floating_point, "floats")
+    x, y = map(full_precision, in_common_dtype(x, exponent))
+    # A compiler may compute `exp(y * log(x))`, which knows no base but a positive, finite one.
+    size = x.abs()
+    is_plain = (size > 0) & (size < math.inf) & (y.abs() < math.inf)
+    limit = fill_unless((size > 1) == (y > 0), torch.full_like(size * y, math.inf), 0)
+    power = torch.where(is_plain, fill_unless(is_plain, size, 1).pow(y), limit)
+    power = fill_unless(is_number(x) & is_number(y), fill_unless(size != 1, power, 1), math.nan)
+    is_whole = y == y.floor()
+    is_odd = is_whole & (y / 2 != (y / 2).floor())
+    power = torch.where(is_odd & ((x < 0) | (1 / x < 0)), -power, power)
+    power = fill_unless(is_whole | (x >= 0) | (x == -math.inf), power, math.nan)
+    return fill_unless((y != 0) & (x != 1), power, 1)
 
 
 @rewrite("reciprocal")

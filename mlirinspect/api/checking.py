@@ -15,6 +15,7 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
+from mlirinspect.diagnose.numerics.levels import showing_levels
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.sized_judge import SizedJudge, of_any_size
@@ -169,7 +170,11 @@ def compare(
             raise InputError(refusal, hint)
         done, file = checkpoint or (0, store.source_file)
         opened.progress.status("compiling and running the model")
-        with experiments.compiled(file, experiments.plan.passes[done:], seconds) as executable:
+        passes, source = experiments.plan.passes, store.source_file
+        with (
+            experiments.compiled(file, passes[done:], seconds) as plain,
+            showing_levels(plain, program, source, experiments, passes, seconds) as executable,
+        ):
             return judge.verdict(
                 program, experiments.lowering.origins, executable, experiments.runtime.name
             )

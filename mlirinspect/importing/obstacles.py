@@ -55,4 +55,5 @@ def blaming_invalid_op(imported: Imported) -> Imported:
         cause="torch-mlir's importer gave this op operands or results that the op does not allow",
         remedy="write this line with other ops, or report it to torch-mlir",
     )
-    return replace(imported, blockers=(Blocker(origin.op, explained, 1, (origin,)),))
+    blocker = Blocker(origin.op, explained, 1, (origin,))
+    return replace(imported, failure=replace(failure, has_graph=True), blockers=(blocker,))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Origin
+from mlirinspect.records.pipeline.target import lacking_in
 from mlirinspect.records.root_cause import RootCause
 from mlirinspect.records.upstream import CheckoutLine, Upstream
 from mlirinspect.records.values import Mismatch
@@ -144,7 +145,13 @@ class Blocker:
     @property
     def cause(self) -> Hashable:
         """The cause is equal for all places of one blocker, in any run."""
-        return self.title, self.failure.signature, self.conditions
+        # Whatever ops need a profile that the target lacks, they fail for one reason.
+        return self.lacking or (self.title, self.failure.signature, self.conditions)
+
+    @property
+    def lacking(self) -> tuple[str, ...]:
+        """Name the profiles or extensions of TOSA that the op needs, and the target lacks."""
+        return lacking_in(self.failure.message)
 
     def with_note(self, note: str) -> "Blocker":
         return replace(self, notes=(*self.notes, note))

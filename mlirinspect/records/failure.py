@@ -73,6 +73,8 @@ class Failure:
     """For an import failure of a known kind, this says in plain words what is wrong."""
     remedy: str = ""
     """The remedy says what to change in the model to get past the failure."""
+    has_graph: bool = False
+    """The export went well, and it was the importer that refused its graph."""
     surfaces_as: "Failure | None" = None
     """If the pass succeeds but makes an impossible op, this is how a later pass fails on it."""
     dispatch: str = ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class RootCause:
     kind: str
-    """The kind is `dynamic`, `dtype` or `scalar`."""
+    """The kind is `dynamic`, `dtype`, `scalar` or `profile`."""
     inputs: tuple[str, ...]
     """The inputs with these names have the property."""
     finding: str

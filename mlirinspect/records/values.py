@@ -1,15 +1,20 @@
 """How the values of compiled code compare with those of the reference, which is mostly PyTorch."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_UP, Context
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlirinspect.records.origin import Origin
 
 PYTORCH = "PyTorch"
 Range = tuple[int | float, int | float]
 """A range has the least and the greatest value that an input takes."""
+
+
+BreakTies = Callable[[Any, float, Callable[[Any], Any]], Any]
+"""Given a quantiser's operand, its step and the quantiser itself, this gives the operand to use."""
 
 
 class Rounding(NamedTuple):
@@ -20,6 +25,7 @@ class Rounding(NamedTuple):
     """A float32 may move by this many steps in its last place."""
     varies_choices: bool = False
     """What the reference leaves open, such as the order of ties, comes out otherwise."""
+    break_ties: BreakTies | None = None
 
     @classmethod
     def thorough(cls, seed: int) -> "Rounding":
@@ -28,7 +34,7 @@ class Rounding(NamedTuple):
 
     @property
     def is_thorough(self) -> bool:
-        return self == self.thorough(self.seed)
+        return self._replace(break_ties=None) == self.thorough(self.seed)
 
     def most_steps(self, is_half: bool) -> int:
         return min(self.steps, 1) if is_half else self.steps

@@ -18,6 +18,8 @@ class Execution:
     outputs: tuple[Array, ...] | None = None
     """Code that did not return has none. Scalars are arrays too, and all integers are signed."""
     failure: Failure | None = None
+    levels: Callable[[], Sequence[Array]] | None = None
+    """For a quantised model, this finds out what its quantisers made of the same inputs."""
 
 
 Executable = Callable[[Sequence[Array]], Execution]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from mlirinspect.compare.quantisation import quantisation_of
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
@@ -116,13 +117,13 @@ def can_be_fixed(run: Run) -> bool:
         return False
     if run.manifest.recorded_by:
         return run.program_file.exists()
-    return bool(run.steps) or failure.kind is not Kind.IMPORT
+    return bool(run.steps) or failure.has_graph or failure.kind is not Kind.IMPORT
 
 
 def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | None:
     """`typed` is the source with its flags. Only a recorded call is fixed from its run."""
     needs_sizes = run.fix and not run.manifest.sizes and _flags_for_root_causes(run)
-    if not (can_be_fixed(run) or needs_sizes):
+    if not (can_be_fixed(run) or needs_sizes or _has_products_in_floats(run)):
         return None
     if run.manifest.recorded_by:
         typed = [str(run.path)]
@@ -131,6 +132,11 @@ def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | Non
         place = typed.index("--workarounds")
         typed = [*typed[:place], *typed[place + 2 :]]
     return ["fix", *typed, *_flags_for_root_causes(run)] if typed else None
+
+
+def _has_products_in_floats(run: Run) -> bool:
+    found = None if run.fix or "torch" not in run.manifest.versions else quantisation_of(run)
+    return bool(found and found.float_products)
 
 
 def _flags_for_root_causes(run: Run) -> tuple[str, ...]:

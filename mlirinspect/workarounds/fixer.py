@@ -19,6 +19,7 @@ from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes
+from mlirinspect.records.pipeline.target import FLOAT_PROFILE, lacks
 from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.workaround import ALLOWANCES, Fix, FixRequest
 from mlirinspect.reference.eager import EagerReference
@@ -33,9 +34,10 @@ from mlirinspect.workarounds.as_records import (
 )
 from mlirinspect.workarounds.dimensions import Dimension
 from mlirinspect.workarounds.recipe import Programs, Recipe, Variant, programs_of
+from mlirinspect.workarounds.rewrites.common import name_of, tensors_in
 from mlirinspect.workarounds.script.writing import write_script
 from mlirinspect.workarounds.search import WorkaroundSearch
-from mlirinspect.workarounds.sizes import at_size
+from mlirinspect.workarounds.sizes import at_size, user_inputs
 from mlirinspect.workarounds.trials import Trials
 from mlirinspect.workarounds.whole_model import WholeModel
 
@@ -91,7 +93,9 @@ def find_workarounds(
         except Exception:
             return None
         whole = _whole_model(model, variants[0], request, dimension)
-        search = WorkaroundSearch(variants, trials, whole, request.allow, progress)
+        search = WorkaroundSearch(
+            variants, _with_floats_if_needed(trials, traced), whole, request.allow, progress
+        )
         search.run()
         cannot_run = whole.why_not_run
         if not (cannot_run or trials.engine.can_run):
@@ -116,6 +120,20 @@ def find_workarounds(
             search.verdict.problem if search.verdict.wrong_on else "",
             bool(search.needs_static),
         )
+
+
+def _with_floats_if_needed(trials: Trials, traced: ExportedProgram) -> Trials:
+    """No rewrite takes the floats out of a model that takes, returns or dequantises to some.
+
+    Under a target without them every op would fail, and hide those that have a workaround.
+    """
+    graph = traced.graph
+    dequantisers = (each for each in graph.nodes if "dequantize" in name_of(each.target))
+    made = [each.meta.get("val") for each in (*graph.output_node().all_input_nodes, *dequantisers)]
+    is_needed = any(each.is_floating_point() for each in tensors_in([user_inputs(traced), made]))
+    if is_needed and lacks(trials.engine.plan, FLOAT_PROFILE):
+        return replace(trials, more_features=(FLOAT_PROFILE,))
+    return trials
 
 
 def _at_each_size(
@@ -204,6 +222,14 @@ def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
     if verdict.problem:
         notes += (
             f"Tried in vain: {step.__name__}, but {why}." for step, why in search.declined.items()
+        )
+    if search.why_in_floats:
+        why = search.why_in_floats.rstrip(".")
+        notes.append(f"The quantised products stay in floats. In integers, this went wrong: {why}.")
+    if search.trials.more_features:
+        notes.append(
+            "The model needs floats, which no workaround can get past a target without "
+            f"{FLOAT_PROFILE}. The search was made as if the target had it."
         )
     if search.cut_short:
         notes.append(f"The search for workarounds was cut short: {search.cut_short.rstrip('.')}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch.export import ExportedProgram
 
 from mlirinspect.pytorch.export import decompose
-from mlirinspect.workarounds import transforms
+from mlirinspect.workarounds import quantised, transforms
 from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.cures import Cure, Rules
 from mlirinspect.workarounds.excerpts import apply_to_calls
@@ -22,6 +22,7 @@ GRAPH_STEPS = (
     transforms.masked_reductions,
     transforms.scalars_as_tensors,
     transforms.complex_as_pairs,
+    quantised.integer_products,
 )
 LAST_STEPS = (transforms.listed_weights_as_copies,)
 """These come after the rewrites, which may bring in what they are for."""
@@ -133,6 +134,8 @@ class Programs:
     def imported(self, recipe: Recipe) -> ExportedProgram:
         """Build the program that goes to the importer."""
         program = self.applied(recipe)
+        if recipe.has(quantised.integer_products):
+            program = quantised.spelled_for_fusion(program)
         drops = recipe.has(transforms.without_frozen_arguments)
         return transforms.without_frozen_arguments(program) if drops else program
 

@@ -5,6 +5,8 @@ a compiler option if one will do, or else a rewrite. It ends when the model lowe
 when a round adds nothing. Then each workaround is left out in turn, and stays out if the model
 passes without it, since an op that fails alone may be folded away in its place.
 
+A quantised model starts with its products in integers, and falls back to floats only if it must.
+
 With `--sizes` the model is a module with a function for each size, and a round works on the first
 function that fails.
 """
@@ -23,7 +25,7 @@ from mlirinspect.errors import MlirInspectError
 from mlirinspect.progress import Progress
 from mlirinspect.records.workaround import Attempt
 from mlirinspect.wording import first_line
-from mlirinspect.workarounds import excerpts, transforms
+from mlirinspect.workarounds import excerpts, quantised, transforms
 from mlirinspect.workarounds.applying import NEEDS_STATIC, why_declined
 from mlirinspect.workarounds.culprits import FailingCall
 from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS, Cure, CureFinder
@@ -42,7 +44,8 @@ from mlirinspect.workarounds.trials import Trials, Verdict
 from mlirinspect.workarounds.whole_model import WholeModel, has_shapes_of
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
-_UNDER_ALL_OTHERS = (transforms.with_static_sizes, transforms.functional)
+_ALWAYS_KEPT = (transforms.with_static_sizes, transforms.functional, quantised.integer_products)
+"""The first two lie under all others, and the last is wanted even where the model needs none."""
 
 
 @dataclass
@@ -63,6 +66,8 @@ class WorkaroundSearch:
     """If the search did not come to its end, this says why."""
     needs_static: CallKey | None = None
     """This call has no workaround while its sizes are dynamic, so no more were looked for."""
+    why_in_floats: str = ""
+    """The model's quantised products were tried in integers, and this went wrong."""
     _failing: int = 0
 
     @property
@@ -103,6 +108,28 @@ class WorkaroundSearch:
         )
 
     def _mend(self) -> None:
+        start, integers = self.recipe, Remedy(step=quantised.integer_products)
+        self.why_in_floats = ""
+        if self._gives_integers(integers):
+            self.recipe = start.plus([integers])
+        self._add_workarounds()
+        if self.verdict.problem and integers in self.recipe.changes and not self.cut_short:
+            in_floats = excerpts.distinct_calls(self.programs.applied(start).graph_module)
+            # A call that the model has in floats too would stop it there as well.
+            if not (self.needs_static or in_floats.keys() & self.uncured.keys()):
+                self.recipe, self.why_in_floats = start, self.verdict.problem
+                self._add_workarounds()
+
+    def _gives_integers(self, change: Remedy) -> bool:
+        is_fused = any(each.name == quantised.FUSING_PASS for each in self.trials.passes)
+        if not (is_fused and self._is_called_for(change.step)):
+            return False
+        if not self._can_apply(change):
+            self.why_in_floats = self.declined[change.step]
+            return False
+        return quantised.has_whole_products(self.programs.applied(self.recipe.plus([change])))
+
+    def _add_workarounds(self) -> None:
         self.uncured.clear()
         self.declined.clear()
         self.needs_static = None
@@ -142,15 +169,16 @@ class WorkaroundSearch:
         failing = (n for n, each in enumerate(self.variants[:-1]) if fails(each))
         return next(failing, len(self.variants) - 1)
 
-    def _steps(self) -> list[Remedy]:
-        def is_called_for(step: Any) -> bool:
-            nodes = self.programs.seen_by(step, self.recipe).graph.nodes
-            return any(map(transforms.TRANSFORMS[step].is_for, nodes))
+    def _is_called_for(self, step: Any) -> bool:
+        nodes = self.programs.seen_by(step, self.recipe).graph.nodes
+        return any(map(transforms.TRANSFORMS[step].is_for, nodes))
 
+    def _steps(self) -> list[Remedy]:
         changes = (
             Remedy(step=step)
             for step in (*GRAPH_STEPS, *LAST_STEPS, transforms.without_frozen_arguments)
-            if not (self.recipe.has(step) or step in self.declined) and is_called_for(step)
+            if not (self.recipe.has(step) or step in (*self.declined, quantised.integer_products))
+            and self._is_called_for(step)
         )
         return [each for each in changes if self._can_apply(each)]
 
@@ -243,7 +271,7 @@ class WorkaroundSearch:
 
     def _drop_needless(self) -> None:
         for change in reversed(self.recipe.changes):
-            if len(self.recipe.changes) > 1 and change.step not in _UNDER_ALL_OTHERS:
+            if len(self.recipe.changes) > 1 and change.step not in _ALWAYS_KEPT:
                 self.progress.status("leaving out each workaround in turn")
                 verdict = self._try(smaller := self.recipe.without(change))
                 if not verdict.problem:

@@ -26,6 +26,7 @@ from mlirinspect.records.failure import EXECUTION_STAGE
 from mlirinspect.records.options import ImportOptions
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import DECOMPOSING_PASS, Pass
+from mlirinspect.records.pipeline.target import with_features
 from mlirinspect.records.values import Rounding
 from mlirinspect.reference.criterion import Criterion
 from mlirinspect.reference.tolerance import default_for
@@ -134,12 +135,14 @@ class Trials:
     """Generating the code of a whole model may take this long, and so may each call of it."""
     legal_ops: Collection[str] = ()
     """These ops are not decomposed, as with torch-mlir's `backend_legal_ops`."""
+    more_features: Collection[str] = ()
+    """The target of TOSA gets these profiles and extensions too."""
 
     @property
     def passes(self) -> list[Pass]:
         return [
-            _with_legal(each, self.legal_ops) if each.name == DECOMPOSING_PASS else each
-            for each in self.engine.plan.passes
+            each.with_listed(_LEGAL_OPS, self.legal_ops) if each.name == DECOMPOSING_PASS else each
+            for each in with_features(self.engine.plan, self.more_features).passes
         ]
 
     @property
@@ -247,13 +250,3 @@ def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:
         return [to_numpy(each) for each in evaluate(module, inputs) if each is not None]
     except Exception:
         return None
-
-
-def _with_legal(decomposing: Pass, ops: Collection[str]) -> Pass:
-    options = dict(each.partition("=")[::2] for each in decomposing.options)
-    legal = {*options.get(_LEGAL_OPS, "").strip("{}").split(","), *ops} - {""}
-    return (
-        decomposing.with_option(_LEGAL_OPS, f"{{{','.join(sorted(legal))}}}")
-        if ops
-        else decomposing
-    )

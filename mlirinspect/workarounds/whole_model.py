@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
+from mlirinspect.diagnose.numerics.levels import showing_levels
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
@@ -58,7 +59,11 @@ class WholeModel:
             program = load_program(imported.file, toolchain, engine.limits, weights=False)
         judge.require_comparable(program, origins)
         if engine.can_run:
-            with engine.compiled(imported.file, trials.passes, imported.seconds) as executable:
+            how = trials.passes, imported.seconds
+            with (
+                engine.compiled(imported.file, *how) as plain,
+                showing_levels(plain, program, imported.file, engine, *how) as executable,
+            ):
                 compared = judge.verdict(program, origins, executable, engine.runtime.name)
         else:
             compared = judge.verdict(program, origins, _in_pytorch([*exported.values()]), PYTORCH)

@@ -14,15 +14,16 @@ from mlirinspect.records.check_request import CheckRequest
 from mlirinspect.records.failure import Failure, Kind
 from mlirinspect.records.origin import Origin
 from mlirinspect.records.pipeline import SOURCE_STAGE
-from mlirinspect.records.values import Check, Tried
+from mlirinspect.records.values import Check, Rounding, Tried
 from mlirinspect.reference.base import Reference
-from mlirinspect.reference.criterion import Criterion
+from mlirinspect.reference.criterion import Criterion, Judgement
 from mlirinspect.reference.generation import InputSet, check_ranges, generated_inputs
 from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, takes
 from mlirinspect.reference.program import Program
+from mlirinspect.reference.ties import TieBreaker
 from mlirinspect.reference.tolerance import NARROWED
 from mlirinspect.runtime import Executable
-from mlirinspect.wording import joined
+from mlirinspect.wording import counted, joined
 
 _MADE_UP = "The source has no example, so all inputs are generated. Give real ones with --inputs."
 # The attribute lets the function through ONNX's stage too.
@@ -149,6 +150,10 @@ class Judge:
         check = Check(reference=self.reference.name, lost_state=lost)
         if results:
             judgement = criterion.judge(results)
+            if execution.levels and (judgement.wrong or judgement.unstable):
+                judgement = (
+                    self._at_ties(given, criterion, results, execution.levels()) or judgement
+                )
             check = replace(check, outputs=judgement.comparisons, notes=judgement.notes)
             unstable = judgement.unstable
             if wrong := judgement.wrong:
@@ -157,6 +162,27 @@ class Judge:
                 failure = _lost(lost)
         tried = given.tried(matches=not failure, unstable=unstable)
         return Compared(replace(check, tried_on=(tried,)), failure, given, criterion, results)
+
+    def _at_ties(
+        self, given: InputSet, plain: Criterion, results: Sequence[Array], levels: Sequence[Array]
+    ) -> Judgement | None:
+        """Judge the results by a reference that rounds its ties as the compiled model did."""
+        ties, exact = TieBreaker(levels), Rounding(0, steps=0)
+
+        def rerun(rounding: Rounding) -> Sequence[Array]:
+            return plain.rerun(rounding._replace(break_ties=ties))
+
+        outputs, followed = rerun(exact), ties.followed
+        # The import stands in for the reference here, so it must be right itself.
+        if not outputs or (plain.reruns_the_import and plain.judge(plain.rerun(exact)).wrong):
+            return None
+        named = dict(zip(plain.outputs, outputs, strict=True))
+        judgement = replace(plain, outputs=named, rerun=rerun, _reruns={}).judge(results)
+        note = (
+            f"On {given.name}, the compiled model rounds {counted(followed, 'level')} the other "
+            "way at a tie, so the reference was made to do the same."
+        )
+        return replace(judgement, notes=(*judgement.notes, *[note] * bool(followed)))
 
 
 def _lost(state: Sequence[str]) -> Failure:

@@ -3,6 +3,7 @@
 A property is a scalar in the signature, a dynamic dimension, or a dtype. It is tried only if a
 blocker that has no cause yet depends on that input. The source is then changed, and lowered again.
 If it still fails, its blockers are pinned, and only those that are no longer there are claimed.
+A profile that TOSA's target lacks is tried in the same way, by changing the target.
 
 Take `x.view(n, -1).cumprod(1)`, where `n` is the dynamic first size of `x`. Through TOSA both ops
 are blockers. With the example's size for `n`, `cumprod` still fails, so the dynamic dimension is
@@ -33,6 +34,7 @@ from mlirinspect.records.root_cause import RootCause
 from mlirinspect.sources import Source
 from mlirinspect.sources.onnx_file.source import OnnxFile
 from mlirinspect.toolchain import InvalidIR
+from mlirinspect.wording import joined
 
 Item = TypeVar("Item")
 
@@ -60,7 +62,12 @@ def root_causes(
     progress = options.get("progress", Progress())
     with scratch_folder() as scratch, contextlib.closing(source):
         search = _RootCauseSearch(blockers, graph, source, options, experiments, scratch)
-        for attempt in (search.try_scalars, search.try_dynamic_sizes, search.try_dtypes):
+        for attempt in (
+            search.try_scalars,
+            search.try_dynamic_sizes,
+            search.try_dtypes,
+            search.try_profiles,
+        ):
             try:
                 attempt()
             except OutOfTime:
@@ -165,6 +172,12 @@ class _RootCauseSearch:
                     names = self._names(inputs)
                     words = wording.dtype(names, old, new, weights=weights)
                     self._claim("dtype", names, *words, self._trials.effect_of(changed))
+
+    def try_profiles(self) -> None:
+        for lacking in dict.fromkeys(filter(None, (each.lacking for each in self._blockers))):
+            self._progress.status(f"looking for a root cause: lowering with {joined(lacking)}")
+            effect = self._trials.effect_of_features(lacking, self._graph.module)
+            self._claim("profile", (), *wording.features(lacking), effect)
 
     def _fewest(
         self,

@@ -15,6 +15,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.origin import Origin
+from mlirinspect.records.pipeline.target import with_features
 
 # The later stages were never timed, and a new import has weights to fold.
 _PATIENCE = 10
@@ -60,6 +61,18 @@ class RemovalTrials:
         if control not in self._controls:
             self._controls[control] = self._lower(Changed(control, changed.origins))
         return replace(effect, gone=effect.gone - self._controls[control].gone)
+
+    def effect_of_features(self, features: Sequence[str], source: Module) -> Effect:
+        """Lower the source as it is, for a target that has these profiles or extensions too."""
+        experiments, original = self._experiments, self._experiments.lowering
+        manifest = replace(original.manifest, plan=with_features(experiments.plan, features))
+        lowering = replace(original, manifest=manifest)
+        with (
+            experiments.borrow() as toolchain,
+            Experiments(lowering, toolchain, 1, experiments.budget) as own,
+        ):
+            trials = RemovalTrials(own, self._blockers, self.new_file().parent)
+            return trials.effect_of(Changed(source, original.origins))
 
     def _lower(self, changed: Changed) -> Effect:
         experiments, blockers = self._experiments, self._blockers

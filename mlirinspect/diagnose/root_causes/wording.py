@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from mlirinspect.ir.arrays import dtype_of
+from mlirinspect.records.pipeline.target import FLOAT_PROFILE
 from mlirinspect.wording import joined
 
 _MOST_NAMES = 4
@@ -35,6 +36,13 @@ def dtype(names: Sequence[str], old: str, new: str, *, weights: bool) -> tuple[s
     name = old if dtype_of(old) is None else dtype_of(old)
     finding = f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {name}"
     return finding, f"{dtype_of(new)} there{' and in any weights' if weights else ''}"
+
+
+def features(lacking: Sequence[str]) -> tuple[str, str]:
+    names = joined(lacking)
+    if FLOAT_PROFILE in lacking:
+        return "the model computes in floats, which the target has no profile for", f"{names} added"
+    return f"the model needs {names}, which the target lacks", "that added"
 
 
 def _listed(words: Sequence[str]) -> str:

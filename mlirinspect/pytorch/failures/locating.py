@@ -61,7 +61,8 @@ def obstacle_of(error: BaseException, model: Any = None) -> Obstacle:
     targets = [node.target] if node else list(_locals(stack, "func"))
     ops = (str(each) for each in targets if isinstance(each, torch._ops.OpOverload))
     op = next((f"torch.{each.removesuffix('.default')}" for each in ops), "the model")
-    found = obstacle(cause, import_failure(error), place if place.frames else _forward(model), op)
+    failure = replace(import_failure(error), has_graph=_phase_of(stack) == "import")
+    found = obstacle(cause, failure, place if place.frames else _forward(model), op)
     return replace(found, is_understood=known is not None)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from mlirinspect.pytorch.modes.base import OpMode
+from mlirinspect.pytorch.modes.quantisers import with_ties_broken
 from mlirinspect.pytorch.modes.unspecified import choosing_otherwise
 from mlirinspect.records.values import Rounding
 
@@ -86,6 +87,8 @@ class _Jitter(OpMode):
         return pytree.tree_map_only(_is_float, nudged, result) if rounds else result
 
     def _call_once(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._rounding.break_ties:
+            args = with_ties_broken(op, args, kwargs, self._rounding.break_ties)
         if not self._rounding.varies_choices:
             return op(*args, **kwargs)
         return choosing_otherwise(

@@ -28,6 +28,14 @@ def choosing_otherwise(
         contested = _written_twice(name, arguments_of(op, args, kwargs))
     elif casts and op is aten._to_copy.default:
         contested = _beyond_an_integer(args[0], result.dtype)
+    elif name.startswith("quantize_per_") and op.namespace == "quantized_decomposed":
+        # These end in a cast too, but only NaN gets past their clamp.
+        factor = 1 / torch.as_tensor(args[1]).reshape(-1)[0].float()
+        contested = (args[0].float() * factor).isnan()
+    elif name == "choose_qparams":
+        # The zero point is a cast of the least element over the scale, which may be NaN.
+        is_open = (args[0].min() / result[0]).isnan()
+        return result[0], result[1] + is_open * torch.randint(1, 256, (), generator=generator)
     else:
         return result
     if contested is None or not contested.any():

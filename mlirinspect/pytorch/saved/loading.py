@@ -20,7 +20,7 @@ from mlirinspect.pytorch.saved.containers import load_structure
 from mlirinspect.wording import first_line, joined
 
 _OPERATOR = re.compile(r'"torch\.ops\.(\w+)\.(\w+)\.\w+"')
-_REGISTERED_BY = {
+REGISTERED_BY = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
     "_c10d_functional": "torch.distributed._functional_collectives",
 }
@@ -46,8 +46,8 @@ def _register_ops_of(file: Path) -> None:
     def missing() -> list[str]:
         return [".".join(op) for op in ops if not hasattr(getattr(torch.ops, op[0]), op[1])]
 
-    for namespace in {namespace for namespace, _ in ops} & _REGISTERED_BY.keys():
-        importlib.import_module(_REGISTERED_BY[namespace])
+    for namespace in {namespace for namespace, _ in ops} & REGISTERED_BY.keys():
+        importlib.import_module(REGISTERED_BY[namespace])
     problems: dict[str, str] = {}
     for packed in _members(file, f"/{custom_ops.FILE}$") if missing() else ():
         problems |= custom_ops.restore_ops(packed)

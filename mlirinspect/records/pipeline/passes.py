@@ -56,6 +56,14 @@ class Pass:
         others = (option for option in self.options if option.partition("=")[0] != key)
         return replace(self, options=(*others, f"{key}={value}"))
 
+    def with_listed(self, key: str, values: Iterable[str]) -> "Pass":
+        """Add values to an option that is a list, unless it has them."""
+        options = dict(each.partition("=")[::2] for each in self.options)
+        listed = set(options.get(key, "").strip("{}").split(",")) - {""}
+        if listed >= (wanted := set(values)):
+            return self
+        return self.with_option(key, f"{{{','.join(sorted(listed | wanted))}}}")
+
 
 def parse_passes(text: str) -> tuple[Pass, ...]:
     """Read a pipeline, with or without `builtin.module(...)` or `any(...)` around it."""

@@ -32,7 +32,14 @@ class OnnxJitter:
     ) -> dict[int, Any]:
         """Evaluate one node with operands that are a little off. Values are keyed by their ids."""
         operands = {each.id: self._nudged(values[each.id]) for each in op.operands}
-        results, node = evaluate(op, operands), node_type(op)
+        if (node := node_type(op)) == "QuantizeLinear" and self._rounding.break_ties:
+            x, scale = (each.id for each in op.operands[:2])
+            operands[x] = self._rounding.break_ties(
+                operands[x],
+                float(np.abs(operands[scale]).min()),
+                lambda moved: evaluate(op, operands | {x: moved})[op.results[0].id],
+            )
+        results = evaluate(op, operands)
         if self._rounding.is_thorough and node in _ACCURATE_AT_UNIT_SCALE:
             return {key: self._approximated(each) for key, each in results.items()}
         if self._rounding.is_thorough and node in ("Cast", "CastLike"):

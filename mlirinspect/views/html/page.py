@@ -19,6 +19,7 @@ from mlirinspect.views.html.steps.background import BackgroundPacker
 from mlirinspect.views.html.steps.entries import Note
 from mlirinspect.views.html.steps.index import PackedSteps, pack_steps
 from mlirinspect.views.html.surroundings import surroundings
+from mlirinspect.views.quantisation import float_lines
 
 _MOST_PANES = 4
 
@@ -53,6 +54,7 @@ def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[
         wording=facts,
         fixing=workarounds,
         root_causes=root_causes,
+        float_lines=float_lines(run),
         run=run,
         source=run.shows_source,
         surroundings=surroundings(run),

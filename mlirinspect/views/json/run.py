@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from mlirinspect.compare.quantisation import quantisation_of
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings
@@ -33,6 +34,7 @@ def run_json(run: Run) -> Json:
         "flaky": run.findings.flaky,
         "untried": run.findings.untried,
         "check": check_json(run, run.check) if run.check else None,
+        "quantisation": asdict(found) if (found := quantisation_of(run)) else None,
         "unproved": () if run.failure else run.manifest.unproved,
         **(fix_json(run, run.fix) if run.fix else {}),
     }

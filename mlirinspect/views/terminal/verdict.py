@@ -12,6 +12,7 @@ from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
 from mlirinspect.views.next_step import next_command, with_toolchain
+from mlirinspect.views.quantisation import float_lines
 from mlirinspect.views.root_causes import descriptions, heading
 from mlirinspect.views.terminal.console import command, note_line, text
 from mlirinspect.views.terminal.summary import (
@@ -71,6 +72,8 @@ def verdict_lines(
     for why in run.findings.untried:
         yield text(("flaky: " if run.findings.flaky else "untried: ", "bold yellow"), why)
     yield from stage_lines(run)
+    for number, line in enumerate(float_lines(run)):
+        yield text(("           " if number else "quantised: ", "bold"), line)
     if run.check:
         yield from check_lines(run.check, run.path)
     if run.fix:

@@ -24,6 +24,7 @@ from mlirinspect.workarounds.rewrites.pointwise import (  # noqa: F401
     elementary,
     integers,
     limits,
+    quantisation,
     remainders,
     special,
 )

@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 from mlirinspect.process import Limits, run_program
 from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.saved import custom_ops
+from mlirinspect.pytorch.saved.loading import REGISTERED_BY
 from mlirinspect.wording import first_line, last_line
 from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.excerpts import work_in
@@ -27,7 +28,7 @@ from mlirinspect.workarounds.rewrites.common import map_tensors
 
 _MOST_ELEMENTS = 4096
 _OF_LAYOUT_OR_CHECKS = re.compile(r"assert|\.(clone|alias|view|_unsafe_view|reshape|contiguous)\.")
-_BUILT_IN = ("aten", "prims")
+_BUILT_IN = ("aten", "prims", *REGISTERED_BY)
 _USE = f"""
 import pathlib, runpy, sys
 script, saved, *schemas = sys.argv[1:]
@@ -82,6 +83,9 @@ class Rehearsal:
         custom = _custom_ops(fixed.traced) and _custom_ops(fixed.decomposed())
         self._schemas = {str(op._schema) for op in custom}
         (folder / "script.py").write_text(fixed.script or "", "utf-8")
+        namespaces = {each.target.namespace for each in work_in(fixed.traced.graph_module)}
+        needed = [module for each, module in REGISTERED_BY.items() if each in namespaces]
+        self._program = "".join(f"import {each}\n" for each in needed) + _USE
         program = fixed.decomposed() if self._schemas else fixed.traced
         for name, text in custom_ops.pack_ops(program).items():
             (folder / name).write_text(text, "utf-8")
@@ -95,7 +99,15 @@ class Rehearsal:
         """Return what went wrong, if anything."""
         if self._problem:
             return self._problem
-        command = [sys.executable, "-P", "-c", _USE, "script.py", "model.pt2", *self._schemas]
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            self._program,
+            "script.py",
+            "model.pt2",
+            *self._schemas,
+        ]
         finished = run_program(command, limits, folder=self._folder)
         if finished.ending.kind or finished.ending.status:
             return _error_in(finished.stderr) or f"it {finished.ending.description}"

@@ -15,7 +15,7 @@ from mlirinspect.records.pipeline import Pass
 from mlirinspect.records.workaround import Workaround
 from mlirinspect.runtime import padding
 from mlirinspect.toolchain.own_passes import tosa_profile
-from mlirinspect.workarounds import applying, sizes, transforms
+from mlirinspect.workarounds import applying, quantised, sizes, transforms
 from mlirinspect.workarounds.applying import Table
 from mlirinspect.workarounds.dimensions import Dimension
 from mlirinspect.workarounds.recipe import Programs, Recipe, Variant
@@ -24,6 +24,7 @@ from mlirinspect.workarounds.script.table import table_for
 from mlirinspect.workarounds.trials import Trials
 
 _PACKAGE = "mlirinspect.workarounds"
+_COPIED_PACKAGES = (f"{_PACKAGE}.rewrites.", f"{_PACKAGE}.quantised.")
 _PROFILE_STAGES = ("tosa", "tosa-profile")
 _ENTRY_POINTS = '''
 def apply(program, decomposition_table=None):
@@ -203,6 +204,8 @@ def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Itera
 
 
 def _before_the_import(recipe: Recipe, programs: Programs) -> Iterator[str]:
+    if recipe.has(quantised.integer_products):
+        yield "program = spelled_for_fusion(program)"
     if recipe.has(transforms.without_frozen_arguments):
         yield "program = without_frozen_arguments(program)"
     if programs.traced.graph_signature.non_persistent_buffers:
@@ -252,7 +255,7 @@ def _with_all_they_name(wanted: Iterable[str]) -> tuple[dict[str, str], set[str]
 def _library() -> tuple[dict[str, str], dict[str, str]]:
     """Map each name to its definition without decorators, or to the statement that imports it."""
     definitions, imports = dict[str, str](), {"functools": "import functools"}
-    families = (m for name, m in sys.modules.items() if name.startswith(f"{_PACKAGE}.rewrites."))
+    families = (m for name, m in sys.modules.items() if name.startswith(_COPIED_PACKAGES))
     for module in (applying, transforms, tosa_profile, padding, sizes, *families):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:

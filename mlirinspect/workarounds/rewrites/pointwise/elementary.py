@@ -1,4 +1,4 @@
-"""Elementwise functions of floats: inverse and hyperbolic ones, and quantisation.
+"""Elementwise functions of floats, above all the inverse and hyperbolic ones.
 
 Each formula keeps its relative accuracy near zero, and does not overflow before its result does.
 """
@@ -17,7 +17,6 @@ from mlirinspect.workarounds.rewrites.common import (
     in_common_dtype,
     is_number,
     name_of,
-    require,
 )
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
@@ -194,37 +193,3 @@ def power_of_tensor(base: float, exponent: Tensor) -> Tensor:
     """A power whose base is a tensor."""
     dtype = full_precision(exponent.to(torch.result_type(base, exponent))).dtype
     return torch.full(exponent.shape, base, dtype=dtype).pow(exponent.to(dtype))
-
-
-@rewrite("fake_quantize_per_channel_affine_cachemask")
-def fake_quantize_by_arithmetic(
-    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int
-) -> tuple[Tensor, Tensor]:
-    """A rounding and a clamp."""
-    require(x.dtype == torch.float32 and not zeros.is_floating_point(), "whole zero points")
-    level = (x.movedim(axis, -1) * (1 / scales)).round() + zeros.float()
-    # PyTorch takes the level through int64, where x86 gives the least value for what does not fit.
-    level = fill_unless(level.abs() < 2.0**63, level, low - 1)
-    result = (level.clamp(low, high) - zeros.float()) * scales
-    return result.movedim(-1, axis), ((low <= level) & (level <= high)).movedim(-1, axis)
-
-
-@rewrite("quantize_per_channel", note="The level of NaN is open, as in PyTorch.")
-def quantize_by_arithmetic(
-    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, *target: Any
-) -> Tensor:
-    """A rounding and a clamp."""
-    require(len(target) == 3, "a result of plain integers, as `quantized_decomposed` gives")
-    low, high, dtype = target
-    level = (x.movedim(axis, -1).float() * (1 / scales)).round() + zeros.float()
-    return level.clamp(low, high).movedim(-1, axis).to(torch.int32).to(dtype)
-
-
-@rewrite("dequantize_per_channel")
-def dequantize_by_arithmetic(
-    x: Tensor, scales: Tensor, zeros: Tensor | None, axis: int, *_: Any, out_dtype: Any = None
-) -> Tensor:
-    """`(x - zero_point) * scale`."""
-    moved = x.movedim(axis, -1).float()
-    shifted = moved if zeros is None else moved - zeros.float()
-    return (shifted * scales.float()).movedim(-1, axis).to(out_dtype or torch.float32)

@@ -14,9 +14,8 @@ from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
-import transformers
-
 import mlirinspect
+from benchmarks.values.small_models import save_small_config
 
 EXPERTS = "mixtral qwen2_moe qwen3_moe olmoe granitemoe phimoe"
 TEXT = (
@@ -24,29 +23,11 @@ TEXT = (
     "mistral mpnet olmo2 opt phi3 qwen2 qwen3 roberta stablelm"
 )
 IMAGES_AND_SOUND = "beit dinov2 hubert vit"
-SMALL = {
-    **dict.fromkeys(("hidden_size", "d_model", "embedding_size", "word_embed_proj_dim"), 32),
-    **dict.fromkeys(("intermediate_size", "ffn_dim", "encoder_ffn_dim", "decoder_ffn_dim"), 48),
-    **dict.fromkeys(("moe_intermediate_size", "shared_expert_intermediate_size"), 16),
-    **dict.fromkeys(("num_hidden_layers", "encoder_layers", "decoder_layers"), 2),
-    **dict.fromkeys(("num_attention_heads", "num_key_value_heads", "decoder_attention_heads"), 2),
-    **dict.fromkeys(("num_experts", "num_local_experts"), 4),
-    "num_experts_per_tok": 2,
-    "rotary_dim": 8,
-    "image_size": 32,
-    "initializer_range": 0.2,
-    "vocab_size": 128,
-    "pad_token_id": 1,
-    "conv_dim": [8] * 7,
-}
 
 
 def architectures(names, folder):
     for name, pipeline in zip(names, cycle(("tosa", "linalg"))):
-        usual = transformers.AutoConfig.for_model(name)
-        sizes = {usual.attribute_map.get(key, key): each for key, each in SMALL.items()}
-        sizes = {key: each for key, each in sizes.items() if key in usual.to_dict()}
-        transformers.AutoConfig.for_model(name, **sizes).save_pretrained(folder / name)
+        assert save_small_config(name, folder / name)
         is_text = name not in IMAGES_AND_SOUND.split()
         yield (
             folder / name,

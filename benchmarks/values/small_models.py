@@ -1,0 +1,59 @@
+"""Small versions of transformers' architectures, which need no download."""
+
+import contextlib
+
+import torch
+import transformers
+
+_MOST_PARAMETERS = 3_000_000
+_WIDTHS = "hidden_size d_model embedding_size word_embed_proj_dim projection_dim embed_dim"
+_INNER_WIDTHS = "intermediate_size ffn_dim encoder_ffn_dim decoder_ffn_dim d_ff ffn_hidden_size"
+_DEPTHS = "num_hidden_layers encoder_layers decoder_layers num_layers num_decoder_layers depth"
+_HEADS = "num_attention_heads num_key_value_heads encoder_attention_heads decoder_attention_heads"
+_SMALL = {
+    **dict.fromkeys(_WIDTHS.split(), 32),
+    **dict.fromkeys(_INNER_WIDTHS.split(), 48),
+    **dict.fromkeys(_DEPTHS.split(), 2),
+    **dict.fromkeys((*_HEADS.split(), "num_heads", "num_experts_per_tok"), 2),
+    **dict.fromkeys(("moe_intermediate_size", "shared_expert_intermediate_size"), 16),
+    **dict.fromkeys(("head_dim", "d_kv", "patch_size"), 16),
+    **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 4),
+    **dict.fromkeys(("n_group", "topk_group", "pad_token_id"), 1),
+    **dict.fromkeys(("image_size", "max_position_embeddings", "max_source_positions"), 64),
+    "rotary_dim": 8,
+    "vocab_size": 128,
+}
+_FOR_EACH_STAGE = {"conv_dim": 8, "depths": 1, "hidden_sizes": 32}
+_LIVELY = 0.2
+"""With the usual 0.02, a small model's output would hardly depend on its layers."""
+
+
+def save_small_config(model_type, folder):
+    """Tell whether that worked. Sizes that depend on each other may leave no small version."""
+    with contextlib.suppress(Exception):
+        usual = transformers.AutoConfig.for_model(model_type)
+        config = transformers.AutoConfig.for_model(model_type, **_smaller(usual))
+        with torch.device("meta"):
+            size = transformers.AutoModel.from_config(config).num_parameters()
+        config.save_pretrained(folder)
+        return size <= _MOST_PARAMETERS
+    return False
+
+
+def _smaller(config):
+    stored, changes = config.to_dict(), {}
+    for key, size in _SMALL.items():
+        key = config.attribute_map.get(key, key)
+        if isinstance(stored.get(key), int) and (stored[key] > size or key == "pad_token_id"):
+            changes[key] = size
+    for key, size in _FOR_EACH_STAGE.items():
+        if isinstance(stored.get(key), list | tuple):
+            changes[key] = [min(size, each) for each in stored[key]]
+    if "initializer_range" in stored:
+        changes["initializer_range"] = _LIVELY
+    for key in config.sub_configs:
+        if inner := getattr(config, key, None):
+            # What is listed for each layer is made again for the new depth.
+            kept = {name: each for name, each in stored[key].items() if name != "layer_types"}
+            changes[key] = kept | _smaller(inner)
+    return changes

@@ -45,6 +45,15 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.name == "bfloat16"
 
 
+def limits_of(dtype: DType) -> Any:
+    """Return the `finfo` or `iinfo` of the dtype."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype) if is_inexact(dtype) else np.iinfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
+
+
 def with_bfloat16(array: Array) -> Array:
     return array.view(bfloat16()) if array.dtype == RAW_BFLOAT16 else array
 

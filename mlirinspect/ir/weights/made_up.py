@@ -9,10 +9,9 @@ The bytes `[231, 197, 0, 231]` may become `[140, 0, 172, 140]`. Two are still eq
 still turn negative if they are read as signed.
 """
 
-import ml_dtypes
 import numpy as np
 
-from mlirinspect.ir.arrays import Array, is_inexact
+from mlirinspect.ir.arrays import Array, is_inexact, limits_of
 
 _REDRAWS = 12
 _FEW = 8
@@ -38,7 +37,7 @@ def made_up(real: Array, seed: int = 0, *, as_indices: bool = False) -> Array:
 def _others(flat: Array, chance: np.random.Generator) -> Array:
     is_float = is_inexact(flat.dtype)
     distinct, places = np.unique(flat.astype(float) if is_float else flat, return_inverse=True)
-    limits = (ml_dtypes.finfo if is_float else np.iinfo)(flat.dtype)
+    limits = limits_of(flat.dtype)
     common = [each for each in (0, 1, -1, limits.min, limits.max) if each >= limits.min]
     [pending] = np.nonzero(
         np.isfinite(distinct) & ~np.isin(distinct, np.array(common, distinct.dtype))

@@ -9,10 +9,11 @@ from mlirinspect.records.origin import LABEL
 
 LOCATION_ALIAS = re.compile(rf"^(#{NAME}) = loc\((.*)\)[ \t]*$\n?", re.MULTILINE)
 
+# It starts with a literal, which makes it twice as fast to search for.
 _OP_NAME = re.compile(
-    r"""^[ \t]*(?:%[^=\n(]*=[ \t]*"?([\w.$]+)
-                | "?([a-zA-Z_][\w$]*\.[\w.$]+|module|return|call)\b(?!:))""",
-    re.MULTILINE | re.VERBOSE,
+    r"""\n[ \t]*+(?:%[^=\n(]*+=[ \t]*+"?([\w.$]+)
+                  | "?([a-zA-Z_][\w$]*+\.[\w.$]+|module|return|call)\b(?!:))""",
+    re.VERBOSE,
 )
 # Custom syntax leaves out the dialect of these.
 _FULL_NAMES = {name: f"func.{name}" for name in ("return", "call", "call_indirect", "constant")} | {
@@ -31,14 +32,14 @@ def full_name(op: str) -> str:
 
 def op_name(line: str) -> str | None:
     """Name the op that starts on this line, if one does."""
-    match = _OP_NAME.match(line)
+    match = _OP_NAME.match(f"\n{line}")
     return full_name(match[1] or match[2]) if match else None
 
 
 def count_ops(text: str) -> dict[str, int]:
     """Count ops by name. A body or terminator that custom syntax hides is not counted."""
     counts: Counter[str] = Counter()
-    for (with_results, without), count in Counter(_OP_NAME.findall(text)).items():
+    for (with_results, without), count in Counter(_OP_NAME.findall(f"\n{text}")).items():
         counts[full_name(with_results or without)] += count
     return dict(sorted(counts.items()))
 

@@ -1,6 +1,7 @@
 """The base of the modes, which hands a subclass each call of an op."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -27,7 +28,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         if isinstance(op, torch._ops.OpOverload):
             if kernel := _python_kernel(op):
-                return self._within(kernel)(*args, **(kwargs or {}))
+                op = _OpenedOp(op, self._within(kernel))
             return self.call(op, args, kwargs or {})
         branches = (self._within(each) if _is_branch(each) else each for each in args)
         return op(*branches, **(kwargs or {}))
@@ -38,6 +39,20 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
                 return branch(*args, **kwargs)
 
         return call
+
+
+@dataclass(frozen=True)
+class _OpenedOp:
+    """A mode sees this custom op as a whole, and then each op that its function calls."""
+
+    op: Any
+    kernel: Callable[..., Any] = field(compare=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.kernel(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.op, name)
 
 
 def _python_kernel(op: Any) -> Any:

@@ -16,6 +16,7 @@ from mlirinspect.api.planning.saved_ir import start_of_saved_ir
 from mlirinspect.api.planning.sparse import adapted_to_sparse
 from mlirinspect.capture import StepRecorder, capture
 from mlirinspect.errors import InputError, SetupError
+from mlirinspect.files import link_or_copy
 from mlirinspect.importing.result import Imported, LoggedPasses
 from mlirinspect.postconditions import refuse_if_nothing_would_run, run_checked
 from mlirinspect.process import scratch_folder
@@ -136,6 +137,7 @@ def _prepare(verb: str, plan: Plan, toolchain: Toolchain) -> tuple[Plan, Manifes
         recorded_by=source.recorded_by,
         unproved=(_STOPPED,) if verb in ("check", "fix") else (),
         input_ranges=earlier.manifest.input_ranges if earlier else {},
+        padding=source.padding,
         rewritten=verb == "fix" or _has_workarounds(plan),
     )
 
@@ -151,6 +153,8 @@ def _import(
 ) -> tuple[Imported, Lowering]:
     source = plan.source
     imported = source.load(bytecode, toolchain, plan.limits, plan.progress)
+    if source.original and source.original.exists():
+        link_or_copy(source.original, bytecode.with_name(format.ORIGINAL))
     if imported.legal_ops and reaches_torch_backend(plan.options):
         legal_ops = dict.fromkeys((*manifest.options.backend_legal_ops, *imported.legal_ops))
         options = replace(manifest.options, backend_legal_ops=tuple(legal_ops))

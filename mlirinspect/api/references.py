@@ -1,6 +1,8 @@
 """Chooses what an imported source is held to."""
 
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.loading import load_program
@@ -9,9 +11,10 @@ from mlirinspect.ir.model import Value
 from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.evaluated import IrReference, OnnxReference, StoredReference
-from mlirinspect.reference.evaluators.onnx_ops import input_names
+from mlirinspect.reference.evaluators.onnx_ops import input_names, read_model
 from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, fit
 from mlirinspect.reference.npz import read_arrays
+from mlirinspect.reference.padded import padded
 from mlirinspect.reference.program import Program
 from mlirinspect.run import Run, format
 from mlirinspect.run.lowering import Lowering
@@ -30,11 +33,14 @@ def reference_for(
     if source.model:
         reference: Reference = _of_model(source, program, example)
     else:
-        onnx_model, is_rewritten = source.onnx_model(), lowering.manifest.rewritten
+        onnx_model, is_rewritten = _onnx_model_of(source), lowering.manifest.rewritten
+        # The rounding of ONNX is tried on the IR, but the original IR is its own reference.
+        ir = source.original if source.original and not onnx_model else lowering.source_file
+        is_rewritten = is_rewritten and not source.original
         names = input_names(onnx_model) if onnx_model else _names(program, lowering, stored, given)
         slots = dict(zip(names, program.arguments, strict=True))
         example = None if example is None else fit(example, slots)
-        common = lowering.manifest.source, slots, example, partial(_with_weights, experiments)
+        common = lowering.manifest.source, slots, example, partial(_with_weights, ir, experiments)
         if onnx_model:
             reference = OnnxReference(onnx_model, program.results, *common)
         elif earlier and earlier.has_expected_outputs() and not (is_rewritten and given):
@@ -45,7 +51,7 @@ def reference_for(
         else:
             reference = IrReference(*common)
     reference.ranges = {**lowering.manifest.input_ranges, **reference.ranges}
-    return reference
+    return padded(reference, source.padding)
 
 
 def _known_to(run: Run) -> list[tuple[Arrays, Outputs]]:
@@ -60,10 +66,16 @@ def _known_to(run: Run) -> list[tuple[Arrays, Outputs]]:
     ]
 
 
-def _with_weights(experiments: Experiments) -> Program:
-    return load_program(
-        experiments.lowering.source_file, experiments.toolchain, experiments.limits, weights=True
-    )
+def _onnx_model_of(source: Source) -> Any:
+    if not source.original:
+        return source.onnx_model()
+    with source.original.open("rb") as stream:
+        is_ir = stream.read(len(format.BYTECODE_MAGIC)) == format.BYTECODE_MAGIC
+    return None if is_ir else read_model(source.original)
+
+
+def _with_weights(ir: Path, experiments: Experiments) -> Program:
+    return load_program(ir, experiments.toolchain, experiments.limits, weights=True)
 
 
 def _of_model(source: Source, program: Program, given: Arrays | None) -> EagerReference:

@@ -27,6 +27,8 @@ class PythonPlace:
     module: str | None = None
     decompositions: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
+    source: str = ""
+    """This is the text of the innermost line, if that is in no Python file."""
 
 
 def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
@@ -90,5 +92,6 @@ def origin_at(
 ) -> Origin:
     frames = [texts.frame(*frame) for frame in users_first(place.frames)]
     file, line, source = astuple(frames[0]) if frames else (None, None, "")
+    source = place.source or source
     origin = Origin(origin_id, op, file, line, place.module, source, operator, tuple(frames[1:]))
     return replace(origin, decompositions=place.decompositions, parameters=place.parameters)

@@ -23,6 +23,7 @@ from mlirinspect.pytorch.failures.draft import draft_of
 from mlirinspect.pytorch.failures.locating import buffers_named, obstacle_of
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import Marks, place_of
+from mlirinspect.pytorch.signature import signature_keeper
 from mlirinspect.pytorch.sizes import other_shapes
 from mlirinspect.pytorch.weights import WeightHooks
 from mlirinspect.records.options import ImportOptions
@@ -87,6 +88,7 @@ def import_by_size(
     signature, name = first.graph_signature, options.func_name or "main"
     importer = fx_importer.FxImporter(context=new_context(), hooks=(hooks := WeightHooks()))
     locations = importer._cc = _NodeLocations(importer._c, importer._py_attr_tracker)
+    keep_signature = signature_keeper(options, importer._c)
     if options.experimental_support_mutation:
         run, notes = importer.import_program, []
     else:
@@ -110,6 +112,7 @@ def import_by_size(
     # The importer put the weights into the nodes, which one of torch's globals keeps alive.
     for node in (node for each in programs.values() for node in each.graph.nodes):
         node.args, node.kwargs = (), {}
+    keep_signature(importer.module)
     places = locations.marks.take(importer.module)
     places = with_functions(places, importer.module, signature)
     imported = blaming_invalid_op(store_if_valid(importer.module, bytecode, places))

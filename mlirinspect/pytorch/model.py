@@ -38,6 +38,8 @@ class Model:
     """These inputs are known to stay within a range, or with None to stay as in the example."""
     dimensions: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
     """These name dynamic axes, each by its input's place among the flat inputs and its number."""
+    reference: Any = None
+    """A model that was traced from IR or ONNX is held to this `Reference`, and not to itself."""
     workarounds: Workarounds | None = None
     """Only the import has these. Whatever runs the model in PyTorch runs the original."""
 

@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 from torch._higher_order_ops.wrap import WrapWithAutocast, WrapWithSetGradEnabled
+from torch.fx.traceback import annotate
 from torch_mlir import ir
 
 from mlirinspect.importing.provenance import PythonPlace, users_first
+from mlirinspect.records.origin import Origin
 from mlirinspect.toolchain.bindings.modules import walk
 
 _TORCH = torch.__path__[0]
@@ -20,6 +22,7 @@ _OVERLOAD = re.compile(r"\w+\.\w*[^\W_]\.\w+")
 """This matches `aten.linear.default`, but no in-place op: to replace that is no decomposition."""
 _DYNAMOS_ROOT = re.compile(r"^L\['\w+'\]\.?")
 _MARK = "node:"
+_ORIGIN = "mlirinspect_origin"
 
 
 def located_node(node: Any) -> Any:
@@ -61,8 +64,19 @@ def decompositions_of(node: Any) -> tuple[str, ...]:
 
 def place_of(node: Any) -> PythonPlace:
     located = located_node(node)
+    if known := located.meta.get("custom", {}).get(_ORIGIN):
+        frames, module, source = known
+        return PythonPlace(tuple(map(tuple, frames)), module, source=source)
     frames = frames_in(whole_stack_of(located))
     return PythonPlace(frames, module_path_of(located), decompositions_of(node))
+
+
+def coming_from(origin: Origin | None) -> contextlib.AbstractContextManager[Any]:
+    """Give the nodes that are traced in this block the place of an op of IR."""
+    if not (origin and origin.file):
+        return annotate({_ORIGIN: [[], None, ""]})  # type: ignore[no-any-return]
+    frames = [[origin.file, origin.line], *([each.file, each.line] for each in origin.callers)]
+    return annotate({_ORIGIN: [frames, origin.module, origin.source]})  # type: ignore[no-any-return]
 
 
 class Marks:

@@ -7,6 +7,8 @@ from typing import Self
 from mlirinspect.errors import InputError
 from mlirinspect.wording import joined
 
+Padding = tuple[tuple[int, int, int], ...]
+"""Each is the number of a result, an axis whose size depended on data, and the size it has now."""
 WantedSizes = Mapping[str, Sequence[int]] | Sequence[str] | str
 """Sizes are given by the name of their dimension, or as text such as `seq=16,64`."""
 Axes = tuple[tuple[int, ...], ...]

@@ -1,8 +1,9 @@
 """The interface to a reference: what computes the values that a compiled model should give."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mlirinspect.ir.arrays import Array
 from mlirinspect.records.values import PYTORCH, Range, Rounding
@@ -32,6 +33,17 @@ class Reference(ABC):
     other_shapes: Sequence[Shapes] = ()
     """The inputs may have these shapes too, which differ in the dynamic dimensions."""
 
+    def with_example(self, example: Arrays) -> Self:
+        other = copy.copy(self)
+        other.example = example
+        return other
+
+    def leaves(self, inputs: Arrays) -> list[Any]:
+        """Turn arrays into the flat inputs of a PyTorch graph."""
+        from mlirinspect.pytorch.tensors import to_torch
+
+        return [to_torch(each.copy()) for each in inputs.values()]
+
     @abstractmethod
     def on_example(self) -> Outputs:
         """Raise InputError if there is no result, or none that repeats."""
@@ -43,3 +55,13 @@ class Reference(ABC):
     @abstractmethod
     def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
         """Compute the outputs with other rounding. There are none if that fails."""
+
+
+class Wrapping(Reference):
+    """A reference that changes what another takes or gives, and is otherwise as that one."""
+
+    def __init__(self, inner: Reference) -> None:
+        self.inner, self.name, self.example = inner, inner.name, inner.example
+        self.is_made_up, self.reruns_the_import = inner.is_made_up, inner.reruns_the_import
+        self.ranges, self.scalars = inner.ranges, inner.scalars
+        self.other_shapes = inner.other_shapes

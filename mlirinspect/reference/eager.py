@@ -31,6 +31,9 @@ class EagerReference(Reference):
         # An import that supports mutation returns no state.
         self._unreturned = self.model.state if model.options.experimental_support_mutation else []
 
+    def leaves(self, inputs: Arrays) -> list[Any]:
+        return self.model.leaves(inputs)
+
     def on_example(self) -> Outputs:
         try:
             first, second = (self._call(self.example, contextlib.nullcontext()) for _ in range(2))

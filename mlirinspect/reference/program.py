@@ -17,6 +17,7 @@ from mlirinspect.ir.model import Module, Op, Value
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Rounding
+from mlirinspect.reference.control_flow import follow, is_control_flow
 from mlirinspect.reference.evaluators import onnx_ops, tosa_ops
 from mlirinspect.reference.evaluators.onnx_rounding import OnnxJitter
 from mlirinspect.reference.inputs import takes
@@ -29,7 +30,7 @@ Values = dict[int, Any]
 class Program:
     def __init__(self, module: Module, blobs: Resources | None = None) -> None:
         """`blobs` stand in for the module's own resources, and need not be decoded."""
-        self._resources = blobs or module.resources
+        self.resources = blobs or module.resources
         self.module = module
         self.graph = Graph(module)
         public = [op for op in self.graph.functions if not roles.attribute(op, "sym_visibility")]
@@ -45,7 +46,7 @@ class Program:
         """Split a module that has a function for each of some sizes. Most are one program."""
         if len(self._public) == 1:
             return [self]
-        return [Program(self._without_others(each), self._resources) for each in self._public]
+        return [Program(self._without_others(each), self.resources) for each in self._public]
 
     def serving(self, inputs: Sequence[Array]) -> "Program":
         """Choose the function as a runtime does: the first that takes these shapes."""
@@ -153,7 +154,7 @@ class Program:
         """Change some values, and compute again only what depends on them."""
         values, stale = right | changed, set(changed)
         for op in self.body:
-            if any(value.id in stale for value in op.operands):
+            if any(value.id in stale for value in self.graph.inputs(op)):
                 results = self.apply(op, values)
                 values |= {key: results[key] for key in results.keys() - changed.keys()}
                 stale.update(results)
@@ -161,8 +162,10 @@ class Program:
 
     def apply(self, op: Op, values: Mapping[int, Any]) -> Values:
         """Evaluate one op. This may raise CannotEvaluate and MissingData."""
-        operands, resources = [values[each.id] for each in op.operands], self._resources
-        if tosa_ops.knows(op):
+        operands, resources = [values[each.id] for each in op.operands], self.resources
+        if is_control_flow(op):
+            results = follow(op, values, self.apply, self.graph)
+        elif tosa_ops.knows(op):
             try:
                 results = [tosa_ops.evaluate(op, operands, resources)]
             except (LookupError, TypeError, ValueError):

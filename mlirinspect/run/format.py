@@ -10,7 +10,7 @@ from typing import Any
 from mlirinspect.records.failure import Diagnostic, Failure
 from mlirinspect.records.options import LoweringOptions
 from mlirinspect.records.pipeline import Pipeline
-from mlirinspect.records.sizes import Sizes
+from mlirinspect.records.sizes import Padding, Sizes
 from mlirinspect.records.values import Range
 
 FORMAT = "mlirinspect-run"
@@ -23,6 +23,8 @@ SNAPSHOTS = "snapshots"
 SOURCE = "source.mlirbc"
 PROGRAM = "program.private.pt2"
 """A recorded call or a fix keeps the exported program, with its weights and example inputs."""
+ORIGINAL = "original.private"
+"""A fix of IR or of ONNX keeps that, with its weights: as MLIR's bytecode, or as an ONNX file."""
 ORIGINS = "origins.json.zst"
 FINDINGS = "findings.json"
 REPROS = "repros"
@@ -74,6 +76,8 @@ class Manifest:
     """These say what a check or a fix set out to show, and has not shown."""
     input_ranges: dict[str, Range | None] = field(default_factory=dict)
     """The source knew these, and a later check of the run does not have it at hand."""
+    padding: Padding = ()
+    """A workaround has padded these axes of the results."""
     rewritten: bool = False
     """The IR has workarounds in it, so it is no reference for the original model."""
     sizes: Sizes | None = None

@@ -144,6 +144,10 @@ class Run:
         return self.path / format.SOURCE
 
     @property
+    def original_file(self) -> Path:
+        return self.path / format.ORIGINAL
+
+    @property
     def program_file(self) -> Path:
         return self.path / format.PROGRAM
 

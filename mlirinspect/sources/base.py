@@ -18,6 +18,7 @@ from mlirinspect.records.options import (
     SourceOptions,
     flag_of,
 )
+from mlirinspect.records.sizes import Padding
 from mlirinspect.run import Run
 from mlirinspect.toolchain import Toolchain
 
@@ -39,6 +40,10 @@ class Source(ABC):
     embedded_pipeline: str | None = None
     earlier: Run | None = None
     """The source goes on from this run, whose pipeline and options hold unless others are given."""
+    original: Path | None = None
+    """If `fix` has rewritten the source, this is the IR or the ONNX model that it was."""
+    padding: Padding = ()
+    """`fix` has padded these axes of the original's results."""
     is_slow_to_load = False
     signature: Any = None
     """Once a model is loaded, this is the `graph_signature` of the program that was imported."""

@@ -17,6 +17,8 @@ class EarlierRun(Source):
         self.earlier = self._run = run
         self.name = run.name
         self.description = run.manifest.source
+        self.padding = run.manifest.padding
+        self.original = run.original_file if run.original_file.is_file() else None
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress

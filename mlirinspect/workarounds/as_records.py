@@ -180,7 +180,7 @@ def _places(nodes: Iterable[fx.Node]) -> tuple[Place, ...]:
     for known in map(place_of, nodes):
         for file, line in known.frames[:1]:
             frame = texts.frame(file, line)
-            places.append(Place(frame.file, frame.line, frame.source, known.module))
+            places.append(Place(frame.file, frame.line, known.source or frame.source, known.module))
     return tuple(dict.fromkeys(places))
 
 

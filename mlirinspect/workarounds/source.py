@@ -8,9 +8,21 @@ from typing import Any
 from mlirinspect.importing.result import Imported
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.model import Model
-from mlirinspect.records.sizes import Sizes
+from mlirinspect.records.sizes import Padding, Sizes
 from mlirinspect.sources import Source
 from mlirinspect.sources.model import ModelSource
+
+
+class TranslatedSource(ModelSource):
+    """IR or ONNX, as the model that was traced from it."""
+
+    def __init__(self, source: Source, model: Model, original: Path, padding: Padding) -> None:
+        self.name, self.description = source.name, source.description
+        self.file, self.earlier, self.original = source.file, source.earlier, original
+        self._model, self.padding = model, padding or source.padding
+
+    def build(self) -> Model:
+        return self._model
 
 
 class FixedSource(ModelSource):
@@ -23,8 +35,8 @@ class FixedSource(ModelSource):
     ) -> None:
         """The programs are decomposed already, so their import gets an empty table."""
         self.name, self.description = original.name, original.description
-        self.file, self.earlier = original.file, original.earlier
-        self._programs, self._sizes = programs, sizes
+        self.file, self.earlier, self.original = original.file, original.earlier, original.original
+        self._programs, self._sizes, self.padding = programs, sizes, original.padding
         options = replace(model.options, decomposition_table={})
         first = next(iter(programs.values()))
         self._model = Model(first, has_weights=model.has_weights, options=options)

@@ -31,11 +31,17 @@ def pipeline_for(
     dialects = set(map(dialect_of, ops))
     pipeline = choose_pipeline(source, options, dialects or [SOURCE_STAGE])
     if other_entry := _entry_for(ops):
-        [stock] = shipped_pipeline_file("stages/torch-backend.toml").stages
-        [own] = shipped_pipeline_file(f"stages/torch-backend-from-{other_entry}.toml").stages
-        stages = tuple(own if stage == stock else stage for stage in pipeline.stages)
-        pipeline = replace(pipeline, stages=stages)
+        pipeline = _with_entry(pipeline, "", f"-from-{other_entry}")
     return pipeline, _starting_stage(pipeline, lowering, dialects)
+
+
+def _with_entry(pipeline: Pipeline, old: str, new: str) -> Pipeline:
+    """Exchange one shipped way to `torch-backend` for another, by the ends of their names."""
+    [before], [after] = (
+        shipped_pipeline_file(f"stages/torch-backend{each}.toml").stages for each in (old, new)
+    )
+    stages = tuple(after if stage == before else stage for stage in pipeline.stages)
+    return replace(pipeline, stages=stages)
 
 
 def _entry_for(ops: Collection[str]) -> str | None:
@@ -57,7 +63,8 @@ def choose_pipeline(source: Source, options: Options, dialects: Collection[str])
     if source.embedded_pipeline and not stages:
         return Pipeline.from_text(source.embedded_pipeline)
     if source.earlier:
-        return source.earlier.manifest.pipeline
+        # A fix of ONNX has no ONNX nodes left.
+        return _with_entry(source.earlier.manifest.pipeline, "-from-onnx", "")
     # The default, unless only another pipeline has the stages named or the source's dialects.
     shipped = named_pipelines()
     suitable = [each for each in shipped.values() if stages <= set(each.stage_names)]

@@ -1,8 +1,10 @@
 """Reads the import of a lowering as a program, which can be evaluated and cut into parts."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mlirinspect.ir.bytecode import resources_in
 from mlirinspect.ir.generic import parse_generic
@@ -29,6 +31,12 @@ def load_program(source: Path, toolchain: Toolchain, limits: Limits, *, weights:
         return Program(module)
     blobs = resources_in(source)
     return Program(replace(module, resources=_AsHex(blobs)), blobs)
+
+
+def with_blobs(program: Program, blobs: Mapping[str, memoryview]) -> Program:
+    """Give data to resources that have none."""
+    printed: Any = ChainMap(_AsHex(blobs), program.module.resources)  # type: ignore[arg-type]
+    return Program(replace(program.module, resources=printed), {**program.resources, **blobs})
 
 
 class _AsHex(Mapping[str, str]):

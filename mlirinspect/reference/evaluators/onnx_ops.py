@@ -8,8 +8,9 @@ The importer makes each node a `torch.operator`, with the node's attributes unde
 
 import importlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -79,21 +80,33 @@ class Session:
         return dict(zip((each.name for each in self._model.graph.output), results, strict=True))
 
 
+def read_model(file: Path) -> Any:
+    return _imported("onnx").load_model(file, "protobuf")
+
+
 def input_names(model: Any) -> list[str]:
     initialized = {each.name for each in model.graph.initializer}
     return [each.name for each in model.graph.input if each.name not in initialized]
 
 
+def opset_of(function: Op) -> int:
+    return int((roles.attribute(function, "torch.onnx_meta.opset_version") or "0").split()[0])
+
+
 def evaluate(op: Op, operands: Sequence[Any], resources: Resources, function: Op) -> list[Any]:
     """Return the node's results. `function` holds it, and says which opset it is of."""
-    opset = int((roles.attribute(function, "torch.onnx_meta.opset_version") or "0").split()[0])
+    opset = opset_of(function)
     try:
         if op.regions:
             raise CannotEvaluate("it has a graph of its own")
         if is_constant(op) and (value := roles.attribute(op, "torch.onnx.value")):
             return [read_literal(value, resources)]
         given = {f"in{n}": np.asarray(each) for n, each in enumerate(operands) if each is not None}
-        results = Session(_model_of(op, given, resources, opset)).run(list(given.values()))
+        inputs = [f"in{n}" if f"in{n}" in given else "" for n in range(len(op.operands))]
+        outputs = ["" if value.type == _NONE else f"out{n}" for n, value in enumerate(op.results)]
+        node = node_of(op, inputs, outputs, resources, opset)
+        opsets = [_imported("onnx.helper").make_opsetid("", opset)]
+        results = Session(model_of(node, given, opsets)).run(list(given.values()))
         return [
             None if value.type == _NONE else _as_declared(results[f"out{n}"], value.type)
             for n, value in enumerate(op.results)
@@ -114,25 +127,30 @@ def _as_declared(result: Any, type_: str) -> Any:
     return np.asarray(result, dtype_of(type_))
 
 
-def _model_of(op: Op, given: Mapping[str, Array], resources: Resources, opset: int) -> Any:
+def node_of(
+    op: Op, inputs: Sequence[str], outputs: Sequence[str], resources: Resources, opset: int
+) -> Any:
+    """Make the `NodeProto` that the op was imported from, without the graphs inside it."""
     onnx = _imported("onnx")
     helper = onnx.helper
-    node = helper.make_node(
-        node_type(op),
-        [f"in{n}" if f"in{n}" in given else "" for n in range(len(op.operands))],
-        ["" if value.type == _NONE else f"out{n}" for n, value in enumerate(op.results)],
-    )
+    node = helper.make_node(node_type(op), inputs, outputs)
     for name, schema in onnx.defs.get_schema(node.op_type, opset).attributes.items():
         if text := roles.attribute(op, f"torch.onnx.{name}"):
             value = _attribute(text, resources)
             node.attribute.append(helper.make_attribute(name, value, attr_type=int(schema.type)))
+    return node
+
+
+def model_of(node: Any, given: Mapping[str, Array], opsets: Iterable[Any]) -> Any:
+    """Make a model of one node, which takes these arrays."""
+    helper = _imported("onnx.helper")
     inputs = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
         for name, each in given.items()
     ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     graph = helper.make_graph([node], "node", inputs, outputs)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    return helper.make_model(graph, opset_imports=list(opsets))
 
 
 def _attribute(text: str, resources: Resources) -> Any:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mlirinspect.errors import InputError
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported, LoggedPasses
+from mlirinspect.ir.mending import Unpacked, mend
 from mlirinspect.process import Limits
 from mlirinspect.progress import Progress
 from mlirinspect.records.failure import Failure, Kind, headline
@@ -20,6 +21,7 @@ from mlirinspect.sources.base import Source
 from mlirinspect.sources.dump_log.module import DumpedModule, with_maps_inline, without_weights
 from mlirinspect.sources.dump_log.reader import MODULE, Log
 from mlirinspect.sources.dump_log.steps import latest_of, steps_of
+from mlirinspect.sources.ir_file import IRFile
 from mlirinspect.toolchain import InvalidIR, PassResult, Toolchain
 from mlirinspect.toolchain.base import error_failure, first_error_message
 from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
@@ -48,7 +50,9 @@ class DumpLog(Source):
             raise InputError(f"{file_name} is truncated: it has no whole dump", "Get all of it.")
         self.description = public_path(file_name)
         self.name = Path(file_name.removesuffix(".gz")).resolve().stem
-        self._log = log
+        self._file_name, self._log = file_name, log
+        self._unusable: list[str] = []
+        """These options are for passes that are still to run, as those of `fix` are."""
         self._mended = notes
         end = next((n + 1 for n, dump in enumerate(log.dumps) if dump.failed), None)
         self._dumps = log.dumps[:end]
@@ -59,15 +63,31 @@ class DumpLog(Source):
 
     def check_options(self, options: Options) -> None:
         super().check_options(options)
-        if given := [flag_of(name) for name in options if name in _OF_A_PIPELINE]:
-            raise InputError(
-                f"{self.description} is a dump log, whose passes have run already",
-                f"Leave out {joined(given)}, or save one dump as a file and lower that.",
-            )
+        self._unusable = [flag_of(name) for name in options if name in _OF_A_PIPELINE]
+
+    @property
+    def pass_names(self) -> list[str]:
+        return [each.applied.name for each in self._dumps]
+
+    def first_dump(self) -> IRFile:
+        """Make a source of the earliest IR in the log, which keeps its line numbers."""
+        module = DumpedModule()
+        for dump in latest_of(self._steps[0].dumps):
+            module.update(dump, self._log.read(dump.ir))
+        file, line = module.place(2)
+        text = "\n" * max(line - 2, 0) + module.text
+        source = IRFile(self._file_name, mend(Unpacked.of(text.encode(), file)), self._mended)
+        source.name = self.name
+        return source
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
     ) -> Imported:
+        if self._unusable:
+            raise InputError(
+                f"{self.description} is a dump log, whose passes have run already",
+                f"Leave out {joined(self._unusable)}, or save one dump as a file and lower that.",
+            )
         repeated, why_not = None, ""
         if self._ends_inside_a_pass or (self._failure and self._failure.pass_name):
             progress.status(f"running {self._last.applied.name} again")

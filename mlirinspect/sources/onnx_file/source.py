@@ -15,6 +15,9 @@ from mlirinspect.sources.base import Source
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.opt.program import torch_mlir_version
 
+_OLDEST_THAT_RUNS = 7
+"""ONNX Runtime has no kernels for older opsets."""
+
 
 class OnnxFile(Source):
     own_options = OnnxOptions
@@ -28,14 +31,24 @@ class OnnxFile(Source):
             hint = "Install it with: pip install 'mlirinspect[onnx]'"
             raise SetupError("reading .onnx files needs the onnx package", hint) from None
         self.file = self._path = path
-        self._options = options
+        self.options = options
         self.name = path.stem
         self.description = public_path(str(path))
 
     def onnx_model(self) -> Any:
         from mlirinspect.sources.onnx_file.reading import read_graph, with_weights
 
-        return with_weights(read_graph(self._path, self._options), self._path)
+        return with_weights(read_graph(self._path, self.options), self._path)
+
+    def unconverted(self) -> "OnnxFile":
+        """Leave out --opset if ONNX Runtime can do without, so that a slip of it shows."""
+        from mlirinspect.sources.onnx_file.graphs import opset_of
+        from mlirinspect.sources.onnx_file.reading import read_graph
+
+        own = replace(self.options, opset=None)
+        if not self.options.opset or opset_of(read_graph(self._path, own)) < _OLDEST_THAT_RUNS:
+            return self
+        return OnnxFile(self._path, own)
 
     def load(
         self, bytecode: Path, toolchain: Toolchain, limits: Limits, progress: Progress
@@ -78,10 +91,10 @@ class OnnxFile(Source):
     def _converted_to(self, opset: int) -> Any:
         from mlirinspect.sources.onnx_file.reading import read_graph
 
-        return read_graph(self._path, replace(self._options, opset=opset))
+        return read_graph(self._path, replace(self.options, opset=opset))
 
     def _conversion_note(self) -> tuple[str, ...]:
-        if not (opset := self._options.opset):
+        if not (opset := self.options.opset):
             return ()
         return (f"converted to opset {opset}: nodes are numbered as in the converted graph",)
 

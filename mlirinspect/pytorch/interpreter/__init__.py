@@ -19,64 +19,41 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
 from mlirinspect.ir.text import unquote
+from mlirinspect.pytorch.interpreter.dialect_ops import KERNELS
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.wording import first_line
 
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _nothing(*_: Any) -> None:
-    return None
-
-
 _RANDOM_SWITCHES = ("train", "training", "p", "dropout", "dropout_p")
-# The dialect's own ops, which are no PyTorch operators.
-_STRUCTURAL: dict[str, Callable[..., Any]] = {
-    "torch.constant.none": _nothing,
-    "torch.symbolic_int": _nothing,
-    "torch.bind_symbolic_shape": _nothing,
-    "torch.runtime.assert": _nothing,
-    "torch.prim.ListConstruct": lambda *items: list(items),
-    "torch.prim.TupleConstruct": lambda *items: items,
-    "torch.prim.ListUnpack": tuple,
-    "torch.prim.TupleUnpack": tuple,
-    "torch.derefine": _same,
-    "torch.prim.unchecked_cast": _same,
-    "torch.tensor_static_info_cast": _same,
-    "torch.aten.dequantize.tensor": torch.dequantize,
-    # Values have no layout here, and these two would object to PyTorch's.
-    "torch.aten.view": torch.reshape,
-    "torch.aten._assert_tensor_metadata": _nothing,
-}
 
 
 def evaluate(op: Op, operands: Sequence[Any], resources: Resources) -> list[Any]:
     """Return the op's results. Tensors are NumPy arrays here, unless they are quantised."""
     try:
-        if op.regions:
-            raise CannotEvaluate("check does not follow control flow in IR")
-        if roles.is_constant(op.name) and op.name not in _STRUCTURAL:
+        if roles.is_constant(op.name) and op.name not in KERNELS:
             return [_constant(op, resources)]
         arguments = [_into_torch(*pair) for pair in zip(operands, op.operands, strict=True)]
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            returned = _kernel(_operator_name(op))(*arguments)
-        unpacks = len(op.results) > 1 or roles.unpacks_list(op.name)
-        results = returned if unpacks else [returned][: len(op.results)]
+            results = call(op, arguments)
         return [_as_declared(*pair) for pair in zip(results, op.results, strict=True)]
     except MissingData:
         raise
     except Exception as error:
-        message = f"PyTorch cannot evaluate {_operator_name(op)}: {first_line(error)}"
+        message = f"PyTorch cannot evaluate {operator_name(op)}: {first_line(error)}"
         raise CannotEvaluate(message) from None
+
+
+def call(op: Op, arguments: Sequence[Any]) -> list[Any]:
+    """Compute the op on PyTorch's own values, which may be those of a trace."""
+    returned = _kernel(operator_name(op))(*arguments)
+    unpacks = len(op.results) > 1 or roles.unpacks_list(op.name)
+    return list(returned) if unpacks else [returned][: len(op.results)]
 
 
 def may_draw(op: Op, graph: Graph) -> bool:
     """Tell whether the op is random, and no constant turns that off, as one does for dropout."""
     try:
-        if torch.Tag.nondeterministic_seeded not in _operator(name := _operator_name(op)).tags:
+        if torch.Tag.nondeterministic_seeded not in _operator(name := operator_name(op)).tags:
             return False
     except (AttributeError, RuntimeError, ValueError):
         return False
@@ -88,7 +65,7 @@ def may_draw(op: Op, graph: Graph) -> bool:
     )
 
 
-def _operator_name(op: Op) -> str:
+def operator_name(op: Op) -> str:
     inner = roles.attribute(op, "name") if op.name == "torch.operator" else None
     return unquote(inner) if inner else op.name
 
@@ -102,8 +79,8 @@ def _operator(name: str) -> Any:
 
 @cache
 def _kernel(name: str) -> Callable[..., Any]:
-    if name in _STRUCTURAL:
-        return _STRUCTURAL[name]
+    if name in KERNELS:
+        return KERNELS[name]
     try:
         operator = _operator(name)
     except (AttributeError, RuntimeError, ValueError):

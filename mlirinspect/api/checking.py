@@ -62,8 +62,18 @@ def check(
     if options.get("no_weights"):
         raise without_weights("a model that is loaded with --no-weights")
     plan = Plan.of(source, args, options)
-    given = inputs_in(plan.source.file) if inputs is None else read_arrays(inputs)
     asked = CheckRequest.of(rtol, atol, range, example_only)
+    return check_planned(plan, asked, inputs, diagnose=diagnose)
+
+
+def check_planned(
+    plan: Plan,
+    asked: CheckRequest,
+    inputs: StrPath | Mapping[str, Any] | None = None,
+    *,
+    diagnose: bool = True,
+) -> Run:
+    given = inputs_in(plan.source.file) if inputs is None else read_arrays(inputs)
     chosen = _chosen(plan.source.earlier, asked, inputs)
     has_own_inputs = given is not None or "inputs" in chosen
     request = CheckRequest.of(**{name: each for name, each in chosen.items() if name != "inputs"})

@@ -4,12 +4,15 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 from rich.text import Text
 
 import mlirinspect
 from mlirinspect.api.bisecting import Bisection
+from mlirinspect.api.bisecting.versions import VersionChange
 from mlirinspect.cli.common.arguments import (
     json_flag,
     option,
@@ -20,15 +23,25 @@ from mlirinspect.cli.common.arguments import (
 from mlirinspect.cli.common.help import PanelCommand
 from mlirinspect.records.options import Options, flags_for
 from mlirinspect.records.pipeline import parse_passes
-from mlirinspect.run import Step
+from mlirinspect.run import Run, Step
+from mlirinspect.views.json.compare import comparison_json
 from mlirinspect.views.json.run import run_json, step_json
-from mlirinspect.views.terminal.console import command, print_json, print_lines, text
+from mlirinspect.views.terminal.console import (
+    command,
+    err,
+    note_line,
+    print_json,
+    print_lines,
+    text,
+)
+from mlirinspect.views.terminal.diff_text import comparison_lines
 from mlirinspect.views.terminal.live import LiveProgress
 from mlirinspect.views.terminal.summary import failure_lines, status_line
-from mlirinspect.views.terminal.verdict import culprit_lines, origin_lines
+from mlirinspect.views.terminal.verdict import culprit_lines, finding_lines, origin_lines
 from mlirinspect.wording import counted
 
 _condition = partial(option, panel="The first step at which")
+_version = partial(option, panel="Where the verdict changes")
 
 
 @click.command(cls=PanelCommand)
@@ -40,13 +53,38 @@ _condition = partial(option, panel="The first step at which")
     metavar="'CMD {}'",
     help="the command fails, as in git bisect run: 0 is good, 125 skips.",
 )
+@_version("--releases", metavar="A..B", help="Among the compiler's releases, as in 3.8..3.14.")
+@_version("--commits", metavar="A..B", help="Among these commits. --opt names what is built.")
+@_version("--checkout", type=Path, metavar="DIR", help="The clone that has the commits.")
+@_version("--build", metavar="COMMAND", help="Builds a commit, at the top of a new work tree.")
+@_version("--check", is_flag=True, help="Judge by values. A run of `check` implies this.")
 @json_flag
 @source_options
 def bisect(
-    options: Options, source: str, op: str | None, grep: str | None, run: str | None, json: bool
+    options: Options,
+    source: str,
+    op: str | None,
+    grep: str | None,
+    run: str | None,
+    json: bool,
+    **among: Any,
 ) -> int:
-    with LiveProgress() as options["progress"]:
-        found = mlirinspect.bisect(source, op=op, grep=grep, command=run, **options)
+    try:
+        with LiveProgress() as options["progress"]:
+            found = mlirinspect.bisect(source, op=op, grep=grep, command=run, **among, **options)
+    except KeyboardInterrupt:
+        if among["releases"] or among["commits"]:
+            err.print(text("The same command goes on from here."))
+        raise
+    if change := found.versions:
+        if json:
+            printed = run_json(found.run)
+            print_json(printed | {"versions": printed["versions"] | _change_json(change)})
+        else:
+            print_lines(
+                _change_lines(found.run, change, "--commits" if among["commits"] else "--releases")
+            )
+        return int(not change.after)
     has_condition = (op, grep, run) != (None, None, None)
     if json:
         print_json(run_json(found.run) | {"bisection": _bisection_json(found)})
@@ -64,6 +102,50 @@ def _bisection_json(found: Bisection) -> dict[str, object]:
         "prefix": found.prefix and asdict(found.prefix),
         "untried": found.untried,
     }
+
+
+def _change_json(change: VersionChange) -> dict[str, object]:
+    comparison = comparison_json(change.comparison)
+    return {
+        "before": change.before,
+        "after": change.after,
+        "tried": [asdict(each) for each in change.tried],
+        "skipped": change.skipped,
+        "runs": [comparison[side]["run"] for side in ("before", "after")],
+        "parting": comparison["parting"],
+        "page": str(change.page),
+    }
+
+
+def _change_lines(run: Run, change: VersionChange, flag: str) -> Iterator[Text]:
+    comparison, (older, newer) = change.comparison, change.titles
+    if change.after:
+        yield text(
+            ("The verdict changes from ", "bold"),
+            (older, "bold cyan"),
+            (" to ", "bold"),
+            (newer, "bold cyan"),
+            ".",
+        )
+    else:
+        yield text((f"The verdict is the same with {older} and with {newer}.", "bold"))
+    if change.skipped:
+        skipped = counted(len(change.skipped), "version")
+        yield text(f"{skipped} between them could not be tried, and may have made the change.")
+    yield text()
+    for blocker in run.blockers[:1]:
+        yield from culprit_lines(blocker)
+        yield from finding_lines(run, blocker)
+        yield text()
+    yield from comparison_lines(comparison)
+    if change.further_change:
+        yield note_line(
+            f"the end of the range fails in another way: try {flag} {change.further_change}"
+        )
+    if not (change.after or run.failure or change.checks_values):
+        yield note_line("no values were compared: add --check if they are what went wrong")
+    yield text(("next: ", "bold"), command("diff", comparison.before.path, comparison.after.path))
+    yield text(("page: ", "bold"), change.page)
 
 
 def _named(step: Step) -> str:

@@ -1,10 +1,7 @@
 """Runs the user's own shell command on a file of IR."""
 
-import shlex
-import subprocess
-import sys
-
 from mlirinspect.process import Finished, Limits, run_program, scratch_folder
+from mlirinspect.process.shell import in_shell, quoted
 from mlirinspect.wording import last_line
 
 
@@ -13,10 +10,9 @@ def run_on(command: str, ir: str, limits: Limits, suffix: str = ".mlir") -> Fini
     with scratch_folder() as scratch:
         file = scratch / f"input{suffix}"
         file.write_text(ir, encoding="utf-8")
-        on_windows = sys.platform == "win32"
-        quoted = subprocess.list2cmdline([file]) if on_windows else shlex.quote(str(file))
-        line = command.replace("{}", quoted) if "{}" in command else f"{command} {quoted}"
-        return run_program(["cmd", "/c", line] if on_windows else ["sh", "-c", line], limits)
+        word = quoted(file)
+        line = command.replace("{}", word) if "{}" in command else f"{command} {word}"
+        return run_program(in_shell(line), limits)
 
 
 def last_words(finished: Finished) -> str:

@@ -1,6 +1,5 @@
 """`assert_matches`: `check` as an assertion, for a test suite."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
@@ -10,7 +9,7 @@ from mlirinspect.process import scratch_folder
 from mlirinspect.records.check_request import Ranges
 from mlirinspect.records.options import Options, StrPath
 from mlirinspect.run import Run
-from mlirinspect.run.files import DEFAULT_FOLDER, folder_name, new_folder
+from mlirinspect.run.store import RunStore
 from mlirinspect.views.html.surroundings import update_surroundings
 from mlirinspect.views.terminal.verdict import verdict_with_notes
 
@@ -54,8 +53,6 @@ def assert_matches(
 
 
 def _kept(run: Run) -> Run:
-    """Move a run from the scratch folder, which may be on another disk, to `reports/`."""
-    folder = new_folder(DEFAULT_FOLDER / folder_name(run.name))
-    shutil.copytree(run.path, folder, dirs_exist_ok=True)
-    update_surroundings(folder)
-    return Run(folder)
+    kept = RunStore.copy(run, None)
+    update_surroundings(kept.path)
+    return kept

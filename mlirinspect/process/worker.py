@@ -58,6 +58,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         stopped: Callable[[], bool] = lambda: False,
     ) -> None:
         self._launch, self._stopped = _Launch(preload, python, folder), stopped
+        self.python = python
         self._child: Child | None = None
         self._inbox = _Inbox()
         self._tasks_served = 0

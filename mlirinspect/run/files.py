@@ -15,6 +15,7 @@ from mlirinspect.run.format import BYTECODE_MAGIC, LOCK
 
 DEFAULT_FOLDER = Path("reports")
 _LONGEST_NAME = 120
+_CHOOSE_ANOTHER = "Choose a new or empty folder with -o."
 
 
 def folder_name(name: str) -> str:
@@ -37,15 +38,18 @@ def new_folder(wanted: Path) -> Path:
     return folder
 
 
+def require_claimable(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> None:
+    if folder.is_file() or (_holds_files(folder) and not is_kind(folder)):
+        raise InputError(f"{folder} exists and is not a {kind}", _CHOOSE_ANOTHER)
+
+
 def claim_folder(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> filelock.BaseFileLock:
     """Lock a folder that is new, empty, or holds a run or sweep, as `kind` says."""
-    hint = "Choose a new or empty folder with -o."
-    if folder.is_file() or (_holds_files(folder) and not is_kind(folder)):
-        raise InputError(f"{folder} exists and is not a {kind}", hint)
+    require_claimable(folder, kind, is_kind)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise InputError(f"cannot create {folder}: {error.strerror}", hint) from None
+        raise InputError(f"cannot create {folder}: {error.strerror}", _CHOOSE_ANOTHER) from None
     lock = filelock.FileLock(folder.absolute() / LOCK, thread_local=False)
     try:
         lock.acquire(blocking=False)

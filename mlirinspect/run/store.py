@@ -16,7 +16,7 @@ import msgspec
 import zstandard
 
 from mlirinspect.errors import InputError
-from mlirinspect.files import checksum, write_atomically
+from mlirinspect.files import checksum, link_or_copy, write_atomically
 from mlirinspect.ir.weights import elide_weights
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
@@ -32,6 +32,7 @@ from mlirinspect.run.files import (
     claim_folder,
     folder_name,
     new_folder,
+    require_claimable,
 )
 from mlirinspect.run.format import Manifest, StepRecord
 from mlirinspect.run.merging import digest_of, merge_blockers, with_files
@@ -73,14 +74,10 @@ class RunStore:
     @contextlib.contextmanager
     def create(cls, manifest: Manifest, output: Path | None, *, force: bool) -> Iterator[Self]:
         """Until `keep`, a run that `force` replaces stays whole, and an error leaves no trace."""
-        folder = output or DEFAULT_FOLDER / folder_name(manifest.name)
         existed = bool(output and output.exists())
-        if not output and not (force and is_run(folder)):
-            folder = new_folder(folder)
-        with _locked(folder):
-            if (replaces := is_run(folder)) and not force:
-                hint = "Add --force to replace it, or choose another folder with -o."
-                raise InputError(f"{folder} already holds a run", hint)
+        with _locked(folder := _folder_for(manifest.name, output, force=force)):
+            cls.require_room(folder, force=force)
+            replaces = is_run(folder)
             store = cls(folder / _REPLACEMENT if replaces else folder, manifest, manifest.compiler)
             try:
                 (store.path / format.SNAPSHOTS).mkdir(parents=True)
@@ -90,6 +87,29 @@ class RunStore:
                 if not (store._is_kept or replaces):
                     _discard(folder, keep_folder=existed)
                 raise
+
+    @staticmethod
+    def require_room(output: Path | None, *, force: bool) -> None:
+        """Refuse a folder that a new run may not take. Long work asks before it begins."""
+        if output and is_run(output) and not force:
+            hint = "Add --force to replace it, or choose another folder with -o."
+            raise InputError(f"{output} already holds a run", hint)
+        if output:
+            require_claimable(output, "run", is_run)
+
+    @classmethod
+    def copy(cls, run: Run, output: Path | None, *, force: bool = False) -> Run:
+        """Put a whole run where `create` would put a new one, which may be on another disk."""
+        with _locked(folder := _folder_for(run.name, output, force=force)):
+            cls.require_room(folder, force=force)
+            shutil.copytree(
+                run.path,
+                folder / _REPLACEMENT,
+                ignore=shutil.ignore_patterns(format.LOCK),
+                copy_function=lambda file, twin: link_or_copy(Path(file), Path(twin)),
+            )
+            _replace(folder / _REPLACEMENT, folder)
+        return Run(folder)
 
     @staticmethod
     def move(run: Path, folder: Path) -> None:
@@ -239,6 +259,11 @@ class RunStore:
             (file := self.path / _PREPARING / name).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
         swap_in(self.path / _PREPARING, self.path, {*_ALWAYS_OWN, *own}, obsolete)
+
+
+def _folder_for(name: str, output: Path | None, *, force: bool) -> Path:
+    folder = output or DEFAULT_FOLDER / folder_name(name)
+    return folder if output or (force and is_run(folder)) else new_folder(folder)
 
 
 @contextlib.contextmanager

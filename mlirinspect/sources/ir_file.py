@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from mlirinspect.errors import InputError
+from mlirinspect.files import checksum
 from mlirinspect.importing.provenance import Texts, provenance_of
 from mlirinspect.importing.result import Imported
 from mlirinspect.ir.mending import Mended
@@ -37,6 +38,15 @@ class IRFile(Source):
         self.notes = notes + (content.note(self.description) if isinstance(content, Mended) else ())
         self.text = _with_distinct_elisions(content.text) if isinstance(content, Mended) else ""
         self.embedded_pipeline = embedded_pipeline(self.text)
+
+    @property
+    def identity(self) -> object:
+        """This is the same for two sources if their IR is."""
+        return (
+            checksum(self._bytecode)
+            if isinstance(self._bytecode, Path)
+            else self._bytecode or self.text
+        )
 
     @property
     def is_input_of_a_failure(self) -> bool:

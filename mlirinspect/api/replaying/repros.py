@@ -19,7 +19,8 @@ from mlirinspect.records.pipeline import (
 )
 from mlirinspect.repro.failing_pass import SOURCE_REPRO
 from mlirinspect.run import Run
-from mlirinspect.toolchain import UnknownPass
+from mlirinspect.run.lowering import Lowering
+from mlirinspect.toolchain import Toolchain, UnknownPass
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ def run_again(blocker: Blocker, run: Run, experiments: Experiments) -> Replay:
             if (from_the_start := _replay_file(blocker, file, run, experiments)).status == "lowers":
                 return from_the_start
     return replayed
+
+
+def with_plan_for(run: Run, toolchain: Toolchain) -> Lowering:
+    """Expand the run's stages anew, for another version of the compiler than the run had."""
+    lowering, manifest = Lowering.of(run), run.manifest
+    plan = plan_with(toolchain, manifest.pipeline, lowering.first_stage, manifest.options)
+    return replace(lowering, manifest=replace(manifest, plan=plan))
 
 
 def repros_of(blocker: Blocker, run: Run) -> list[Path]:

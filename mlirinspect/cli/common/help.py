@@ -13,7 +13,7 @@ SUMMARIES = {
     "emit": "Write a step of a run with its weights, for the next tool.",
     "pin": "List every blocker, each with its line of Python.",
     "reduce": "Write each blocker's smallest repros: IR, a script, a lit test, a bug report.",
-    "bisect": "Find which passes, and which part of the model, a failure needs.",
+    "bisect": "Find which passes a failure needs, or which release brought it.",
     "replay": "Say which of a run's repros still fail.",
     "show": "Print a run's steps, the IR of one step, or what became of an op.",
     "diff": "Show what a pass did, or how two steps, runs or IR files differ.",

@@ -1,9 +1,9 @@
 """The first step of a run at which a condition holds."""
 
 import re
-from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
+from mlirinspect.diagnose.bisect.halving import narrow
 from mlirinspect.diagnose.user_command import last_words, run_on
 from mlirinspect.errors import InputError
 from mlirinspect.ir.text import OriginIndex, op_name, split_locations, strip_locations
@@ -65,17 +65,6 @@ def first_bad(run: Run, command: str, limits: Limits, progress: Progress) -> lis
             )
         return None if status == _SKIP else status != 0
 
-    return _bisect(_changed(run), is_bad)
-
-
-def _bisect(steps: Sequence[Step], is_bad: Callable[[Step], bool | None]) -> list[Step]:
-    good, bad = -1, len(steps)
-    skipped: set[int] = set()
-    while untested := [index for index in range(good + 1, bad) if index not in skipped]:
-        index = untested[len(untested) // 2]
-        verdict = is_bad(steps[index])
-        if verdict is None:
-            skipped.add(index)
-        else:
-            good, bad = (good, index) if verdict else (index, bad)
-    return list(steps[good + 1 : bad + 1]) if bad < len(steps) else []
+    steps = _changed(run)
+    good, bad = narrow(-1, len(steps), lambda index: is_bad(steps[index]))
+    return steps[good + 1 : bad + 1] if bad < len(steps) else []

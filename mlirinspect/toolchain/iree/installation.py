@@ -1,7 +1,6 @@
 """Finds IREE's programs: in the installed package, in another release, or in the user's build."""
 
 import importlib.util
-import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -56,10 +55,7 @@ class Installation:
     @property
     def python(self) -> Interpreter:
         """This Python imports the release's runtime."""
-        if not self.packages:
-            return OWN_PYTHON
-        path = filter(None, (str(self.packages.absolute()), os.environ.get("PYTHONPATH")))
-        return Interpreter(environment=(("PYTHONPATH", os.pathsep.join(path)),))
+        return Interpreter.with_packages(self.packages) if self.packages else OWN_PYTHON
 
     @cached_property
     def version(self) -> str:

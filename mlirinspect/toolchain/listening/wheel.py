@@ -6,14 +6,15 @@ from typing import Any
 
 from mlirinspect.errors import MlirInspectError
 from mlirinspect.process import Limits
+from mlirinspect.process.interpreter import Interpreter
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.listening.trace import Deaf, PassTrace
 
 TASKS = "mlirinspect.toolchain.listening.tasks"
 
-_targets: list[object] = []
-"""The symbols to patch are found once, since each process that is patched is thrown away."""
+_targets: dict[Interpreter, list[object]] = {}
+"""The symbols to patch are found once for each release, since a patched process is thrown away."""
 
 
 def listen(worker: Worker, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
@@ -21,9 +22,10 @@ def listen(worker: Worker, source: str, passes: Sequence[Pass], limits: Limits) 
     replies: list[Any] = []
     # Whatever goes wrong in there, the run goes on without reasons.
     with contextlib.suppress(WorkerDied, MlirInspectError):
-        _targets[:] = _targets or list(worker.call(f"{TASKS}:find_targets", limits=Limits()))
-        task = f"{TASKS}:listen"
-        for reply in worker.call(task, *_targets, source, passes, limits=limits, spoils=True):
+        if worker.python not in _targets:
+            _targets[worker.python] = list(worker.call(f"{TASKS}:find_targets", limits=Limits()))
+        task, targets = f"{TASKS}:listen", _targets[worker.python]
+        for reply in worker.call(task, *targets, source, passes, limits=limits, spoils=True):
             replies.append(reply)
     if replies[:1] != [True]:
         raise Deaf("the listener failed its self-test with this build of torch-mlir")

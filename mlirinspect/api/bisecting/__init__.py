@@ -1,9 +1,10 @@
-"""`bisect`: finds the step at which something begins, or the passes that a failure needs."""
+"""`bisect`: finds the step or the version at which something begins, or what a failure needs."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+from mlirinspect.api.bisecting.versions import VersionChange, bisect_versions
 from mlirinspect.api.open_run import OpenRun, open_run
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.diagnose.bisect import failure as bisect_failure
@@ -12,10 +13,12 @@ from mlirinspect.diagnose.bisect.failure import Prefix
 from mlirinspect.diagnose.engine import OutOfTime
 from mlirinspect.errors import InputError
 from mlirinspect.process import Limits
-from mlirinspect.records.options import Options
+from mlirinspect.records.options import Options, StrPath
 from mlirinspect.records.pipeline import pipeline_text
 from mlirinspect.repro.finish import Depth
-from mlirinspect.run import Run, Step
+from mlirinspect.run import Run, Step, format
+from mlirinspect.toolchain.other_versions.commits import Commits
+from mlirinspect.toolchain.other_versions.releases import Releases
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Bisection:
     """Without any one of these passes, the whole lowering succeeds."""
     prefix: Prefix | None = None
     untried: tuple[str, ...] = ()
+    versions: VersionChange | None = None
+    """Only a search among releases or commits has this, and it has nothing else but `run`."""
 
 
 def bisect(
@@ -40,11 +45,38 @@ def bisect(
     op: str | None = None,
     grep: str | None = None,
     command: str | None = None,
+    releases: str | None = None,
+    commits: str | None = None,
+    checkout: StrPath | None = None,
+    build: str | None = None,
+    check: bool = False,
     **options: Unpack[Options],
 ) -> Bisection:
-    """Find what a failure needs or, given a condition, the first step at which that holds."""
-    if sum(each is not None for each in (op, grep, command)) > 1:
-        raise InputError("--op, --grep and --run exclude each other", "Give one condition.")
+    """Find what a failure needs or, given a condition, the first step at which that holds.
+
+    Given `releases` or `commits`, as "A..B", find where among them the verdict changes instead.
+    """
+    if sum(each is not None for each in (op, grep, command, releases, commits)) > 1:
+        message = "--op, --grep, --run, --releases and --commits exclude each other"
+        raise InputError(message, "Give only one.")
+    if commits is None and (checkout or build):
+        raise InputError("--checkout and --build go only with --commits", "Add --commits A..B.")
+    if releases is not None and (options.get("opt") or options.get("then_wheel")):
+        hint = "Leave it out, or bisect your own builds with --commits."
+        raise InputError("--releases brings its own compilers, and takes no --opt", hint)
+    if releases is not None or commits is not None:
+        plan = Plan.of(source, args, options)
+        checks = check or _is_run_of_check(plan.source.earlier)
+        versions = (
+            Commits(commits, checkout, build, plan.compiler)
+            if commits is not None
+            else Releases(releases or "", plan.compiler, runs_models=checks)
+        )
+        run, change = bisect_versions(plan, versions, checks=checks)
+        return Bisection(run, versions=change)
+    if check:
+        hint = "`mlirinspect check` finds the op and the pass that go wrong."
+        raise InputError("--check goes only with --releases or --commits", hint)
     try:
         pattern = None if grep is None else re.compile(grep, re.MULTILINE)
     except re.error as error:
@@ -63,6 +95,11 @@ def bisect(
         else:
             found = _bisect_failure(opened)
     return replace(found, run=opened.result)
+
+
+def _is_run_of_check(run: Run | None) -> bool:
+    """A check whose model did not lower has compared nothing, but it has stored its reference."""
+    return bool(run and (run.check or (run.path / format.EXPECTED).exists()))
 
 
 def _bisect_failure(opened: OpenRun) -> Bisection:

@@ -26,7 +26,7 @@ RESULTS = (
     "api.replaying",
     "integrations.recording",
 )
-SWEEP_RESULTS = ("Sweep", "Result", "FixResult", "RankedBlocker", "Cause", "Change")
+SWEEP_RESULTS = ("Sweep", "Result", "CheckResult", "FixResult", "RankedBlocker", "Cause", "Change")
 # Their keys are data: names of ops, stages, packages and so on.
 MAPS = {
     "versions",

@@ -34,7 +34,7 @@ from mlirinspect.views.terminal.console import (
     print_lines,
     text,
 )
-from mlirinspect.views.terminal.diff_text import comparison_lines
+from mlirinspect.views.terminal.diff_text import comparison_lines, step_title
 from mlirinspect.views.terminal.live import LiveProgress
 from mlirinspect.views.terminal.summary import failure_lines, status_line
 from mlirinspect.views.terminal.verdict import culprit_lines, finding_lines, origin_lines
@@ -138,6 +138,8 @@ def _change_lines(run: Run, change: VersionChange, flag: str) -> Iterator[Text]:
         yield from finding_lines(run, blocker)
         yield text()
     yield from comparison_lines(comparison)
+    if (later := comparison.parting_of_ops) and later is not comparison.parting:
+        yield text(f"Their ops or their endings first differ at {step_title(later.step)}.")
     if change.further_change:
         yield note_line(
             f"the end of the range fails in another way: try {flag} {change.further_change}"

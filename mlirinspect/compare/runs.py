@@ -50,6 +50,16 @@ class RunComparison:
         return next((pair for pair in self.pairs if not pair.same), None)
 
     @property
+    def parting_of_ops(self) -> StepPair | None:
+        """Find the first step that ends otherwise, or that leaves other kinds or numbers of ops."""
+
+        def gist(step: Step | None) -> object:
+            return step and (step.failed, step.op_counts)
+
+        differing = (pair for pair in self.pairs if not pair.same)
+        return next((pair for pair in differing if gist(pair.before) != gist(pair.after)), None)
+
+    @property
     def agreed(self) -> int:
         """Count the steps before the first difference, without idle passes that one run lacks."""
         alike = takewhile(lambda pair: pair.same, self.pairs)

@@ -49,6 +49,7 @@ def history(*states):
 
 def bisect(commits, **options):
     asked = {"checkout": "repo", "build": BUILD, "opt": "out/opt", "pass_pipeline": PASSES}
+    asked["no_reasons"] = True
     span = f"{commits[0]}..{commits[-1]}"
     return mlirinspect.bisect(model(), commits=span, **asked | options)
 

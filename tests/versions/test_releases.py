@@ -27,6 +27,11 @@ class PassManager:
     def parse(text, *rest):
         return Real.parse(text.replace("cse", "torch-finalizing-backend-type-conversion"), *rest)
 """
+TAKES_SINH_FOR = """#!/bin/sh
+[ -f "$1" ] || exec "{real}" "$@"
+input=$1 && shift
+LC_ALL=C sed s/aten.sinh/aten.{op}/g "$input" | "{real}" - "$@"
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +70,17 @@ def test_a_fix_is_found_past_a_release_that_does_not_install(cache):
         wheel("torch-mlir", version, {OPT: opt_script(*broken)})
     wheel("torch-mlir", "3", {}).write_text("not a zip file")
     installed = importlib.metadata.version("torch-mlir")
-    done = cli("bisect", model(), "--pass-pipeline", PASSES, "--releases", "..10", "-o", "r")
+    done = cli(
+        "bisect",
+        model(),
+        "--pass-pipeline",
+        PASSES,
+        "--releases",
+        "..10",
+        "-o",
+        "r",
+        "--no-reasons",
+    )
     assert done.returncode == 0
     assert done.stderr.startswith("note: torch-mlir has 5 releases from 1 to 10. pip will download")
     assert "note: 3: skipped, as torch-mlir does not install" in done.stderr
@@ -106,18 +121,17 @@ def test_a_release_runs_in_its_own_bindings_and_the_model_is_exported_once():
 def test_with_a_run_of_check_the_values_decide():
     real = Installation.of_packages()
     runtime = real.run_module
-    for version, demotes in {"1": "false", "2": "false", "3": "true"}.items():
-        flag = f"--iree-input-demote-i64-to-i32={demotes}"
-        script = f'#!/bin/sh\nexec "{real.compiler.path}" "$@" {flag}\n'
+    for version, op in {"1": "sinh", "2": "sinh", "3": "cosh"}.items():
+        script = TAKES_SINH_FOR.format(op=op, real=real.compiler.path)
         wheel("iree-base-compiler", version, {"iree/compiler/_mlir_libs/iree-compile": script})
         script = f'#!/bin/sh\nexec "{runtime}" "$@"\n'
         wheel("iree-base-runtime", version, {"iree/_runtime_libs/iree-run-module": script})
-    wide = Calling(lambda x: ((x.long() * 100_000) >> 20).int()), torch.tensor([70_000, 3]).int()
-    checked = mlirinspect.check(*wide, pipeline="iree", example_only=True)
+    sinh = Calling(lambda x: x.sinh() + 1), torch.ones(2)
+    checked = mlirinspect.check(*sinh, pipeline="iree", example_only=True)
     assert checked.status == "lowered"
     found = mlirinspect.bisect(checked, releases="1..3")
     assert (found.versions.before, found.versions.after) == ("2", "3")
-    assert found.run.failure.kind == "mismatch"
+    assert (found.run.failure.kind, found.run.blockers[0].op) == ("mismatch", "torch.aten.sinh")
     assert ("2", "repro", "passes") in story(found.versions)
 
 

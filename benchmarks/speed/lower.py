@@ -40,7 +40,7 @@ def main():
 
     targets = Targets()
     seconds = [statistics.median(cost.seconds for cost in costs) for costs in (ours, stock)]
-    targets.at_most("wall time", *seconds, 0.45)
+    targets.at_most("wall time", *seconds, 0.35)
     peaks = [statistics.median(cost.peak_bytes / 1e9 for cost in costs) for costs in (ours, stock)]
     targets.at_most("peak memory", *peaks, 0.4, "GB")
     seconds = [statistics.median(cost.seconds for cost in costs) for costs in (again, bare)]

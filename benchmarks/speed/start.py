@@ -25,7 +25,7 @@ def seconds_of(command, status):
 
 def main(run):
     cases = {
-        "lower on a small file": ((*MLIRINSPECT, "lower", SMALL, "-o", run, "--force"), 1, 5),
+        "lower on a small file": ((*MLIRINSPECT, "lower", SMALL, "-o", run, "--force"), 1, 4),
         "--help": ((*MLIRINSPECT, "--help"), 0, 1.5),
         "show RUN": ((*MLIRINSPECT, "show", run), 0, 1.5),
     }

@@ -16,6 +16,11 @@ _RESTARTED, _ORPHANED = 101, 102
 _replies: IO[bytes]
 
 
+def reply(value: object) -> None:
+    """Send a value as if the task had yielded it."""
+    send(_replies, Reply(value))
+
+
 def notify(value: object) -> None:
     """Leave a value that the caller gets in `WorkerDied` if the task dies before its next reply."""
     send(_replies, Notice(value))
@@ -58,7 +63,7 @@ def _serve(requests: BufferedReader) -> int:
         done = Done()
         try:
             for value in pkgutil.resolve_name(request.task)(*request.arguments):
-                send(_replies, Reply(value))
+                reply(value)
         except (MlirInspectError, TaskError, OSError) as error:
             done = Done(error)
         except Exception as bug:

@@ -88,7 +88,9 @@ class InputGenerator:
         return other
 
     def of_every_kind(self, title: str = "") -> Iterator[InputSet]:
-        count = sum(self._example[name].size for name in self.domains)
+        # Other shapes add to the example's draws, so a small one needs no more of them.
+        examples = self._example, self._reference.example
+        count = max(sum(each[name].size for name in self.domains) for each in examples)
         for turn in range(min(math.ceil(_ENOUGH_ELEMENTS / count), _MOST_DRAWS) if count else 1):
             for number, kind in enumerate(self.kinds if count else [draws.RANDOM]):
                 yield from self._draw(title or kind.name, kind, (turn, number))

@@ -56,6 +56,16 @@ class HuggingFaceModel(ModelSource):
         self.name = Path(model_id).resolve().name if is_folder else model_id.rpartition("/")[2]
         self.description = public_path(model_id) if is_folder else f"hf:{model_id}"
 
+    @property
+    def is_needed_only_once(self) -> bool:
+        """A failure's root cause is sought by exporting again, with other sizes or dtypes.
+
+        The user's own code should run in the user's process, where they see what it prints.
+        """
+        options = self._options
+        has_own_code = options.trust_remote_code or self._workarounds or self._chosen.get("import_")
+        return not (options.dynamic or options.dtype or has_own_code)
+
     def build(self) -> Model:
         from mlirinspect.pytorch.huggingface.loading import load_model
 

@@ -4,6 +4,8 @@ import functools
 import http.server
 import json
 import re
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -267,3 +269,14 @@ def test_an_unknown_model_is_bad_input(tmp_path):
         hub.shutdown()
     assert done.returncode == 2
     assert "has no model 'nobody/nothing'" in done.stderr
+
+
+def test_a_model_that_is_only_lowered_never_brings_pytorch_into_this_process():
+    MODELS["llama"]().save_pretrained("tiny")
+    script = "import sys, mlirinspect; mlirinspect.lower('tiny', to='tosa', output='apart')"
+    subprocess.run(
+        [sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True
+    )
+    apart, here = mlirinspect.Run("apart"), mlirinspect.lower("tiny", to="tosa")
+    assert apart.steps[-1].ir == here.steps[-1].ir and apart.origins == here.origins
+    assert (apart.notes, apart.manifest.versions) == (here.notes, here.manifest.versions)

@@ -21,6 +21,9 @@ from mlirinspect.toolchain import Form, InvalidIR, PassResult, Toolchain
 
 _BLIND_STAGES = ("linalg", LLVM_STAGE)
 """As they are shipped, these hand a large constant on without a look at its data."""
+_FIRST_BLIND_PHASE = "stream"
+_IN_A_DISPATCH = "arith.constant dense_resource"
+"""From that phase on, IREE reads no constant but one that it has moved into a dispatch."""
 _LEAST_MEMORY = 1 << 30
 """The twin lacks the large weights. It gets less memory, as it may run away beside the model."""
 _STOOD_IN = f"in the stored steps, {STAND_IN} stands for each scalar that passes made of a weight"
@@ -44,10 +47,13 @@ def without_weights(
         return
     lower_twin = partial(_twin_steps, store.source_file, origins, toolchain, limits)
     seeing = len(passes) - _blind_passes(store.manifest, passes)
+    may_be_read = False
     with contextlib.ExitStack() as stack:
         twins = stack.enter_context(lower_twin(passes[:seeing]))
         for done, step in enumerate(steps):
-            if done > seeing and not mask.has_hidden_any:
+            if done == seeing > 0 and passes[done - 1].phase:
+                may_be_read = _IN_A_DISPATCH in (step.ir or "")
+            if done > seeing and not (mask.has_hidden_any or may_be_read):
                 yield step
                 continue
             if done == seeing + 1:
@@ -64,6 +70,8 @@ def without_weights(
 
 def _blind_passes(manifest: Manifest, passes: Sequence[Pass]) -> int:
     """Count the passes at the end that are known not to read a weight."""
+    if _FIRST_BLIND_PHASE in (phases := [each.phase for each in passes]):
+        return len(passes) - phases.index(_FIRST_BLIND_PHASE)
     is_shipped = shipped_pipelines().get(manifest.pipeline.name) == manifest.pipeline
     if not is_shipped or manifest.options.set or "opt" in manifest.versions:
         return 0

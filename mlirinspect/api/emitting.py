@@ -15,6 +15,7 @@ from mlirinspect.records.failure import EXECUTION_STAGE, Kind
 from mlirinspect.records.options import Options, StrPath, given
 from mlirinspect.records.origin import label
 from mlirinspect.records.pipeline.passes import DROP_UNPARSABLE, Pass
+from mlirinspect.records.pipeline.stages import COMPILED_STAGE
 from mlirinspect.run import Run, Step, format, is_run
 from mlirinspect.toolchain import Form, InvalidIR, Toolchain, open_toolchain
 from mlirinspect.toolchain.base import RunOptions
@@ -60,8 +61,14 @@ def emit(
         progress.status(f"running the passes up to step {chosen.index}")
         made = scratch / "emitted"
         passes = stored.manifest.plan.passes[: chosen.index] if stored.manifest.plan else ()
-        _make(made, stored, passes, toolchain, as_text=as_text)
-        if unreadable := _complaint_about(made, stored, toolchain):
+        is_compiled = bool(passes) and passes[-1].stage == COMPILED_STAGE
+        is_module = file.suffix == f".{COMPILED_STAGE}"
+        if is_module and not is_compiled:
+            message = f"step {chosen.index} is IR, and no module for IREE's runtime"
+            raise InputError(message, f"Emit the stage {COMPILED_STAGE}, or name a .mlir file.")
+        passes = passes[:-1] if is_compiled and not is_module else passes
+        _make(made, stored, passes, toolchain, as_text=as_text and not is_module)
+        if not is_module and (unreadable := _complaint_about(made, stored, toolchain)):
             # A pipeline may attach a TOSA target and not drop it, or may stop in between.
             _make(made, stored, (*passes, Pass(DROP_UNPARSABLE)), toolchain, as_text=as_text)
             if _complaint_about(made, stored, toolchain):

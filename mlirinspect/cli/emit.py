@@ -28,7 +28,7 @@ from mlirinspect.views.terminal.live import LiveProgress
     type=Path,
     required=True,
     metavar="FILE",
-    help="Text, or bytecode for .mlirbc.",
+    help="Text, or bytecode for .mlirbc, or IREE's module for .vmfb.",
 )
 @option("--bytecode", is_flag=True, help="Write bytecode, whatever the file's name.")
 @option("--force", is_flag=True, help="Replace any file, and emit even a model that is wrong.")

@@ -26,6 +26,7 @@ from mlirinspect.views.terminal.console import (
     print_json,
     print_lines,
     printable,
+    stage_width,
     text,
 )
 from mlirinspect.views.terminal.highlight import highlight
@@ -141,11 +142,14 @@ def _print_ir(ir: str, no_pager: bool) -> None:
 
 def _step_table(run: Run) -> Iterator[Text]:
     width = max((len(step.title) for step in run.steps), default=0)
-    header = f"step  {'stage':<14}{'pass':<{width}}{'ops':>9}{'change':>9}{'ms':>8}"
+    stages = stage_width(step.stage for step in run.steps)
+    header = f"step  {'stage':<{stages}}{'pass':<{width}}{'ops':>9}{'change':>9}{'ms':>8}"
     yield text((header, "bold"))
     for before, step in zip((None, *run.steps), run.steps, strict=False):
         change = f"{step.ops - before.ops:+,}" if before and step.changed else ""
-        row = f"{step.index:>4}  {step.stage:<14}{step.title:<{width}}{step.ops:>9,}{change:>9}"
+        row = (
+            f"{step.index:>4}  {step.stage:<{stages}}{step.title:<{width}}{step.ops:>9,}{change:>9}"
+        )
         row += f"{step.seconds * 1000:>8,.0f}" if before else ""
         said = len(step.diagnostics) + step.diagnostics_dropped
         remarks = ["failed"] * step.failed + [counted(said, "diagnostic")] * bool(said)

@@ -3,6 +3,7 @@
 The repro is the source's own ops, and replays with the driver alone: the command is in its header.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mlirinspect.diagnose.case import same_failure
@@ -12,11 +13,14 @@ from mlirinspect.diagnose.explain.variants import explain
 from mlirinspect.process import Finished
 from mlirinspect.records.failure import Failure, normalise
 from mlirinspect.records.findings import NewFile
+from mlirinspect.records.pipeline import Pass
 from mlirinspect.repro import native
 from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import REPRO, Depth, Example, Replayed
 from mlirinspect.repro.mlir import header_of
 from mlirinspect.repro.stock_tools import as_typed, run_on
+
+DISPATCH = "dispatch.mlir"
 
 
 class FailingPhase(FailingPass):
@@ -47,6 +51,7 @@ class FailingPhase(FailingPass):
         if depth < Depth.REDUCE:
             return
         passes = tuple(each for each in self.experiments.plan.passes if each.phase)
+        self._add_dispatch(passes)
         variants = explain(self.case, passes, self.experiments)
         shown = (each for each in variants if not (self.is_private and each.aspect == "constant"))
         self.blocker = replace(self.blocker, variants=tuple(shown))
@@ -57,6 +62,22 @@ class FailingPhase(FailingPass):
                 )
                 self.blocker = replace(blocker, advised_options=dict(other.options))
                 return
+
+    def _add_dispatch(self, passes: Sequence[Pass]) -> None:
+        """Those who work on a code generator want the dispatch that it fails on, by itself."""
+        failure, experiments = self.blocker.failure, self.experiments
+        if not (self.repro and failure.dispatch):
+            return
+        repro, toolchain = self.files[0].content.decode(), experiments.toolchain
+        found = toolchain.dispatch_alone(
+            repro, passes, failure.dispatch, DISPATCH, experiments.limits
+        )
+        if found:
+            ir, words = found
+            text = header_of(failure, as_typed(words)) + ir
+            file = NewFile("dispatch", DISPATCH, text.encode(), as_typed(words))
+            [ran] = run_on(file, [words], failure, experiments)
+            self.files += (file,) * _ended_as(ran, failure)
 
 
 def _ended_as(ran: Finished, failure: Failure) -> bool:

@@ -36,6 +36,8 @@ class Runtime(ABC):
     """The runtime takes the IR of this stage, so a lowering may as well keep that for it."""
     last_stage: str
     """A lowering that stops before this stage cannot be run."""
+    flushes_subnormals = False
+    """If so, every op takes a subnormal float for zero, and no workaround can change that."""
     obstacle = ""
     """If the code is for a target that this machine cannot run, this says so."""
 

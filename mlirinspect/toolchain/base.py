@@ -225,6 +225,12 @@ class Toolchain(ABC):
         """Give the stock command that takes a file through phases. Other passes have none."""
         return []
 
+    def dispatch_alone(
+        self, source: str, phases: Sequence[Pass], name: str, file: str, limits: Limits
+    ) -> tuple[str, list[str]] | None:
+        """Give the IR of one dispatch, and the stock command that compiles it from a file."""
+        return None
+
     def alternatives(self, passes: Sequence[Pass], module: Module) -> list[Alternative]:
         """Propose other flags with which the module might come out right."""
         return []

@@ -48,7 +48,9 @@ def outcome(run: Run) -> Statement:
         return Statement("incomplete", run.name, "was cut short", when)
     if run.failure:
         subject = f"{run.name} lowers, but" if run.check else run.name
-        return Statement("failed", subject, *_what_happened(run.failure))
+        verb, rest = _what_happened(run.failure)
+        dispatch = f", on {run.failure.dispatch}" if run.failure.dispatch else ""
+        return Statement("failed", subject, verb, rest + dispatch)
     if run.status == "unproved":
         return Statement("unproved", run.name, "lowers, but", "; ".join(run.manifest.unproved))
     if run.blockers:
@@ -115,12 +117,13 @@ def finding_facts(blocker: Blocker) -> list[Fact]:
     """List the facts that were learnt after the culprit was known."""
     yes, no = ("is right", "is wrong too") if blocker.mismatch else ("lowers it", "fails too")
     others = (f"{name} {yes if good else no}" for name, good in blocker.other_pipelines.items())
-    upstream = blocker.upstream
+    upstream, dispatch = blocker.upstream, blocker.failure.dispatch
     return _known(
         Fact("reason", reason_lines(blocker)),
         Fact("C++", cpp_lines(blocker.reasons, upstream)),
         Fact("examples", example_lines(upstream)),
         Fact("checkout", upstream.caveats if upstream else ()),
+        Fact("dispatch", (dispatch and f"{dispatch}, in the repro",)),
         Fact("made by", (", then ".join(blocker.made_by),)),
         Fact("places", (_places(blocker),)),
         Fact("root cause", tuple(each.finding for each in blocker.root_causes)),

@@ -32,7 +32,8 @@ def next_command(run: Run, typed: Sequence[str] | None = None) -> Arguments | No
         return "show", folder, failure.stage
     if debugger := next(filter(shutil.which, first.debug_commands), None):
         return "replay", folder, "--debugger", debugger
-    return "bisect", folder
+    # No phase can be left out, so there is little to bisect.
+    return None if run.manifest.pipeline.has_phases else ("bisect", folder)
 
 
 def with_toolchain(arguments: Sequence[str], flags: Sequence[str]) -> Arguments:

@@ -168,17 +168,20 @@ class Trials:
     def results(self, graph: Any, input_sets: Sequence[Sequence[Any]]) -> list[Any] | str:
         """Give the outputs for each set of inputs, or why it crashed. Or say why nothing ran.
 
-        If the pipeline narrows all integers to 32 bits, a set that needs more gives None.
+        If the pipeline narrows all integers to 32 bits, a set that needs more gives None. So does
+        one with subnormal numbers, if the runtime flushes those to zero whatever the graph.
         """
         imported, results = self.imported(graph), list[Any]()
         if imported.problem:
             return imported.problem
         has_64_bits = all(each.name != _NARROWING_PASS for each in self.passes)
+        flushes = self.engine.runtime.flushes_subnormals
         try:
             with self.engine.compiled(imported.file, self.passes, imported.seconds) as executable:
                 for inputs in input_sets:
                     arrays = list(map(to_numpy, inputs))
-                    if not (has_64_bits or all(map(_fits_32_bits, arrays))):
+                    is_flushed = flushes and any(map(_has_subnormals, inputs))
+                    if is_flushed or not (has_64_bits or all(map(_fits_32_bits, arrays))):
                         results.append(None)
                         continue
                     ended = executable(arrays)
@@ -243,6 +246,13 @@ def coarsest_precision(module: fx.GraphModule) -> float:
 
 def _fits_32_bits(array: Array) -> bool:
     return array.dtype != np.int64 or np.array_equal(array, array.astype(np.int32))
+
+
+def _has_subnormals(x: Any) -> bool:
+    """Whatever its type, a float may be computed in 32 bits."""
+    if not (isinstance(x, torch.Tensor) and x.is_floating_point() and x.itemsize > 1):
+        return False
+    return bool(((x != 0) & (x.double().abs() < torch.finfo(torch.float32).tiny)).any())
 
 
 def _eager(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Array] | None:

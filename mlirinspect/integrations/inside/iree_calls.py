@@ -17,6 +17,7 @@ from mlirinspect.pytorch.watching import ImportWatch
 from mlirinspect.records import iree_flags
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.pipeline import IREE_PIPELINE, SOURCE_STAGE
+from mlirinspect.records.pipeline.stages import COMPILED_STAGE
 from mlirinspect.run.format import BYTECODE_MAGIC
 
 Stock = Callable[..., Any]
@@ -142,6 +143,6 @@ def _options_of(given: tuple[str, ...]) -> dict[str, Any]:
         "pipeline": IREE_PIPELINE,
         "iree_flags": iree_flags.flags_text(own) or None,
         "from_": None if start == "start" else start,
-        "to": "vmfb" if stop in (None, "end") else stop,
+        "to": COMPILED_STAGE if stop in (None, "end") else stop,
     }
     return {name: value for name, value in options.items() if value}

@@ -10,6 +10,8 @@ SOURCE_STAGE = "torch"
 """Every pipeline starts at this stage. No pass leads to it."""
 LLVM_STAGE = "llvm"
 """A lowering stops at this stage by default, and its IR can be run."""
+COMPILED_STAGE = "vmfb"
+"""This stage of IREE's writes a module for its runtime."""
 LOG_STAGE = "log"
 """Every step of a dump log belongs to this stage."""
 

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from mlirinspect.errors import SetupError
 from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, dtype_of, is_bfloat16, with_bfloat16
 from mlirinspect.process import Limits, scratch_folder
-from mlirinspect.process.worker import WorkerDied
+from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import EXECUTION_STAGE, Failure, Kind
 from mlirinspect.records.iree_flags import (
     BACKENDS,
@@ -21,6 +20,7 @@ from mlirinspect.records.iree_flags import (
     without_default_target,
 )
 from mlirinspect.records.pipeline import Pass, Pipeline
+from mlirinspect.records.pipeline.stages import COMPILED_STAGE
 from mlirinspect.runtime.base import Executable, Execution, Runtime
 from mlirinspect.runtime.jit.runtimes import CALL, PlainJit
 from mlirinspect.toolchain import InvalidIR, Toolchain
@@ -57,13 +57,14 @@ func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
 
 class IreeRuntime(Runtime):
     name = "iree"
+    first_stage = last_stage = COMPILED_STAGE
+    flushes_subnormals = True
 
     def __init__(self, plan: Pipeline, toolchain: Iree) -> None:
         phases = [each for each in plan.passes if each.phase]
         self._options = options_of(phases)
-        is_whole = phases[-1].phase == END
-        self.first_stage = self.last_stage = phases[-1].stage if is_whole else "vmfb"
-        if is_whole:
+        if phases[-1].phase == END:
+            self.first_stage = self.last_stage = phases[-1].stage
             self.obstacle = self._obstacle(toolchain, phases)
 
     def refusal(self, ops: Collection[str]) -> str:
@@ -92,7 +93,8 @@ class IreeRuntime(Runtime):
             except InvalidIR as invalid:
                 failure = Failure(Kind.VERIFY, invalid.error.message)
             options = options_of(phases) or self._options
-            call = partial(_call, toolchain, module, options, replace(limits, seconds=seconds))
+            worker = toolchain.runtime_worker(_TASKS)
+            call = _InWorker(worker, module, options, replace(limits, seconds=seconds))
             yield (lambda _: Execution(failure=failure)) if failure else call
 
     def stock_command(
@@ -118,7 +120,8 @@ class IreeRuntime(Runtime):
             failure = probe([np.ones(1024, np.float32)]).failure
         if not failure or failure.stage != EXECUTION_STAGE:
             return ""
-        return f"this machine cannot run code for that target ({failure.brief})"
+        # The runtime goes on to spell out the whole target.
+        return f"this machine cannot run code for that target ({failure.brief.partition(': #')[0]})"
 
 
 def _driver_for(options: Sequence[str]) -> str:
@@ -150,16 +153,28 @@ def _dtype_name(element: str) -> str:
     return "bfloat16" if element == "bf16" else str(dtype_of(element))
 
 
-def _call(
-    toolchain: Iree, module: Path, options: Sequence[str], limits: Limits, inputs: Sequence[Array]
-) -> Execution:
-    taken = (_as_taken(each, options) for each in inputs)
-    raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in taken]
-    task, worker = f"{_TASKS}:execute", toolchain.runtime_worker(_TASKS)
-    try:
-        # Wrong code may write anywhere, so each call has a process of its own.
-        [done] = worker.call(task, module, _driver_for(options), raw, limits=limits, fresh=True)
-    except WorkerDied as death:
-        failure = death_failure(CALL, death.ending, death.last_words)
-        return Execution(failure=replace(failure, pass_name=None))
-    return Execution(done.outputs and tuple(map(with_bfloat16, done.outputs)), done.failure)
+class _InWorker:
+    """The worker loads the module at the first call, and again if it has died since."""
+
+    def __init__(
+        self, worker: Worker, module: Path, options: Sequence[str], limits: Limits
+    ) -> None:
+        self._worker, self._module, self._options, self._limits = worker, module, options, limits
+        self._was_called = False
+
+    def __call__(self, inputs: Sequence[Array]) -> Execution:
+        taken = (_as_taken(each, self._options) for each in inputs)
+        raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in taken]
+        arguments = self._module, _driver_for(self._options), raw
+        # Wrong code may write anywhere, so each module gets a process of its own.
+        fresh, self._was_called = not self._was_called, True
+        try:
+            [done] = self._worker.call(
+                f"{_TASKS}:execute", *arguments, limits=self._limits, fresh=fresh
+            )
+        except WorkerDied as death:
+            failure = death_failure(CALL, death.ending, death.last_words)
+            return Execution(failure=replace(failure, pass_name=None))
+        # A device that has failed refuses all later work.
+        self._was_called = not done.failure
+        return Execution(done.outputs and tuple(map(with_bfloat16, done.outputs)), done.failure)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +48,18 @@ def execute(module: Path, driver: str, inputs: Sequence[Array]) -> Iterator[Exec
         yield Execution(failure=Failure(Kind.ERROR, message, EXECUTION_STAGE, detail=said))
 
 
-def _call(file: Path, driver: str, inputs: Sequence[Array]) -> tuple[Array, ...]:
+@cache
+def _load(file: Path, driver: str) -> tuple[Any, Any, list[Any]]:
     instance, device = rt.VmInstance(), rt.get_device(driver)
     module = rt.VmModule.mmap(instance, str(file))
     context = rt.VmContext(instance, modules=[rt.create_hal_module(instance, device), module])
     # The others are the module's initialiser, and each function's asynchronous form.
     public = (each for each in module.function_names if not re.search(r"^__|\$async$", each))
-    *others, last = map(module.lookup_function, public)
+    return context, device, list(map(module.lookup_function, public))
+
+
+def _call(file: Path, driver: str, inputs: Sequence[Array]) -> tuple[Array, ...]:
+    context, device, (*others, last) = _load(file, driver)
     for function in others:
         try:
             return _invoke(context, function, device, inputs)
@@ -108,8 +114,7 @@ def _to_host(view: Any, device: Any) -> Array:
         raise InputError("check cannot read a result of this element type from IREE's runtime")
     if 0 in view.shape:
         return np.empty(view.shape, dtype)
-    # As integers, since the bindings have no dtype for every element type.
-    bits = _TYPES.INT_8
-    raw = rt.HalBufferView(view.get_buffer(), [view.byte_length], bits)
+    # As bytes, since the bindings have no dtype for every element type.
+    raw = rt.HalBufferView(view.get_buffer(), [view.byte_length], _TYPES.INT_8)
     data = np.array(rt.DeviceArray(device, raw).to_host())
     return data.view(dtype).reshape(view.shape)

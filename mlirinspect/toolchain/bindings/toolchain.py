@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,7 @@ from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import Diagnostic
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.base import (
+    InvalidIR,
     LabelledOp,
     PassResult,
     RunOptions,
@@ -81,6 +82,15 @@ class Bindings(Toolchain):
             if not running:
                 raise death_outside_passes(death.ending) from None
             yield result_of_death(running, death, time.perf_counter() - start)
+
+    def save_with_data(self, text: str, names: Collection[str], file: Path, limits: Limits) -> bool:
+        """Store the IR with made-up data for these resources, if that can be done."""
+        task = "mlirinspect.toolchain.bindings.made_up_data:save_with_data"
+        with contextlib.suppress(InvalidIR, WorkerDied):
+            # The context would hold on to the data.
+            [is_saved] = self.worker.call(task, text, names, file, limits=limits, fresh=True)
+            return bool(is_saved)
+        return False
 
     def listen(self, source: str, passes: Sequence[Pass], limits: Limits) -> list[PassTrace]:
         opt = bundled(self._python)

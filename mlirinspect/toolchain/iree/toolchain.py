@@ -16,16 +16,13 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.bytecode import lacks_data
 from mlirinspect.ir.model import Module
-from mlirinspect.ir.text import resources_without_data
 from mlirinspect.process import Limits, run_program, scratch_folder
 from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.process.worker import Worker
 from mlirinspect.records import iree_flags
 from mlirinspect.records.failure import Failure, headline
 from mlirinspect.records.pipeline import Pass
-from mlirinspect.run.files import is_bytecode
 from mlirinspect.toolchain.base import (
     Alternative,
     Form,
@@ -48,6 +45,7 @@ from mlirinspect.toolchain.iree.compilation import (
     options_of,
 )
 from mlirinspect.toolchain.iree.installation import COMPILE, Installation
+from mlirinspect.toolchain.iree.spellings import spellings
 from mlirinspect.toolchain.listening.trace import PassTrace
 from mlirinspect.toolchain.opt.toolchain import OptProgram
 from mlirinspect.toolchain.opt.transcript import read_diagnostics
@@ -57,8 +55,6 @@ Answer = TypeVar("Answer")
 
 PARSER = "IREE's parser"
 
-_RESOURCE = re.compile(r'(?<=dense_resource<)"?([^\s">]+)"?(?=>)')
-_ZEROS_FOR_ELIDED = "--iree-util-zero-fill-elided-attrs"
 _EMPTY_FUNCTION = b"func.func @main() { return }"
 
 
@@ -152,6 +148,20 @@ class Iree(Toolchain):
         flags = [f for f in flags_for_phases(phases) if not f.startswith("--compile-to=")]
         return [str(self.installation.compiler.path), file, *flags, "-o", f"{Path(file).stem}.vmfb"]
 
+    def dispatch_alone(
+        self, source: str, phases: Sequence[Pass], name: str, file: str, limits: Limits
+    ) -> tuple[str, list[str]] | None:
+        program = str(self.installation.compiler.path)
+        with scratch_folder() as folder:
+            flags = [f for f in flags_for_phases(phases) if not f.startswith("--compile-to=")]
+            dump = f"--iree-hal-dump-executable-sources-to={folder}", "-o", os.devnull
+            command = [program, "-", *flags, "--compile-to=executable-sources", *dump]
+            run_program(command, limits, stdin=source.encode())
+            texts = (each.read_text("utf-8") for each in sorted(folder.iterdir()))
+            text = next((each for each in texts if re.search(rf"@{re.escape(name)}\b", each)), None)
+        flags = [*iree_flags.as_flags(options_of(phases)), "--compile-mode=hal-executable"]
+        return (text, [program, file, *flags, "-o", f"{Path(file).stem}.bin"]) if text else None
+
     def alternatives(self, passes: Sequence[Pass], module: Module) -> list[Alternative]:
         known = self.installation.compiler.flags
         return list(alternatives_to(passes, module, known)) if _parted(passes)[1] else []
@@ -191,8 +201,10 @@ class Iree(Toolchain):
         output = wanted or (folder / "output" if options.form else None)
         # The last phase leaves the IR as it was, so there is no need to run it for that.
         to_run = phases[:-1] if options.form and phases[-1].phase == END else phases
-        for readable in self._spellings(source, limits):
-            command = self._command(readable, to_run, output, limits, folder)
+        for file, flags in spellings(source, self._wheel, self, limits, folder):
+            command = [str(self.installation.compiler.path), str(file), *flags]
+            command += [*flags_for_phases(to_run), "-o", str(output or os.devnull)]
+            command += ["--emit-mlir-bytecode"] * (to_run[-1].phase != END)
             results = self._followed(command, to_run, limits, options, wants_output=bool(output))
             with contextlib.closing(results):
                 first = next(results)
@@ -208,43 +220,6 @@ class Iree(Toolchain):
                 )
             return
         yield first
-
-    def _spellings(self, source: Path | str, limits: Limits) -> Iterator[Path | str]:
-        """Yield the source, and then other spellings of it for as long as IREE reads none.
-
-        IR that the wheel refuses too is invalid. Any other is a model that IREE fails on.
-        """
-        yield source
-        for form in (Form.GENERIC_WITH_WEIGHTS, Form.CUSTOM_WITH_WEIGHTS):
-            yield self._wheel.run(source, (), limits, form=form).ir or ""
-
-    def _command(
-        self,
-        source: Path | str,
-        phases: Sequence[Pass],
-        output: Path | None,
-        limits: Limits,
-        folder: Path,
-    ) -> list[str]:
-        flags = flags_for_phases(phases)
-        text = source if isinstance(source, str) else self._text_if_weightless(source, limits)
-        if text is not None:
-            # IREE compiles a constant without data only under this name, and takes it for zeros.
-            if missing := resources_without_data(text):
-                text = _RESOURCE.sub(lambda m: "__elided__" if m[1] in missing else m[0], text)
-                flags.append(_ZEROS_FOR_ELIDED)
-            (source := folder / "input.mlir").write_text(text, "utf-8")
-        if phases[-1].phase != END:
-            flags.append("--emit-mlir-bytecode")
-        program, file = self.installation.compiler.path, Path(source).absolute()
-        return [str(program), str(file), *flags, "-o", str(output or os.devnull)]
-
-    def _text_if_weightless(self, file: Path, limits: Limits) -> str | None:
-        if not is_bytecode(file):
-            return file.read_text("utf-8")
-        if not lacks_data(file):
-            return None
-        return self._read(file, limits, RunOptions(form=Form.GENERIC_WITH_WEIGHTS))[-1].ir
 
     def _followed(
         self,

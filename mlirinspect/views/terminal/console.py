@@ -45,3 +45,8 @@ def print_error(message: str, hint: str = "") -> None:
     err.print(text(("error: ", "bold red"), message))
     if hint:
         err.print(text(("hint: ", "bold cyan"), hint))
+
+
+def stage_width(stages: Iterable[str]) -> int:
+    """Give the width of a column of these stages' names, with the gap after it."""
+    return max([14, *(len(each) + 2 for each in stages)])

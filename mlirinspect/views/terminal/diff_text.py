@@ -7,7 +7,7 @@ from rich.text import Text
 from mlirinspect.compare import Count, Diff, RunComparison, StepPair, summarise
 from mlirinspect.run import Step
 from mlirinspect.views.facts import outcome
-from mlirinspect.views.terminal.console import text
+from mlirinspect.views.terminal.console import stage_width, text
 from mlirinspect.wording import counted
 
 _REWRITES_ABOVE_A_DIFF = 8
@@ -86,12 +86,15 @@ def comparison_lines(comparison: RunComparison) -> Iterator[Text]:
 
 def alignment_lines(comparison: RunComparison) -> Iterator[Text]:
     width = max((len(pair.step.title) for pair in comparison.pairs), default=0) + 2
-    yield text((f" ---  +++  {'stage':<14}{'pass':<{width}}{'--- ops':>8}{'+++ ops':>9}", "bold"))
+    stages = stage_width(pair.step.stage for pair in comparison.pairs)
+    yield text(
+        (f" ---  +++  {'stage':<{stages}}{'pass':<{width}}{'--- ops':>8}{'+++ ops':>9}", "bold")
+    )
     for pair in comparison.pairs:
         steps = pair.before, pair.after
         numbers = " ".join(f"{step.index if step else '':>4}" for step in steps)
         ops = " ".join(f"{step.ops:>8,}" if step else " " * 8 for step in steps)
-        row = f"{numbers}  {pair.step.stage:<14}{pair.step.title:<{width}}{ops}"
+        row = f"{numbers}  {pair.step.stage:<{stages}}{pair.step.title:<{width}}{ops}"
         yield text((row.rstrip(), "dim")) if pair.same else text(f"{row}  {_how(pair)}")
 
 

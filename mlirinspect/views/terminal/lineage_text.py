@@ -7,7 +7,7 @@ from rich.text import Text
 
 from mlirinspect.compare import Lineage, TracedOp, TracedStep
 from mlirinspect.records.origin import Origin
-from mlirinspect.views.terminal.console import text
+from mlirinspect.views.terminal.console import stage_width, text
 from mlirinspect.views.terminal.diff_text import step_title
 from mlirinspect.wording import counted, in_layer
 
@@ -53,7 +53,8 @@ def _step_table(steps: Sequence[TracedStep]) -> Iterator[Text]:
     """Tabulate the steps at which the ops became others."""
     turns = [next(same) for _, same in groupby(steps, lambda each: each.op_counts)]
     width = max(len(each.step.title) for each in turns) + 2
-    yield text((f"step  {'stage':<14}{'pass':<{width}}ops", "bold"))
+    stages = stage_width(each.step.stage for each in turns)
+    yield text((f"step  {'stage':<{stages}}{'pass':<{width}}ops", "bold"))
     for each in turns:
         step, counts = each.step, [f"{n:,} x {op}" for op, n in each.op_counts.items()]
         if len(counts) > _MOST_OP_NAMES:
@@ -61,5 +62,5 @@ def _step_table(steps: Sequence[TracedStep]) -> Iterator[Text]:
         nothing = "none: erased, or merged into other ops"
         if step.suffix != ".mlir":
             nothing = "unknown: origins end with MLIR"
-        row = f"{step.index:>4}  {step.stage:<14}{step.title:<{width}}"
+        row = f"{step.index:>4}  {step.stage:<{stages}}{step.title:<{width}}"
         yield text(row, ", ".join(counts) or (nothing, "dim"))

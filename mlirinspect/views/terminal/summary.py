@@ -11,16 +11,15 @@ from mlirinspect.records.values import Check
 from mlirinspect.run import Run
 from mlirinspect.views.checks import counterexample, tried_on
 from mlirinspect.views.facts import outcome
-from mlirinspect.views.terminal.console import note_line, text
+from mlirinspect.views.terminal.console import note_line, stage_width, text
 from mlirinspect.wording import counted
 
 _MOST_OUTPUTS = 12
-_LEAST_WIDTH = 14
 
 
 def stage_lines(run: Run) -> Iterator[Text]:
     reached, plan = [], run.manifest.plan
-    width = max(_LEAST_WIDTH, 1 + max(map(len, plan.stage_names if plan else ()), default=0))
+    width = stage_width(plan.stage_names if plan else ())
     for stage, group in groupby(run.steps, lambda step: step.stage):
         steps = list(group)
         passes = [step for step in steps if step.pass_name]

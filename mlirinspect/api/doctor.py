@@ -23,7 +23,7 @@ from mlirinspect.toolchain import (
 )
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.toolchain.opt.program import torch_mlir_folder
-from mlirinspect.versions import own_versions, version_of
+from mlirinspect.versions import own_versions, unsupported, version_of
 
 _PACKAGES = ("torch", "transformers", "onnx", "llvmlite")
 # By the stage that they are at. A program without torch's passes may still take the second.
@@ -69,6 +69,8 @@ class Health:
     """A package that is not installed has the version None."""
     debuggers: tuple[str, ...]
     toolchains: tuple[ToolchainHealth, ...]
+    untested: tuple[str, ...] = ()
+    """Each names a version outside the range that mlirinspect is tested with. It may still work."""
 
     @property
     def works(self) -> bool:
@@ -83,7 +85,8 @@ def doctor(*, opt: StrPath | None = None) -> Health:
     if own:
         toolchains.append(_examine(own.name, own.path, OptWithWheel(own)))
     versions = {**own_versions(), **{name: version_of(name) for name in _PACKAGES}}
-    return Health(versions, tuple(filter(shutil.which, DEBUGGERS)), tuple(toolchains))
+    debuggers = tuple(filter(shutil.which, DEBUGGERS))
+    return Health(versions, debuggers, tuple(toolchains), tuple(unsupported(versions)))
 
 
 def _examine(name: str, path: Path | None, toolchain: Toolchain) -> ToolchainHealth:

@@ -43,6 +43,8 @@ def _lines(health: api.Health) -> Iterator[Text]:
     for name, version in health.versions.items():
         yield text(f"{name:<14}", version or ("not installed", "dim"))
     yield text(f"{'debuggers':<14}", ", ".join(health.debuggers) or ("none found", "dim"))
+    for doubt in health.untested:
+        yield text(("warning: ", "bold yellow"), doubt)
     for toolchain in health.toolchains:
         yield text()
         yield text((toolchain.name, "bold"), (f"  {toolchain.path or ''}", "dim"))

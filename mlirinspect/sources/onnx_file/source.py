@@ -28,7 +28,7 @@ class OnnxFile(Source):
         try:
             import onnx  # noqa: F401
         except ImportError:
-            hint = "Install it with: pip install 'mlirinspect[onnx]'"
+            hint = "Install it with: pip install onnx onnxruntime"
             raise SetupError("reading .onnx files needs the onnx package", hint) from None
         self.file = self._path = path
         self.options = options

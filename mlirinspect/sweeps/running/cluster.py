@@ -26,7 +26,7 @@ def dask_pool(
 ) -> Iterator[Pool]:
     """`patience` is how many seconds on end the scheduler may be without a worker."""
     if not importlib.util.find_spec("distributed"):
-        raise SetupError("--scheduler needs Dask", "Install it: pip install 'mlirinspect[dask]'")
+        raise SetupError("--scheduler needs Dask", "Install it with: pip install distributed")
     import dask.config
     import distributed
 

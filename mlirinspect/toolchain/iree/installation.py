@@ -13,7 +13,7 @@ from mlirinspect.process.interpreter import OWN_PYTHON, Interpreter
 from mlirinspect.toolchain.opt.program import Opt, find_program
 
 COMPILE = "iree-compile"
-INSTALL_HINT = "Install IREE with: pip install 'mlirinspect[iree]'"
+INSTALL_HINT = "Install IREE with: pip install iree-base-compiler iree-base-runtime"
 
 _COMPILER_FOLDER, _RUNTIME_FOLDER = "compiler/_mlir_libs", "_runtime_libs"
 

@@ -174,9 +174,7 @@ def _redraw(node: fx.Node, operand: fx.Node, x: Any, kind: _CaseKind) -> Any:
 
 def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _CaseKind) -> Tensor:
     op = name_of(node.target)
-    # PyTorch's own kernels disagree on whether an infinite weight is multiplied with padding.
-    is_padded = "conv" in op and _arguments(node).get("transposed", False) == ("backward" in op)
-    if role == "weight" and is_padded and kind.unless:
+    if kind.unless and role in _multiplied_with_padding(node):
         kind = _KINDS[0]
     drawn = kind.floats(x.shape)
     if _is_solver(op) and _is_square(x):
@@ -188,6 +186,15 @@ def _floats(node: fx.Node, role: str | None, x: Tensor, kind: _CaseKind) -> Tens
     if kind.one_element is not None:
         drawn.view(-1)[torch.randint(x.numel(), ())] = kind.one_element
     return drawn
+
+
+def _multiplied_with_padding(node: fx.Node) -> list[str]:
+    """PyTorch's own kernels disagree on whether an infinity in these operands meets the zeros."""
+    op, arguments = name_of(node.target), _arguments(node)
+    is_transposed = arguments.get("transposed")
+    if op == "convolution_backward" and any(arguments["padding"]):
+        return ["input", "weight"] if is_transposed else ["grad_output"]
+    return ["weight"] if "conv" in op and "backward" not in op and not is_transposed else []
 
 
 def _role(node: fx.Node, operand: fx.Node) -> tuple[str | None, int]:

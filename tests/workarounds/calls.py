@@ -129,6 +129,15 @@ def put_under_masks(d, _):
     return x, indices, d.x(*shape) if all(shape) and d.flag() else d.x(1), d.flag()
 
 
+def segments(d, _):
+    axis = d.number(0, 1)
+    offsets = torch.tensor([[0, *sorted(d.sizes(3, 0, 5)), 5] for _ in range(2)])
+    offsets = offsets if axis else offsets[0]
+    ends = d.of({"offsets": offsets}, {"lengths": offsets.diff()})
+    how, options = d.of("sum", "prod", "mean", "max", "min"), {"axis": axis, "unsafe": True}
+    return d.x(*[2] * axis, 5, *d.of([], [3])), how, ends | options | {"initial": d.of(None, 2)}
+
+
 def embedding_bag(d, _):
     mode, offsets = d.number(0, 2), torch.tensor([0, *sorted(d.sizes(2, 0, 7))])
     factors = d.of(None, d.x(7)) if mode == 0 else None
@@ -162,7 +171,8 @@ calls(UNARY, (*FLOATS, torch.bool), lambda d, _: [d.x(60)])
 calls("prims::acos test_calls::swish", FLOATS, lambda d, _: [d.x()])
 calls("mul.Tensor", ANY, lambda d, _: [d.x(), d.of(d.mask(*d.shape), d.x(1)[0], d.x())])
 calls("signbit", (torch.float32, torch.int8), lambda d, _: [d.x(60)])
-calls("polygamma", FLOATS, lambda d, _: [d.number(0, 1), d.x(60)])
+calls("polygamma", FLOATS, lambda d, _: [d.number(0, 5), d.x(60)])
+calls("frexp.Tensor", FLOATS, lambda d, _: [d.x(60) * d.of(1, 2.0**-130)])
 calls("neg abs", NUMBERS, lambda d, _: [d.x()])
 calls(
     "copysign.Tensor atan2 hypot fmax fmin maximum minimum logaddexp gcd lcm",
@@ -277,6 +287,7 @@ calls(
         {"include_self": d.flag()},
     ],
 )
+calls("segment_reduce", FLOATS, segments)
 calls("put", ANY, lambda d, _: [d.x(2, 3), d.index(6, 7, negative=True), d.x(7), d.flag()])
 calls("index_put _unsafe_index_put", ANY, index_put)
 calls("index_put", ANY, put_under_masks)
@@ -354,6 +365,17 @@ calls(
     FLOATS,
     lambda d, op: [batch(d, op), None, d.flag(), [d.of(0.6, 1.0, 1.1, 2.0), 1.5]],
 )
+calls(
+    "grid_sampler_3d",
+    FLOATS,
+    lambda d, _: [
+        d.x(2, 2, *d.sizes(3)),
+        d.x(2, *d.sizes(3, 1, 3), 3),
+        d.number(0, 1),
+        d.number(0, 2),
+        d.flag(),
+    ],
+)
 calls("convolution", FLOATS, general_convolution)
 calls("conv{}d conv{}d.padding", FLOATS, plain_convolution)
 calls(
@@ -378,7 +400,14 @@ calls(
     FLOATS,
     lambda d, _: [d.matrix(d.number(1, 9))],
 )
-calls("linalg_qr linalg_lu", FLOATS, lambda d, _: [d.of(d.matrix(4)[:, :, :3], d.matrix(4)[:, :3])])
+calls(
+    "linalg_qr linalg_lu geqrf",
+    FLOATS,
+    lambda d, _: [d.of(d.matrix(4)[:, :, :3], d.matrix(4)[:, :3])],
+)
+calls("linalg_qr", FLOATS, lambda d, _: [d.matrix(4)[:, :, : d.number(1, 4)], "complete"])
+calls("linalg_householder_product", FLOATS, lambda d, _: [d.x(2, 4, 3), d.x(2, d.number(1, 3))])
+calls("ormqr", FLOATS, lambda d, _: [d.x(2, 4, 3), d.x(2, 3), d.x(2, 4, 4), d.flag(), d.flag()])
 calls(
     "linalg_solve linalg_solve_ex _linalg_solve_ex",
     FLOATS,

@@ -78,6 +78,8 @@ def without_empty_operands(op: Any, *args: Any, **kwargs: Any) -> Any:
     require(not all(each.numel() for each in operands), "an empty operand")
     if name_of(op).startswith(("scatter", "index_put", "put")) and operands[0].numel():
         return operands[0]
+    if name_of(op) in ("addmm", "addmv", "addbmm", "baddbmm") and kwargs.get("beta", 1):
+        return (operands[0] * kwargs.get("beta", 1)).expand(op(*args, **kwargs).shape)
     require(not any(each.numel() for each in operands), "no other operands")
 
     def on_zeros() -> Any:

@@ -12,6 +12,7 @@ from mlirinspect.workarounds.rewrites.common import (
     name_of,
     require,
 )
+from mlirinspect.workarounds.rewrites.pointwise.elementary import with_sign_of
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 # How an infinity spreads through these depends on the order in which LAPACK works.
@@ -215,30 +216,64 @@ def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> An
     return (factor, info.reshape(a.shape[:-2])) if name_of(op).endswith("_ex") else factor
 
 
+@rewrite("geqrf", assumes=_FINITE)
+def reflections_by_householder(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Householder's reflections, unrolled.
+
+    As in LAPACK, the results are R with the normals below its diagonal, and their factors.
+    """
+    require_small(a, 32)
+    rows, columns, factors = torch.arange(a.shape[-2]).unsqueeze(-1), torch.arange(a.shape[-1]), []
+    for step in range(min(a.shape[-2:])):
+        column = fill_unless(rows >= step, a[..., step : step + 1], 0)
+        # So that no square overflows or vanishes, the column is scaled to a size of one.
+        scale = column.abs().amax(-2, True)
+        column = column / fill_unless(scale != 0, scale, 1)
+        first, below = column[..., step : step + 1, :], fill_unless(rows > step, column, 0)
+        length = (column * column).sum(-2, True).sqrt()
+        # The diagonal changes its sign, unless there is nothing to clear below it.
+        reflects, diagonal = below.abs().amax(-2, True) != 0, with_sign_of(first, length) * -1
+        normal = fill_unless(rows != step, fill_unless(reflects, below / (first - diagonal), 0), 1)
+        factors.append(fill_unless(reflects, (diagonal - first) / diagonal, 0))
+        a = torch.where(columns >= step, reflected(a, normal, factors[-1]), a)
+        a = torch.where((columns == step) & (rows > step), normal, a)
+    return a, torch.cat(factors, -1).squeeze(-2)
+
+
+def reflected(b: Tensor, normal: Tensor, factor: Tensor) -> Tensor:
+    return b - factor * normal * (normal * b).sum(-2, True)
+
+
+@rewrite("ormqr", assumes=_FINITE)
+def product_with_reflections(
+    a: Tensor, factors: Tensor, b: Tensor, left: bool = True, transpose: bool = False
+) -> Tensor:
+    """One reflection after another, unrolled."""
+    if not left:
+        return product_with_reflections(a, factors, b.mT, transpose=not transpose).mT
+    require_small(a, 32)
+    rows, steps = torch.arange(a.shape[-2]).unsqueeze(-1), range(factors.shape[-1])
+    for step in steps if transpose else reversed(steps):
+        normal = torch.where(rows > step, a[..., step : step + 1], (rows == step).to(a.dtype))
+        b = reflected(b, normal, factors[..., None, step : step + 1])
+    return b
+
+
+@rewrite("linalg_householder_product", assumes=_FINITE)
+def product_of_reflections(a: Tensor, factors: Tensor, columns: int | None = None) -> Tensor:
+    """The reflections of an identity matrix, unrolled."""
+    identity = torch.arange(a.shape[-2]).unsqueeze(-1) == torch.arange(columns or a.shape[-1])
+    return product_with_reflections(a, factors, identity.to(a.dtype).expand(*a.shape[:-1], -1))
+
+
 @rewrite("linalg_qr", assumes=_FINITE)
 def qr_by_reflections(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Householder's reflections, unrolled."""
-    height, rank = a.shape[-2], min(a.shape[-2:])
-    require_small(a, 32)
-    places, q = torch.arange(height).unsqueeze(-1), identity_like(a[..., :1] * a[..., :1].mT)
-    # So that no square overflows or vanishes, each column is scaled to a size of one.
-    scales = a.abs().amax(-2, True)
-    a = a / fill_unless(scales != 0, scales, 1)
-    for step in range(min(rank, height - 1)):
-        first = a[..., step : step + 1, step : step + 1]
-        below = fill_unless(places > step, a[..., step : step + 1], 0)
-        rest = (below * below).sum(-2, True)
-        length = (first * first + rest).sqrt()
-        # As in LAPACK, the diagonal changes its sign, unless there is nothing to clear below it.
-        head = first + torch.where(first < 0, -length, length)
-        normal = torch.where(places == step, head, below)
-        scaled = fill_unless(rest != 0, 2 * normal / (head * head + rest), 0)
-        a = a - scaled * (normal * a).sum(-2, True)
-        q = q - (q * normal.mT).sum(-1, True) * scaled.mT
-    kept = height if mode == "complete" else rank
-    return q[..., :kept], fill_unless(places <= torch.arange(a.shape[-1]), a * scales, 0)[
-        ..., :kept, :
-    ]
+    packed, factors = reflections_by_householder(a)
+    kept = a.shape[-2] if mode == "complete" else min(a.shape[-2:])
+    is_in_r = torch.arange(kept).unsqueeze(-1) <= torch.arange(a.shape[-1])
+    q = product_of_reflections(packed, factors, kept)
+    return q, fill_unless(is_in_r, packed[..., :kept, :], 0)
 
 
 @rewrite("_grouped_mm grouped_mm_fallback", quadratic="rows times groups")

@@ -4,6 +4,7 @@ Each result is a weighted sum of only the elements that PyTorch reads for it. A 
 matrix of weights would be shorter, but there one NaN spreads over its row, since `0 * NaN` is NaN.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlirinspect.workarounds.rewrites.common import constant, name_of, padded, require
+from mlirinspect.workarounds.rewrites.common import (
+    constant,
+    fill_unless,
+    full_precision,
+    name_of,
+    padded,
+    require,
+)
 from mlirinspect.workarounds.rewrites.pooling import spatial_axes
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
@@ -87,3 +95,27 @@ def resample_by_taps(op: Any, x: Tensor, size: Any, align_corners: bool, *scales
         geometry = x.shape[axis], result.shape[axis], align_corners, factors[axis]
         x = sum_of_taps(x, axis, *constant(partial(taps, op, x.dtype, *geometry)))
     return x
+
+
+@rewrite("grid_sampler_3d")
+def grid_sample_by_corners(
+    x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool
+) -> Tensor:
+    """A gather of the corners around each point, and their weighted sum."""
+    require(mode < 2, "linear or nearest interpolation")
+    require(padding < 2, "padding with zeros or with the border")
+    points, neighbours = full_precision(grid).flatten(1, 3).unsqueeze(1), []
+    for size, at in zip(x.shape[2:], reversed(points.unbind(-1)), strict=True):
+        at = (at + 1) / 2 * (size - 1) if align_corners else ((at + 1) * size - 1) / 2
+        at = fill_unless(at < size - 1, at.clamp(min=0), size - 1) if padding else at
+        low = at.floor()
+        neighbours.append([(at.round(), 1)] if mode else [(low, low + 1 - at), (low + 1, at - low)])
+    terms = []
+    for corner in itertools.product(*neighbours):
+        index, is_inside = torch.zeros((), dtype=torch.int32), True
+        for (at, _), size in zip(corner, x.shape[2:], strict=True):
+            is_inside = (at >= 0) & (at < size) & is_inside
+            index = fill_unless(is_inside, at, 0).int() + index * size
+        read = x.flatten(2).gather(2, index.long().expand(-1, x.shape[1], -1))
+        terms.append(fill_unless(is_inside, read * math.prod(each for _, each in corner), 0))
+    return sum(terms[1:], terms[0]).unflatten(2, grid.shape[1:4])

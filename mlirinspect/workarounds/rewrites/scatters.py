@@ -85,6 +85,34 @@ def index_reduce_by_comparison(
     return result.movedim(-1, dim).reshape(x.shape)
 
 
+@rewrite("segment_reduce", quadratic="segments times elements")
+def segment_reduce_by_comparison(
+    x: Tensor,
+    how: str,
+    lengths: Tensor | None = None,
+    indices: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: float | None = None,
+) -> Tensor:
+    """A comparison of each position with the ends of the segments, and a masked reduction."""
+    ends = padded(torch.cumsum(lengths, -1), -1, 1, 0) if offsets is None else offsets
+    axis, count = axis % x.dim(), ends.shape[-1] - 1
+    rows = x.reshape(*x.shape[: axis + 1], -1).mT
+    segment = (torch.arange(x.shape[axis]).unsqueeze(-1) >= ends.unsqueeze(-2)).int().sum(-1) - 1
+    neutral = {"max": -math.inf, "min": math.inf, "prod": 1}.get(how, 0)
+    base = torch.full(
+        (*rows.shape[:-1], count), neutral if initial is None else initial, dtype=x.dtype
+    )
+    combining = {"max": "amax", "min": "amin", "mean": "sum"}.get(how, how)
+    result = scatter_last(base, segment.unsqueeze(-2), rows, combining)
+    if how == "mean":
+        sizes = (ends[..., 1:] - ends[..., :-1]).unsqueeze(-2).to(x.dtype)
+        result = result / (sizes if initial is None else sizes.clamp(min=1))
+    return result.mT.reshape(*x.shape[:axis], count, *x.shape[axis + 1 :])
+
+
 @rewrite("put", quadratic=_COST, drops=INDEX_CHECK)
 def put_by_comparison(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """A comparison of the indices with every position, and a masked reduction."""

@@ -1,4 +1,4 @@
-"""Special functions: error, gamma and Bessel functions, in the operand's own dtype."""
+"""Special functions: error, gamma and Bessel functions and `frexp`, in the operand's own dtype."""
 
 import math
 from typing import Any
@@ -119,11 +119,52 @@ def digamma_by_series(x: Tensor) -> Tensor:
     return torch.where(x < 0, reflected, result)
 
 
+def hurwitz_zeta(s: Any, q: Tensor) -> Tensor:
+    """Sum `(q + k) ** -s` for a positive `q`: ten terms, and Euler-Maclaurin's formula after."""
+    far = q + 10
+    rest, term = far / (s - 1) + 0.5, s / far
+    # These are (2k)! over the Bernoulli numbers.
+    for k, divisor in enumerate((12, -720, 30240, -1209600, 47900160, -1307674368000 / 691), 1):
+        rest, term = rest + term / divisor, term * ((s + 2 * k - 1) / far) * ((s + 2 * k) / far)
+    return sum((q + k) ** -s for k in range(10)) + far ** (1 - s) * (rest / far)
+
+
+def trigamma(x: Tensor) -> Tensor:
+    """This follows PyTorch's steps, whose rounding of `pi * x` shows in the result."""
+    z = torch.where(x < 0.5, 1 - x, x)
+    far = z + 6
+    series = (polynomial(1 / far / far, [1, 1 / 6, -1 / 30, 1 / 42]) + 0.5 / far) / far
+    total = sum(1 / ((z + k) * (z + k)) for k in range(6)) + series
+    sine = (x * math.pi).sin()
+    return torch.where(x < 0.5, math.pi**2 / (sine * sine) - total, total)
+
+
 @rewrite("polygamma")
-def polygamma_as_digamma(order: int, x: Tensor) -> Tensor:
-    """`digamma`."""
-    require(order == 0, "the order 0")
-    return torch.digamma(x)
+def polygamma_by_series(order: int, x: Tensor) -> Tensor:
+    """The series of Hurwitz's zeta function, split at zero."""
+    require(order <= 8, "an order of at most 8")
+    if order < 2:
+        return trigamma(floating(x)) if order else torch.digamma(x)
+    x, s = floating(x), order + 1
+    # For a negative x, the terms after zero make one series, and those before it part of another.
+    after, before = torch.where(x < 0, x - x.floor(), x), x.ceil() - x
+    total = hurwitz_zeta(s, after)
+    mirrored = total + (-1) ** s * (hurwitz_zeta(s, before) - hurwitz_zeta(s, 1 - x))
+    total = fill_unless((x > 0) | (x != x.floor()), torch.where(x < 0, mirrored, total), math.inf)
+    return fill_unless(x != math.inf, total, math.nan) * ((-1) ** s * math.factorial(order))
+
+
+@rewrite("frexp")
+def frexp_by_halving(x: Tensor) -> tuple[Tensor, Tensor]:
+    """A binary search for the exponent, which scales by exact powers of two."""
+    size, exponent = floating(x).abs(), torch.zeros(x.shape, dtype=torch.int32)
+    widest = 9 if x.dtype == torch.float64 else 6
+    # The widest step is taken twice, for subnormal numbers.
+    for step in (2**bit for bit in (widest, *range(widest, -1, -1))):
+        for is_due, by in ((size >= 2.0 ** (step - 1), step), (size < 2.0**-step, -step)):
+            size = torch.where(is_due, size * 2.0**-by, size)
+            exponent = torch.where(is_due, exponent + by, exponent)
+    return with_sign_of(x, size), fill_unless((size > 0) & (size < 1), exponent, 0)
 
 
 @rewrite(

@@ -163,7 +163,8 @@ def save_example(store: RunStore, judge: Judge, program: Program) -> None:
     store.update(input_ranges=dict(judge.reference.ranges))
     if not judge.reference.is_made_up:
         store.save_reference(
-            as_npz(judge.arguments(judge.example, program)), as_npz(judge.example.expected.arrays)
+            as_npz(judge.arguments(judge.example, program)),
+            as_npz(judge.expected(judge.example, program)),
         )
 
 

@@ -12,7 +12,7 @@ from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.evaluated import IrReference, OnnxReference, StoredReference
 from mlirinspect.reference.evaluators.onnx_ops import input_names, read_model
-from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, fit
+from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, fit, in_form_of_example
 from mlirinspect.reference.npz import read_arrays
 from mlirinspect.reference.padded import padded
 from mlirinspect.reference.program import Program
@@ -88,7 +88,10 @@ def _of_model(source: Source, program: Program, given: Arrays | None) -> EagerRe
         if len(names) != len(program.arguments):
             raise InputError("check cannot pass the model all of its inputs", PLAIN_TYPES_HINT)
         slots: dict[str, Value] = dict(zip(names, program.arguments, strict=True))
-        reference.example = reference.example | fit(given, slots)
+        reference.example = reference.example | {
+            name: in_form_of_example(reference.example[name], array)
+            for name, array in fit(given, slots).items()
+        }
     return reference
 
 

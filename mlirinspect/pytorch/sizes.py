@@ -1,6 +1,6 @@
 """Other sizes that the dynamic dimensions of an exported program may have."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,13 +11,12 @@ Shape = tuple[int, ...]
 _SMALLER = (lambda n: n - 1, lambda n: n - 2, lambda n: n // 2)
 _LARGER = (lambda n: n + 3, lambda n: n + 2, lambda n: n + 1, lambda n: 2 * n)
 _LEAST = (lambda n: 1, lambda n: 2)
+_LARGEST_NUMBER = 2**24
 
 
 def other_shapes(program: Any) -> list[list[Shape]]:
     """Give the shapes of all the user's inputs for a smaller size, a larger one and the least."""
-    nodes = zip(program.graph.nodes, program.graph_signature.input_specs, strict=False)
-    values = [node.meta.get("val") for node, spec in nodes if spec.kind is InputKind.USER_INPUT]
-    shapes = [getattr(each, "shape", ()) for each in values]
+    shapes = [getattr(each, "shape", ()) for each in _traced_inputs(program)]
     dynamic = [size.node for shape in shapes for size in shape if isinstance(size, torch.SymInt)]
     if not dynamic:
         return []
@@ -41,6 +40,24 @@ def other_shapes(program: Any) -> list[list[Shape]]:
             sizes = next((each for each in moved if is_allowed(each, program, environment)), sizes)
         found += [at(sizes)] * (at(sizes) not in found)
     return found[1:]
+
+
+def ranges_of_numbers(program: Any, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """Give the values that the export holds for, for each Python int that it has left dynamic."""
+    bounds = {
+        name: each.node.shape_env.bound_sympy(each.node.expr)
+        for name, each in zip(names, _traced_inputs(program), strict=False)
+        if isinstance(each, torch.SymInt)
+    }
+    return {
+        name: (int(max(each.lower, -_LARGEST_NUMBER)), int(min(each.upper, _LARGEST_NUMBER)))
+        for name, each in bounds.items()
+    }
+
+
+def _traced_inputs(program: Any) -> list[Any]:
+    nodes = zip(program.graph.nodes, program.graph_signature.input_specs, strict=False)
+    return [node.meta.get("val") for node, spec in nodes if spec.kind is InputKind.USER_INPUT]
 
 
 def is_allowed(sizes: dict[Any, int], program: Any, environment: Any) -> bool:

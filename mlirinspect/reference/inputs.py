@@ -1,6 +1,6 @@
 """Finds arrays for the arguments of a program: the user's own, or else made-up ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -54,6 +54,23 @@ def takes(slot: Value, array: Array) -> bool:
     return len(shape) == array.ndim and all(size in (None, own) for size, own in sizes)
 
 
+def in_form_of(slot: Value, array: Array) -> Array:
+    """A workaround may pass a complex array as a real one, with its parts in a last dimension."""
+    if array.dtype.kind == "c" and _shape_of(slot)[array.ndim :] == (2,):
+        return np.stack([array.real, array.imag], -1)
+    return array
+
+
+def in_forms_of(slots: Sequence[Value], arrays: Arrays) -> Arrays:
+    return arrays | dict(zip(arrays, map(in_form_of, slots, arrays.values()), strict=False))
+
+
+def in_form_of_example(example: Array, array: Array) -> Array:
+    """Undo `in_form_of`."""
+    is_paired = example.dtype.kind == "c" != array.dtype.kind
+    return np.ascontiguousarray(array).view(example.dtype)[..., 0] if is_paired else array
+
+
 def fit(given: Arrays, slots: Mapping[str, Value]) -> Arrays:
     """Match arrays to arguments by name, or in order if they were saved without names."""
     if list(given) == [f"arr_{index}" for index in range(len(slots))]:
@@ -84,7 +101,7 @@ def _as_argument(name: str, array: Array, slot: Value) -> Array:
     tensor, dtype = tensor_type(slot.type), _dtype_to_pass(slot)
     wanted = f"{dtype.name}{tensor.sizes.replace(',', ', ') if tensor else '[]'}"
     problem = f"--inputs has '{name}' as {describe(array)}, but the model takes {wanted}"
-    if not takes(slot, array):
+    if not takes(slot, array := in_form_of(slot, array)):
         hint = "Only dimensions that were exported as dynamic can differ from the example's."
         raise InputError(problem, hint)
     if array.dtype == dtype:

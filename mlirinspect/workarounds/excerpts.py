@@ -19,6 +19,7 @@ from mlirinspect.workarounds.applying import (
     trace_rewrite,
 )
 from mlirinspect.workarounds.rewrites.common import Rule, tensors_in
+from mlirinspect.workarounds.transforms.nodes import as_arguments, is_user_input
 
 
 class CallKey(NamedTuple):
@@ -185,8 +186,7 @@ forget_traces = _traced.cache_clear
 
 def evaluate(module: fx.GraphModule, inputs: Sequence[Any]) -> list[Any]:
     """Compute the graph's results in eager PyTorch."""
-    with torch.no_grad():
-        return list(fx.Interpreter(module).run(*inputs, initial_env=_frozen(module)))
+    return list(_run(fx.Interpreter(module), inputs))
 
 
 def values_at(
@@ -201,15 +201,17 @@ def values_at(
                 values[node] = value
             return value
 
-    with torch.no_grad():
-        Recorder(module).run(*inputs, initial_env=_frozen(module))
+    _run(Recorder(module), inputs)
     return values
 
 
-def _frozen(module: fx.GraphModule) -> dict[fx.Node, Tensor]:
+def _run(interpreter: fx.Interpreter, inputs: Sequence[Any]) -> Any:
     """The graph of a program takes its weights as arguments."""
-    inputs = module.graph.find_nodes(op="placeholder")
-    return {each: each.meta["frozen"] for each in inputs if each.meta.get("frozen") is not None}
+    graph = interpreter.graph
+    weights = (each for each in graph.find_nodes(op="placeholder") if not is_user_input(each))
+    frozen = {each: each.meta["frozen"] for each in weights}
+    with torch.no_grad():
+        return interpreter.run(*as_arguments(graph, inputs), initial_env=frozen)
 
 
 def _with_scalars(nodes: Collection[fx.Node]) -> set[fx.Node]:

@@ -18,7 +18,7 @@ from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.export import quietly, trace
 from mlirinspect.pytorch.model import Model
-from mlirinspect.pytorch.sizes import other_shapes
+from mlirinspect.pytorch.sizes import other_shapes, ranges_of_numbers
 from mlirinspect.records.pipeline.target import FLOAT_PROFILE, lacks
 from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.workaround import ALLOWANCES, Fix, FixRequest
@@ -192,6 +192,10 @@ def _whole_model(
         return WholeModel(why_not_run="--no-run was given")
     original = first.programs.before_rewrites(Recipe())
     reference = EagerReference(model, original.graph_signature, other_shapes(original))
+    if "interface" in request.allow:
+        # As a tensor, a dynamic int is an input like any other, and is generated too.
+        numbers = ranges_of_numbers(original, reference.model.input_names)
+        reference.ranges = {**numbers, **reference.ranges}
     check_ranges(request.check.ranges, reference)
     try:
         if not dimension:
@@ -223,6 +227,7 @@ def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
         notes += (
             f"Tried in vain: {step.__name__}, but {why}." for step, why in search.declined.items()
         )
+        notes += (f"Not tried: --allow {x}, to {ALLOWANCES[x]}." for x in sorted(search.withheld))
     if search.why_in_floats:
         why = search.why_in_floats.rstrip(".")
         notes.append(f"The quantised products stay in floats. In integers, this went wrong: {why}.")

@@ -20,8 +20,11 @@ GRAPH_STEPS = (
     transforms.unrolled_loops,
     transforms.both_branches,
     transforms.masked_reductions,
+    transforms.without_none_results,
+    transforms.scalar_interface_as_tensors,
     transforms.scalars_as_tensors,
     transforms.complex_as_pairs,
+    transforms.complex_interface_as_pairs,
     quantised.integer_products,
 )
 LAST_STEPS = (transforms.listed_weights_as_copies,)

@@ -62,6 +62,8 @@ class WorkaroundSearch:
     attempts: dict[CallKey, list[Attempt]] = field(default_factory=dict)
     declined: dict[Any, str] = field(default_factory=dict)
     """The program does not suit these steps, for these reasons."""
+    withheld: set[str] = field(default_factory=set)
+    """With these values of `--allow`, more steps would suit the program."""
     cut_short: str = ""
     """If the search did not come to its end, this says why."""
     needs_static: CallKey | None = None
@@ -184,6 +186,7 @@ class WorkaroundSearch:
 
     def _can_apply(self, change: Remedy) -> bool:
         """A number that is used as a size, for one, cannot stay in a tensor."""
+        assert change.step
         try:
             self.programs.imported(self.recipe.plus([change]))
         except Exception as error:
@@ -192,6 +195,9 @@ class WorkaroundSearch:
         nodes = self.programs.before_rewrites(self.recipe).graph.nodes
         if "assumptions" not in self.allowed and transforms.assumptions_of(change.step, nodes):
             self.declined[change.step] = NEEDS_ASSUMPTIONS
+        if (needed := transforms.TRANSFORMS[change.step].needs) and needed not in self.allowed:
+            self.withheld.add(needed)
+            return False
         return change.step not in self.declined
 
     def _for_calls(self, finder: CureFinder) -> list[Remedy]:
@@ -284,7 +290,7 @@ def _pass_as_they_are(trials: Trials, first: fx.Node, culprit: FailingCall) -> l
     others = excerpts.distinct_calls(first.graph.owning_module).values()
     for node in (each for each in others if each.target is first.target):
         excerpt = Excerpt([node])
-        if trials.refusal(excerpt.module):
+        if trials.refusal(Excerpt({*excerpts.empty_sources(node), node}).module):
             return []
         seeded = FailingCall(node, excerpt, seeded_operands(node, excerpt.inputs), culprit.problem)
         alone = culprit if node is culprit.node else seeded

@@ -12,9 +12,8 @@ from torch import fx
 from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
 from mlirinspect.workarounds.rewrites.common import Matched, map_tensors, name_of
-from mlirinspect.workarounds.rewrites.complex_numbers import on_pairs
 from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
-from mlirinspect.workarounds.rewrites.selections import reduced_under_mask
+from mlirinspect.workarounds.transforms.selections import reduced_under_mask
 from tests.workarounds.calls import CALLS
 from tests.workarounds.operands import KINDS, Draw
 
@@ -130,32 +129,6 @@ def test_a_rewrite_takes_the_arguments_of_every_overload(rewrite):
             signature.bind(*[op] * bool(rewrite.rule.takes), *args, **kwargs)
 
 
-ON_PAIRS = {
-    aten.mul.Tensor: lambda z, w: (z, w),
-    aten.add.Tensor: lambda z, w: (z, w),
-    aten.abs.default: lambda z, _: (z,),
-    aten.angle.default: lambda z, _: (z,),
-    aten.flip.default: lambda z, _: (z, [0]),
-}
-ON_FINITE_PAIRS = {
-    aten.div.Tensor: lambda z, w: (z, w),
-    aten.exp.default: lambda z, _: (z,),
-    aten._fft_c2c.default: lambda z, _: (z, [0], 1, True),
-    aten._fft_r2c.default: lambda z, _: (z.real, [0], 0, True),
-    aten._fft_c2r.default: lambda z, _: (torch.fft.rfft(z.real, dim=0), [0], 2, len(z)),
-}
-
-
-@pytest.mark.parametrize("op", [*ON_PAIRS, *ON_FINITE_PAIRS], ids=str)
-def test_a_complex_op_gives_the_same_on_pairs(op):
-    kinds = ("ordinary", "tied", "one non-finite") if op in ON_PAIRS else ("ordinary",)
-    for draw in (Draw(seed, [torch.float32], kinds) for seed in range(40)):
-        z, w = (torch.complex(draw.x(), draw.normal(*draw.shape).float()) for _ in range(2))
-        args = (ON_PAIRS | ON_FINITE_PAIRS)[op](z, w)
-        got, right = on_pairs(op, *args), op(*args)
-        torch.testing.assert_close(got, right, rtol=1e-4, atol=1e-4, equal_nan=True)
-
-
 @pytest.mark.parametrize("op", [aten.sum.default, aten.mean.default], ids=str)
 def test_a_reduction_under_a_mask_gives_that_of_the_selection(op):
     for draw in (Draw(seed, [torch.float32, torch.float64]) for seed in range(60)):
@@ -167,7 +140,11 @@ def test_a_reduction_under_a_mask_gives_that_of_the_selection(op):
 
 
 def test_no_two_files_that_the_script_copies_from_define_the_same_name():
-    files = [*Path(rewrites.__file__).parent.rglob("*.py"), applying.__file__, transforms.__file__]
+    files = [x for each in (rewrites, transforms) for x in Path(each.__file__).parent.rglob("*.py")]
+    files = [
+        applying.__file__,
+        *(each for each in files if each.stem not in ("__init__", "registry")),
+    ]
     bodies = (node for file in files for node in ast.parse(Path(file).read_text()).body)
     names = Counter(
         node.name if hasattr(node, "name") else ast.unparse(node.targets[0])

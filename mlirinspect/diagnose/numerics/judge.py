@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from mlirinspect.records.values import Check, Rounding, Tried
 from mlirinspect.reference.base import Reference
 from mlirinspect.reference.criterion import Criterion, Judgement
 from mlirinspect.reference.generation import InputSet, check_ranges, generated_inputs
-from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, takes
+from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, in_form_of, in_forms_of, takes
 from mlirinspect.reference.program import Program
 from mlirinspect.reference.ties import TieBreaker
 from mlirinspect.reference.tolerance import NARROWED
@@ -123,19 +122,28 @@ class Judge:
                     yield each
 
     def arguments(self, given: InputSet, program: Program) -> Arrays:
-        """A workaround may have dropped the Python numbers, which the export had frozen."""
+        """A workaround may have dropped frozen Python numbers, or made pairs of complex ones."""
         dropped = self.reference.scalars if len(program.arguments) < len(given.inputs) else ()
-        return {name: each for name, each in given.inputs.items() if name not in dropped}
+        kept = {name: each for name, each in given.inputs.items() if name not in dropped}
+        return in_forms_of(program.arguments, kept)
+
+    def expected(self, given: InputSet, program: Program) -> Arrays:
+        """Give the reference's outputs in the form in which the program returns them."""
+        return in_forms_of(program.results, given.expected.arrays)
 
     def _random_outputs(self, program: Program) -> list[str]:
         pairs = zip(self.example.expected.arrays, program.results, strict=True)
         return [name for name, value in pairs if value.id in program.random_sources]
 
     def _compare(self, given: InputSet, program: Program, executable: Executable) -> Compared:
+        def rerun(rounding: Rounding) -> list[Array]:
+            outputs = self.reference.rounded_otherwise(given.inputs, rounding)
+            return list(map(in_form_of, program.results, outputs))
+
         criterion = Criterion(
             self.arguments(given, program),
-            given.expected.arrays,
-            partial(self.reference.rounded_otherwise, given.inputs),
+            self.expected(given, program),
+            rerun,
             tuple(map(program.precision, program.results)),
             tuple(dtype_of(each.type) for each in program.results),
             self.request.rtol,

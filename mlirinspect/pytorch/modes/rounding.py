@@ -38,11 +38,15 @@ _DEFINED_BY_A_DIFFERENCE = {
 }
 """The usual formulas of these add or subtract 1, as in `exp(x) - 1`, and so round at that scale."""
 # fmt: on
-_GATED_BY_A_DIFFERENCE = {"gelu", "hardswish", "mish"}
+_GATED_BY_A_DIFFERENCE = {"gelu", "gelu_backward", "hardswish", "mish"}
 """These multiply their operand by such a difference, as in `x * (1 + erf(x))`."""
 _FULLY_GATED = 8
 _MANY_STEPS = ("batch_norm", "grid_sampler")
 """Compilers decompose the ops that have these in their names into long chains of others."""
+_NEVER_EXACT = ("_fft_", "linalg_qr", "geqrf")
+"""These multiply by roots, so they round even operands that have few digits."""
+_SCATTERED_SUMS = ("index_add", "index_put", "scatter")
+"""Their updates can cancel each other, whatever they are added to."""
 _TERMS_PER_STEP = 128
 _LONG_SUMS = {"dot", "linalg_vector_norm", "mean", "norm", "std", "sum", "var", "var_mean"}
 _SUM_IN_FLOAT32 = {"bmm", "dot", "mm", "mv", "vdot"}
@@ -107,19 +111,24 @@ class _Jitter(OpMode):
         dtypes = _FULL_TYPES + _HALF_TYPES * moves_halves
         read = (n for n in _only_read_by(op) if n < len(args) and _is_float(args[n]))
         places = [n for n in read if args[n].dtype in dtypes]
-        nudged, has_moved = list(args), False
+        nudged, has_moved, name = list(args), False, op.overloadpacket.__name__
         for place in sorted(places, key=lambda n: args[n].numel()):
-            if (x := args[place]).numel() <= _LARGE_OPERAND or not has_moved:
-                nudged[place] = self._nudged(x)
+            is_large = (x := args[place]).numel() > _LARGE_OPERAND
+            if not (is_large and has_moved) or name.startswith(_SCATTERED_SUMS):
+                nudged[place] = self._nudged(x, spares_short=not name.startswith(_NEVER_EXACT))
                 has_moved |= x.dim() > 1 and 2 * int((nudged[place] != x).sum()) > x.numel()
         return nudged
 
-    def _nudged(self, tensor: Any, terms: int = 1) -> Any:
+    def _nudged(self, tensor: Any, terms: int = 1, spares_short: bool = True) -> Any:
         """A sum that is taken term by term drops more of each term the longer it gets."""
+        if tensor.is_complex():
+            # Each part is rounded by itself.
+            parts = torch.view_as_real(tensor.resolve_conj())
+            return torch.view_as_complex(self._nudged(parts, terms, spares_short=False))
         is_half = tensor.dtype in _HALF_TYPES
         steps = max(self._rounding.most_steps(is_half), 0 if is_half else terms // _TERMS_PER_STEP)
         errors = self._errors(tensor, steps)
-        if shorter := _SHORTER_TYPES.get(tensor.dtype):
+        if spares_short and (shorter := _SHORTER_TYPES.get(tensor.dtype)):
             errors.masked_fill_(tensor.to(shorter).to(tensor.dtype) == tensor, 0)
         # A later view may rely on the strides.
         nudged = torch.mul(tensor, errors.add_(1), out=torch.empty_like(tensor))
@@ -140,6 +149,8 @@ def _is_float(value: Any) -> bool:
 
 
 def _combines_elements(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    if any(torch.is_tensor(each) and each.is_complex() for each in args):
+        return True
     if op.overloadpacket.__name__ in _ROUND_ONCE and kwargs.get("alpha", 1) == 1:
         return False
     return torch.Tag.pointwise not in op.tags or sum(map(torch.is_tensor, args)) > 1

@@ -24,7 +24,7 @@ from mlirinspect.workarounds.script.table import table_for
 from mlirinspect.workarounds.trials import Trials
 
 _PACKAGE = "mlirinspect.workarounds"
-_COPIED_PACKAGES = (f"{_PACKAGE}.rewrites.", f"{_PACKAGE}.quantised.")
+_COPIED_PACKAGES = tuple(f"{_PACKAGE}.{x}." for x in ("rewrites", "transforms", "quantised"))
 _PROFILE_STAGES = ("tosa", "tosa-profile")
 _ENTRY_POINTS = '''
 def apply(program, decomposition_table=None):
@@ -256,7 +256,7 @@ def _library() -> tuple[dict[str, str], dict[str, str]]:
     """Map each name to its definition without decorators, or to the statement that imports it."""
     definitions, imports = dict[str, str](), {"functools": "import functools"}
     families = (m for name, m in sys.modules.items() if name.startswith(_COPIED_PACKAGES))
-    for module in (applying, transforms, tosa_profile, padding, sizes, *families):
+    for module in (applying, tosa_profile, padding, sizes, *families):
         source = inspect.getsource(module)
         for node in ast.parse(source).body:
             text = "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])
@@ -264,6 +264,8 @@ def _library() -> tuple[dict[str, str], dict[str, str]]:
                 definitions[node.name] = text
             elif isinstance(node, ast.Assign):
                 definitions |= dict.fromkeys(re.findall(r"\w+", ast.unparse(node.targets[0])), text)
+            elif isinstance(node, ast.AnnAssign):
+                definitions[ast.unparse(node.target)] = text
             elif isinstance(node, ast.Import):
                 imports |= {x.asname or x.name: f"import {ast.unparse(x)}" for x in node.names}
             elif isinstance(node, ast.ImportFrom) and _PACKAGE not in str(node.module):

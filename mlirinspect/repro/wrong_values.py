@@ -147,9 +147,12 @@ class WrongValues(Problem):
         return Replayed(blocker, files)
 
     def add_details(self, depth: Depth) -> None:
-        if not (self.blocker.mismatch and self.smallest):
+        if not self.smallest:
             return
         repro = self._repro_of(self.repro or Example(self.smallest))
+        if not self.blocker.mismatch:
+            self._try_other_flags(repro)
+            return
         origins = [each for op in self._culprit.ops for each in op.origins]
         blamed = attribute(repro, origins, self.experiments.plan, self._runner)
         values = self.blocker.mismatch.values
@@ -175,6 +178,13 @@ class WrongValues(Problem):
             self.files += (self._script(repro, values),)
         except NoScript as why:
             self.blocker = self.blocker.with_note(why.note)
+
+    def _try_other_flags(self, repro: Repro) -> None:
+        """Code that does not return has no values to follow through the passes."""
+        if self.experiments.plan.has_phases and not self.blocker.kind.is_runaway:
+            found = attribute(repro, (), self.experiments.plan, self._runner)
+            notes = (*self.blocker.notes, *found.evidence, *found.notes)
+            self.blocker = replace(self.blocker, notes=notes, advised_options=found.advised_options)
 
     def _choose_cut(self) -> None:
         """Cut out the culprit with the ops that magnify its error, or alone if they are many."""

@@ -45,6 +45,13 @@ class Runtime(ABC):
     def refusal(self, ops: Collection[str]) -> str:
         """Say why a lowering that ends with these ops cannot be run, if it cannot."""
 
+    def passes_for_part(self, passes: Sequence[Pass], elements: Collection[str]) -> Sequence[Pass]:
+        """Adapt the passes to a part of a model, so that cutting it out does not make it wrong.
+
+        The part takes or returns tensors of these element types, and the model itself does not.
+        """
+        return passes
+
     def stock_command(
         self, toolchain: Toolchain, module: str, inputs: Sequence[Array], expected: Sequence[Array]
     ) -> list[str]:

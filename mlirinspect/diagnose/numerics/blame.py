@@ -51,6 +51,7 @@ class Blame:
             runner.experiments.limits,
             weights=True,
         ).serving(list(compared.criterion.inputs.values()))
+        runner.model = self.model
         self.right: Values = {}
         """PyTorch computes this for each value of the model."""
         self.culprits: list[Culprit] = []
@@ -112,7 +113,7 @@ class Blame:
         finally:
             self._errors = trace.points
         progress.status("trying the ops that stand out on right inputs")
-        culprits = list(search.wrong_alone(trace))
+        culprits = list(search.wrong_alone(trace)) or list(search.demoted_together())
         if not culprits and not search.only_accumulates(trace):
             progress.status("no op is wrong alone: bisecting the model")
             culprits = list(filter(None, [search.by_bisection()]))

@@ -89,6 +89,27 @@ class CulpritSearch:
         ops = needed_subset(self._program.work, spoil, _MOST_OPS_TOGETHER)
         return self._explain(ops, _LEAST_GAIN) if ops and spoil(ops) else None
 
+    def demoted_together(self) -> Iterator[Culprit]:
+        """Find each stretch of ops in f64 that spoils the outputs, where the compiler demotes f64.
+
+        Such a stretch is wrong only as a whole, and is blamed on the op that begins it.
+        """
+        passes, program = self._runner.passes, self._program
+        if self._runner.experiments.runtime.passes_for_part(passes, {"f64"}) == passes:
+            return
+        stretch_of: dict[Op | None, list[Op]] = {}
+        for op in program.work:
+            wide = (each for each in program.feeds(op) if dtype_of(each.type) == np.float64)
+            feeding = (stretch_of.get(program.graph.producer(each), []) for each in wide)
+            stretch = program.graph.in_order({op, *(each for ops in feeding for each in ops)})
+            stretch_of |= dict.fromkeys(stretch, stretch)
+        for first, *rest in dict.fromkeys(map(tuple, stretch_of.values())):
+            # An assertion that stayed outside would make the part return an f64.
+            users = (u for op in (first, *rest) for v in op.results for u in program.graph.users(v))
+            asserts = dict.fromkeys(each for each in users if "assert" in each.name)
+            if rest and self._matters(self._compiled(ops := (*asserts, *rest, first))):
+                yield Culprit(ops)
+
     def ending_like(self, failure: Failure) -> Culprit | None:
         """Find the fewest ops whose compiled code crashes or hangs as the model's did."""
 

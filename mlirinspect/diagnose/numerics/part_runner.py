@@ -6,6 +6,7 @@ from dataclasses import replace
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.ir.arrays import dtype_of, with_sign_of
 from mlirinspect.ir.printer import print_generic
+from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.reference.program import Program, Values, arrays
 from mlirinspect.runtime import Execution
@@ -15,6 +16,8 @@ class PartRunner:
     def __init__(self, experiments: Experiments) -> None:
         self.experiments = experiments
         self.passes = experiments.plan.passes
+        self.model: Program | None = None
+        """The parts are cut from this."""
         self.runs = 0
         self.ops_run = 0
 
@@ -24,6 +27,10 @@ class PartRunner:
         """Compile the program, or this text of it, and run it on its arguments' known values."""
         self.runs += 1
         self.ops_run += len(program.work)
+        exposed = _outer_elements(program) - _outer_elements(self.model or program)
+        passes = self.experiments.runtime.passes_for_part(
+            self.passes if passes is None else passes, exposed
+        )
         with self.experiments.compiled(text or print_generic(program.module), passes) as executable:
             execution = executable(arrays(program.arguments, known))
         dtypes = (dtype_of(each.type) for each in program.results)
@@ -42,3 +49,8 @@ class PartRunner:
         if outputs is None:
             return None
         return {value.id: array for value, array in zip(program.results, outputs, strict=True)}
+
+
+def _outer_elements(program: Program) -> set[str]:
+    tensors = (tensor_type(each.type) for each in (*program.arguments, *program.results))
+    return {each.element for each in tensors if each}

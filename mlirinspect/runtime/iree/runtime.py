@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mlirinspect.errors import SetupError
-from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, dtype_of, is_bfloat16, with_bfloat16
+from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, is_bfloat16, with_bfloat16
 from mlirinspect.process import Limits, scratch_folder
 from mlirinspect.process.worker import Worker, WorkerDied
 from mlirinspect.records.failure import EXECUTION_STAGE, Failure, Kind
@@ -40,13 +40,13 @@ _DRIVERS = {
 }
 """Any other device or backend has a driver of its own name."""
 _CONVERSIONS = {
-    DEMOTE_F64: (("f64", "f32"), ("complex<f64>", "complex<f32>")),
-    "iree-input-demote-f32-to-f16": (("f32", "f16"),),
-    "iree-input-demote-i64-to-i32": (("i64", "i32"), ("ui64", "ui32")),
-    "iree-input-promote-f16-to-f32": (("f16", "f32"),),
-    "iree-input-promote-bf16-to-f32": (("bf16", "f32"),),
+    DEMOTE_F64: {"f64", "complex<f64>"},
+    "iree-input-demote-f32-to-f16": {"f32"},
+    "iree-input-demote-i64-to-i32": {"si64", "ui64"},
+    "iree-input-promote-f16-to-f32": {"f16"},
+    "iree-input-promote-bf16-to-f32": {"bf16"},
 }
-"""These flags change the types that the compiled function takes, in this order."""
+"""Each of these flags converts these element types."""
 # The tensor fills the widest vectors, so that a CPU which lacks them shows that.
 _PROBE = """\
 func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
@@ -97,6 +97,18 @@ class IreeRuntime(Runtime):
             call = _InWorker(worker, module, options, replace(limits, seconds=seconds))
             yield (lambda _: Execution(failure=failure)) if failure else call
 
+    def passes_for_part(self, passes: Sequence[Pass], elements: Collection[str]) -> Sequence[Pass]:
+        """IREE converts a torch function's tensors but not its signature, and misreads them."""
+        options = options_of([each for each in passes if each.phase])
+        off = [
+            flag
+            for flag, converted in _CONVERSIONS.items()
+            if converted.intersection(elements) and (value_of(flag, options) or flag == DEMOTE_F64)
+        ]
+        for flag in off:
+            passes = [each.with_option(flag, "false") if each.phase else each for each in passes]
+        return passes
+
     def stock_command(
         self, toolchain: Toolchain, module: str, inputs: Sequence[Array], expected: Sequence[Array]
     ) -> list[str]:
@@ -105,8 +117,8 @@ class IreeRuntime(Runtime):
             str(toolchain.installation.run_module),
             f"--module={module}",
             f"--device={_driver_for(self._options)}",
-            *(f"--input={_literal(_as_taken(each, self._options))}" for each in inputs),
-            *(f"--expected_output={_literal(_as_taken(each, self._options))}" for each in expected),
+            *(f"--input={_literal(each)}" for each in inputs),
+            *(f"--expected_output={_literal(each)}" for each in expected),
         ]
 
     def _obstacle(self, toolchain: Iree, phases: Sequence[Pass]) -> str:
@@ -130,27 +142,12 @@ def _driver_for(options: Sequence[str]) -> str:
     return _DRIVERS.get(name, name)
 
 
-def _as_taken(array: Array, options: Sequence[str]) -> Array:
-    """Convert an input to the type that the flags have given it."""
-    for flag, conversions in _CONVERSIONS.items():
-        if value_of(flag, options) in ("true", "1", *[None] * (flag == DEMOTE_F64)):
-            for before, after in conversions:
-                if array.dtype.name == _dtype_name(before):
-                    with np.errstate(all="ignore"):
-                        array = array.astype(dtype_of(after))
-    return array
-
-
 def _literal(array: Array) -> str:
     """Write a tensor as `iree-run-module` reads it, as in `2xf32=1.5 -2.0`."""
     name = array.dtype.name
     element = "i1" if name == "bool" else re.sub(r"u?(i)nt|(f)loat", r"\1\2", name)
     values = (array.view(np.uint8) if name == "bool" else array).ravel()
     return f"{'x'.join([*map(str, array.shape), element])}={' '.join(map(str, values))}"
-
-
-def _dtype_name(element: str) -> str:
-    return "bfloat16" if element == "bf16" else str(dtype_of(element))
 
 
 class _InWorker:
@@ -163,8 +160,7 @@ class _InWorker:
         self._was_called = False
 
     def __call__(self, inputs: Sequence[Array]) -> Execution:
-        taken = (_as_taken(each, self._options) for each in inputs)
-        raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in taken]
+        raw = [each.view(RAW_BFLOAT16) if is_bfloat16(each.dtype) else each for each in inputs]
         arguments = self._module, _driver_for(self._options), raw
         # Wrong code may write anywhere, so each module gets a process of its own.
         fresh, self._was_called = not self._was_called, True

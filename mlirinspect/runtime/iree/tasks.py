@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import iree.runtime as rt
 import numpy as np
 
 from mlirinspect.errors import InputError
-from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, DType
+from mlirinspect.ir.arrays import RAW_BFLOAT16, Array, DType, raw_dtype_of
 from mlirinspect.records.failure import EXECUTION_STAGE, Failure, Kind
 from mlirinspect.records.origin import with_public_paths
 from mlirinspect.runtime.base import Execution
@@ -75,7 +76,7 @@ def _invoke(context: Any, function: Any, device: Any, inputs: Sequence[Array]) -
     assert convention
     takes, gives = (letters.replace("v", "") for letters in convention.groups())
     arguments, results = rt.VmVariantList(len(takes)), rt.VmVariantList(len(gives))
-    for letter, array in zip(takes, inputs, strict=True):
+    for letter, array in zip(takes, _as_declared(inputs, function), strict=True):
         if letter == "r":
             arguments.push_ref(_to_device(array, device))
         elif letter in "fF":
@@ -89,6 +90,17 @@ def _invoke(context: Any, function: Any, device: Any, inputs: Sequence[Array]) -
         else _scalar(results.get_variant(index), letter)
         for index, letter in enumerate(gives)
     )
+
+
+def _as_declared(inputs: Sequence[Array], function: Any) -> list[Array]:
+    """Where IREE has demoted the types that the function takes, it says so."""
+    declaration = function.reflection.get("iree.abi.declaration", "").partition(" -> ")[0]
+    dtypes = map(raw_dtype_of, re.findall(r"%\w+: (tensor<\S*>|\w+)", declaration))
+    with np.errstate(all="ignore"):
+        return [
+            array if dtype is None or dtype.itemsize == array.itemsize else array.astype(dtype)
+            for array, dtype in zip_longest(inputs, dtypes)
+        ]
 
 
 def _scalar(value: float, letter: str) -> Array:

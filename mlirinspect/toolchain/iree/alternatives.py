@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from mlirinspect.ir import roles
 from mlirinspect.ir.model import Module
 from mlirinspect.records import iree_flags
 from mlirinspect.records.iree_flags import BACKENDS, DEVICE, LOCAL_BACKENDS, name_of, value_of
@@ -16,6 +17,7 @@ DEMOTE_F64 = "iree-input-demote-f64-to-f32"
 _OF_THE_TARGET = re.compile(rf"{DEVICE}|{BACKENDS}|{LOCAL_BACKENDS}|.*-target(-.*)?")
 _IS_WIDE = re.compile(r"[fi]64|!torch\.float")
 _DEMOTION = "IREE demotes f64 to f32 by default, in silence."
+_MISREAD = " It leaves the signature of a torch function as it is, and so misreads an f64 there."
 _CODEGEN = ("executable-configurations", "executable-targets", "hal")
 _ON_BY_DEFAULT = {
     "iree-opt-const-eval": ("global-optimization",),
@@ -45,7 +47,9 @@ def alternatives_to(
     # Lowering brings f64 in by itself, as for a division of integers.
     types = (value.type for op in module.walk() for value in (*op.operands, *op.results))
     if value_of(DEMOTE_F64, options) != "false" and any(map(_IS_WIDE.search, types)):
-        yield replace(changed(DEMOTE_F64, "false", ("input",)), cause=_DEMOTION)
+        signatures = (roles.attribute(op, "function_type") or "" for op in module.root.children)
+        cause = _DEMOTION + _MISREAD * any("f64>" in each for each in signatures)
+        yield replace(changed(DEMOTE_F64, "false", ("input",)), cause=cause)
     for name in dict.fromkeys(map(name_of, options)):
         if not _OF_THE_TARGET.fullmatch(name):
             yield changed(name, None)

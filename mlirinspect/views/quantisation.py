@@ -1,7 +1,7 @@
 """Which ops of a quantised model remain in floats, worded once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from mlirinspect.compare.quantisation import Quantisation, quantisation_of
 from mlirinspect.records.origin import Origin
@@ -15,24 +15,25 @@ def float_lines(run: Run) -> tuple[str, ...]:
     """The first line is on the products, and the others list what is in floats."""
     if not (found := quantisation_of(run)):
         return ()
-    lines = [_on_products(found), *map(_place, found.float_products[:_MOST_PLACES])]
-    if hidden := found.float_products[_MOST_PLACES:]:
-        lines.append(f"and {len(hidden)} more")
+    places = Counter(map(_place, found.float_products))
+    listed = [f"{count} {place}" for place, count in places.items()][:_MOST_PLACES]
+    if hidden := sum(list(places.values())[_MOST_PLACES:]):
+        listed.append(f"and {hidden} more")
     if found.other_floats:
-        lines.append(
-            f"{'also in' if found.float_products else 'in'} floats: {_tally(found.other_floats)}"
-        )
-    return tuple(lines)
+        listed.append(f"{'also ' * bool(places)}in floats: {_tally(found.other_floats)}")
+    return _on_products(found), *listed
 
 
 def _on_products(found: Quantisation) -> str:
-    floats, total = len(found.float_products), len([*found.float_products, *found.integer_products])
+    floats = len(found.float_products)
+    total, where = floats + len(found.integer_products), "floats:" if floats else "integers"
     if not total:
         return "the model has no convolution or matrix product"
-    what = "convolutions and matrix products" if total > 1 else "convolution or matrix product"
-    where = "in floats:" if floats else "in integers"
-    count = floats or total
-    return f"at {found.stage}, {count} of {total} {what} {'are' if count > 1 else 'is'} {where}"
+    if total == 1:
+        return f"at {found.stage}, the one convolution or matrix product is in {where}"
+    verb = "is" if floats == 1 else "are"
+    products = f"{floats or total} of {total} convolutions and matrix products"
+    return f"at {found.stage}, {products} {verb} in {where}"
 
 
 def _place(origin: Origin) -> str:
@@ -41,7 +42,7 @@ def _place(origin: Origin) -> str:
 
 
 def _tally(origins: Sequence[Origin]) -> str:
-    counts: Iterable[tuple[str, int]] = Counter(map(_short, origins)).most_common()
+    counts = Counter(map(_short, origins)).most_common()
     return joined([f"{count} {name}" for name, count in counts])
 
 

@@ -115,12 +115,18 @@ class WorkaroundSearch:
         if self._gives_integers(integers):
             self.recipe = start.plus([integers])
         self._add_workarounds()
-        if self.verdict.problem and integers in self.recipe.changes and not self.cut_short:
-            in_floats = excerpts.distinct_calls(self.programs.applied(start).graph_module)
-            # A call that the model has in floats too would stop it there as well.
-            if not (self.needs_static or in_floats.keys() & self.uncured.keys()):
-                self.recipe, self.why_in_floats = start, self.verdict.problem
-                self._add_workarounds()
+        if integers in self.recipe.changes and (why := self._why_not_integers(start)):
+            self.recipe, self.why_in_floats = start, why
+            self._add_workarounds()
+
+    def _why_not_integers(self, in_floats: Recipe) -> str:
+        if not self.verdict.problem:
+            is_fused = quantised.has_fused_products(self.programs.imported(self.recipe))
+            return "" if is_fused else "their operands needed workarounds that undo the fusion"
+        # A call that the model has in floats too would stop it there as well.
+        shared = excerpts.distinct_calls(self.programs.applied(in_floats).graph_module).keys()
+        is_hopeless = self.cut_short or self.needs_static or shared & self.uncured.keys()
+        return "" if is_hopeless else self.verdict.problem
 
     def _gives_integers(self, change: Remedy) -> bool:
         is_fused = any(each.name == quantised.FUSING_PASS for each in self.trials.passes)
@@ -129,7 +135,7 @@ class WorkaroundSearch:
         if not self._can_apply(change):
             self.why_in_floats = self.declined[change.step]
             return False
-        return quantised.has_whole_products(self.programs.applied(self.recipe.plus([change])))
+        return quantised.has_fused_products(self.programs.imported(self.recipe.plus([change])))
 
     def _add_workarounds(self) -> None:
         self.uncured.clear()

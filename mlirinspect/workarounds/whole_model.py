@@ -4,21 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
 from mlirinspect.diagnose.numerics.levels import showing_levels
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
 from mlirinspect.ir.arrays import Array
+from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
 from mlirinspect.records.values import PYTORCH
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.runtime import Execution
 from mlirinspect.workarounds.edge_cases import InputCase
-from mlirinspect.workarounds.excerpts import evaluate
+from mlirinspect.workarounds.excerpts import evaluate, values_at
+from mlirinspect.workarounds.rewrites.common import name_of, tensors_in
 from mlirinspect.workarounds.sizes import user_inputs
 from mlirinspect.workarounds.trials import ImportedGraph, Trials, Verdict
+
+_MAKERS_OF_LEVELS = ("quantize_per", "_to_copy", "convert_element_type")
 
 ProofKey = tuple[int, tuple[str, ...]]
 """The checksum of an import and the text of the passes tell what was compiled."""
@@ -95,6 +101,10 @@ def has_shapes_of(program: Any, inputs: Sequence[Any]) -> bool:
 def _in_pytorch(programs: Sequence[Any]) -> Any:
     """Where the pipeline stops before anything can be run, the rewritten graph still can be."""
 
+    # PyTorch warns once that quantised tensors are deprecated, and only this way can be silenced.
+    with quietly():
+        torch._make_per_tensor_quantized_tensor(torch.zeros(1, dtype=torch.int8), 1.0, 0)
+
     def execute(inputs: Sequence[Array]) -> Execution:
         exported = next((each for each in programs if has_shapes_of(each, inputs)), programs[0])
         arguments = exported.graph.find_nodes(op="placeholder")
@@ -106,6 +116,21 @@ def _in_pytorch(programs: Sequence[Any]) -> Any:
             for node in arguments[len(arguments) - len(exported.graph_signature.user_inputs) :]
         ]
         results = evaluate(exported.graph_module, leaves)
-        return Execution(tuple(to_numpy(each) for each in results if each is not None))
+        outputs = tuple(to_numpy(each) for each in results if each is not None)
+        quantisers = list(filter(_makes_levels, exported.graph.nodes))
+
+        def levels() -> list[Array]:
+            return list(
+                map(to_numpy, values_at(exported.graph_module, leaves, quantisers).values())
+            )
+
+        return Execution(outputs, levels=levels if quantisers else None)
 
     return execute
+
+
+def _makes_levels(node: Any) -> bool:
+    """A quantiser makes integers of floats, and so does the cast that a rewrite of one ends in."""
+    values = [each.meta.get("val") for each in (*node.all_input_nodes[:1], node)]
+    is_float = [each.is_floating_point() for each in tensors_in(values)]
+    return is_float == [True, False] and name_of(node.target).startswith(_MAKERS_OF_LEVELS)

@@ -12,7 +12,6 @@ from mlirinspect.records.pipeline import SOURCE_STAGE, load_pipeline
 from mlirinspect.records.workaround import FixRequest
 from mlirinspect.workarounds.fixer import find_workarounds
 from mlirinspect.workarounds.trials import Trials
-from tests.workarounds import quantised_calls  # noqa: F401
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 
+import mlirinspect
+from mlirinspect.views.workarounds import fix_command
 from tests.workarounds.support import script_of
 
 COPIES, UNROLLED = "listed_weights_as_copies", "unrolled_loops"
@@ -61,3 +63,9 @@ def test_it_gets_through_and_its_script_serves_stock_torch_mlir(search, case):
     program = script["apply"](torch.export.export(model, (x,)))
     torch.testing.assert_close(program.module()(x), model(x))
     assert "torch.aten" not in str(script["export_and_import"](model, x, output_type="tosa"))
+
+
+def test_lower_names_the_cause_and_offers_fix():
+    run = mlirinspect.lower(WithWeights(CASES["cat"][0]), torch.randn(3, 4))
+    assert "in a list of tensors" in run.blockers[0].failure.cause
+    assert fix_command(run, ["model.py"]) == ["fix", "model.py"]

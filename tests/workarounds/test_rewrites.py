@@ -16,6 +16,7 @@ from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
 from mlirinspect.workarounds.transforms.selections import reduced_under_mask
 from tests.workarounds.calls import CALLS
 from tests.workarounds.operands import KINDS, Draw
+from tests.workarounds.quantised import calls  # noqa: F401
 
 aten = torch.ops.aten
 PRECISION = {torch.float64: 1e-9, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}

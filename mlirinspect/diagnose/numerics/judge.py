@@ -159,9 +159,10 @@ class Judge:
         if results:
             judgement = criterion.judge(results)
             if execution.levels and (judgement.wrong or judgement.unstable):
-                judgement = (
-                    self._at_ties(given, criterion, results, execution.levels()) or judgement
-                )
+                at_ties = self._at_ties(given, criterion, results, execution.levels())
+                # A real error is told by the plain reference, whose outputs the run stores.
+                if at_ties and not (at_ties.wrong and judgement.wrong):
+                    judgement = at_ties
             check = replace(check, outputs=judgement.comparisons, notes=judgement.notes)
             unstable = judgement.unstable
             if wrong := judgement.wrong:

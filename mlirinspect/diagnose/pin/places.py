@@ -71,7 +71,9 @@ class Places:
 
 def merged(old: Blocker, new: Blocker) -> Blocker:
     """Join two findings of one cause into one blocker."""
-    both = replace(old, ops=old.ops + new.ops, fed_by=tuple(dict.fromkeys(old.fed_by + new.fed_by)))
+    # The ops that need one profile feed each other, and are all this one blocker.
+    fed_by = () if old.lacking else tuple(dict.fromkeys(old.fed_by + new.fed_by))
+    both = replace(old, ops=old.ops + new.ops, fed_by=fed_by)
     return _with_places(both, old.places + new.places, old.origins + new.origins)
 
 

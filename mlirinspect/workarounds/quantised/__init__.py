@@ -9,9 +9,9 @@ leaves ordinary PyTorch. `fusing.py` then spells its operands as torch-mlir's fu
 
 from mlirinspect.workarounds.quantised.fusing import (
     FUSING_PASS,
-    has_whole_products,
+    has_fused_products,
     spelled_for_fusion,
 )
 from mlirinspect.workarounds.quantised.products import integer_products
 
-__all__ = ["FUSING_PASS", "has_whole_products", "integer_products", "spelled_for_fusion"]
+__all__ = ["FUSING_PASS", "has_fused_products", "integer_products", "spelled_for_fusion"]

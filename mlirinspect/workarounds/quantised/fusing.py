@@ -18,8 +18,9 @@ from mlirinspect.workarounds.rewrites.common import name_of
 FUSING_PASS = "torch-fuse-quantized-ops"
 
 
-def has_whole_products(program: ExportedProgram) -> bool:
-    return any(map(_is_of_whole_numbers, _products_in(program.graph)))
+def has_fused_products(spelled: ExportedProgram) -> bool:
+    maker = torch.ops.aten._make_per_tensor_quantized_tensor.default
+    return bool(spelled.graph.find_nodes(op="call_function", target=maker))
 
 
 def spelled_for_fusion(program: ExportedProgram) -> ExportedProgram:

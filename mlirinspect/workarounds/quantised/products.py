@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
+from torch.export._trace import _ignore_backend_decomps
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from mlirinspect.workarounds.applying import edited, replace_node
@@ -58,7 +59,9 @@ def is_quantised_product(node: fx.Node) -> bool:
 )
 def integer_products(program: ExportedProgram) -> ExportedProgram:
     """The same on int8, summed in int32, with the scales and the bias applied afterwards."""
-    return edited(program, _sign_levels, _take_scales_out)
+    # As in an export: the choice among a convolution's kernels would fix a dynamic batch size.
+    with _ignore_backend_decomps():
+        return edited(program, _sign_levels, _take_scales_out)
 
 
 def _sign_levels(module: fx.GraphModule) -> None:

@@ -35,7 +35,7 @@ def test_lower_names_the_products_in_floats_and_offers_fix():
     run = mlirinspect.lower(network(), IMAGE, to="tosa")
     first, convolution, linear, others = float_lines(run)
     assert first == "at tosa, 2 of 2 convolutions and matrix products are in floats:"
-    assert re.fullmatch(r"conv\w+ at .*quantised.py:\d+ in layer 0", convolution)
+    assert re.fullmatch(r"1 conv\w+ at .*quantised.py:\d+ in layer 0", convolution)
     assert linear.endswith("in layer 3") and "1 relu" in others
     assert len(run_json(run)["quantisation"]["float_products"]) == 2
     assert first in run.report.read_text()
@@ -64,6 +64,14 @@ def test_floats_are_one_blocker_for_a_target_without_them():
     assert "floats" in cause.finding
     assert run.fix.workarounds and not (run.fix.unfixed or run.fix.checked_on)
     assert "pro_fp" not in (run.path / run.fix.script).read_text()
+
+
+def test_products_stay_in_floats_for_a_target_without_integers_and_fix_says_so():
+    target = INTEGERS_ONLY | {"set": "tosa-attach-target.profiles=pro_fp"}
+    run = mlirinspect.fix(Layer(functional.linear, 5, 8), ROWS, **target)
+    assert run.status == "lowered" and "is in floats" in float_lines(run)[0]
+    assert "stay in floats" in run.fix.notes[0]
+    assert all("integer_products" not in each.functions for each in run.fix.workarounds)
 
 
 MODELS = {

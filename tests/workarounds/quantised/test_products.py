@@ -10,7 +10,11 @@ from torch.nn import functional
 
 from mlirinspect.pytorch.export import export
 from mlirinspect.pytorch.model import Model
-from mlirinspect.workarounds.quantised import integer_products, spelled_for_fusion
+from mlirinspect.workarounds.quantised import (
+    has_fused_products,
+    integer_products,
+    spelled_for_fusion,
+)
 from tests.quantised import Layer, rounded
 from tests.workarounds.support import Calling
 
@@ -80,9 +84,17 @@ def test_a_product_is_in_integers_and_right(compiled, case):
     assert elements_multiplied(tosa) == {"i8"}
 
 
+def test_a_batch_stays_dynamic():
+    model, x = IN_INTEGERS["depthwise"]
+    dynamic = Model(model, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    program, larger = integer_products(export(dynamic)), x.repeat(9, 1, 1, 1)
+    assert has_fused_products(spelled_for_fusion(program))
+    torch.testing.assert_close(program.module()(larger), model(larger))
+
+
 @pytest.mark.parametrize("case", IN_FLOATS)
 def test_a_product_that_integers_cannot_give_is_left_alone(case):
     model, x = IN_FLOATS[case]
     program = spelled_for_fusion(integer_products(export(Model(model, (x,)))))
-    assert "_make_per_tensor" not in str(program.graph)
+    assert not has_fused_products(program)
     torch.testing.assert_close(program.module()(x), model(x))

@@ -39,7 +39,7 @@ def prepare(model: Model, traced: Any) -> Prepared:
     """Decompose the traced model for the importer, with its workarounds if it has some."""
     if model.workarounds:
         return model.workarounds.prepare(traced, model.options.decomposition_table)
-    return Prepared(decompose(traced, table_for(model.options.decomposition_table)))
+    return Prepared({None: decompose(traced, table_for(model.options.decomposition_table))})
 
 
 def decompose(program: Any, table: Table) -> Any:

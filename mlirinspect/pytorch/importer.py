@@ -21,7 +21,7 @@ from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.pytorch.export import prepare, quietly, trace
 from mlirinspect.pytorch.failures.draft import draft_of
 from mlirinspect.pytorch.failures.locating import buffers_named, obstacle_of
-from mlirinspect.pytorch.model import Model
+from mlirinspect.pytorch.model import Model, Prepared
 from mlirinspect.pytorch.nodes import Marks, place_of
 from mlirinspect.pytorch.signature import signature_keeper
 from mlirinspect.pytorch.sizes import other_shapes
@@ -36,28 +36,30 @@ def import_model(model: Model, bytecode: Path, progress: Progress) -> Imported:
     progress.status("exporting with torch.export")
     try:
         traced = trace(model)
-        program, legal_ops = prepare(model, traced)
+        prepared = prepare(model, traced)
     except InputError:
         raise
     except Exception as error:
         first = obstacle_of(error, model.module)
     else:
         progress.status("importing into the torch dialect")
-        shapes = other_shapes(program)
-        imported = replace(import_program(program, bytecode, model.options), other_shapes=shapes)
-        return _as_of_the_original(imported, traced, legal_ops) if model.workarounds else imported
+        shapes = other_shapes(next(iter(prepared.programs.values())))
+        imported = import_by_size(prepared.programs, bytecode, model.options)
+        imported = replace(imported, other_shapes=shapes)
+        return _as_of_the_original(imported, traced, prepared) if model.workarounds else imported
     progress.status("looking past the error with a draft export")
     return failed_export(model, first)
 
 
-def _as_of_the_original(imported: Imported, traced: Any, legal_ops: tuple[str, ...]) -> Imported:
+def _as_of_the_original(imported: Imported, traced: Any, prepared: Prepared) -> Imported:
     """Workarounds may drop arguments that export has frozen, which the original still takes."""
     inputs, signature = traced.graph_signature.input_specs, imported.signature
     return replace(
         imported,
         signature=signature and replace(signature, input_specs=inputs),
-        other_shapes=imported.other_shapes and other_shapes(traced),
-        legal_ops=legal_ops,
+        other_shapes=other_shapes(traced) if imported.other_shapes and not prepared.sizes else (),
+        legal_ops=prepared.legal_ops,
+        sizes=prepared.sizes,
         original=traced,
     )
 
@@ -67,8 +69,8 @@ def failed_export(model: Model, first: Obstacle) -> Imported:
     draft = draft_of(model, first)
     if draft.program:
         with scratch_folder() as scratch, contextlib.suppress(Exception):
-            program = prepare(model, draft.program).program
-            imported = import_program(program, scratch / "draft", model.options)
+            programs = prepare(model, draft.program).programs
+            imported = import_by_size(programs, scratch / "draft", model.options)
             if not imported.failure:
                 stopped = stopped_by(draft.obstacles, imported.provenance)
                 return replace(stopped, draft=(scratch / "draft").read_bytes())

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple, Protocol
 
 from mlirinspect.errors import InputError
 from mlirinspect.records.options import ImportOptions
+from mlirinspect.records.sizes import Sizes
 
 
 class Prepared(NamedTuple):
-    """A decomposed program that is ready for the importer."""
+    """Decomposed programs that are ready for the importer."""
 
-    program: Any
+    programs: Mapping[int | None, Any]
+    """There is one for each size that workarounds serve, and otherwise one, at None."""
     legal_ops: tuple[str, ...] = ()
     """The compiler is not to decompose these ops."""
+    sizes: Sizes | None = None
 
 
 class Workarounds(Protocol):

@@ -4,8 +4,9 @@ The script's own `export_and_import` runs, just as in the user's project, and is
 calls torch-mlir's. So the run has the very program and legal ops that the project would compile.
 """
 
+import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
@@ -16,6 +17,7 @@ from mlirinspect.pytorch.decompositions import table_for
 from mlirinspect.pytorch.export import decompose, quietly, trace, with_own_graph
 from mlirinspect.pytorch.model import Model, Prepared
 from mlirinspect.pytorch.nodes import lines_inside_blocks
+from mlirinspect.records.sizes import Sizes
 
 _CONTRACT = (
     "It needs `export_and_import(program)`, which calls torch_mlir.fx.export_and_import, "
@@ -23,12 +25,37 @@ _CONTRACT = (
 )
 
 
-class _ReachedImporter(BaseException):
+class _Call(NamedTuple):
+    """A script called torch-mlir's `export_and_import` with these arguments."""
+
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+    @property
+    def program(self) -> Any:
+        """Do what torch-mlir does with them before it imports."""
+        first, *example = self.args
+        traced = trace(
+            Model(first, tuple(example), dynamic_shapes=self.kwargs.get("dynamic_shapes"))
+        )
+        return decompose(traced, table_for(self.kwargs.get("decomposition_table")))
+
+
+class _LastCall(BaseException):
     """This is no Exception, so that the script's own handlers let it pass."""
 
 
-def _stop(*args: Any, **kwargs: Any) -> None:
-    raise _ReachedImporter(args, kwargs)
+class _Importer:
+    """This stands in for torch-mlir's `export_and_import`, and ends the script at its last call."""
+
+    def __init__(self) -> None:
+        self.calls: list[_Call] = []
+        self.expected = 0
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self.calls.append(_Call(args, dict(kwargs)))
+        if len(self.calls) == self.expected:
+            raise _LastCall
 
 
 def prepared_by(
@@ -37,25 +64,42 @@ def prepared_by(
     """`execute` runs the script, and returns what it defines."""
     table = {} if chosen_table is None else {"decomposition_table": table_for(chosen_table)}
     # A script may edit the program in place, and the original must stay the reference.
-    program = with_own_graph(traced)
+    program, importer = with_own_graph(traced), _Importer()
     with quietly(), lines_inside_blocks():
-        with mock.patch.object(torch_mlir.fx, "export_and_import", _stop):
+        with mock.patch.object(torch_mlir.fx, "export_and_import", importer):
             names = execute()
-            if callable(own := names.get("export_and_import")) and own is not _stop:
-                try:
+            sizes = _sizes_in(names)
+            importer.calls, importer.expected = [], len(sizes.values) if sizes else 1
+            with contextlib.suppress(_LastCall):
+                if callable(own := names.get("export_and_import")) and own is not importer:
                     own(program, **table)
-                except _ReachedImporter as call:
-                    return _as_imported(*call.args)
-                raise InputError(f"{name} never calls torch-mlir's importer", _CONTRACT)
-        if not callable(names.get("apply")):
-            raise InputError(f"{name} has no workarounds to apply", _CONTRACT)
-        if not isinstance(program := names["apply"](program), torch.export.ExportedProgram):
-            raise InputError(f"apply() in {name} returned a {type(program).__name__}", _CONTRACT)
-        return _as_imported((program,), table)
+                    raise InputError(f"{name} never calls torch-mlir's importer", _CONTRACT)
+                importer(_applied(name, names, program), **table)
+        programs = (each.program for each in importer.calls)
+        return Prepared(
+            dict(zip(sizes.values if sizes else [None], programs, strict=True)),
+            tuple(importer.calls[-1].kwargs.get("backend_legal_ops") or ()),
+            sizes,
+        )
 
 
-def _as_imported(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Prepared:
-    """Do what torch-mlir does with these arguments before it imports."""
-    traced = trace(Model(args[0], args[1:], dynamic_shapes=kwargs.get("dynamic_shapes")))
-    program = decompose(traced, table_for(kwargs.get("decomposition_table")))
-    return Prepared(program, tuple(kwargs.get("backend_legal_ops") or ()))
+def _applied(name: str, names: Mapping[str, Any], program: Any) -> Any:
+    if not callable(names.get("apply")):
+        raise InputError(f"{name} has no workarounds to apply", _CONTRACT)
+    if not isinstance(result := names["apply"](program), torch.export.ExportedProgram):
+        raise InputError(f"apply() in {name} returned a {type(result).__name__}", _CONTRACT)
+    return result
+
+
+def _sizes_in(names: Mapping[str, Any]) -> Sizes | None:
+    """A script of `fix --sizes` imports a function for each size, and says how they are served."""
+    if not names.keys() >= {"DIMENSION", "SIZES", "INPUT_AXES", "OUTPUT_AXES"}:
+        return None
+    cut_back = names["OUTPUT_AXES"]
+    return Sizes(
+        names["DIMENSION"],
+        tuple(names["SIZES"]),
+        pads=cut_back is not None,
+        input_axes=names["INPUT_AXES"],
+        output_axes=cut_back or (),
+    )

@@ -14,7 +14,14 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind, Tenso
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from mlirinspect.workarounds.rewrites.common import Matched, Rule, name_of, require, tensors_in
+from mlirinspect.workarounds.rewrites.common import (
+    Matched,
+    Rule,
+    declaration_of,
+    name_of,
+    require,
+    tensors_in,
+)
 
 # What to do with a call. The first choice that takes it wins, and None leaves it as it is.
 Choices = Sequence[Rule | None]
@@ -152,7 +159,12 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
 
 
 def is_in_place(node: fx.Node) -> bool:
-    return bool(name_of(node.target) and node.target._schema.is_mutable)
+    # Asking whether it is pure is quicker, and works for the few ops that have no Python signature.
+    return bool(
+        name_of(node.target)
+        and node.is_impure(impure_random=False)
+        and declaration_of(node.target).is_mutable
+    )
 
 
 def results_of(node: fx.Node) -> list[fx.Node]:

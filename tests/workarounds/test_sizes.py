@@ -165,3 +165,10 @@ def test_the_least_size_that_holds_the_inputs_is_called(sizes, data):
     turned, total = call_at_size(call, [7, x], list(sizes), [[1]], [[0], []])
     assert called == [min(each for each in sizes if each >= length)]
     assert np.array_equal(turned, x.T) and np.array_equal(total, x.sum(1))
+
+
+def test_the_script_serves_the_same_sizes_when_it_is_given_back(served, causal):
+    run = mlirinspect.check(causal, workarounds=served.path / "workarounds.py")
+    assert (run.status, run.manifest.sizes) == ("lowered", served.manifest.sizes)
+    assert "padded lengths" in {each.name for each in run.check.tried_on}
+    assert "@main_4" in run.step(0).ir and "@main_16" in run.step(0).ir

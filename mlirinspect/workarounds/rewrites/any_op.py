@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._decomp import decomposition_table
-from torch._library.custom_ops import OPDEFS
+from torch_mlir.extras.fx_decomp_util import get_decompositions
 
 from mlirinspect.workarounds.rewrites.common import (
     constant,
@@ -30,7 +29,7 @@ ASSERTIONS = (
 @rewrite(rank=Rank.DECOMPOSITION, takes="op")
 def decomposed_by_pytorch(op: Any, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's own decomposition."""
-    result = decomposition_table.get(op, op.decompose)(*args, **kwargs)
+    result = get_decompositions([op]).get(op, op.decompose)(*args, **kwargs)
     require(result is not NotImplemented, "an op that PyTorch can decompose")
     return result
 
@@ -38,10 +37,11 @@ def decomposed_by_pytorch(op: Any, *args: Any, **kwargs: Any) -> Any:
 @rewrite(rank=Rank.DECOMPOSITION, takes="op")
 def custom_op_inlined(op: Any, *args: Any, **kwargs: Any) -> Any:
     """The ops that its own Python function calls."""
-    require(
-        op.name() in OPDEFS and op.namespace != "prims", "an op made with torch.library.custom_op"
-    )
-    return OPDEFS[op.name()]._init_fn(*args, **kwargs)
+    # A kernel tells where it was registered. One in C++ would crash on the tensors of a trace.
+    wanted = "an op made with torch.library.custom_op"
+    require(op.namespace not in ("aten", "prims"), wanted)
+    require("custom_ops.py" in repr(kernel := torch.library.get_kernel(op, "CPU")), wanted)
+    return kernel.call_boxed(torch.DispatchKeySet(torch.DispatchKey.CPU), *args, **kwargs)
 
 
 @rewrite(takes="op")

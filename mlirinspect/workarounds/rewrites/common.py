@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.fx.node import map_aggregate
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.fx.operator_schemas import get_signature_for_torch_op
 
 Takes = Literal["", "op", "node"]
 
@@ -47,9 +48,15 @@ def map_tensors(function: Callable[[Tensor], Any], values: Any) -> Any:
 
 def constant(compute: Callable[[], Any]) -> Any:
     """Compute tensors now, so that they go into the graph as literals."""
-    with _disable_current_modes():
-        values = map_tensors(lambda x: x.detach().contiguous(), compute())
-    return map_tensors(torch.ops.aten.lift_fresh_copy, values)
+    # PyTorch traces only the thread on which the trace began.
+    with ThreadPoolExecutor(1) as untraced:
+        values = untraced.submit(lambda: map_tensors(lambda x: x.detach().contiguous(), compute()))
+    return map_tensors(torch.ops.aten.lift_fresh_copy, values.result())
+
+
+def declaration_of(op: Any) -> Any:
+    """Get an op's schema by PyTorch's public interface, which is all that a script may use."""
+    return get_signature_for_torch_op(op, return_schemas=True)[1][0]
 
 
 def floating(x: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mlirinspect.workarounds.rewrites.common import (
+    declaration_of,
     full_precision,
     name_of,
     padded,
@@ -62,7 +63,7 @@ class Convolution(NamedTuple):
 @rewrite(in_all_ranks("conv{}d conv_transpose{}d"), takes="op")
 def as_general_convolution(op: Any, x: Tensor, weight: Tensor, *args: Any) -> Tensor:
     """The general `convolution`, on a padded batch."""
-    given = {each.name: each.default_value for each in op._schema.arguments[2:]}
+    given = {each.name: each.default_value for each in declaration_of(op).arguments[2:]}
     given |= dict(zip(given, args, strict=False))
     given = {"output_padding": [0], "transposed": "transpose" in name_of(op), **given}
     axes, padding = weight.dim() - 2, given["padding"]

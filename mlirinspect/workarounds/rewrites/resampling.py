@@ -87,7 +87,7 @@ def resample_by_taps(op: Any, x: Tensor, size: Any, align_corners: bool, *scales
     """A gather of the neighbours and their weighted sum, one axis at a time."""
     require(x.dtype in (torch.float32, torch.float64), "float32 or float64")
     result, axes = op(x, size, align_corners, *scales), spatial_axes(op)
-    given = (scales[0] if op._overloadname == "vec" else scales) or ()
+    given = (scales[0] if str(op).endswith(".vec") else scales) or ()
     factors = [*given, *[None] * (len(axes) - len(given))]
     taps = antialiased_taps if name_of(op).endswith("_aa") else plain_taps
     require(taps is plain_taps or result.shape[-1] > 1, "a result of more than one column")

@@ -16,7 +16,14 @@ from torch.export import ExportedProgram
 
 from mlirinspect.workarounds.applying import edited, replace_node
 from mlirinspect.workarounds.rewrites.any_op import decomposed_by_pytorch, without_assertion
-from mlirinspect.workarounds.rewrites.common import Matched, Rule, map_tensors, name_of, tensors_in
+from mlirinspect.workarounds.rewrites.common import (
+    Matched,
+    Rule,
+    declaration_of,
+    map_tensors,
+    name_of,
+    tensors_in,
+)
 from mlirinspect.workarounds.transforms.fourier import (
     centred_stft_by_frames,
     fourier_transform,
@@ -211,5 +218,5 @@ def _part_by_part(op: Any, dtype: torch.dtype, /, *args: Any, **kwargs: Any) -> 
             return (given.real, given.imag)[n]
         return map_tensors(lambda x: parts(x, dtype)[n], given)
 
-    both = (map(functools.partial(part, n), op._schema.arguments, args) for n in (0, 1))
+    both = (map(functools.partial(part, n), declaration_of(op).arguments, args) for n in (0, 1))
     return tuple(call(*each, **kwargs) for each in both)

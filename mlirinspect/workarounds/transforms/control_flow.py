@@ -18,6 +18,7 @@ from mlirinspect.workarounds.rewrites.any_op import (
 )
 from mlirinspect.workarounds.rewrites.common import (
     Rule,
+    declaration_of,
     in_common_dtype,
     name_of,
     require,
@@ -72,7 +73,7 @@ def _disarm(node: fx.Node, condition: fx.Node, is_first: bool) -> None:
     harmless = {"index": 0, "indices": 0, "target": 0}
     if name in ("div", "floor_divide", "fmod", "remainder", "reciprocal"):
         harmless["self" if name == "reciprocal" else "other"] = 1
-    parameters = [] if is_python else [each.name for each in node.target._schema.arguments]
+    parameters = [] if is_python else [each.name for each in declaration_of(node.target).arguments]
     for parameter, given in zip(parameters, node.args, strict=False):
         for operand in given if isinstance(given, list | tuple) else [given]:
             values = tensors_in(operand.meta["val"]) if isinstance(operand, fx.Node) else []

@@ -8,13 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._guards import detect_fake_mode
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, TensorArgument
-from torch.utils import _pytree as pytree
 
 from mlirinspect.workarounds.applying import edited
-from mlirinspect.workarounds.rewrites.common import require
+from mlirinspect.workarounds.rewrites.common import require, tensors_in
 from mlirinspect.workarounds.transforms.complex_numbers import cancel_pairings
 from mlirinspect.workarounds.transforms.nodes import as_arguments, call_before, is_user_input
 from mlirinspect.workarounds.transforms.registry import Transform
@@ -56,8 +54,9 @@ def without_none_results(program: ExportedProgram) -> ExportedProgram:
     require(kept, "another result")
     results, signature.output_specs[:] = zip(*kept, strict=True)
     output.args = (results,)
-    flat = pytree.tree_structure(tuple(range(len(signature.user_outputs))))
-    program.module_call_graph[0].signature.out_spec = flat
+    # Only an export gives the description of a flat tuple by a public interface.
+    flat = torch.export.export(torch.nn.Identity(), (tuple(range(len(signature.user_outputs))),))
+    program.module_call_graph[0].signature.out_spec = flat.call_spec.out_spec
     program.graph_module.recompile()
     return program
 
@@ -118,7 +117,7 @@ def scalar_interface_as_tensors(program: ExportedProgram) -> ExportedProgram:
 
 def _wrap_the_interface(module: fx.GraphModule) -> None:
     aten, output = torch.ops.aten, module.graph.output_node()
-    mode = detect_fake_mode([each.meta.get("val") for each in module.graph.nodes])
+    mode = tensors_in([each.meta.get("val") for each in module.graph.nodes])[0].fake_mode
 
     def tensor_for(number: Any) -> Tensor:
         with mode:
@@ -141,8 +140,9 @@ def _with_new_arguments(program: ExportedProgram) -> ExportedProgram:
         if is_user_input(node) and isinstance(node.meta["val"], Tensor):
             spec.arg = TensorArgument(node.name)
     if program.example_inputs:
-        leaves, structure = pytree.tree_flatten(program.example_inputs)
-        program._example_inputs = structure.unflatten(as_arguments(program.graph, leaves))
+        structure = program.call_spec.in_spec
+        leaves = structure.flatten_up_to(program.example_inputs)
+        program.example_inputs = structure.unflatten(as_arguments(program.graph, leaves))
     return program
 
 

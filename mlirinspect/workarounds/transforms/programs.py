@@ -3,7 +3,7 @@
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
+from torch.export.graph_signature import InputKind, OutputKind
 
 from mlirinspect.workarounds.applying import edited, is_in_place
 from mlirinspect.workarounds.transforms.nodes import call_before
@@ -22,7 +22,35 @@ def functional(program: ExportedProgram) -> ExportedProgram:
 @Transform("calls with side effects", lambda node: str(node.target) == "with_effects")
 def without_effects(program: ExportedProgram) -> ExportedProgram:
     """The same calls, without the tokens that keep them in order."""
-    return _remove_effect_tokens(edited(program))
+    program = edited(program, _call_without_tokens)
+    graph, signature = program.graph, program.graph_signature
+    results = zip(graph.output_node().args[0], signature.output_specs, strict=True)
+    kept = [(result, spec) for result, spec in results if spec.kind is not OutputKind.TOKEN]
+    graph.output_node().args = (tuple(result for result, _ in kept),)
+    signature.output_specs[:] = [spec for _, spec in kept]
+    for node, spec in list(zip(graph.nodes, signature.input_specs, strict=False)):
+        if spec.kind is InputKind.TOKEN:
+            graph.erase_node(node)
+            signature.input_specs.remove(spec)
+    program.graph_module.recompile()
+    return program
+
+
+def _call_without_tokens(module: fx.GraphModule) -> None:
+    """Each such call takes a token, an op and its operands, and gives a token and the results."""
+    graph = module.graph
+    for node in [each for each in graph.nodes if str(each.target) == "with_effects"]:
+        (token, op, *operands), (_, *values) = node.args, node.meta["val"]
+        with graph.inserting_before(node):
+            call = graph.call_function(op, tuple(operands), node.kwargs)
+        call.meta = {**node.meta, "val": tuple(values) if values[1:] else next(iter(values), None)}
+        for pick in list(node.users):
+            if pick.args[1] and values[1:]:
+                pick.args = (call, pick.args[1] - 1)
+            else:
+                pick.replace_all_uses_with(call if pick.args[1] else token)
+                graph.erase_node(pick)
+        graph.erase_node(node)
 
 
 def _weights_in_lists(node: fx.Node) -> list[fx.Node]:

@@ -22,9 +22,11 @@ def calls(ops, dtypes, arguments):
         for axes in (1, 2, 3) if "{}" in pattern else (None,):
             library, _, name = pattern.format(axes).rpartition("::")
             name, _, overload = name.partition(".")
-            op = getattr(
-                getattr(getattr(torch.ops, library or "aten"), name), overload or "default"
-            )
+            # torch 2.14 has dropped some ops, such as `cholesky`.
+            if not (packet := getattr(getattr(torch.ops, library or "aten"), name, None)):
+                assert torch.__version__ >= "2.14", name
+                continue
+            op = getattr(packet, overload or "default")
             CALLS.setdefault(op, []).append((dtypes, arguments))
 
 

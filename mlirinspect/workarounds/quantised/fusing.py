@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.fx.passes.shape_prop import _extract_tensor_metadata
+from torch.fx.passes.shape_prop import TensorMetadata
 
 from mlirinspect.workarounds.applying import edited
 from mlirinspect.workarounds.quantised.products import PLAIN_PRODUCTS, take_scales_out_of
@@ -71,7 +71,9 @@ def _spell(product: fx.Node) -> None:
                 aten._make_per_tensor_quantized_tensor.default, levels, scale, zero, value=value
             )
             # The importer takes the type from here.
-            made.meta["tensor_meta"] = _extract_tensor_metadata(value)._replace(dtype=torch.qint8)
+            made.meta["tensor_meta"] = TensorMetadata(
+                value.shape, torch.qint8, False, value.stride(), None, False, {}
+            )
             operands.append(call(aten.dequantize.self, made, value=value.float()))
         if is_batched:
             result = call(aten.matmul.default, *operands)

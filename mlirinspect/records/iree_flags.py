@@ -70,6 +70,11 @@ def with_target(options: Sequence[str]) -> tuple[str, ...]:
     return (*added, *options)
 
 
+def names_a_target(options: Sequence[str]) -> bool:
+    """Tell whether the code may be for anything but this machine's CPU."""
+    return any("target" in name_of(each) for each in without_default_target(options))
+
+
 def is_about_output(option: str) -> bool:
     """Tell whether a flag decides what is printed or written, and not what is compiled."""
     return bool(_ABOUT_OUTPUT.fullmatch(name_of(option)))

@@ -18,8 +18,8 @@ from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.ir.weights.stand_ins import is_weight_among, with_stand_ins
 from mlirinspect.progress import Progress
+from mlirinspect.repro.driver.failing_phase import FailingPhase
 from mlirinspect.repro.failing_pass import FailingPass
-from mlirinspect.repro.failing_phase import FailingPhase
 
 _MOST_INDICES = 64
 

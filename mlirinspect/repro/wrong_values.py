@@ -28,12 +28,12 @@ from mlirinspect.records.pipeline import named_pipelines, pipeline_text
 from mlirinspect.records.values import Comparison, Mismatch
 from mlirinspect.reference.npz import as_npz, name_outputs
 from mlirinspect.reference.program import Program
+from mlirinspect.repro.driver.stock_tools import stock_script
 from mlirinspect.repro.end_to_end import end_to_end_test
 from mlirinspect.repro.finish import REPRO, Depth, Example, Problem, Replayed
 from mlirinspect.repro.inline_inputs import are_small, input_lines
 from mlirinspect.repro.python_text import NoScript, tensor_text
 from mlirinspect.repro.script import script_file, script_text, try_script
-from mlirinspect.repro.stock_tools import stock_script
 from mlirinspect.run import format
 
 _MOST_OPS_TO_MAGNIFY = 3

@@ -71,10 +71,14 @@ def _after_wrong_values(run: Run) -> Arguments | None:
     return ("check", str(run.path), *flags) if flags else None
 
 
-def _better_flags(run: Run) -> Arguments | None:
-    """Return the flags of IREE's with which none of the blockers is one."""
-    advised, *others = {each.advised_options.get("iree_flags") for each in run.blockers}
-    return tuple(flags_for({"iree_flags": advised})) if advised and not others else None
+def advised_flags(run: Run) -> str | None:
+    """Find the flags of IREE's with which none of the blockers is one."""
+    advised = {each.advised_options.get("iree_flags") for each in run.blockers}
+    return str(*advised) if len(advised) == 1 and None not in advised else None
+
+
+def _better_flags(run: Run) -> Arguments:
+    return tuple(flags_for({"iree_flags": advised_flags(run)}))
 
 
 def _better_pipeline(run: Run) -> Arguments | None:

@@ -99,7 +99,8 @@ def find_workarounds(
         search.run()
         cannot_run = whole.why_not_run
         if not (cannot_run or trials.engine.can_run):
-            cannot_run = f"the pipeline stops before {trials.engine.runtime.last_stage}"
+            runtime = trials.engine.runtime
+            cannot_run = runtime.obstacle or f"the pipeline stops before {runtime.last_stage}"
         found, recipe = workarounds_of(search, explain), search.recipe
         checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
         if dimension:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.errors import MlirInspectError
+from mlirinspect.ir import roles
 from mlirinspect.ir.model import Module
 from mlirinspect.records.pipeline import (
     LLVM_STAGE,
@@ -33,6 +34,19 @@ def whose_fault(own_route_is_right: bool | None) -> tuple[str, ...]:
     return ("Report it to torch-mlir: its own route through linalg, which IREE uses, has it too.",)
 
 
+def other_routes(own: Pipeline, module: Module) -> dict[str, Pipeline]:
+    """Give torch-mlir's other pipelines. Their first stage depends on the kind of source."""
+    routes = {}
+    for name, pipeline in shipped_pipelines().items():
+        first, *rest = pipeline.stages
+        if own.stages[0].name == first.name:
+            first = own.stages[0]
+        elif own.has_phases and any('"onnx.' in roles.title(op) for op in module.walk()):
+            [first] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
+        routes[name] = replace(pipeline, stages=(first, *rest))
+    return {name: each for name, each in routes.items() if name != own.name}
+
+
 def other_pipelines(
     module: Module, failing_stage: str, experiments: Experiments
 ) -> dict[str, bool]:
@@ -43,16 +57,7 @@ def other_pipelines(
     ):
         return {}
     verdicts = {}
-    for name, pipeline in shipped_pipelines().items():
-        if name == own.name:
-            continue
-        # The first stage depends on the kind of source, not on the pipeline.
-        first, *rest = pipeline.stages
-        if own.stages[0].name == first.name:
-            first = own.stages[0]
-        elif own.stages[0].has_phases and any('"onnx.' in op.properties for op in module.walk()):
-            [first] = shipped_pipeline_file("stages/torch-backend-from-onnx.toml").stages
-        other = replace(pipeline, stages=(first, *rest))
+    for name, other in other_routes(own, module).items():
         passes = passes_to_judge_by(
             other, LLVM_STAGE if failing_stage == LLVM_STAGE else SOURCE_STAGE
         )

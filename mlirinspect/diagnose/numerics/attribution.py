@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlirinspect.diagnose.engine import OutOfTime
-from mlirinspect.diagnose.explain.other_pipelines import whose_fault
+from mlirinspect.diagnose.explain.other_pipelines import other_routes, whose_fault
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.wrong_part import Repro
 from mlirinspect.errors import MlirInspectError
@@ -105,7 +105,7 @@ class _Inquiry:
         own_route_is_right = found.other_pipelines.get("linalg")
         found.notes = whose_fault(own_route_is_right)
         if passes[0].phase and passes[0].stage in found.stages and own_route_is_right is not None:
-            to_linalg = shipped_pipelines()["linalg"].between(SOURCE_STAGE, "linalg").passes
+            to_linalg = self._routes(plan)["linalg"].between(SOURCE_STAGE, "linalg").passes
             right = self._is_right([*to_linalg, *passes]) if own_route_is_right else None
             if right or not own_route_is_right:
                 found.stages = found.stages[:1]
@@ -168,13 +168,19 @@ class _Inquiry:
     def _try_other_pipelines(self, plan: Pipeline) -> set[str]:
         """The last stage is cleared if another pipeline, which ends in the same one, is right."""
         cleared = set()
-        for name, pipeline in shipped_pipelines().items():
+        for name, pipeline in self._routes(plan).items():
             other = pipeline.between(SOURCE_STAGE, None)
-            if name != plan.name and (right := self._is_right(other.passes)) is not None:
+            if (right := self._is_right(other.passes)) is not None:
                 self.found.other_pipelines[name] = right
                 if right:
                     cleared.add(other.stages[-1].name)
         return cleared
+
+    def _routes(self, plan: Pipeline) -> dict[str, Pipeline]:
+        """The plan's own first stage may have been edited, and the fault with it."""
+        if plan.has_phases:
+            return other_routes(plan, self._repro.program.module)
+        return {name: each for name, each in shipped_pipelines().items() if name != plan.name}
 
     def _leave_each_out(
         self, suspects: list[_PassEffect], cleared_stages: set[str]

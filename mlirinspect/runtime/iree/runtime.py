@@ -16,8 +16,8 @@ from mlirinspect.records.failure import EXECUTION_STAGE, Failure, Kind
 from mlirinspect.records.iree_flags import (
     BACKENDS,
     DEVICE,
+    names_a_target,
     value_of,
-    without_default_target,
 )
 from mlirinspect.records.pipeline import Pass, Pipeline
 from mlirinspect.records.pipeline.stages import COMPILED_STAGE
@@ -28,7 +28,7 @@ from mlirinspect.toolchain.base import death_failure
 from mlirinspect.toolchain.iree.alternatives import DEMOTE_F64
 from mlirinspect.toolchain.iree.compilation import END, options_of
 from mlirinspect.toolchain.iree.installation import INSTALL_HINT
-from mlirinspect.toolchain.iree.toolchain import Iree
+from mlirinspect.toolchain.iree.toolchain import PROBE, Iree
 
 _TASKS = "mlirinspect.runtime.iree.tasks"
 _ON_THE_CPU = "local-task"
@@ -47,12 +47,6 @@ _CONVERSIONS = {
     "iree-input-promote-bf16-to-f32": {"bf16"},
 }
 """Each of these flags converts these element types."""
-# The tensor fills the widest vectors, so that a CPU which lacks them shows that.
-_PROBE = """\
-func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
-  %y = arith.mulf %x, %x : tensor<1024xf32>
-  return %y : tensor<1024xf32>
-}"""
 
 
 class IreeRuntime(Runtime):
@@ -125,10 +119,9 @@ class IreeRuntime(Runtime):
         """Run a tiny program for the target, unless that is this very CPU."""
         if not toolchain.installation.run_module:
             raise SetupError("IREE's runtime is not installed", INSTALL_HINT)
-        own = without_default_target(self._options)
-        if not any("target" in each for each in own) or phases[0].phase != "input":
+        if not names_a_target(self._options) or phases[0].phase != "input":
             return ""
-        with self.compile(toolchain, _PROBE, phases, Limits(), Limits.seconds) as probe:
+        with self.compile(toolchain, PROBE, phases, Limits(), Limits.seconds) as probe:
             failure = probe([np.ones(1024, np.float32)]).failure
         if not failure or failure.stage != EXECUTION_STAGE:
             return ""

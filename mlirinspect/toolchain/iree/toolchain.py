@@ -46,16 +46,22 @@ from mlirinspect.toolchain.iree.compilation import (
 )
 from mlirinspect.toolchain.iree.installation import COMPILE, Installation
 from mlirinspect.toolchain.iree.spellings import spellings
+from mlirinspect.toolchain.iree.transcript import Transcript
 from mlirinspect.toolchain.listening.trace import PassTrace
 from mlirinspect.toolchain.opt.toolchain import OptProgram
-from mlirinspect.toolchain.opt.transcript import read_diagnostics
 from mlirinspect.wording import first_line
 
 Answer = TypeVar("Answer")
 
 PARSER = "IREE's parser"
 
-_EMPTY_FUNCTION = b"func.func @main() { return }"
+# The tensor fills the widest vectors, so that a CPU which lacks them shows that.
+PROBE = """\
+func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
+  %y = arith.mulf %x, %x : tensor<1024xf32>
+  return %y : tensor<1024xf32>
+}"""
+_EMPTY_FUNCTION = "func.func @main() { return }"
 
 
 class Iree(Toolchain):
@@ -270,7 +276,9 @@ class Iree(Toolchain):
                     f"If you trust it, give --iree-flags='{iree_flags.flags_text(options)}'.",
                 )
         command = [str(self.installation.compiler.path), "-", *iree_flags.as_flags(options)]
-        finished = run_program([*command, "-o", os.devnull], Limits(), stdin=_EMPTY_FUNCTION)
+        # Only generating code shows that the flags of a target are incomplete.
+        trial = PROBE if iree_flags.names_a_target(options) else _EMPTY_FUNCTION
+        finished = run_program([*command, "-o", os.devnull], Limits(), stdin=trial.encode())
         if finished.ending.status != 0:
             raise InputError(
                 f"{COMPILE} refuses these flags: {_complaint(finished.stderr)}",
@@ -297,6 +305,8 @@ def _by_any(readers: Sequence[Toolchain], ask: Callable[[Toolchain], Answer]) ->
 
 
 def _complaint(stderr: str) -> str:
-    error = first_error_message(read_diagnostics(stderr)[0])
+    transcript = Transcript()
+    transcript.read(iter([stderr.encode()]))
+    error = first_error_message(transcript.diagnostics[0])
     plain = re.sub(rf"(?m)^\S*{COMPILE}\S*: |\s+Try: .*", "", stderr).strip()
     return headline(error) or first_line(plain.replace("\nDid you", " Did you"))

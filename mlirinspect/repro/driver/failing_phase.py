@@ -15,10 +15,10 @@ from mlirinspect.records.failure import Failure, normalise
 from mlirinspect.records.findings import NewFile
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.repro import native
+from mlirinspect.repro.driver.stock_tools import as_typed, run_on
 from mlirinspect.repro.failing_pass import FailingPass
 from mlirinspect.repro.finish import REPRO, Depth, Example, Replayed
 from mlirinspect.repro.mlir import header_of
-from mlirinspect.repro.stock_tools import as_typed, run_on
 
 DISPATCH = "dispatch.mlir"
 

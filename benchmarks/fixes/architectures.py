@@ -15,8 +15,10 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 import transformers
+from torch.utils._pytree import tree_leaves
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 import mlirinspect
@@ -41,6 +43,15 @@ def options_for(folder):
     return None
 
 
+def export_differs(fixed):
+    """Some models take another path when they are exported, such as for a mask of ones."""
+    args, kwargs = fixed.traced.example_inputs
+    exported = tree_leaves(fixed.traced.module()(*args, **kwargs))
+    eager = fixed.whole.reference.on_example().arrays.values()
+    pairs = zip(filter(torch.is_tensor, exported), eager, strict=True)
+    return not all(np.allclose(a.detach(), b, atol=1e-3) for a, b in pairs)
+
+
 def outcome_of(folder, options, whole):
     if whole:
         run = mlirinspect.fix(folder, output=folder / "run", force=True, **options)
@@ -48,6 +59,8 @@ def outcome_of(folder, options, whole):
     else:
         fixed = search_for(Plan.of(folder, None, options), FixRequest())
         fix, problem = fixed and fixed.fix, "" if fixed else "torch.export refuses it"
+        if fixed and fixed.still_wrong and export_differs(fixed):
+            return "its export differs from eager PyTorch"
     if problem or not fix.checked_on:
         ops = fix and ", ".join(dict.fromkeys(each.op for each in fix.unfixed))
         return problem or ops or " ".join(fix.notes) or "no call is at fault alone"

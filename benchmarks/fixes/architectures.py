@@ -70,9 +70,10 @@ def outcome_of(folder, options, whole):
 def outcomes_of(name, pipelines, whole):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, name)
-        if not (save_small_config(name, folder) and (options := options_for(folder))):
-            return None
-        return [outcome_of(folder, options | {"pipeline": each}, whole) for each in pipelines]
+        for wide in (False, True):
+            if save_small_config(name, folder, wide=wide) and (options := options_for(folder)):
+                return [outcome_of(folder, options | {"pipeline": x}, whole) for x in pipelines]
+    return None
 
 
 def isolated(name, pipelines, whole):

@@ -5,7 +5,7 @@ import contextlib
 import torch
 import transformers
 
-_MOST_PARAMETERS = 3_000_000
+_MOST_PARAMETERS = 25_000_000
 _WIDTHS = "hidden_size d_model embedding_size word_embed_proj_dim projection_dim embed_dim"
 _INNER_WIDTHS = "intermediate_size ffn_dim encoder_ffn_dim decoder_ffn_dim d_ff ffn_hidden_size"
 _DEPTHS = "num_hidden_layers encoder_layers decoder_layers num_layers num_decoder_layers depth"
@@ -23,16 +23,17 @@ _SMALL = {
     "rotary_dim": 8,
     "vocab_size": 128,
 }
+_KEPT_IF_WIDE = {*_WIDTHS.split(), *_HEADS.split(), "num_heads", "head_dim", "d_kv", "patch_size"}
 _FOR_EACH_STAGE = {"conv_dim": 8, "depths": 1, "hidden_sizes": 32}
 _LIVELY = 0.2
 """With the usual 0.02, a small model's output would hardly depend on its layers."""
 
 
-def save_small_config(model_type, folder):
-    """Tell whether that worked. Sizes that depend on each other may leave no small version."""
+def save_small_config(model_type, folder, *, wide=False):
+    """Tell whether that worked. Where widths depend on each other, a `wide` version keeps them."""
     with contextlib.suppress(Exception):
         usual = transformers.AutoConfig.for_model(model_type)
-        config = transformers.AutoConfig.for_model(model_type, **_smaller(usual))
+        config = transformers.AutoConfig.for_model(model_type, **_smaller(usual, wide))
         with torch.device("meta"):
             size = transformers.AutoModel.from_config(config).num_parameters()
         config.save_pretrained(folder)
@@ -40,20 +41,22 @@ def save_small_config(model_type, folder):
     return False
 
 
-def _smaller(config):
+def _smaller(config, wide):
     stored, changes = config.to_dict(), {}
     for key, size in _SMALL.items():
+        if wide and key in _KEPT_IF_WIDE:
+            continue
         key = config.attribute_map.get(key, key)
         if isinstance(stored.get(key), int) and (stored[key] > size or key == "pad_token_id"):
             changes[key] = size
     for key, size in _FOR_EACH_STAGE.items():
-        if isinstance(stored.get(key), list | tuple):
+        if isinstance(stored.get(key), list | tuple) and (key == "depths" or not wide):
             changes[key] = [min(size, each) for each in stored[key]]
-    if "initializer_range" in stored:
+    if "initializer_range" in stored and not wide:
         changes["initializer_range"] = _LIVELY
     for key in config.sub_configs:
         if inner := getattr(config, key, None):
             # What is listed for each layer is made again for the new depth.
             kept = {name: each for name, each in stored[key].items() if name != "layer_types"}
-            changes[key] = kept | _smaller(inner)
+            changes[key] = kept | _smaller(inner, wide)
     return changes

@@ -12,7 +12,11 @@ from torch.export import ExportedProgram
 from torch.fx.passes.shape_prop import TensorMetadata
 
 from mlirinspect.workarounds.applying import edited
-from mlirinspect.workarounds.quantised.products import PLAIN_PRODUCTS, take_scales_out_of
+from mlirinspect.workarounds.quantised.products import (
+    PLAIN_PRODUCTS,
+    sums_fit_int32,
+    take_scales_out_of,
+)
 from mlirinspect.workarounds.rewrites.common import name_of
 
 FUSING_PASS = "torch-fuse-quantized-ops"
@@ -42,11 +46,16 @@ def _spell_products(module: fx.GraphModule) -> None:
 
 
 def _is_of_whole_numbers(product: fx.Node) -> bool:
-    return not any(product.args[2:3]) and all(
-        str(each.target) == "quantized_decomposed.dequantize_per_tensor.default"
-        and each.args[1] == 1
-        and each.args[-1] == torch.int8
-        for each in product.args[:2]
+    has_bias = any(product.args[2:3])
+    return (
+        sums_fit_int32(product)
+        and not has_bias
+        and all(
+            str(each.target) == "quantized_decomposed.dequantize_per_tensor.default"
+            and each.args[1] == 1
+            and each.args[-1] == torch.int8
+            for each in product.args[:2]
+        )
     )
 
 

@@ -39,8 +39,6 @@ _MADE_OF_PRODUCTS = {
     "conv_transpose3d", "einsum", "linear", "matmul",
 }
 # fmt: on
-_MOST_TERMS = (2**31 - 1) // 255**2
-"""A longer sum could overflow its 32 bits."""
 
 
 def is_quantised_product(node: fx.Node) -> bool:
@@ -95,22 +93,26 @@ def _take_scales_out(module: fx.GraphModule) -> None:
 def take_scales_out_of(node: fx.Node) -> None:
     """Rewrite one of the plain products, unless it cannot be computed in integers."""
     x, w, *others = node.args
-    shape = w.meta["val"].shape
+    summed, rule = ([-1], [-2]), Rule(_matrix_product_of_levels)
     if name_of(node.target) == "convolution":
-        is_transposed, groups = others[4], others[6]
+        is_transposed, groups, dims = others[4], others[6], range(w.meta["val"].dim())
         # A transposed weight has its output channels second, and only those of one group.
         kept = ([1] if groups == 1 else []) if is_transposed else [0]
-        summed = [*range(1, len(shape))], [dim for dim in range(len(shape)) if dim not in kept]
-        rule, terms = (
-            Rule(_convolution_of_levels),
-            shape[0 if is_transposed else 1] * math.prod(shape[2:]),
-        )
-    else:
-        summed, rule, terms = ([-1], [-2]), Rule(_matrix_product_of_levels), shape[-2]
+        summed = list(dims[1:]), [dim for dim in dims if dim not in kept]
+        rule = Rule(_convolution_of_levels)
     operands = list(map(quantised_operand, (x, w), summed))
-    if all(operands) and statically_known_true(terms <= _MOST_TERMS):
+    if all(operands) and sums_fit_int32(node):
         node.args = (node.meta["val"].dtype, *operands, *others)
         replace_node(node, rule)
+
+
+def sums_fit_int32(product: fx.Node) -> bool:
+    shape = product.args[1].meta["val"].shape
+    terms = shape[-2]
+    if name_of(product.target) == "convolution":
+        is_transposed = product.args[6]
+        terms = shape[0 if is_transposed else 1] * math.prod(shape[2:])
+    return bool(statically_known_true(terms * 255**2 < 2**31))
 
 
 class _Factor(NamedTuple):

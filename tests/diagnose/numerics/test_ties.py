@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -74,3 +75,15 @@ def test_only_a_level_at_a_tie_is_followed():
     ties = TieBreaker([np.zeros(5, np.int8), theirs, np.zeros(3, np.int8)])
     assert quantise(ties(x, 1.0, quantise)).tolist() == [8, 7, 7, 8, 200]
     assert ties.followed == 3
+
+
+def test_onnx_runtime_follows_a_compiler_that_multiplies_where_it_divides():
+    model = """<ir_version: 9, opset_import: ["" : 19]>
+    ties (float[200] x) => (float[200] y) <float step = {0.03}, int8 zero = {0}> {
+        levels = QuantizeLinear (x, step, zero)
+        y = DequantizeLinear (levels, step, zero)
+    }"""
+    onnx.save(onnx.parser.parse_model(model), "ties.onnx")
+    halfway = (np.arange(-100, 100, dtype=np.float32) + 0.5) * np.float32(0.03)
+    run = mlirinspect.check("ties.onnx", inputs={"x": halfway})
+    assert run.status == "lowered" and "at a tie" in run.check.notes[0]

@@ -17,9 +17,9 @@ PRECISION = {torch.float64: 1e-6, torch.float32: 1e-4, torch.float16: 1e-2, torc
 
 def with_one(value):
     def change(x):
-        changed = x.clone(memory_format=torch.contiguous_format)
-        changed.view(-1)[torch.randint(x.numel(), ())] = value
-        return changed
+        spoilt = x.clone(memory_format=torch.contiguous_format)
+        spoilt.view(-1)[torch.randint(x.numel(), ())] = value
+        return spoilt
 
     return change
 
@@ -37,12 +37,24 @@ EXTREME = {
 }
 
 
+def as_real(x):
+    """A script passes complex tensors as pairs."""
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
+
+
+def changed(change, x):
+    """A complex tensor is changed part by part."""
+    if x.is_complex():
+        return torch.view_as_complex(change(as_real(x)).contiguous())
+    return change(x) if x.is_floating_point() else x
+
+
 def input_sets(args, changes, integers_are_free):
     """Each change is made to all the floats, and to one of them alone."""
-    floats = [n for n, x in enumerate(args) if x.is_floating_point()]
+    floats = [n for n, x in enumerate(args) if as_real(x).is_floating_point()]
     for name, change in changes.items():
         for chosen in dict.fromkeys([tuple(floats), *((n,) for n in floats[:2])]):
-            yield name, [change(x) if n in chosen else x for n, x in enumerate(args)]
+            yield name, [changed(change, x) if n in chosen else x for n, x in enumerate(args)]
     for bits in (12, 30, 61) if integers_are_free and len(floats) < len(args) else ():
         wide = (torch.randint(-(2**bits), 2**bits, x.shape).to(x.dtype) for x in args)
         yield f"{bits} bits", list(wide)
@@ -51,7 +63,7 @@ def input_sets(args, changes, integers_are_free):
 def results_of(module, args):
     with torch.no_grad():
         results = module(*(each.clone() for each in args))
-    return [each for each in pytree.tree_leaves(results) if torch.is_tensor(each)]
+    return [as_real(each) for each in pytree.tree_leaves(results) if torch.is_tensor(each)]
 
 
 def other_right_answers(module, args):
@@ -60,7 +72,7 @@ def other_right_answers(module, args):
     nudges += [lambda x: x * (1 + torch.randn_like(x) * 4 * torch.finfo(x.dtype).eps)] * 4
     for nudge in nudges:
         try:
-            yield results_of(module, [nudge(x) if x.is_floating_point() else x for x in args])
+            yield results_of(module, [changed(nudge, x) for x in args])
         except Exception:
             continue
 
@@ -106,7 +118,7 @@ def attack(script, module, args, trials, *, extreme, integers_are_free=False):
                 expected = results_of(module, inputs)
             except Exception:
                 continue
-            ended = run(list(map(to_numpy, inputs)))
+            ended = run([to_numpy(as_real(each)) for each in inputs])
             if ended.failure and ended.failure.stage != "execution":
                 yield "not lowered"
                 return

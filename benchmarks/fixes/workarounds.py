@@ -40,7 +40,7 @@ from mlirinspect.toolchain import Bindings
 from mlirinspect.workarounds.fixer import find_workarounds
 from mlirinspect.workarounds.trials import Trials
 
-TARGET = 100
+TARGET, TARGET_WITH_ALLOW = 100, 140
 FAMILIES = {
     "random numbers": r"dropout|rand|normal|bernoulli|uniform|cauchy|^exponential|geometric"
     r"|multinomial|rrelu|fractional",
@@ -121,7 +121,7 @@ def judge(name, samples, trials, others):
         if not trials.refusal(export(model)):
             return {"outcome": "lowers as it is"}
         fixed = find_workarounds(
-            model, name, trials, FixRequest(allow=("assumptions",)), Progress()
+            model, name, trials, FixRequest(allow=("assumptions", "interface")), Progress()
         )
         found = fixed.fix
     except Exception:
@@ -139,7 +139,9 @@ def judge(name, samples, trials, others):
     how = {"extreme": not assumed, "integers_are_free": bool(re.search("gcd|lcm|bitwise", name))}
     trials = trials.with_legal_ops(fixed.legal_ops)
     attacks = Counter(each for case in chosen for each in attack(script, *case, trials, **how))
-    outcome = "fixed under assumptions" if assumed else "fixed"
+    is_changed = any(each.kind == "interface" for each in found.workarounds)
+    allowed = ["assumptions"] * bool(assumed) + ["interface"] * is_changed
+    outcome = f"fixed with --allow {' and '.join(allowed)}" if allowed else "fixed"
     return result | {"outcome": outcome, "assumptions": assumed, "attacks": attacks}
 
 
@@ -209,8 +211,10 @@ def main():
     results = results_for(options)
     chains = {name: results.pop(name) for name in [*results] if re.fullmatch(r"chain\d+", name)}
     holds = [summarise(results), summarise(chains)]
-    exact = sum(each["outcome"] == "fixed" for each in results.values())
-    sys.exit(not all(holds) or (exact < TARGET and not options.names))
+    fixed = [each["outcome"] for each in results.values() if each["outcome"].startswith("fixed")]
+    print(f"{fixed.count('fixed')} ops are fixed by default, and {len(fixed)} with --allow")
+    is_short = fixed.count("fixed") < TARGET or len(fixed) < TARGET_WITH_ALLOW
+    sys.exit(not all(holds) or (is_short and not options.names))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ _SORTED = {"sorted_sequence", "boundaries"}
 _STRUCTURED = {"offsets", "offs", "lengths", "repeats", "sorter", "pivots", "LU_pivots", "scales"}
 _COUNT_FROM_THE_END = {"index", "_unsafe_index", "index_put", "_unsafe_index_put", "put", "take"}
 _DIVISIONS = {"div", "floor_divide", "fmod", "remainder"}
-_SOLVERS = ("linalg_", "cholesky", "inverse", "triangular_solve")
+_SOLVERS = ("linalg_", "cholesky", "geqrf", "inverse", "triangular_solve")
 _TIES_ARE_UNSPECIFIED = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 

@@ -15,9 +15,9 @@ ROWS, WINDOW = torch.tensor([2, 0, 2]), torch.linspace(0.2, 1, 6)
 
 
 def written(z, w):
-    z = z.clone()
-    z[0], z[:, 1:3], z[ROWS[:2]] = 2j, w[:, :2].real, w[:2]
-    return z
+    result = torch.zeros(4, 4, dtype=z.dtype)
+    result[1], result[:3, 1:3], result[ROWS[:2]] = 2j, w[:, :2].real, z[:2]
+    return result
 
 
 # Each takes two complex matrices of 3 by 4, and gives some results.

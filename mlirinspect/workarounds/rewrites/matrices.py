@@ -18,6 +18,7 @@ from mlirinspect.workarounds.rewrites.registry import rewrite
 # How an infinity spreads through these depends on the order in which LAPACK works.
 _FINITE = "Its operands are finite."
 _REGULAR = "that the matrix is not singular"
+_OF_LOW_RANK = "If the columns are dependent, the factors are not unique, and may not be LAPACK's."
 _OF_SINGULAR = (
     "For a singular matrix only `info` is PyTorch's; the solution is not finite in either."
 )
@@ -216,7 +217,7 @@ def cholesky_by_columns(op: Any, a: Tensor, upper: bool = False, **_: Any) -> An
     return (factor, info.reshape(a.shape[:-2])) if name_of(op).endswith("_ex") else factor
 
 
-@rewrite("geqrf", assumes=_FINITE)
+@rewrite("geqrf", assumes=_FINITE, note=_OF_LOW_RANK)
 def reflections_by_householder(a: Tensor) -> tuple[Tensor, Tensor]:
     """Householder's reflections, unrolled.
 
@@ -266,7 +267,7 @@ def product_of_reflections(a: Tensor, factors: Tensor, columns: int | None = Non
     return product_with_reflections(a, factors, identity.to(a.dtype).expand(*a.shape[:-1], -1))
 
 
-@rewrite("linalg_qr", assumes=_FINITE)
+@rewrite("linalg_qr", assumes=_FINITE, note=_OF_LOW_RANK)
 def qr_by_reflections(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Householder's reflections, unrolled."""
     packed, factors = reflections_by_householder(a)

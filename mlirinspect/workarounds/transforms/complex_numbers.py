@@ -73,17 +73,22 @@ _ON_PAIRS: dict[str, Callable[..., Any]] = {
 # fmt: off
 # These do to each part what they do to the whole.
 _PART_BY_PART = {
-    "alias", "broadcast_in_dim", "cat", "clone", "constant_pad_nd", "copy", "diagonal", "expand",
-    "flip", "gather", "index", "index_put", "index_select", "lift_fresh_copy", "neg", "permute",
-    "repeat", "roll", "select", "select_scatter", "slice", "slice_scatter", "split",
-    "split_with_sizes", "squeeze", "stack", "sum", "t", "transpose", "tril", "triu", "unbind",
-    "unfold", "_unsafe_view", "unsqueeze", "view", "where", "cumsum", "mean",
+    "alias", "broadcast_in_dim", "cat", "clone", "constant_pad_nd", "copy", "cumsum", "diagonal",
+    "expand", "flip", "gather", "index", "index_put", "index_select", "lift_fresh_copy", "mean",
+    "neg", "permute", "repeat", "roll", "select", "select_scatter", "slice", "slice_scatter",
+    "split", "split_with_sizes", "squeeze", "stack", "sum", "t", "transpose", "tril", "triu",
+    "unbind", "unfold", "_unsafe_view", "unsqueeze", "view", "where",
+}
+_FILLED = {"full", "full_like", "new_full", "scalar_tensor"}
+_BLANK = {
+    "empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided",
+    "new_zeros", "zeros", "zeros_like",
 }
 # PyTorch's kernels for other ops skip or rescale terms, which shows when one is not finite.
-_EXACT_ON_PAIRS = _PART_BY_PART - {"mean"} | {
-    "abs", "add", "angle", "complex", "_conj", "_conj_physical", "conj_physical",
-    "convert_element_type", "eq", "ne", "polar", "sub", "_to_copy", "view_as_complex",
-    "view_as_real", "full", "full_like", "scalar_tensor", "_assert_tensor_metadata", "sym_size", "",
+_EXACT_ON_PAIRS = _PART_BY_PART - {"mean"} | _FILLED | _BLANK | {
+    "abs", "add", "angle", "_assert_tensor_metadata", "complex", "_conj", "_conj_physical",
+    "conj_physical", "convert_element_type", "eq", "ne", "polar", "sub", "_to_copy",
+    "view_as_complex", "view_as_real",
 }
 # fmt: on
 _BY_FRAMES: dict[str, Callable[..., Any]] = {
@@ -100,8 +105,7 @@ def _complex_values(nodes: Iterable[fx.Node]) -> list[Tensor]:
 def _is_complex(node: fx.Node) -> bool:
     name = name_of(node.target)
     is_fourier = name.startswith(("fft_", "stft")) and "shift" not in name
-    values = _complex_values([node, *node.all_input_nodes])
-    return is_fourier or (node.op == "call_function" and bool(values))
+    return is_fourier or bool(name and _complex_values([node, *node.all_input_nodes]))
 
 
 def _mixes_parts(node: fx.Node) -> bool:
@@ -125,8 +129,7 @@ def _split_complex_numbers(module: fx.GraphModule) -> None:
     waiting = list(module.graph.nodes)
     while waiting:
         node = waiting.pop(0)
-        name = name_of(node.target)
-        if not (name and _is_complex(node)) or name in ("view_as_complex", "view_as_real"):
+        if not _is_complex(node) or name_of(node.target) in ("view_as_complex", "view_as_real"):
             continue
         if not node.users:
             replace_node(node, Rule(without_assertion))
@@ -166,7 +169,8 @@ def on_pairs(op: Any, *args: Any, **kwargs: Any) -> Any:
 
     def joined(like: Tensor, result: Any) -> Tensor:
         if not like.is_complex():
-            return (result[0] if isinstance(result, tuple) else result).to(like.dtype)
+            real = result[0] if isinstance(result, tuple) else result
+            return real.to(like.dtype).expand(like.shape)
         both = [each.to(like.dtype.to_real()).expand(like.shape) for each in result]
         return torch.view_as_complex(torch.stack(both, -1))
 
@@ -181,8 +185,8 @@ def _formula_for(op: Any) -> Any:
     name = name_of(op)
     if name.lstrip("_") in ("fft_r2c", "fft_c2c", "fft_c2r"):
         return _transformed_pair
-    if name in ("full", "full_like", "scalar_tensor"):
-        return lambda _op, dtype, /, *args, **_: parts(args[-1], dtype)
+    if name in _FILLED | _BLANK:
+        return lambda _op, dtype, /, *args, **_: parts(args[-1] if name in _FILLED else 0, dtype)
     if name in ("_to_copy", "convert_element_type"):
         return _cast_pair
     if str(op) == "aten.pow.Tensor_Scalar":

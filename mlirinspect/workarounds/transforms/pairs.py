@@ -41,11 +41,16 @@ def complex_sum(left: Pair, right: Pair, alpha: float = 1) -> Pair:
 
 
 def quotient(left: Pair, right: Pair) -> Pair:
-    """The divisor is scaled to a size of one, so that its square neither overflows nor vanishes."""
-    size = torch.maximum(right[0].abs(), right[1].abs())
-    c, d = fill_unless(size != 0, right[0] / size, 1), fill_unless(size != 0, right[1] / size, 0)
-    real, imaginary = (each / (c * c + d * d) / size for each in product(left, (c, -d)))
-    return real, imaginary
+    """As PyTorch does, this uses Smith's method, which squares nothing and so does not overflow."""
+    (a, b), (c, d) = left, right
+    is_wide = c.abs() >= d.abs()
+    larger, smaller = torch.where(is_wide, c, d), torch.where(is_wide, d, c)
+    ratio = fill_unless(larger != 0, smaller / larger, 0)
+    divisor = fill_unless(larger != 0, larger + smaller * ratio, 0)
+    return (
+        torch.where(is_wide, a + b * ratio, a * ratio + b) / divisor,
+        torch.where(is_wide, b - a * ratio, b * ratio - a) / divisor,
+    )
 
 
 def complex_reciprocal(z: Pair) -> Pair:
@@ -57,7 +62,9 @@ def from_polar(size: Tensor, angle: Tensor) -> Pair:
 
 
 def complex_exp(z: Pair) -> Pair:
-    return from_polar(z[0].exp(), z[1])
+    """A real number stays real even if the result overflows."""
+    real, imaginary = from_polar(z[0].exp(), z[1])
+    return real, fill_unless(z[1] != 0, imaginary, 0)
 
 
 def complex_log(z: Pair) -> Pair:
@@ -73,10 +80,8 @@ def complex_sqrt(z: Pair) -> Pair:
 
 
 def complex_sigmoid(z: Pair) -> Pair:
-    """The exponent is never positive: left of zero, this is `exp(z) / (1 + exp(z))`."""
-    is_left = z[0] < 0
-    a, b = from_polar((-z[0].abs()).exp(), torch.where(is_left, z[1], -z[1]))
-    return quotient((fill_unless(is_left, a, 1), fill_unless(is_left, b, 0)), (1 + a, b))
+    real, imaginary = complex_exp((-z[0], -z[1]))
+    return complex_reciprocal((1 + real, imaginary))
 
 
 def complex_sign(z: Pair) -> Pair:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
+from torch.export._trace import _ignore_backend_decomps
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
@@ -144,7 +145,8 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
         ]
 
     values = [each.meta["val"] for each in inputs]
-    with contextlib.ExitStack() as stack:
+    # As in an export: the choice among a convolution's kernels would fix a dynamic batch size.
+    with _ignore_backend_decomps(), contextlib.ExitStack() as stack:
         for fake in tensors_in([values, node.meta.get("val")])[:1]:
             mode = stack.enter_context(fake.fake_mode)
             mode.allow_non_fake_inputs = True

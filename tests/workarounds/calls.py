@@ -386,6 +386,9 @@ calls(
 
 calls("mm matmul _int_mm", NUMBERS, lambda d, _: [d.x(3, 4), d.x(4, 2)])
 calls("mm", NUMBERS, lambda d, _: [d.x(3, 4)[:, :0], d.x(4, 2)[:0]])
+calls(
+    "addmm", NUMBERS, lambda d, _: [d.x(2), d.x(3, 4)[:, :0], d.x(4, 2)[:0], {"beta": d.of(0, 3)}]
+)
 calls("bmm", NUMBERS, lambda d, _: [d.x(2, 3, 4), d.x(2, 4, 2)])
 calls(
     "_grouped_mm transformers::grouped_mm_fallback",

@@ -1,14 +1,17 @@
 """Workarounds that change what the compiled function takes or returns."""
 
+import math
 import runpy
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, strategies
 from torch import nn
 
 import mlirinspect
 from mlirinspect.views.workarounds import fix_notes
+from mlirinspect.workarounds import transforms
 from tests.workarounds.support import Calling, script_of
 
 torch.manual_seed(0)
@@ -72,6 +75,23 @@ def test_python_numbers_become_tensors_only_if_that_is_allowed(search, compiled)
     scaled, *numbers = compiled(program, [-X, torch.tensor(11)])
     assert [each.item() for each in numbers] == pytest.approx(model(-X, 11)[1:])
     torch.testing.assert_close(scaled, -X * 5)
+
+
+def test_arithmetic_on_numbers_gives_in_tensors_what_it_gives_in_python():
+    def computed(whole, real):
+        n, x = whole.item(), real.item()
+        rounded = math.floor(x), math.ceil(x), torch.sym_int(x)
+        return n // 3, n % -7, n / 3, n * x, x % 2.5, torch.sym_max(n, 2), n > x, *rounded
+
+    program = torch.export.export(Calling(computed), (torch.tensor(3), torch.tensor(0.5)))
+    in_tensors = transforms.scalar_interface_as_tensors(program).module()
+
+    @given(strategies.integers(-(2**40), 2**40), strategies.floats(-(2**30), 2**30, width=32))
+    def holds(n, x):
+        inputs = torch.tensor(n), torch.tensor(x)
+        assert [each.item() for each in in_tensors(*inputs)] == list(computed(*inputs))
+
+    holds()
 
 
 def test_none_among_the_results_is_left_out(search, compiled):

@@ -11,7 +11,8 @@ from torch import fx
 
 from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
-from mlirinspect.workarounds.rewrites.common import Matched, map_tensors, name_of
+from mlirinspect.workarounds.rewrites.common import Matched, Rule, map_tensors, name_of
+from mlirinspect.workarounds.rewrites.convolutions import convolution_by_group
 from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
 from mlirinspect.workarounds.transforms.selections import reduced_under_mask
 from tests.workarounds.calls import CALLS
@@ -26,7 +27,7 @@ EVERY_OP = {
     "decomposed_by_pytorch": [aten.roll.default, aten.diag_embed.default],
     "primitive_as_aten": [torch.ops.prims.acos.default],
     "custom_op_inlined": [torch.ops.test_calls.swish.default],
-    "without_empty_operands": [aten.scatter_add.default, aten.mm.default],
+    "without_empty_operands": [aten.scatter_add.default, aten.mm.default, aten.addmm.default],
     "on_one_element_vectors": [aten.mul.Tensor],
 }
 USUAL_OPS = [aten.maximum.default, aten.mul.Tensor, aten.rsub.Scalar, aten.cummax.default]
@@ -138,6 +139,15 @@ def test_a_reduction_under_a_mask_gives_that_of_the_selection(op):
         torch.testing.assert_close(
             got, op(x[mask]), rtol=1e-4, atol=1e-5 * draw.scale, equal_nan=True
         )
+
+
+def test_a_convolution_is_rewritten_without_fixing_a_dynamic_batch():
+    model, x = torch.nn.Conv2d(4, 4, 2, groups=2), torch.randn(2, 4, 3, 3)
+    program = torch.export.export(model, (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    [node] = program.run_decompositions().graph.output_node().all_input_nodes
+    traced = applying.trace_rewrite(node, Rule(convolution_by_group))
+    later = torch.randn(17, 4, 3, 3)
+    torch.testing.assert_close(*traced(later, model.weight, model.bias), model(later))
 
 
 def test_no_two_files_that_the_script_copies_from_define_the_same_name():

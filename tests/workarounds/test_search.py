@@ -29,7 +29,27 @@ def written_to(cache, index):
     return cache.index_add_(0, index, torch.ones(3, 4)) * 2
 
 
+def masked_rows_set(x, index):
+    return x.index_put((x[:, 0] > 0, index), torch.tensor(1.5))
+
+
+def grouped_gradients(grad, x, weight):
+    geometry = [2], [1], [1], False, [0], 2
+    return list(torch.ops.aten.convolution_backward(grad, x, weight, [4], *geometry, [True] * 3))
+
+
 FAMILIES = {
+    "convolution_backward_by_parts": (
+        Calling(grouped_gradients),
+        *(torch.randn(shape) for shape in ((2, 4, 3), (2, 4, 6), (4, 2, 3))),
+    ),
+    "resample_backward_by_taps": (
+        Calling(lambda x: torch.ops.aten.upsample_linear1d_backward(x, [4], [1, 3, 3], False)),
+        X[None],
+    ),
+    "avg_pool_by_windows": (nn.AvgPool2d(2, 1, 1), (X[None] * 50).long()),
+    "masks_as_positions": (Calling(masked_rows_set), X, torch.tensor([-1])),
+    "without_empty_operands": (Calling(lambda x: x.addmm(x[:, :0], x[:0])[None] + x), X),
     "convolution_by_group": (nn.Conv3d(4, 4, 2, groups=2), torch.randn(1, 4, 3, 3, 3)),
     "unsigned_in_int32": (Calling(torch.Tensor.float), torch.tensor([3, 200], dtype=torch.uint8)),
     "roll_by_slices": (Calling(lambda x: x.roll(-1, 1)), X),

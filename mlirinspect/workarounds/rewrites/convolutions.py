@@ -57,7 +57,7 @@ class Convolution(NamedTuple):
         for axis in range(x.dim() - 2):
             taps = [tap for each in taps for tap in self.taps(each, axis)]
         columns = torch.stack([each.flatten(2) for each in taps], 2)
-        return columns.reshape(len(x), self.groups, -1, columns.shape[-1])
+        return columns.reshape(x.shape[0], self.groups, -1, columns.shape[-1])
 
 
 @rewrite(in_all_ranks("conv{}d conv_transpose{}d"), takes="op")
@@ -139,7 +139,7 @@ def convolution_by_depth(*args: Any) -> Tensor:
         for depth, tap in enumerate(conv.taps(conv.x, 0))
     ]
     total = sum(parts[1:], parts[0])
-    return conv.with_bias(total.unflatten(0, (len(conv.x), -1)).transpose(1, 2))
+    return conv.with_bias(total.unflatten(0, (conv.x.shape[0], -1)).transpose(1, 2))
 
 
 @rewrite("convolution")

@@ -115,7 +115,7 @@ def _mixes_parts(node: fx.Node) -> bool:
 
 
 @Transform(
-    "complex numbers",
+    "complex arithmetic",
     _is_complex,
     assumes="The operands and results of its Fourier transforms and complex arithmetic are finite.",
     is_inexact=_mixes_parts,

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from mlirinspect import check
+from mlirinspect.pytorch.modes.rounding import rounding_differently
+from mlirinspect.records.values import Rounding
 from tests.diagnose.numerics.support import Function, verdict_with, verdicts
 
 
@@ -27,6 +29,26 @@ def test_a_sum_that_cancels_keeps_the_rounding_of_its_terms():
     # Without the model, the rounding is measured on the IR.
     assert verdicts(check(run)) == {"output": True}
     assert verdicts(check(run, atol=1e-12, diagnose=False)) == {"output": False}
+
+
+ROWS, UPDATES = torch.arange(2**17) // 2, torch.tensor([[0.1], [-0.1]]).repeat(2**16, 1)
+TINY, TENTHS = torch.full((2**16, 1), 1e-9), torch.full((9,), 0.1 + 0.1j)
+
+
+@pytest.mark.parametrize(
+    "cancelled",
+    [
+        lambda: TINY.index_put((ROWS,), UPDATES, accumulate=True),
+        lambda: torch.fft.rfft(torch.ones(12))[1:-1].real,
+        lambda: (TENTHS * TENTHS).real,
+        lambda: torch.ops.aten.gelu_backward(torch.ones(9), torch.full((9,), -9.0)),
+    ],
+    ids=["large scatter", "spectrum of whole numbers", "complex product", "tail of gelu"],
+)
+def test_a_result_near_zero_moves_with_the_terms_that_cancel_in_it(cancelled):
+    exact = cancelled()
+    with rounding_differently(Rounding.thorough(0)):
+        assert (cancelled() - exact).abs().max() > 1e-9
 
 
 def test_one_output_that_cancels_buys_no_room_for_an_error_beside_it():

@@ -121,7 +121,7 @@ class _Checker:
             sizes, request = lowering.manifest.sizes, self.request
             takes_given = of_any_size(self.program) if sizes and self.given else self.program
             reference = reference_for(source, takes_given, self.given, experiments)
-            if lowering.manifest.rewritten and not source.model:
+            if lowering.manifest.rewritten and not (source.model or source.original):
                 request = replace(request, example_only=True)
             self.judge = (
                 SizedJudge(reference, request, sizes) if sizes else Judge(reference, request)

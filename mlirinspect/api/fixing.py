@@ -31,13 +31,11 @@ from mlirinspect.records.sizes import Sizes, WantedSizes
 from mlirinspect.records.workaround import Fix, FixRequest
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format, is_run
-from mlirinspect.sources import Source
 from mlirinspect.sources.ir_file import IRFile
+from mlirinspect.sources.model import ModelSource
 from mlirinspect.toolchain import Toolchain
 from mlirinspect.toolchain.codegen.steps import mlir_passes
 from mlirinspect.views.facts import reason_lines
-from mlirinspect.views.next_step import is_source_at_hand, source_as_stored
-from mlirinspect.views.workarounds import fix_command
 from mlirinspect.workarounds.source import FixedSource
 
 if TYPE_CHECKING:
@@ -71,27 +69,39 @@ def fix(
     plan = Plan.of(source, args, options)
     _refuse_to_replace(plan.options)
     with contextlib.closing(plan.source):
-        fixed = search_for(plan, request)
-        if not fixed:
+        if not isinstance(plan.source, ModelSource):
+            # Here, since it loads torch.
+            from mlirinspect.api.translating import fix_ir
+
+            return fix_ir(plan, request)
+        if not (fixed := search_for(plan, request)):
             with open_run("fix", plan) as opened:
                 opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
                 opened.store.update(unproved=(_NO_GRAPH,))
             return opened.result
-        legal_ops = (*plan.lowering.backend_legal_ops, *fixed.legal_ops)
-        changed = replace(
-            plan,
-            source=FixedSource(plan.source, _model_of(plan.source), fixed.programs, fixed.sizes),
-            lowering=replace(plan.lowering, backend_legal_ops=legal_ops),
-        )
-        # Root causes are found by exporting again, which takes the model itself.
-        with open_run("fix", plan if fixed.needs_static else changed) as opened:
-            command = command_for("fix", plan, opened.toolchain)
-            opened.store.update(
-                command=f"{command} {shlex.join(request.flags)}".strip(),
-                checked_with=request.check.options,
-            )
-            _prove(opened, fixed, request)
+        return store_fixed(plan, plan.source.model, fixed, request, unchanged=plan)
+
+
+def store_fixed(
+    plan: Plan, model: Model, fixed: "Fixed", request: FixRequest, *, unchanged: Plan
+) -> Run:
+    """Make the run of the model with its workarounds, or else of the `unchanged` source."""
+    legal_ops = (*plan.lowering.backend_legal_ops, *fixed.legal_ops)
+    changed = replace(
+        plan,
+        source=FixedSource(plan.source, model, fixed.programs, fixed.sizes),
+        lowering=replace(plan.lowering, backend_legal_ops=legal_ops),
+    )
+    # Root causes are found by exporting again, which takes the model itself.
+    with open_run("fix", unchanged if fixed.needs_static else changed) as opened:
+        note_command(opened, unchanged, request)
+        _prove(opened, fixed, request)
     return opened.result
+
+
+def note_command(opened: OpenRun, plan: Plan, request: FixRequest) -> None:
+    command = f"{command_for('fix', plan, opened.toolchain)} {shlex.join(request.flags)}"
+    opened.store.update(command=command.strip(), checked_with=request.check.options)
 
 
 def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
@@ -111,24 +121,14 @@ def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
         contextlib.redirect_stdout(sys.stderr),
     ):
         plan.progress.status(f"loading {source.description}")
-        model = _model_of(source)
+        model = source.model
+        assert model
         from mlirinspect.workarounds.fixer import find_workarounds
         from mlirinspect.workarounds.trials import Trials
 
         trials = Trials(engine, model.options, scratch, options.get("timeout") or SECONDS_TO_RUN)
         explain = partial(_why_refused, plan=plan, toolchain=toolchain)
         return find_workarounds(model, source.name, trials, request, plan.progress, explain)
-
-
-def _model_of(source: Source) -> Model:
-    if source.model:
-        return source.model
-    hint = "Give it the model: hf:ID, a model folder, model.py, a .pt2, or a recorded call's run."
-    run = source.earlier
-    if run and is_source_at_hand(run) and (words := fix_command(run, source_as_stored(run))):
-        hint = f"Give it the model: {shlex.join(['mlirinspect', *words])}"
-    name = source.earlier.path if source.earlier else source.description
-    raise InputError(f"fix rewrites a PyTorch graph, and {name} has none", hint)
 
 
 def _refuse_to_replace(options: Options) -> None:
@@ -156,6 +156,8 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
         unproved: tuple[str, ...] = ()
         if store.manifest.failure:
             opened.diagnose(Depth.REDUCE)
+        elif not (fixed.why_not_run or store.manifest.has_weights):
+            unproved = _as_with_made_up_weights(opened, fixed)
         elif not fixed.why_not_run:
             unproved = _check(opened, fixed)
         elif fixed.still_wrong:
@@ -167,7 +169,7 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
             unproved += (
                 f"workarounds.py does not give the same graph in a fresh process: {problem}",
             )
-    store.save_fix(_as_it_turned_out(found, opened.run), fixed.script)
+    store.save_fix(_as_it_turned_out(found, opened.run), fixed.script or fixed.helper)
     store.update(unproved=unproved)
 
 
@@ -189,6 +191,15 @@ def _check(opened: OpenRun, fixed: "Fixed") -> tuple[str, ...]:
     proved = fixed.whole.proofs.get((checksum(store.source_file), passes))
     compared = proved or compare(opened, judge, program)
     store_and_blame(opened, compared, diagnose=True)
+    return compared.unproved
+
+
+def _as_with_made_up_weights(opened: OpenRun, fixed: "Fixed") -> tuple[str, ...]:
+    """The stored IR has elided weights again, so the search's last comparison stands for it."""
+    if fixed.fails:
+        return (f"with made-up weights, it goes wrong {fixed.still_wrong or 'in the compiler'}",)
+    *_, compared = fixed.whole.proofs.values()
+    store_and_blame(opened, compared, diagnose=False)
     return compared.unproved
 
 

@@ -15,9 +15,7 @@ _own = partial(option, panel="Workarounds")
 
 
 @click.command(cls=PanelCommand)
-@click.argument(
-    "source", help="hf:ID, a model folder, model.py:function, .pt2, or the run of a recorded call."
-)
+@click.argument("source", help="A model, .onnx, torch-dialect IR, a dump log or a run.")
 @_own(
     "--sizes",
     multiple=True,

@@ -26,6 +26,8 @@ class Rounding(NamedTuple):
     varies_choices: bool = False
     """What the reference leaves open, such as the order of ties, comes out otherwise."""
     break_ties: BreakTies | None = None
+    approximates: bool = False
+    """The reference is ONNX Runtime, whose `sigmoid` and `erf` are exact only at unit scale."""
 
     @classmethod
     def thorough(cls, seed: int) -> "Rounding":
@@ -34,7 +36,7 @@ class Rounding(NamedTuple):
 
     @property
     def is_thorough(self) -> bool:
-        return self._replace(break_ties=None) == self.thorough(self.seed)
+        return self._replace(break_ties=None, approximates=False) == self.thorough(self.seed)
 
     def most_steps(self, is_half: bool) -> int:
         return min(self.steps, 1) if is_half else self.steps

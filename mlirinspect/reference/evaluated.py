@@ -94,6 +94,10 @@ class OnnxReference(IrReference):
         self._session, self._results = onnx_ops.Session(model), results
         super().__init__(*arguments)
 
+    def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
+        """After a fix, the IR that is run again has PyTorch's ops."""
+        return super().rounded_otherwise(inputs, rounding._replace(approximates=True))
+
     def _evaluate(self, inputs: Arrays) -> Arrays:
         pairs = zip(self._session.run(list(inputs.values())).items(), self._results, strict=False)
         return {name: np.asarray(each, dtype_of(value.type)) for (name, each), value in pairs}

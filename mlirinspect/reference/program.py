@@ -60,7 +60,7 @@ class Program:
 
     @cached_property
     def is_onnx(self) -> bool:
-        return any(map(onnx_ops.node_type, self.body))
+        return any(map(onnx_ops.node_type, self.module.walk()))
 
     @cached_property
     def random_sources(self) -> dict[int, Op]:

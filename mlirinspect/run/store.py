@@ -41,6 +41,7 @@ from mlirinspect.run.swap import complete_swap, swap_in
 
 _PREPARING, _REPLACEMENT = ".preparing", ".replacement"
 _SNAPSHOT = re.compile(r"[0-9a-f]{16}\.\w+\.zst")
+_MODELS = (format.PROGRAM, format.ORIGINAL)
 _ALWAYS_OWN = (
     format.MANIFEST,
     format.STEPS,
@@ -241,7 +242,7 @@ class RunStore:
         files = {format.MANIFEST: _public(as_json(self.manifest))}
         files |= {format.SOURCE: bytecode.read_bytes()} if bytecode else {}
         unfinished = (each.name for each in self.path.glob("*.partial"))
-        self._swap(files, [format.SOURCE], obsolete=[format.SOURCE, format.PROGRAM, *unfinished])
+        self._swap(files, [format.SOURCE], obsolete=[format.SOURCE, *_MODELS, *unfinished])
 
     def _findings(self, section: str, **fields: Any) -> dict[str, bytes]:
         stored = self.run.findings
@@ -296,7 +297,7 @@ def _recover(folder: Path) -> None:
 
 
 def _discard(folder: Path, *, keep_folder: bool) -> None:
-    written = (*_ALWAYS_OWN, format.SOURCE, format.PROGRAM, format.INPUTS, format.EXPECTED)
+    written = (*_ALWAYS_OWN, format.SOURCE, *_MODELS, format.INPUTS, format.EXPECTED)
     for name in (*written, format.LOCK):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / format.SNAPSHOTS, ignore_errors=True)
@@ -311,7 +312,7 @@ def _public(record: bytes) -> bytes:
 
 
 def _own_files(run: Run) -> set[str]:
-    own = {*_ALWAYS_OWN, format.SOURCE, format.PROGRAM}
+    own = {*_ALWAYS_OWN, format.SOURCE, *_MODELS}
     if (run.path / format.EXPECTED).exists():
         own |= {format.INPUTS, format.EXPECTED}
     snapshots = (each.name for each in (run.path / format.SNAPSHOTS).glob("*"))

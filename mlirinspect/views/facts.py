@@ -56,7 +56,7 @@ def outcome(run: Run) -> Statement:
     if run.blockers:
         return Statement("reduced", run.name, "is reduced", "to what your test needs")
     if run.fix and run.fix.workarounds and last:
-        verb = "matches PyTorch" if run.check else f"lowers to {last.stage}"
+        verb = f"matches {run.check.reference}" if run.check else f"lowers to {last.stage}"
         count = counted(len(run.fix.workarounds), "workaround")
         served = f", for {sizes.served}" if (sizes := run.manifest.sizes) else ""
         return Statement("fixed", run.name, verb, f"with {count}{served}")

@@ -1,15 +1,20 @@
 """What `fix` found, worded once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from mlirinspect.compare.quantisation import quantisation_of
+from mlirinspect.ir.text import dialect_of
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, Statement
 from mlirinspect.wording import counted, joined
 
+_SERVING = (
+    "# Once it is compiled, and `call(name, *arrays)` runs one of its functions:",
+    "outputs = workarounds.serve(call, *inputs)",
+)
 _OUTPUT_TYPES = {
     "tosa": "tosa",
     "tosa-profile": "tosa",
@@ -73,6 +78,7 @@ def proof_facts(run: Run, fix: Fix) -> list[Fact]:
     alone = sum(bool(each.checked_on) for each in fix.workarounds)
     which = "each workaround" if alone == len(fix.workarounds) else f"{alone} of the workarounds"
     doubts = [each for each in (*run.manifest.unproved, *fix.notes) if "fresh process" in each]
+    was_rehearsed = bool(fix.script) and not run.original_file.exists()
     facts = (
         Fact("ops", (f"For {which}, the op alone gives PyTorch's values.",) * bool(alone)),
         Fact(
@@ -83,7 +89,7 @@ def proof_facts(run: Run, fix: Fix) -> list[Fact]:
         ),
         Fact(
             "script",
-            (*doubts[:1], "It gives the same graph in a fresh process.")[: bool(fix.script)],
+            (*doubts[:1], "It gives the same graph in a fresh process.")[:was_rehearsed],
         ),
         Fact(
             "not covered",
@@ -96,6 +102,8 @@ def proof_facts(run: Run, fix: Fix) -> list[Fact]:
 def script_usage(run: Run) -> str:
     """Write the Python that applies the run's `workarounds.py`."""
     lines = ["import workarounds  # It lies in the run's folder.", ""]
+    if run.original_file.exists():
+        return "\n".join([*lines, *_SERVING])
     dynamic = bool(run.steps) and bool(re.search(r"func\.func.*[\[,]\?", run.steps[0].ir))
     shapes = ", dynamic_shapes=shapes" * bool(dynamic or run.manifest.sizes)
     if output := _OUTPUT_TYPES.get(run.manifest.pipeline.name):
@@ -103,29 +111,45 @@ def script_usage(run: Run) -> str:
         lines += [f"module = workarounds.{call}", "# Or, for only the rewritten program:"]
     if run.manifest.sizes:
         lines[2:] = lines[2:3] or [f"module = workarounds.export_and_import(model, *args{shapes})"]
-        lines += ["# Once it is compiled, and `call(name, *arrays)` runs one of its functions:"]
-        return "\n".join([*lines, "outputs = workarounds.serve(call, *inputs)"])
+        return "\n".join([*lines, *_SERVING])
     return "\n".join(
         [*lines, f"program = workarounds.apply(torch.export.export(model, args{shapes}))"]
     )
 
 
 def can_be_fixed(run: Run) -> bool:
-    """A run can be fixed if it failed, and came from a PyTorch model with a graph to rewrite."""
+    """A run can be fixed if it failed, and has a PyTorch graph or torch IR to rewrite."""
     failure = run.failure
-    if not failure or run.fix or "torch" not in run.manifest.versions:
+    if not failure or run.fix:
         return False
-    if run.manifest.recorded_by:
-        return run.program_file.exists()
+    if "torch" not in run.manifest.versions or run.manifest.recorded_by:
+        return run.program_file.exists() or _starts_in_torch(run)
     return bool(run.steps) or failure.has_graph or failure.kind is not Kind.IMPORT
 
 
+def _starts_in_torch(run: Run) -> bool:
+    """Tell whether the run's first step is one public function of the torch dialect."""
+    if not run.steps or not _are_of_torch(run.steps[0].op_counts):
+        return False
+    return len(re.findall(r"func\.func (?:public )?@", run.steps[0].ir)) == 1
+
+
+def _are_of_torch(ops: Collection[str]) -> bool:
+    return set(map(dialect_of, ops)) - {"builtin", "func", "onnx"} == {"torch"}
+
+
 def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | None:
-    """`typed` is the source with its flags. Only a recorded call is fixed from its run."""
+    """`typed` is the source with its flags. A model is not fixed from its run, which lacks it."""
     needs_sizes = run.fix and not run.manifest.sizes and _flags_for_root_causes(run)
     if not (can_be_fixed(run) or needs_sizes or _has_products_in_floats(run)):
         return None
-    if run.manifest.recorded_by:
+    is_ir = "torch" not in run.manifest.versions and not run.fix
+    if is_ir and typed and typed[0] == "-":
+        typed = None
+    # The run of a dump log keeps the IR of the pass that failed, which may be past the dialect.
+    if run.manifest.recorded_by or (
+        is_ir and not typed and _are_of_torch([o.op for o in run.origins])
+    ):
         typed = [str(run.path)]
     if typed and "--workarounds" in typed:
         # The new script takes the place of the old one.

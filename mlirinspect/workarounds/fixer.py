@@ -35,7 +35,7 @@ from mlirinspect.workarounds.as_records import (
 from mlirinspect.workarounds.dimensions import Dimension
 from mlirinspect.workarounds.recipe import Programs, Recipe, Variant, programs_of
 from mlirinspect.workarounds.rewrites.common import name_of, tensors_in
-from mlirinspect.workarounds.script.writing import write_script
+from mlirinspect.workarounds.script.writing import write_helper, write_script
 from mlirinspect.workarounds.search import WorkaroundSearch
 from mlirinspect.workarounds.sizes import at_size, user_inputs
 from mlirinspect.workarounds.trials import Trials
@@ -59,6 +59,9 @@ class Fixed:
     """This says on which inputs the values are still wrong, and how."""
     needs_static: bool
     """The search stopped at a dynamic dimension, and left the model as it was."""
+    fails: bool
+    helper: str | None
+    """IR gets no script. With `--sizes` it gets this in its place, which has only `serve`."""
 
     @property
     def program(self) -> ExportedProgram:
@@ -108,6 +111,11 @@ def find_workarounds(
             found = (workaround_of_sizes(dimension.sizes, model), *found)
         decomposing = Programs(traced, search.programs.table) if dimension else search.programs
         kept_whole = Recipe(tuple(each for each in recipe.changes if each.kept_whole))
+        script = helper = None
+        if found and not model.reference:
+            script = write_script(name, recipe, variants, found, trials, dimension)
+        elif dimension:
+            helper = write_helper(dimension, model.options.func_name or "main")
         return Fixed(
             Fix(found, unfixed_of(search), checked_on, _notes(search, cannot_run)),
             traced,
@@ -115,11 +123,13 @@ def find_workarounds(
             programs_of(variants, recipe),
             dimension.sizes if dimension else None,
             recipe.legal_ops,
-            write_script(name, recipe, variants, found, trials, dimension) if found else None,
+            script,
             whole,
             cannot_run,
             search.verdict.problem if search.verdict.wrong_on else "",
             bool(search.needs_static),
+            bool(search.verdict.problem),
+            helper,
         )
 
 
@@ -192,8 +202,10 @@ def _whole_model(
     if not request.run_model:
         return WholeModel(why_not_run="--no-run was given")
     original = first.programs.before_rewrites(Recipe())
-    reference = EagerReference(model, original.graph_signature, other_shapes(original))
-    if "interface" in request.allow:
+    reference = model.reference or EagerReference(
+        model, original.graph_signature, other_shapes(original)
+    )
+    if "interface" in request.allow and not model.reference:
         # As a tensor, a dynamic int is an input like any other, and is generated too.
         numbers = ranges_of_numbers(original, reference.model.input_names)
         reference.ranges = {**numbers, **reference.ranges}
@@ -202,7 +214,7 @@ def _whole_model(
         if not dimension:
             return WholeModel(reference, Judge(reference, request.check))
         shapes = (np.shape(each) for each in first.example)
-        names = reference.model.input_names
+        names = reference.example if model.reference else reference.model.input_names
         reference.example = resized(reference.example, dict(zip(names, shapes, strict=True)))
         return WholeModel(
             reference, SizedJudge(reference, request.check, dimension.sizes, decides=True)

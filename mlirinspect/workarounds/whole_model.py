@@ -16,7 +16,7 @@ from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
 from mlirinspect.records.values import PYTORCH
-from mlirinspect.reference.eager import EagerReference
+from mlirinspect.reference.base import Reference
 from mlirinspect.runtime import Execution
 from mlirinspect.workarounds.edge_cases import InputCase
 from mlirinspect.workarounds.excerpts import evaluate, values_at
@@ -32,7 +32,7 @@ ProofKey = tuple[int, tuple[str, ...]]
 
 @dataclass
 class WholeModel:
-    reference: EagerReference | None = None
+    reference: Reference | None = None
     judge: Judge | None = None
     """Without a judge, the model is only lowered."""
     why_not_run: str = ""
@@ -83,7 +83,7 @@ class WholeModel:
         if not compared.results and failure.stage != EXECUTION_STAGE:
             return Verdict(failure.brief)
         assert self.reference
-        name, leaves = compared.inputs.name, self.reference.model.leaves(compared.inputs.inputs)
+        name, leaves = compared.inputs.name, self.reference.leaves(compared.inputs.inputs)
         return Verdict(f"on {name}, {failure.brief}", InputCase(name, leaves))
 
 

@@ -168,6 +168,11 @@ def test_what_a_recording_suggests_works(name, expected):
         assert "again, with --all" in execute(["emit", "../my run", "-o", "x.mlir"])[1]
 
 
+@pytest.mark.parametrize("source", ["blocked.mlir", "blocked.onnx"])
+def test_ir_and_onnx_are_offered_a_fix_that_works(source):
+    assert follow(f"lower @{source} -o {RUN}", fully=True)["fix"] == 0
+
+
 def test_what_a_saved_program_suggests_works():
     torch.export.save(torch.export.export(Acos(), (torch.rand(2),)), SOURCES / "saved.pt2")
     assert follow(f"lower @saved.pt2 -o {RUN}").keys() == {LINALG, "fix"}

@@ -68,8 +68,8 @@ def test_a_sweep_gives_up_without_workers_and_then_goes_on_and_fixes(cluster):
     made = []
     done = on_the_cluster(fix=True, on_result=made.append)
     assert len(made) == 2 and not done.passed
-    assert [each.fix and each.fix.status for each in done.results] == ["fixed", "skipped", None]
-    [fix] = (each.fix for each in done.worked_around)
+    assert [each.fix and each.fix.status for each in done.results] == ["fixed", "fixed", None]
+    fix, _ = (each.fix for each in done.worked_around)
     assert fix.matches and "asin" in fix.workarounds[0]
     assert "def apply" in (done.path / fix.folder / fix.script).read_text()
     assert on_the_cluster(fix=True, on_result=made.append).results == done.results

@@ -1,7 +1,6 @@
 import json
 import runpy
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -53,10 +52,6 @@ def test_the_script_serves_other_sizes_and_holds_only_what_was_used(fixed):
 def test_a_failing_lower_suggests_fix_with_its_options():
     done = cli("lower", LAYER, "--to", "tosa", "--no-diagnose", "-o", "r")
     assert shlex.join(["mlirinspect", "fix", str(LAYER), "--to", "tosa"]) in done.stdout
-    assert "mlirinspect fix" not in cli("lower", EXAMPLES / "slice_negative.mlir").stdout
-    shutil.copy(LAYER, ".")
-    with pytest.raises(mlirinspect.InputError, match=r"has none\n.*fix message_passing\.py --to"):
-        mlirinspect.fix("r")
 
 
 def test_what_cannot_be_fixed_remains_a_blocker_with_what_was_tried():
@@ -87,7 +82,7 @@ def test_a_model_that_needs_nothing_gets_no_script():
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"allow": "statc"}, "static"), ({"rtol": -1}, "--rtol"), ({}, "rewrites a PyTorch graph")],
+    [({"allow": "statc"}, "static"), ({"rtol": -1}, "--rtol")],
 )
 def test_bad_input_leaves_nothing(options, words):
     with pytest.raises(mlirinspect.InputError, match=words):

@@ -45,6 +45,12 @@ def _overwrite(value: torch.Tensor, overwritten: torch.Tensor) -> None:
     overwritten.copy_(value)
 
 
+def _interpolate(x: torch.Tensor, size: Any, scales: Any, mode: str, *settings: Any) -> Any:
+    aligns, *others = settings
+    aligns = aligns if mode.endswith(("linear", "cubic")) else None
+    return torch.nn.functional.interpolate(x, size, scales, mode, aligns, *others)
+
+
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "neg", "pow")},
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
@@ -111,6 +117,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "torch.aten.view": torch.reshape,
     "torch.aten._unsafe_view": torch.reshape,
     "torch.aten._assert_tensor_metadata": _nothing,
+    "torch.aten.__interpolate.size_list_scale_list": _interpolate,
     "torch.prim.NumToTensor.Scalar": _as_tensor,
     "torch.prim.min.int": torch.sym_min,
     "torch.prim.max.int": torch.sym_max,

@@ -83,7 +83,8 @@ class _Jitter(OpMode):
         if rounds and _combines_elements(op, args, kwargs):
             args = self._nudged_operands(op, args)
         result, terms = self._call_once(op, args, kwargs), 1
-        if name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
+        is_approximated = self._rounding.approximates and name in ("erf", "sigmoid")
+        if is_approximated or name in _DEFINED_BY_A_DIFFERENCE | _GATED_BY_A_DIFFERENCE:
             self._round_at_unit_scale(pytree.tree_leaves(result)[0], name, args[0])
         if self._rounding.is_thorough and name in _LONG_SUMS:
             terms = args[0].numel() // max(pytree.tree_leaves(result)[0].numel(), 1)

@@ -140,6 +140,17 @@ def write_script(
     )
 
 
+def write_helper(dimension: Dimension, function: str) -> str:
+    """IR has no model to apply workarounds to. All that its caller needs is `serve`."""
+    serving = _serving(dimension, function)
+    shared, imports = _with_all_they_name(_names_in(ast.parse(serving)))
+    docstring = '"""Calls the function of the compiled model that serves the size of its inputs."""'
+    return (
+        "\n\n\n".join([f"{docstring}\n\n{_import_lines(imports)}", serving, *shared.values()])
+        + "\n"
+    )
+
+
 def _serving(dimension: Dimension, function: str) -> str:
     served = dimension.sizes
     return _SERVE.format(

@@ -23,9 +23,9 @@ from mlirinspect.ir.arrays import Array, dtype_of
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
-from mlirinspect.pytorch.interpreter import evaluate, may_draw, operator_name
+from mlirinspect.pytorch.interpreter import call, may_draw, operator_name
 from mlirinspect.pytorch.interpreter.dialect_ops import OF_THE_SHAPE, READ_A_NUMBER
-from mlirinspect.pytorch.tensors import to_torch
+from mlirinspect.pytorch.tensors import to_numpy, to_torch
 
 SHAPE = "torch.aten._shape_as_tensor"
 _TO_LIST = "torch.prim.tolist"
@@ -70,8 +70,7 @@ def computed_ahead(op: Op, operands: Sequence[Any], graph: Graph) -> list[Any] |
     if any(map(torch.is_tensor, leaves)) or not _is_a_function_of_its_operands(op, graph):
         return None
     if not any(map(_is_symbolic, leaves)):
-        with untraced():
-            return evaluate(op, operands, {})
+        return _on_arrays(op, operands)
     if op.name in READ_A_NUMBER:
         return [READ_A_NUMBER[op.name](operands[0].item())]
     if op.name == _TO_LIST:
@@ -103,6 +102,14 @@ def untraced() -> Iterator[None]:
         yield
 
 
+def _on_arrays(op: Op, operands: Sequence[Any]) -> list[Any]:
+    with untraced():
+        results: list[Any] = pytree.tree_map_only(
+            torch.Tensor, to_numpy, call(op, as_traced(operands))
+        )
+    return results
+
+
 def _is_a_function_of_its_operands(op: Op, graph: Graph) -> bool:
     is_mutable = any(each.type.startswith("!torch.tensor") for each in (*op.operands, *op.results))
     return bool(op.results) and not (is_mutable or "empty" in op.name or may_draw(op, graph))
@@ -127,8 +134,7 @@ def _moved(op: Op, operands: Sequence[Any]) -> Array:
         return np.arange(len(table) - array.size, len(table)).reshape(array.shape)
 
     numbered = pytree.tree_map_only(np.ndarray, positions, operands[0])
-    with untraced():
-        [picked] = evaluate(op, [numbered, *operands[1:]], {})
+    [picked] = _on_arrays(op, [numbered, *operands[1:]])
     return _array_of(np.array(table, object)[picked], op)
 
 

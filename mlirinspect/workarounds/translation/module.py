@@ -140,9 +140,8 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
             dtype = _dtype_of(op.operands[0])
             return call(op, [torch.empty(operands[0].shape, dtype=dtype), *operands[1:]])
         is_ahead = op in self._ahead or op.name == known.SHAPE
-        if is_ahead and (ahead := known.computed_ahead(op, operands, self._program.graph)):
-            return ahead
-        results = call(op, known.as_traced(operands))
+        ahead = known.computed_ahead(op, operands, self._program.graph) if is_ahead else None
+        results = ahead or call(op, known.as_traced(operands))
         return [_as_declared(*pair) for pair in zip(results, op.results, strict=True)]
 
     def _chosen_by(self, branch: Op, values: Mapping[int, Any]) -> Any:
@@ -174,9 +173,22 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
 
 
 def _as_declared(value: Any, declared: Value) -> Any:
-    """The dialect lets an op declare another dtype than PyTorch's promotion gives."""
-    dtype = _dtype_of(declared)
-    return value.to(dtype) if torch.is_tensor(value) and dtype not in (None, value.dtype) else value
+    """The dialect lets an op declare another dtype than PyTorch gives, or axes of size 1."""
+    if torch.is_tensor(value):
+        dtype = _dtype_of(declared)
+        value = value if dtype in (None, value.dtype) else value.to(dtype)
+    elif isinstance(value, np.ndarray):
+        value = (
+            value if value.dtype == object else value.astype(dtype_of(declared.type) or value.dtype)
+        )
+    else:
+        return value
+    tensor = tensor_type(declared.type)
+    if not tensor or None in tensor.shape or len(tensor.shape) == value.ndim:
+        return value
+    is_fixed = all(isinstance(each, int) for each in value.shape)
+    fits = is_fixed and math.prod(value.shape) == math.prod(n or 0 for n in tensor.shape)
+    return value.reshape(tensor.shape) if fits else value
 
 
 def _dtype_of(value: Value) -> Any:

@@ -63,7 +63,9 @@ class Original:
 
     def translation_by(self, module: IrModule, padding: Padding = ()) -> Translation:
         """Trace the module that computes the same. Raise CannotEvaluate if that fails."""
-        reference = OfTheOriginal(padded(self.reference, padding), module, self.elided)
+        reference = OfTheOriginal(
+            padded(self.reference, padding), module, self.elided, is_onnx=self.program.is_onnx
+        )
         dynamic = tuple(map(_dynamic_axes, self.program.arguments))
         model = Model(
             module,

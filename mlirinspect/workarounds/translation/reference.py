@@ -25,11 +25,11 @@ from mlirinspect.runtime import Execution
 class OfTheOriginal(Wrapping):
     """The outputs are the original's. The translation only shows how far rounding moves them."""
 
-    def __init__(self, original: Reference, module: Any, elided: Arrays) -> None:
+    def __init__(self, original: Reference, module: Any, elided: Arrays, *, is_onnx: bool) -> None:
         """The module takes the `elided` weights as inputs, and the original has them inside."""
         super().__init__(original)
         self._module, self._elided, self.reruns_the_import = module, elided, True
-        self.example = original.example | elided
+        self.example, self._is_onnx = original.example | elided, is_onnx
         self.ranges = {**original.ranges, **dict.fromkeys(elided)}
         shapes = {name: each.shape for name, each in elided.items()}
         self.other_shapes = [{**each, **shapes} for each in original.other_shapes]
@@ -41,6 +41,7 @@ class OfTheOriginal(Wrapping):
         return self.inner.on(self._own(inputs))
 
     def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
+        rounding = rounding._replace(approximates=self._is_onnx)
         with contextlib.suppress(CannotEvaluate), rounding_differently(rounding):
             return self._translated(list(inputs.values()))
         return ()

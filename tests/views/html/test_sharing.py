@@ -189,9 +189,11 @@ def test_away_from_its_run_a_page_names_the_source(visit, serve):
     Path("inbox").mkdir()
     for file in (Path(shutil.copy(run.report, "inbox")), serve("run/report.html")):
         shown = visit(file).locator("#next")
-        expect(shown.locator("pre")).to_have_text("mlirinspect lower roll.mlir --pipeline linalg")
+        expect(shown.locator("pre")).to_have_text(
+            ["mlirinspect lower roll.mlir --pipeline linalg", "mlirinspect fix roll.mlir --to tosa"]
+        )
         expect(shown).to_contain_text("needs roll.mlir")
-    assert cli(*shlex.split(shown.locator("pre").inner_text())[1:]).returncode == 0
+    assert cli(*shlex.split(shown.locator("pre").first.inner_text())[1:]).returncode == 0
 
 
 def test_without_a_source_to_name_it_says_what_is_needed(visit):

@@ -64,17 +64,17 @@ def test_a_link_opens_the_blocker_that_was_clicked_and_back_returns_to_it(visit,
 def test_the_index_gives_the_reasons_and_leads_to_what_fix_made(visit):
     Path("angle.py").write_text(ANGLE)
     sweep = mlirinspect.sweep(["angle.py", CASES / "tosa_roll.mlir"], fix=True, output="sweep")
-    (result,) = sweep.worked_around
+    result, _ = sweep.worked_around
     visit(sweep.path / result.fix.folder / "report.html")
     visit(sweep.path / result.folder / "report.html")
     page = visit(sweep.index)
-    expect(page.locator(".verdict > header p")).to_contain_text("1 more with workarounds")
+    expect(page.locator(".verdict > header p")).to_contain_text("2 more with workarounds")
     reasons = [reason for blocker in sweep.blockers for reason in blocker.reasons]
     assert len(reasons) >= 2
     assert page.locator("#blockers .reason:visible").all_inner_texts() == reasons
     script = page.get_by_role("link", name="workarounds.py").get_attribute("href")
     assert "def apply" in (sweep.path / script).read_text()
-    page.get_by_role("link", name=result.fix.summary).click()
+    page.get_by_role("link", name=result.fix.summary).first.click()
     expect(page.locator("h1")).to_have_text("angle matches PyTorch with 1 workaround")
     page.get_by_role("link", name="Without workarounds").click()
     expect(page.locator("h1")).to_contain_text("angle fails")

@@ -30,7 +30,6 @@ from mlirinspect.workarounds.translation.from_onnx.nodes import OWN_NODES, Node
 from mlirinspect.workarounds.translation.from_onnx.nodes.detection import NMS
 from mlirinspect.workarounds.translation.from_onnx.padding import AllRows, PaddingModule
 from mlirinspect.workarounds.translation.from_onnx.shapes import (
-    with_explicit_pads,
     with_sizes_computed,
 )
 from mlirinspect.workarounds.translation.module import Untranslatable
@@ -40,7 +39,6 @@ from mlirinspect.workarounds.translation.original import Original, Translation
 class Change(Enum):
     OPSET = auto()
     SIZES = auto()
-    PADS = auto()
     OWN_NODE = auto()
     DEFINITION = auto()
     """The node gives way to ONNX's own definition of it by other nodes."""
@@ -95,8 +93,6 @@ class Converter:
             )
         if Change.SIZES in changes:
             model = with_sizes_computed(model)
-        if Change.PADS in changes:
-            model = with_explicit_pads(model)
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
     def _label_nodes(self, model: onnx.ModelProto) -> dict[str, Origin]:

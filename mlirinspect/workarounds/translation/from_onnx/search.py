@@ -2,9 +2,9 @@
 
 It starts from the opset that `lower` advises. While a problem is left, the remedies that suit the
 node to blame are tried in turn, and the first that moves the problem is kept: shape inference, a
-newer opset, explicit pads, our own translation of the node, and ONNX's definition of it by simpler
-nodes. Wrong values blame no node, so there every remedy is tried. In the end each is left out once,
-and stays out if it is not missed.
+newer opset, our own translation of the node, and ONNX's definition of it by simpler nodes. Wrong
+values blame no node, so there every remedy is tried. In the end each is left out once, and stays
+out if it is not missed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,6 @@ from mlirinspect.workarounds.rewrites.registry import replacement_in_words
 from mlirinspect.workarounds.translation.from_onnx.conversion import Change, Converter, OnnxRemedy
 from mlirinspect.workarounds.translation.from_onnx.nodes import OWN_NODES
 from mlirinspect.workarounds.translation.from_onnx.nodes.detection import NMS
-from mlirinspect.workarounds.translation.from_onnx.shapes import pads_itself
 from mlirinspect.workarounds.translation.module import Untranslatable
 from mlirinspect.workarounds.translation.original import Translation, placed_at
 
@@ -133,18 +132,20 @@ class OnnxSearch:
         own = [OnnxRemedy(Change.OWN_NODE, op_type=x) for x in suspects if x in OWN_NODES]
         own = [each for each in own if each not in taken]
         newer = later_definitions(suspects, opset)[:_MOST_OPSETS]
-        pads = [OnnxRemedy(Change.PADS)] * any(map(pads_itself, self._nodes))
         defined = [x for x in suspects if _is_defined(x, opset)]
         alone = [
             OnnxRemedy(Change.SIZES),
             *(OnnxRemedy(Change.OPSET, each) for each in newer),
-            *pads,
             *own,
             *(OnnxRemedy(Change.DEFINITION, op_type=each) for each in defined),
         ]
         yield from ([each] for each in alone if each not in taken)
-        if own and len(together := [each for each in (*own, *pads) if each not in taken]) > 1:
-            yield together
+        # A definition serves every shape, so it computes with sizes.
+        yield from (
+            [each, alone[0]] for each in alone[len(alone) - len(defined) :] if each not in taken
+        )
+        if len(own) > 1:
+            yield own
 
     def _workaround(self, remedy: OnnxRemedy, problem: str, outcome: Translation) -> Workaround:
         graph, name = self.converter.graph, f"onnx.{remedy.op_type}"
@@ -152,7 +153,6 @@ class OnnxSearch:
         words = {
             Change.OPSET: ("option", f"opset {opset_of(graph.model)}", f"--opset {remedy.opset}"),
             Change.SIZES: ("option", "ONNX's shape inference", "one that computes sizes ahead"),
-            Change.PADS: ("rewrite", "auto_pad", "the pads that it stands for"),
             Change.OWN_NODE: ("rewrite", name, own),
             Change.DEFINITION: ("decomposition", name, "ONNX's definition of it by other nodes"),
             Change.STATIC_ROWS: ("interface" if outcome.padding else "rewrite", name, own),

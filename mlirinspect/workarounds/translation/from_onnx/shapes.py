@@ -15,13 +15,7 @@ from onnx import helper, numpy_helper
 
 from mlirinspect.ir.arrays import Array
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.sources.onnx_file.graphs import (
-    constants_in,
-    nodes_in,
-    opset_of,
-    subgraphs,
-    values_in,
-)
+from mlirinspect.sources.onnx_file.graphs import constants_in, opset_of, subgraphs
 from mlirinspect.sources.onnx_file.reading import is_small
 from mlirinspect.workarounds.translation.from_onnx.graph import replace_all, run_node
 
@@ -54,34 +48,6 @@ def with_sizes_computed(original: onnx.ModelProto) -> onnx.ModelProto:
     replace_all(graph.value_info, infos)
     replace_all(graph.node, nodes)
     return model
-
-
-def with_explicit_pads(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Work out the pads that `auto_pad` asks for, where the sizes are known."""
-    model = onnx.shape_inference.infer_shapes(original, data_prop=True)
-    types = {each.name: each.type for each in values_in(model.graph)}
-    types |= {name: _type_of(each) for name, each in constants_in(model.graph).items()}
-    for node in filter(pads_itself, nodes_in(model.graph)):
-        own = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        shapes = [_static_shape(types.get(name), start=2) for name in node.input]
-        kernel = own.get("kernel_shape") or shapes[3 if node.op_type == "QLinearConv" else 1]
-        if not (shapes[0] and kernel):
-            continue
-        steps = (own.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
-        totals = [
-            max((math.ceil(size / stride) - 1) * stride + (width - 1) * dilation + 1 - size, 0)
-            for size, width, stride, dilation in zip(shapes[0], kernel, *steps, strict=True)
-        ]
-        less, more = [each // 2 for each in totals], [each - each // 2 for each in totals]
-        pads = less + more if own["auto_pad"] == b"SAME_UPPER" else more + less
-        kept = [each for each in node.attribute if each.name not in ("auto_pad", "pads")]
-        replace_all(node.attribute, [*kept, helper.make_attribute("pads", pads)])
-    return model
-
-
-def pads_itself(node: onnx.NodeProto) -> bool:
-    is_same = any(x.name == "auto_pad" and x.s.startswith(b"SAME") for x in node.attribute)
-    return is_same and node.op_type != "ConvTranspose"
 
 
 def _inferred(
@@ -135,10 +101,10 @@ def _folded(
     return {}
 
 
-def _static_shape(type_: onnx.TypeProto | None, start: int = 0) -> list[int] | None:
+def _static_shape(type_: onnx.TypeProto | None) -> list[int] | None:
     if not (type_ and type_.tensor_type.HasField("shape")):
         return None
-    sizes = type_.tensor_type.shape.dim[start:]
+    sizes = type_.tensor_type.shape.dim
     is_static = all(each.HasField("dim_value") and each.dim_value >= 0 for each in sizes)
     return [each.dim_value for each in sizes] if is_static else None
 

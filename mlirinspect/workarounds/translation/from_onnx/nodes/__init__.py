@@ -7,10 +7,20 @@ its docstring says what the node is replaced with. Small constant operands come 
 from mlirinspect.workarounds.translation.from_onnx.nodes import (
     detection,
     elementary,
+    pooling,
     quantising,
     recurrent,
     resizing,
 )
 from mlirinspect.workarounds.translation.from_onnx.nodes.registry import OWN_NODES, Node
 
-__all__ = ["OWN_NODES", "Node", "detection", "elementary", "quantising", "recurrent", "resizing"]
+__all__ = [
+    "OWN_NODES",
+    "Node",
+    "detection",
+    "elementary",
+    "pooling",
+    "quantising",
+    "recurrent",
+    "resizing",
+]

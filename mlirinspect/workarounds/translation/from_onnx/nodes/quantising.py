@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mlirinspect.workarounds.rewrites.common import require
+from mlirinspect.workarounds.translation.from_onnx.nodes.elementary import convolution
 from mlirinspect.workarounds.translation.from_onnx.nodes.registry import Node, constant, own_node
 from mlirinspect.workarounds.translation.known import as_traced
 from mlirinspect.workarounds.translation.quantised import Quantised
@@ -26,6 +27,17 @@ def dequantised(node: Node, x: Any, scale: Any, zero_point: Any = None) -> Tenso
     return _dequantised(node.get("axis", 1), x, scale, zero_point)
 
 
+@own_node("DynamicQuantizeLinear")
+def quantised_by_its_range(_: Node, x: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Arithmetic on the least and the greatest value."""
+    x = as_traced(x)
+    low, high = x.amin().clamp(max=0), x.amax().clamp(min=0)
+    scale = torch.where(high == low, 1.0, (high - low) / 255)
+    zero_point = (-low / scale).clamp(0, 255).round()
+    levels = ((x / scale).round() + zero_point).clamp(0, 255)
+    return levels.to(torch.uint8), scale, zero_point.to(torch.uint8)
+
+
 @own_node("QLinearMatMul")
 def product_between_quantisers(_: Node, *operands: Any) -> Tensor:
     """A matrix product between ops that dequantise and quantise."""
@@ -40,7 +52,7 @@ def convolution_between_quantisers(node: Node, *operands: Any) -> Tensor:
     bias = operands[8] if len(operands) > 8 else None
     if bias is not None:
         bias = _dequantised(0, bias, constant(operands[1], "scale") * operands[4], None)
-    return _quantised(1, _convolution(node, x, weight, bias), *operands[6:8])
+    return _quantised(1, convolution(node, x, weight, bias), *operands[6:8])
 
 
 @own_node("MatMulInteger")
@@ -55,7 +67,7 @@ def convolution_of_integers(
 ) -> Tensor:
     """A convolution of 32-bit integers."""
     weight = _centred(weight, weight_zero, trailing=weight.ndim - 1)
-    return _convolution(node, _centred(x, x_zero, trailing=0), weight, None)
+    return convolution(node, _centred(x, x_zero, trailing=0), weight, None)
 
 
 def _centred(x: Any, zero_point: Any, trailing: int) -> Tensor:
@@ -64,18 +76,6 @@ def _centred(x: Any, zero_point: Any, trailing: int) -> Tensor:
     if zero_point is None:
         return x
     return x - as_traced(zero_point).to(torch.int32).reshape(-1, *[1] * trailing)
-
-
-def _convolution(node: Node, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    rank = x.dim() - 2
-    require(node.get("auto_pad", "NOTSET") in ("NOTSET", "VALID"), "explicit pads")
-    pads = node.get("pads", [0] * 2 * rank)
-    if pads[:rank] != pads[rank:]:
-        last_first = [each for axis in reversed(range(rank)) for each in pads[axis::rank]]
-        x, pads = torch.nn.functional.pad(x, last_first), [0] * rank
-    strides, dilations = (node.get(name, [1] * rank) for name in ("strides", "dilations"))
-    settings = strides, pads[:rank], dilations, False, [0] * rank, node.get("group", 1)
-    return torch.convolution(x, weight, bias, *settings)
 
 
 def _quantised(axis: int, x: Tensor, scale: Any, zero_point: Any) -> Tensor:

@@ -26,6 +26,23 @@ class Node:
         value = next(found, default)
         return value.decode() if isinstance(value, bytes) else value
 
+    def without(self, attribute: str) -> "Node":
+        proto = helper.make_node(self.proto.op_type, self.proto.input, self.proto.output)
+        proto.attribute.extend(each for each in self.proto.attribute if each.name != attribute)
+        return Node(proto, self.opset)
+
+    def pads(self, sizes: Sequence[Any], kernel: Sequence[int]) -> list[int]:
+        """List the pads before each spatial axis and then those after, also under `auto_pad`."""
+        if not (mode := self.get("auto_pad", "NOTSET")).startswith("SAME"):
+            return list(self.get("pads", [0] * 2 * len(kernel)))
+        steps = (self.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
+        totals = [
+            max((int(size) - 1) // stride * stride + (width - 1) * dilation + 1 - int(size), 0)
+            for size, width, stride, dilation in zip(sizes, kernel, *steps, strict=True)
+        ]
+        less, more = [each // 2 for each in totals], [each - each // 2 for each in totals]
+        return less + more if mode == "SAME_UPPER" else more + less
+
     def run(self, operands: Sequence[Array | None]) -> Array:
         named = zip(self.proto.input, operands, strict=True)
         given = {name: each for name, each in named if name and each is not None}

@@ -21,8 +21,10 @@ def resize_axis_by_axis(node: Node, x: Any, *settings: Any) -> Tensor:
     """
     x = as_traced(x)
     settings = tuple(each if each is None else constant(each, "size") for each in settings)
-    require(not node.get("extrapolation_value") and not node.get("axes"), "plain attributes")
-    require(node.get("keep_aspect_ratio_policy", "stretch") == "stretch", "plain attributes")
+    require(not node.get("extrapolation_value"), "zeros outside the region")
+    require(node.get("keep_aspect_ratio_policy", "stretch") == "stretch", "to stretch")
+    if axes := node.get("axes"):
+        node, settings = node.without("axes"), _for_all_axes(settings, axes, x.shape)
     for axis in range(x.dim()):
         if _keeps(axis, x, settings):
             continue
@@ -33,6 +35,20 @@ def resize_axis_by_axis(node: Node, x: Any, *settings: Any) -> Tensor:
             require(x.is_floating_point(), "floats")
             x = (x.movedim(axis, -1) @ as_traced(matrix).to(x.dtype)).movedim(-1, axis)
     return x
+
+
+def _for_all_axes(settings: Sequence[Any], axes: Sequence[int], shape: Any) -> tuple[Any, ...]:
+    """The region, the scales and the sizes leave the axes that they do not name as they are."""
+    rank = len(shape)
+    kept = ([[0] * rank, [1] * rank], [[1] * rank], [list(map(int, shape))])
+    filled = []
+    for given, default in zip(settings, kept, strict=False):
+        if given is not None and given.size:
+            whole = np.array(default, given.dtype)
+            whole[:, axes] = given.reshape(len(whole), -1)
+            given = whole.reshape(-1)
+        filled.append(given)
+    return tuple(filled)
 
 
 def _keeps(axis: int, x: Tensor, settings: Sequence[Array | None]) -> bool:

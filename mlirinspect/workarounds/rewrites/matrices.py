@@ -12,7 +12,6 @@ from mlirinspect.workarounds.rewrites.common import (
     name_of,
     require,
 )
-from mlirinspect.workarounds.rewrites.pointwise.elementary import with_sign_of
 from mlirinspect.workarounds.rewrites.registry import rewrite
 
 # How an infinity spreads through these depends on the order in which LAPACK works.
@@ -233,7 +232,8 @@ def reflections_by_householder(a: Tensor) -> tuple[Tensor, Tensor]:
         first, below = column[..., step : step + 1, :], fill_unless(rows > step, column, 0)
         length = (column * column).sum(-2, True).sqrt()
         # The diagonal changes its sign, unless there is nothing to clear below it.
-        reflects, diagonal = below.abs().amax(-2, True) != 0, with_sign_of(first, length) * -1
+        reflects = below.abs().amax(-2, True) != 0
+        diagonal = torch.where(first < 0, length, -length)
         normal = fill_unless(rows != step, fill_unless(reflects, below / (first - diagonal), 0), 1)
         factors.append(fill_unless(reflects, (diagonal - first) / diagonal, 0))
         a = torch.where(columns >= step, reflected(a, normal, factors[-1]), a)

@@ -85,7 +85,7 @@ def index_reduce_by_comparison(
     return result.movedim(-1, dim).reshape(x.shape)
 
 
-@rewrite("segment_reduce", quadratic="segments times elements")
+@rewrite("segment_reduce", quadratic="segments times elements", drops="that the segments fit")
 def segment_reduce_by_comparison(
     x: Tensor,
     how: str,
@@ -140,7 +140,11 @@ def masked_put_by_where(
     return torch.where(mask, base + values if accumulate else values, base).reshape(x.shape)
 
 
-@rewrite("index_put _unsafe_index_put", quadratic="the square of the mask's size")
+@rewrite(
+    "index_put _unsafe_index_put",
+    quadratic="the square of the mask's size",
+    drops=f"{INDEX_CHECK}, and that the masks fit the other indices",
+)
 def masks_as_positions(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:

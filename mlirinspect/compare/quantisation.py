@@ -9,7 +9,9 @@ from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run
 
-_STAGES = ("tosa", "linalg", "stablehlo")
+FUSING_STAGES = ("tosa", "linalg")
+"""The passes to these stages can compute a quantised product in integers."""
+_STAGES = (*FUSING_STAGES, "stablehlo")
 _DEQUANTISER = re.compile(r"dequantize|Dequantize|QLinear")
 _PRODUCT = re.compile(
     r"\.(_?conv(olution|\dd|_transpose\dd)|(add|b|badd?b|_int_)?mm|matmul|linear|einsum"
@@ -38,18 +40,26 @@ def quantisation_of(run: Run) -> Quantisation | None:
     """Return None unless the model is quantised, and has left the torch dialect."""
     stage = next((step.stage for step in run.steps if step.stage in _STAGES), None)
     steps = [step for step in run.steps if step.stage == stage]
-    if not steps or steps[-1].failed or not any(_DEQUANTISER.search(x.title) for x in run.origins):
+    if not steps or steps[-1].failed or not is_quantised(run.origins):
         return None
-    listing, lines_of = Listing(steps[-1].ir), defaultdict[int, list[str]](list)
+    return quantisation_in(steps[-1].ir, steps[-1].stage, run.origins)
+
+
+def is_quantised(origins: Sequence[Origin]) -> bool:
+    return any(_DEQUANTISER.search(each.title) for each in origins)
+
+
+def quantisation_in(ir: str, stage: str, origins: Sequence[Origin]) -> Quantisation:
+    listing, lines_of = Listing(ir), defaultdict[int, list[str]](list)
     for op, line, ids in zip(listing.ops, listing.lines, listing.origins, strict=True):
         if op and ids and not _ONLY_MOVES.match(op):
             lines_of[ids[0]].append(line)
     in_integers, in_floats, others = list[Origin](), list[Origin](), list[Origin]()
     for index, lines in sorted(lines_of.items()):
-        origin = run.origins[index]
+        origin = origins[index]
         is_product = _PRODUCT.search(origin.title)
         if is_product and any(_BYTES.search(each) and _SUMS.search(each) for each in lines):
             in_integers.append(origin)
         elif any(map(_FLOATS.search, lines)) and not _ONLY_MOVES.match(origin.op):
             (in_floats if is_product else others).append(origin)
-    return Quantisation(steps[-1].stage, in_integers, in_floats, others)
+    return Quantisation(stage, in_integers, in_floats, others)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from mlirinspect.compare.quantisation import quantisation_of
+from mlirinspect.compare.quantisation import FUSING_STAGES, quantisation_of
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
@@ -159,8 +159,9 @@ def fix_command(run: Run, typed: Sequence[str] | None = None) -> list[str] | Non
 
 
 def _has_products_in_floats(run: Run) -> bool:
-    found = None if run.fix or "torch" not in run.manifest.versions else quantisation_of(run)
-    return bool(found and found.float_products)
+    has_graph = "torch" in run.manifest.versions or _starts_in_torch(run)
+    found = quantisation_of(run) if has_graph and not run.fix else None
+    return bool(found and found.float_products and found.stage in FUSING_STAGES)
 
 
 def _flags_for_root_causes(run: Run) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,18 +14,16 @@ from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
 from mlirinspect.ir.arrays import Array
 from mlirinspect.pytorch.export import quietly
+from mlirinspect.pytorch.modes.levels import levels_made_by
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
 from mlirinspect.records.values import PYTORCH
 from mlirinspect.reference.base import Reference
 from mlirinspect.runtime import Execution
 from mlirinspect.workarounds.edge_cases import InputCase
-from mlirinspect.workarounds.excerpts import evaluate, values_at
-from mlirinspect.workarounds.rewrites.common import name_of, tensors_in
+from mlirinspect.workarounds.excerpts import evaluate
 from mlirinspect.workarounds.sizes import user_inputs
 from mlirinspect.workarounds.trials import ImportedGraph, Trials, Verdict
-
-_MAKERS_OF_LEVELS = ("quantize_per", "_to_copy", "convert_element_type")
 
 ProofKey = tuple[int, tuple[str, ...]]
 """The checksum of an import and the text of the passes tell what was compiled."""
@@ -115,22 +114,8 @@ def _in_pytorch(programs: Sequence[Any]) -> Any:
             else to_torch(next(given).copy())
             for node in arguments[len(arguments) - len(exported.graph_signature.user_inputs) :]
         ]
-        results = evaluate(exported.graph_module, leaves)
-        outputs = tuple(to_numpy(each) for each in results if each is not None)
-        quantisers = list(filter(_makes_levels, exported.graph.nodes))
-
-        def levels() -> list[Array]:
-            return list(
-                map(to_numpy, values_at(exported.graph_module, leaves, quantisers).values())
-            )
-
-        return Execution(outputs, levels=levels if quantisers else None)
+        run = partial(evaluate, exported.graph_module, leaves)
+        outputs = tuple(to_numpy(each) for each in run() if each is not None)
+        return Execution(outputs, levels=partial(levels_made_by, run))
 
     return execute
-
-
-def _makes_levels(node: Any) -> bool:
-    """A quantiser makes integers of floats, and so does the cast that a rewrite of one ends in."""
-    values = [each.meta.get("val") for each in (*node.all_input_nodes[:1], node)]
-    is_float = [each.is_floating_point() for each in tensors_in(values)]
-    return is_float == [True, False] and name_of(node.target).startswith(_MAKERS_OF_LEVELS)

@@ -37,7 +37,8 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
             return _store_as_it_is(plan, request, None, [*notes, "Its import fails."])
         source = ImportedSource(plan, experiments, request)
         notes += source.notes
-        if not (request.sizes or source.given_workarounds or source.problem):
+        is_fine = not (request.sizes or source.given_workarounds or source.problem)
+        if is_fine and not source.has_products_in_floats:
             return _store_as_it_is(plan, request, source, notes)
         try:
             translation = source.translation()
@@ -51,19 +52,26 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
         if not (fixed := search_for(as_model, request)):
             notes += ("No rewrites were tried, since PyTorch cannot copy its graph.",)
             return _store_as_it_is(plan, request, source, notes)
+        if is_fine and (fixed.fails or not fixed.fix.workarounds):
+            return _store_as_it_is(plan, request, source, notes)
         found = (*source.given_workarounds, *translation.workarounds, *fixed.fix.workarounds)
         if not (found or fixed.fails):
             found = (
                 Workaround("rewrite", "the IR as written", _TRACED_AGAIN, problem=source.problem),
             )
-        # These would name the functions of a script, which IR does not get.
-        found = tuple(replace(each, functions=()) for each in found)
+        found = tuple(map(_without_script, found))
         notes = (*fixed.fix.notes, *(translation.offers if fixed.fails else ()), *notes)
         fixed = replace(fixed, fix=replace(fixed.fix, workarounds=found, notes=notes))
         if elided := source.elided_constants:
             options: Any = model.options
             model = replace(model, has_weights=False, options=replace(options, elided=elided))
         return store_fixed(as_model, model, fixed, request, unchanged=plan)
+
+
+def _without_script(workaround: Workaround) -> Workaround:
+    """Leave out what is said of the functions of a script, which IR does not get."""
+    notes = tuple(each for each in workaround.notes if "export_and_import" not in each)
+    return replace(workaround, functions=(), notes=notes)
 
 
 def _store_as_it_is(

@@ -9,14 +9,17 @@ import numpy as np
 from mlirinspect.api.checking import SECONDS_TO_RUN
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.references import reference_for
+from mlirinspect.compare.quantisation import FUSING_STAGES, is_quantised, quantisation_in
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
+from mlirinspect.diagnose.numerics.levels import showing_levels
 from mlirinspect.diagnose.numerics.loading import load_program, with_blobs
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.process.machine import usable_memory
+from mlirinspect.records.pipeline import SOURCE_STAGE
 from mlirinspect.records.workaround import FixRequest, Workaround
 from mlirinspect.reference.base import Reference
 from mlirinspect.reference.evaluated import IrReference
@@ -78,6 +81,17 @@ class ImportedSource:
         failure = self._lowering.failure or (self.compared and self.compared.failure)
         return failure.brief if failure else ""
 
+    @property
+    def has_products_in_floats(self) -> bool:
+        """Tell whether a source that lowers is quantised, and yet multiplies floats."""
+        experiments, origins = self._experiments, self._lowering.origins
+        stage = next((each for each in experiments.plan.stage_names if each in FUSING_STAGES), None)
+        if not (stage and is_quantised(origins)):
+            return False
+        lowered = experiments.source(experiments.plan.between(SOURCE_STAGE, stage).passes).module
+        ir = print_generic(lowered, locations=True)
+        return bool(quantisation_in(ir, stage, origins).float_products)
+
     @cached_property
     def judge(self) -> Judge | None:
         if not (self._request.run_model and self._can_run and self._experiments.can_run):
@@ -98,7 +112,12 @@ class ImportedSource:
         experiments, ir = self._experiments, self._lowering.source_file
         self._progress.status(f"running {self._source.description} as it is")
         filled = print_generic(self._filled(self.program).module) if self._elided else ir
-        with experiments.off_budget(), experiments.compiled(filled, None, self._seconds) as call:
+        how = experiments.plan.passes, self._seconds
+        with (
+            experiments.off_budget(),
+            experiments.compiled(filled, *how) as plain,
+            showing_levels(plain, self.program, filled, experiments, *how) as call,
+        ):
             runtime = experiments.runtime.name
             return self.judge.verdict(self.program, self._lowering.origins, call, runtime)
 

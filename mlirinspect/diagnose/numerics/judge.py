@@ -181,9 +181,11 @@ class Judge:
         def rerun(rounding: Rounding) -> Sequence[Array]:
             return plain.rerun(rounding._replace(break_ties=ties))
 
-        outputs, followed = rerun(exact), ties.followed
+        if not levels or not (outputs := rerun(exact)):
+            return None
+        followed, unguided = ties.followed, exact._replace(break_ties=TieBreaker(()))
         # The import stands in for the reference here, so it must be right itself.
-        if not outputs or (plain.reruns_the_import and plain.judge(plain.rerun(exact)).wrong):
+        if plain.reruns_the_import and plain.judge(plain.rerun(unguided)).wrong:
             return None
         named = dict(zip(plain.outputs, outputs, strict=True))
         judgement = replace(plain, outputs=named, rerun=rerun, _reruns={}).judge(results)

@@ -16,6 +16,7 @@ from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.ir import roles
 from mlirinspect.ir.arrays import Array, dtype_of, is_inexact, with_sign_of
 from mlirinspect.ir.functions import replace_op, returned, with_signature
+from mlirinspect.ir.generic import parse_generic
 from mlirinspect.ir.model import Op, Value
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.records.pipeline import Pass
@@ -30,12 +31,15 @@ _CASTS = ("torch.aten.to.dtype", "torch.aten._to_copy", "torch.prims.convert_ele
 def showing_levels(
     executable: Executable,
     program: Program,
-    source: Path,
+    source: Path | str,
     engine: Engine,
     passes: Sequence[Pass],
     seconds: float,
 ) -> Iterator[Executable]:
-    """Add `levels` to each execution. The second compilation waits until they are asked for."""
+    """Add `levels` to each execution. The second compilation waits until they are asked for.
+
+    `source` is the file that was compiled, or its text in generic form.
+    """
     if not _levels_in(program.function):
         yield executable
         return
@@ -45,7 +49,11 @@ def showing_levels(
         def compiled() -> Executable:
             # A toolchain holds one compiled model at a time.
             toolchain = stack.enter_context(engine.toolchain.clone())
-            whole = load_program(source, toolchain, engine.limits, weights=True)
+            whole = (
+                Program(parse_generic(source))
+                if isinstance(source, str)
+                else load_program(source, toolchain, engine.limits, weights=True)
+            )
             module = whole.module
             for function in whole.graph.functions:
                 if not roles.attribute(function, "sym_visibility"):

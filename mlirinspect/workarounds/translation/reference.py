@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from mlirinspect.ir.arrays import Array
 from mlirinspect.ir.model import Value, new_id
 from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.model import CannotEvaluate
+from mlirinspect.pytorch.modes.levels import levels_made_by
 from mlirinspect.pytorch.modes.rounding import rounding_differently
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.check_request import CheckRequest
@@ -41,6 +43,9 @@ class OfTheOriginal(Wrapping):
         return self.inner.on(self._own(inputs))
 
     def rounded_otherwise(self, inputs: Arrays, rounding: Rounding) -> Sequence[Array]:
+        if rounding.break_ties:
+            # Such a rerun takes the place of the outputs, so it must be the original's.
+            return self.inner.rounded_otherwise(self._own(inputs), rounding)
         rounding = rounding._replace(approximates=self._is_onnx)
         with contextlib.suppress(CannotEvaluate), rounding_differently(rounding):
             return self._translated(list(inputs.values()))
@@ -55,9 +60,12 @@ class OfTheOriginal(Wrapping):
         # Only a padded model has one more result: its count.
         extra = len(judge.example.expected.arrays) - len(program.results)
         program.results = [*program.results, *[Value(new_id(), "!torch.int")] * extra]
-        compared = judge.verdict(
-            program, (), lambda inputs: Execution(tuple(self._translated(inputs))), PYTORCH
-        )
+
+        def execute(inputs: Sequence[Array]) -> Execution:
+            run = partial(self._translated, inputs)
+            return Execution(tuple(run()), levels=partial(levels_made_by, run))
+
+        compared = judge.verdict(program, (), execute, PYTORCH)
         return f"on {compared.inputs.name}, {compared.failure.brief}" if compared.failure else ""
 
     def _translated(self, inputs: Sequence[Array]) -> list[Array]:

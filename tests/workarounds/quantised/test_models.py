@@ -4,6 +4,7 @@ import re
 import runpy
 from functools import partial
 
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -87,3 +88,26 @@ def test_other_quantisers_get_through_without_assumptions(search, case):
     assert "large values" in fixed.fix.checked_on
     program = script_of(fixed)["apply"](torch.export.export(model, (x,)))
     torch.testing.assert_close(program.module()(x), model(x))
+
+
+def test_an_onnx_model_that_lowers_in_floats_gets_integers_despite_its_ties():
+    # The mean of two levels is a tie half of the time, and ONNX Runtime rounds some otherwise.
+    model = """<ir_version: 9, opset_import: ["" : 19]>
+    ties (float[200, 2] x, float[200, 2] z) => (float[200, 2] y)
+    <float step = {0.03}, int8 zero = {0}, float half = {0.5},
+     int8[2, 2] w = {3, -100, 77, 5}, float[2] steps = {0.01, 0.02}, int8[2] zeros = {0, 0}> {
+        qx = QuantizeLinear (x, step, zero)
+        qz = QuantizeLinear (z, step, zero)
+        dx = DequantizeLinear (qx, step, zero)
+        dz = DequantizeLinear (qz, step, zero)
+        sum = Add (dx, dz)
+        mean = Mul (sum, half)
+        qm = QuantizeLinear (mean, step, zero)
+        dm = DequantizeLinear (qm, step, zero)
+        dw = DequantizeLinear (w, steps, zeros)
+        y = MatMul (dm, dw)
+    }"""
+    onnx.save(onnx.parser.parse_model(model), "ties.onnx")
+    run = mlirinspect.fix("ties.onnx")
+    assert run.status == "lowered" and float_lines(run)[0].endswith("in integers")
+    assert any("at a tie" in each for each in run.check.notes)

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
+
+from mlirinspect.pytorch.internals import buffer_slots, pytree
 
 Mode = AbstractContextManager[object]
 """A mode is entered while the model itself runs."""
@@ -36,7 +37,7 @@ def call_module(
     """The module is left as it was: the compiled model starts from its state as exported."""
     tensors = dict(module.named_buffers()) | {path: attrgetter(path)(module) for path in wanted}
     saved = {path: tensor.clone() for path, tensor in tensors.items()}
-    slots = [(each._buffers, dict(each._buffers)) for each in module.modules()]
+    slots = [(buffer_slots(each), dict(buffer_slots(each))) for each in module.modules()]
     args, kwargs = pytree.tree_unflatten(inputs, structure)
     try:
         with mode:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table as registered
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from mlirinspect.errors import InputError
+from mlirinspect.pytorch.internals import OpOverloadPacket, registered_decompositions
 
 Table = dict[Any, Callable[..., Any]]
 
@@ -82,7 +82,7 @@ def has_own_functions(text: str) -> bool:
 
 
 def _pytorchs(op: Any) -> Callable[..., Any] | None:
-    function: Callable[..., Any] | None = registered.get(op) or _core().get(op)
+    function: Callable[..., Any] | None = registered_decompositions.get(op) or _core().get(op)
     return function
 
 
@@ -100,7 +100,7 @@ def _overloads(name: str) -> list[Any]:
     namespace, _, rest = name.removeprefix("torch.").removeprefix("ops.").partition(".")
     op, _, overload = rest.partition(".")
     packet: Any = getattr(getattr(torch.ops, namespace, None), op, None)
-    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else []
+    overloads = packet.overloads() if isinstance(packet, OpOverloadPacket) else []
     if found := [getattr(packet, each) for each in overloads if overload in ("", each)]:
         return found
     raise InputError(f"'{name}' is neither a decomposition table nor an op of PyTorch", _HOW)

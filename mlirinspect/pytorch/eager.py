@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array
@@ -20,6 +19,7 @@ from mlirinspect.pytorch.calls import (
     is_same,
 )
 from mlirinspect.pytorch.export import quietly
+from mlirinspect.pytorch.internals import pytree
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.wording import first_line

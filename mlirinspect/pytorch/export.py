@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from mlirinspect.pytorch.decompositions import Table, table_for
+from mlirinspect.pytorch.internals import set_fields
 from mlirinspect.pytorch.model import Model, Prepared
 from mlirinspect.pytorch.nodes import lines_inside_blocks, whole_stacks
 
@@ -55,9 +56,9 @@ def with_own_graph(program: Any) -> Any:
     for node, original in zip(graph.nodes, program.graph.nodes, strict=True):
         # A copy avoids names such as `input`, by which the signature knows its nodes.
         node.name = original.name
-    twin._graph_module = torch.fx.GraphModule(program.graph_module, graph)
-    twin._graph_module.meta.update(program.graph_module.meta)
-    twin._state_dict = dict(program.state_dict)
+    module = torch.fx.GraphModule(program.graph_module, graph)
+    module.meta.update(program.graph_module.meta)
+    set_fields(twin, graph_module=module, state_dict=dict(program.state_dict))
     return twin
 
 

@@ -7,11 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._higher_order_ops.wrap import WrapWithAutocast, WrapWithSetGradEnabled
 from torch.fx.traceback import annotate
 from torch_mlir import ir
 
 from mlirinspect.importing.provenance import PythonPlace, users_first
+from mlirinspect.pytorch.internals import (
+    STACK_FILTER,
+    OpOverload,
+    WrapWithAutocast,
+    WrapWithSetGradEnabled,
+)
 from mlirinspect.records.origin import Origin
 from mlirinspect.toolchain.bindings.modules import walk
 
@@ -58,7 +63,7 @@ def decompositions_of(node: Any) -> tuple[str, ...]:
         return ()
     traced = [source.target for source in node.meta.get("from_node") or ()]
     names = dict.fromkeys(map(str, [*traced[:1], node.meta.get("original_aten")]))
-    is_op = isinstance(node.target, torch._ops.OpOverload)
+    is_op = isinstance(node.target, OpOverload)
     return tuple(n for n in names if is_op and n != str(node.target) and _OVERLOAD.fullmatch(n))
 
 
@@ -132,10 +137,10 @@ def models_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
 def whole_stacks() -> contextlib.AbstractContextManager[None]:
     """torch keeps only frames named `forward`, which blames a helper's ops on its caller."""
     tracer = torch.fx.proxy.TracerBase
-    stock = tracer._filter_traceback_frames
+    stock = getattr(tracer, STACK_FILTER)
     return replaced(
         tracer,
-        "_filter_traceback_frames",
+        STACK_FILTER,
         lambda self, stack: models_frames(stack) or stock(self, stack),
     )
 
@@ -150,7 +155,7 @@ class _StockStack(str):
 def whole_stacks_unseen() -> Iterator[None]:
     """Keep whole stacks where only `whole_stack_of` sees them, so stock's locations stay."""
     tracer, node_class = torch.fx.proxy.TracerBase, torch.fx.Node
-    stock, stack_trace = tracer._filter_traceback_frames, node_class.stack_trace
+    stock, stack_trace = getattr(tracer, STACK_FILTER), node_class.stack_trace
     pending: list[str] = []
 
     def filtering(self: Any, stack: traceback.StackSummary) -> Any:
@@ -165,7 +170,7 @@ def whole_stacks_unseen() -> Iterator[None]:
         stack_trace.fset(node, text)
 
     with (
-        replaced(tracer, "_filter_traceback_frames", filtering),
+        replaced(tracer, STACK_FILTER, filtering),
         replaced(node_class, "stack_trace", stack_trace.setter(setting)),
     ):
         yield

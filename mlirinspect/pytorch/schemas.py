@@ -54,6 +54,8 @@ def _parameters(declared: str) -> Iterator[dict[str, Any]]:
 def _schemas(names: Iterable[str]) -> Iterator[dict[str, Any]]:
     import torch
 
+    from mlirinspect.pytorch.internals import schema_of
+
     schemas = {}
     for name in names:
         namespace, op, *overload = name.split(".")
@@ -61,6 +63,6 @@ def _schemas(names: Iterable[str]) -> Iterator[dict[str, Any]]:
         if found := getattr(packet, overload[0] if overload else "default", None):
             schemas[name] = [
                 {"name": each.name, "type": str(each.real_type), "keyword": each.kwarg_only}
-                for each in found._schema.arguments
+                for each in schema_of(found).arguments
             ]
     yield schemas

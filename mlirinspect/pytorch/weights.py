@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch_mlir import ir
 from torch_mlir.extras import fx_importer
+
+from mlirinspect.pytorch.internals import fake_tensor, storage_identity
 
 
 class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
@@ -23,7 +24,7 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
         # As resources, one-element tensors hang or crash passes: they stay `dense<>`.
         if not isinstance(literal, torch.Tensor) or literal.layout is not torch.strided:
             return None
-        if isinstance(literal, FakeTensor):
+        if isinstance(literal, fake_tensor.FakeTensor):
             value = self._placeholder(literal)
         elif literal.numel() > 1:
             value = self._resource(literal)
@@ -35,7 +36,7 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
             attributes={"value": value},
         ).result
 
-    def _placeholder(self, tensor: FakeTensor) -> ir.Attribute:
+    def _placeholder(self, tensor: fake_tensor.FakeTensor) -> ir.Attribute:
         """Make a resource without data, for a weight that was never loaded."""
         kind = fx_importer.create_mlir_tensor_type(tensor)
         if tensor.numel() <= 1:
@@ -43,7 +44,7 @@ class WeightHooks(fx_importer.FxImporterHooks):  # type: ignore[misc]
             one = "1.0" if tensor.is_floating_point() else "1"
             return ir.Attribute.parse(f"dense<{one if tensor.numel() else ''}> : {kind}")
         key = (
-            tensor.untyped_storage()._cdata,
+            storage_identity(tensor),
             tensor.storage_offset(),
             tensor.shape,
             tensor.stride(),

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
-from torch.utils import _pytree as pytree
 
+from mlirinspect.pytorch.internals import OpOverload, has_symbolic_layout, pytree
 from mlirinspect.workarounds.applying import (
     Choices,
     apply_rules,
@@ -35,7 +35,7 @@ class CallKey(NamedTuple):
 
 def work_in(module: fx.GraphModule) -> list[fx.Node]:
     """List the calls of PyTorch ops."""
-    return [each for each in module.graph.nodes if isinstance(each.target, torch._ops.OpOverload)]
+    return [each for each in module.graph.nodes if isinstance(each.target, OpOverload)]
 
 
 def distinct_calls(module: fx.GraphModule) -> dict[CallKey, fx.Node]:
@@ -165,7 +165,7 @@ def trace_once(node: fx.Node, rewrite: Rule) -> fx.GraphModule:
     inputs = node.all_input_nodes
     values = pytree.tree_leaves([each.meta.get("val") for each in (node, *inputs)])
     is_static = all(
-        each is None or (isinstance(each, Tensor) and not each._has_symbolic_sizes_strides)
+        each is None or (isinstance(each, Tensor) and not has_symbolic_layout(each))
         for each in values
     )
     if not is_static or rewrite.takes == "node" or rewrite.fed_by:

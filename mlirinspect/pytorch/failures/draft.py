@@ -17,9 +17,7 @@ from itertools import takewhile
 from typing import Any
 
 import torch
-from torch._subclasses import fake_tensor
 from torch.fx.experimental import symbolic_shapes
-from torch.utils import _pytree as pytree
 
 from mlirinspect.importing.obstacles import Obstacle
 from mlirinspect.importing.provenance import PythonPlace
@@ -32,6 +30,7 @@ from mlirinspect.pytorch.failures.locating import (
     obstacle_of,
     place_in,
 )
+from mlirinspect.pytorch.internals import FAKE_FROM_REAL, fake_tensor, pytree
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import replaced, whole_stacks
 from mlirinspect.records.failure import Failure, Kind
@@ -112,7 +111,7 @@ def _listening(draft: DraftExport, module: Any) -> Iterator[None]:
     with (
         replaced(symbolic_shapes, "dtrace_structured", hear),
         replaced(fake_tensor, "dtrace_structured", hear),
-        replaced(fake_tensor, "_infer_fake_from_real_tensor", _of_the_real_size),
+        replaced(fake_tensor, FAKE_FROM_REAL, _of_the_real_size),
     ):
         yield
 

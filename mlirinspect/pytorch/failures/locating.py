@@ -19,6 +19,7 @@ from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.importing.result import import_failure
 from mlirinspect.pytorch.failures import causes
 from mlirinspect.pytorch.failures.causes import ImportCause
+from mlirinspect.pytorch.internals import OpOverload
 from mlirinspect.pytorch.nodes import place_of
 from mlirinspect.records.failure import Failure
 from mlirinspect.wording import joined
@@ -59,7 +60,7 @@ def obstacle_of(error: BaseException, model: Any = None) -> Obstacle:
     known = _known_cause(error, stack, place)
     cause = known or causes.unknown(_phase_of(stack) or "export", has_line=bool(place.frames))
     targets = [node.target] if node else list(_locals(stack, "func"))
-    ops = (str(each) for each in targets if isinstance(each, torch._ops.OpOverload))
+    ops = (str(each) for each in targets if isinstance(each, OpOverload))
     op = next((f"torch.{each.removesuffix('.default')}" for each in ops), "the model")
     failure = replace(import_failure(error), has_graph=_phase_of(stack) == "import")
     found = obstacle(cause, failure, place if place.frames else _forward(model), op)

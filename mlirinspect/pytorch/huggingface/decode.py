@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 from transformers import cache_utils
 
 from mlirinspect.errors import InputError
@@ -19,6 +18,7 @@ from mlirinspect.pytorch.huggingface.inputs import (
     ranges_of,
     unsuitable_inputs,
 )
+from mlirinspect.pytorch.internals import pytree
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ModelOptions
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 import transformers
-from torch.utils import _pytree as pytree
 
 from mlirinspect.errors import InputError, SetupError
+from mlirinspect.pytorch.internals import pytree
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ModelOptions
 from mlirinspect.wording import first_line

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 import transformers
-from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from transformers.initialization import no_init_weights
 from transformers.utils.hub import cached_file, extract_commit_hash
@@ -16,6 +15,7 @@ from mlirinspect.pytorch.export import quietly
 from mlirinspect.pytorch.huggingface.config import overridden, parts_of
 from mlirinspect.pytorch.huggingface.decode import decode_step
 from mlirinspect.pytorch.huggingface.inputs import example_model, image_token_of, unsuitable_inputs
+from mlirinspect.pytorch.internals import fake_tensor
 from mlirinspect.pytorch.model import Model
 from mlirinspect.records.options import ModelOptions
 from mlirinspect.wording import counted

@@ -19,6 +19,7 @@ from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor, tensor_type
 from mlirinspect.ir.text import unquote
+from mlirinspect.pytorch.internals import schema_of
 from mlirinspect.pytorch.interpreter.dialect_ops import KERNELS
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
@@ -57,7 +58,7 @@ def may_draw(op: Op, graph: Graph) -> bool:
             return False
     except (AttributeError, RuntimeError, ValueError):
         return False
-    parameters = (each.name for each in _operator(name)._schema.arguments)
+    parameters = (each.name for each in schema_of(_operator(name)).arguments)
     switches = (v for n, v in zip(parameters, op.operands, strict=False) if n in _RANDOM_SWITCHES)
     return not any(
         producer and roles.is_constant(producer.name) and evaluate(producer, (), {})[0] == 0
@@ -87,7 +88,7 @@ def _kernel(name: str) -> Callable[..., Any]:
         raise LookupError("it has no such operator") from None
 
     def kernel(*operands: Any) -> Any:
-        pairs = list(zip(operator._schema.arguments, operands, strict=True))
+        pairs = list(zip(schema_of(operator).arguments, operands, strict=True))
         keywords = {argument.name: value for argument, value in pairs if argument.kwarg_only}
         return operator(*operands[: len(pairs) - len(keywords)], **keywords)
 

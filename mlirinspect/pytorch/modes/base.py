@@ -6,8 +6,8 @@ from types import FunctionType
 from typing import Any
 
 import torch
-from torch._library.custom_ops import OPDEFS
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from mlirinspect.pytorch.internals import OpOverload, TorchDispatchMode, cpu_function_of, schema_of
 
 
 class OpMode(TorchDispatchMode):  # type: ignore[misc]
@@ -26,7 +26,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, op: Any, _: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if isinstance(op, torch._ops.OpOverload):
+        if isinstance(op, OpOverload):
             if kernel := _python_kernel(op):
                 op = _OpenedOp(op, self._within(kernel))
             return self.call(op, args, kwargs or {})
@@ -57,8 +57,7 @@ class _OpenedOp:
 
 def _python_kernel(op: Any) -> Any:
     """Return the function behind an op that was made with `torch.library.custom_op`."""
-    definition = None if op.namespace in ("aten", "prims") else OPDEFS.get(op.name())
-    return definition and definition._backend_fns.get("cpu", definition._backend_fns.get(None))
+    return None if op.namespace in ("aten", "prims") else cpu_function_of(op)
 
 
 def _is_branch(value: object) -> bool:
@@ -66,4 +65,4 @@ def _is_branch(value: object) -> bool:
 
 
 def arguments_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    return dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+    return dict(zip((each.name for each in schema_of(op).arguments), args, strict=False)) | kwargs

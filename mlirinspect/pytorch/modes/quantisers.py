@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from mlirinspect.ir.arrays import Array
+from mlirinspect.pytorch.internals import pytree
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.values import BreakTies
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from mlirinspect.pytorch.internals import schema_of
 from mlirinspect.pytorch.modes.base import arguments_of
 
 aten = torch.ops.aten
@@ -20,7 +21,7 @@ def choosing_otherwise(
 
     With `casts`, so is what becomes of a float that does not fit its new integer type.
     """
-    if op.overloadpacket in _OPEN_ORDER_OF_TIES and len(op._schema.returns) == 2:
+    if op.overloadpacket in _OPEN_ORDER_OF_TIES and len(schema_of(op).returns) == 2:
         return _with_shuffled_ties(op, args, kwargs, generator)
     result = op(*args, **kwargs)
     name = op.overloadpacket.__name__.removesuffix("_")

@@ -9,12 +9,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from torch.utils import _pytree as pytree
+from mlirinspect.pytorch.internals import pytree, set_fields
 
 
 def use_plain_containers(program: Any) -> None:
     """Change a shallow copy of a program. Whatever it shares with the original stays as it is."""
-    program._module_call_graph = [copy.copy(each) for each in program.module_call_graph]
+    set_fields(program, module_call_graph=[copy.copy(each) for each in program.module_call_graph])
     for call in program.module_call_graph:
         if stock := call.signature:
             call.signature = copy.copy(stock)
@@ -24,9 +24,8 @@ def use_plain_containers(program: Any) -> None:
     structure = program.call_spec.in_spec
     if program.example_inputs and structure != pytree.tree_structure(program.example_inputs):
         leaves = pytree.tree_leaves(program.example_inputs)
-        program._example_inputs = pytree.tree_unflatten(leaves, structure)
-        # They are Python code that reads the inputs by their attributes.
-        program._guards_code = []
+        # The guards are Python code that reads the inputs by their attributes.
+        set_fields(program, example_inputs=pytree.tree_unflatten(leaves, structure), guards_code=[])
 
 
 def load_structure(text: str) -> Any:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from torch._export.serde import serialize
 
 from mlirinspect.errors import InputError
+from mlirinspect.pytorch.internals import serializer
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.nodes import replaced
 from mlirinspect.pytorch.saved import custom_ops
@@ -31,7 +31,7 @@ def load_saved(file: Path) -> Model:
     with warnings.catch_warnings(action="ignore"), _logged_errors() as logged:
         _register_ops_of(file)
         try:
-            with replaced(serialize, "treespec_loads", load_structure):
+            with replaced(serializer(), "treespec_loads", load_structure):
                 return Model(torch.export.load(file))
         except Exception as error:
             hint = f"It must come from torch.export.save, and suit torch {torch.__version__}."

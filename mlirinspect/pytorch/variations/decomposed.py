@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from mlirinspect.importing.provenance import PythonPlace
 from mlirinspect.ir.arrays import Array
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.eager import EagerModel
 from mlirinspect.pytorch.export import trace
+from mlirinspect.pytorch.internals import TorchDispatchMode, enable_python_dispatcher
 from mlirinspect.pytorch.model import CannotEvaluate, Model
 from mlirinspect.pytorch.nodes import lines_inside_blocks, place_of
 from mlirinspect.wording import first_line

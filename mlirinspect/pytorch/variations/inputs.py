@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.export import Dim, dynamic_shapes
-from torch.utils import _pytree as pytree
+from torch.export import Dim
 
+from mlirinspect.pytorch.internals import inputs_by_name, map_inputs_and_shapes, pytree
 from mlirinspect.pytorch.model import Model
 
 
@@ -35,7 +35,7 @@ def dimensions_of(model: Model) -> Mapping[str, Sequence[tuple[int, int]]]:
                 places = (n for n, leaf in enumerate(leaves) if leaf is value)
                 named.setdefault(name, []).extend((place, axis) for place in places)
 
-    dynamic_shapes._tree_map_with_path(note, *_examples_and_shapes(model), tree_name="inputs")
+    map_inputs_and_shapes(note, *_examples_and_shapes(model), tree_name="inputs")
     return named
 
 
@@ -59,8 +59,8 @@ def with_static(model: Model, axes: Collection[tuple[int, int]]) -> Model:
         }
 
     examples, shapes = _examples_and_shapes(model)
-    dynamic_shapes._tree_map_with_path(note_names, examples, shapes, tree_name="inputs")
-    edited = dynamic_shapes._tree_map_with_path(edit, examples, shapes, tree_name="inputs")
+    map_inputs_and_shapes(note_names, examples, shapes, tree_name="inputs")
+    edited = map_inputs_and_shapes(edit, examples, shapes, tree_name="inputs")
     return replace(model, dynamic_shapes=edited)
 
 
@@ -88,7 +88,7 @@ def _examples_and_shapes(model: Model) -> tuple[Any, Any]:
     call, shapes = (model.module, model.args, dict(model.kwargs)), model.dynamic_shapes
     if isinstance(shapes, torch.export.ShapesCollection | torch.export.AdditionalInputs):
         shapes = shapes.dynamic_shapes(*call)
-    examples = dynamic_shapes._combine_args(*call)
+    examples = inputs_by_name(*call)
     is_in_order = isinstance(shapes, tuple | list)
     return type(shapes)(examples.values()) if is_in_order else examples, shapes
 

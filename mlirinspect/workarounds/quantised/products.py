@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
-from torch.export._trace import _ignore_backend_decomps
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from mlirinspect.workarounds.applying import edited, replace_node
@@ -58,7 +57,10 @@ def is_quantised_product(node: fx.Node) -> bool:
 def integer_products(program: ExportedProgram) -> ExportedProgram:
     """The same on int8, summed in int32, with the scales and the bias applied afterwards."""
     # As in an export: the choice among a convolution's kernels would fix a dynamic batch size.
-    with _ignore_backend_decomps():
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        torch.backends.nnpack.flags(enabled=False),
+    ):
         return edited(program, _sign_levels, _take_scales_out)
 
 

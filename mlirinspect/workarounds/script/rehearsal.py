@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.utils import _pytree as pytree
 
 from mlirinspect.process import Limits, run_program
 from mlirinspect.pytorch.export import quietly
+from mlirinspect.pytorch.internals import pytree, schema_of, set_fields
 from mlirinspect.pytorch.saved import custom_ops
 from mlirinspect.pytorch.saved.loading import REGISTERED_BY
 from mlirinspect.wording import first_line, last_line
@@ -81,7 +81,7 @@ class Rehearsal:
         self._problem = ""
         # The table may take apart all the custom ops that the model has.
         custom = _custom_ops(fixed.traced) and _custom_ops(fixed.decomposed())
-        self._schemas = {str(op._schema) for op in custom}
+        self._schemas = {str(schema_of(op)) for op in custom}
         (folder / "script.py").write_text(fixed.script or "", "utf-8")
         namespaces = {each.target.namespace for each in work_in(fixed.traced.graph_module)}
         needed = [module for each, module in REGISTERED_BY.items() if each in namespaces]
@@ -149,11 +149,9 @@ def _portable(program: ExportedProgram) -> ExportedProgram:
         torch.Tensor, light, (program.state_dict, program.constants)
     )
     copy = edited(program)
-    copy = copy._update(
-        copy.graph_module, copy.graph_signature, state_dict=state, constants=constants
-    )
+    set_fields(copy, state_dict=state, constants=constants)
     inputs = tuple(map_tensors(light, pytree.tree_leaves(program.example_inputs or ())))
-    call, *_ = copy._module_call_graph
+    call, *_ = copy.module_call_graph
     call.signature.in_spec = pytree.tree_structure(
         (tuple(range(call.signature.in_spec.num_leaves)), {})
     )
@@ -161,5 +159,5 @@ def _portable(program: ExportedProgram) -> ExportedProgram:
         tuple(range(call.signature.out_spec.num_leaves))
     )
     call.signature.forward_arg_names = None
-    copy._example_inputs = (inputs, {}) if program.example_inputs else None
+    set_fields(copy, example_inputs=(inputs, {}) if program.example_inputs else None)
     return copy

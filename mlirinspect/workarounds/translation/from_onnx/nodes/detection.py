@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlirinspect.pytorch.internals import assume
 from mlirinspect.workarounds.rewrites.common import require
 from mlirinspect.workarounds.translation.from_onnx.nodes.registry import Node, constant, own_node
 from mlirinspect.workarounds.translation.known import as_traced
@@ -24,8 +25,8 @@ _MOST_STEPS = 300
 def suppression_in_steps(node: Node, *operands: Any) -> Tensor:
     """A fixed number of steps, each of which picks the best box that is left."""
     rows, count = selected_rows(node, operands)
-    torch._check((size := count.item()) >= 0)
-    torch._check(size <= len(rows))
+    assume((size := count.item()) >= 0)
+    assume(size <= len(rows))
     return rows[:size]
 
 

@@ -6,6 +6,7 @@ Whatever `workarounds.py` copies uses none of them. `tests/test_private_names.py
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -53,8 +54,12 @@ def overload_name(op: Any) -> str:
     return str(op._overloadname)
 
 
+@cache
 def unchanged_arguments(op: Any) -> list[int]:
-    """List the places of those that the op never writes to. Its schema alone omits some writes."""
+    """List the places of those that the op never writes to.
+
+    Unlike the schema, this knows that batch norms write to their running statistics.
+    """
     info = torch._C._SchemaInfo(op._schema)
     return [n for n, each in enumerate(op._schema.arguments) if not info.is_mutable(each.name)]
 

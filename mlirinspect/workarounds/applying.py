@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
-from torch.export._trace import _ignore_backend_decomps
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
@@ -145,8 +144,7 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
         ]
 
     values = [each.meta["val"] for each in inputs]
-    # As in an export: the choice among a convolution's kernels would fix a dynamic batch size.
-    with _ignore_backend_decomps(), contextlib.ExitStack() as stack:
+    with without_choice_of_kernel() as stack:
         for fake in tensors_in([values, node.meta.get("val")])[:1]:
             mode = stack.enter_context(fake.fake_mode)
             mode.allow_non_fake_inputs = True
@@ -158,6 +156,14 @@ def trace_rewrite(node: fx.Node, rule: Rule) -> fx.GraphModule:
             traced = make_fx(torch.func.functionalize(traced), get_decomposition_table())(*values)
     traced.graph.eliminate_dead_code()
     return traced
+
+
+def without_choice_of_kernel() -> contextlib.ExitStack:
+    """Do as an export does: choosing a convolution's kernel would fix a dynamic batch size."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+    stack.enter_context(torch.backends.nnpack.flags(enabled=False))
+    return stack
 
 
 def is_in_place(node: fx.Node) -> bool:

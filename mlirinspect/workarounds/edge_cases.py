@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from mlirinspect.pytorch.internals import schema_of
 from mlirinspect.workarounds.excerpts import example_shape
 from mlirinspect.workarounds.rewrites.common import name_of
 
@@ -208,7 +209,7 @@ def _role(node: fx.Node, operand: fx.Node) -> tuple[str | None, int]:
 
 
 def _arguments(node: fx.Node) -> dict[str, Any]:
-    names = (each.name for each in node.target._schema.arguments)
+    names = (each.name for each in schema_of(node.target).arguments)
     return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
 
 

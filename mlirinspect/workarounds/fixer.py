@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 from torch.export import ExportedProgram
-from torch.utils import _pytree as pytree
 
 from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.diagnose.numerics.sized_judge import SizedJudge
@@ -17,6 +16,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.progress import Progress
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.export import quietly, trace
+from mlirinspect.pytorch.internals import pytree
 from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes, ranges_of_numbers
 from mlirinspect.records.pipeline.target import FLOAT_PROFILE, lacks

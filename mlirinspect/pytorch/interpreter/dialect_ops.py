@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from mlirinspect.pytorch.internals import assume
+
 _SCALAR_TYPES = "uint8 int8 int16 int32 int64 half float double chalf cfloat cdouble bool"
 _DTYPE_NUMBERS = {getattr(torch, name): n for n, name in enumerate(_SCALAR_TYPES.split())}
 _DTYPE_NUMBERS[torch.bfloat16] = 15
@@ -25,7 +27,7 @@ def _nothing(*_: Any) -> None:
 
 
 def _assert(condition: Any) -> None:
-    torch._check(condition, lambda: "an assertion of the IR does not hold")
+    assume(condition, lambda: "an assertion of the IR does not hold")
 
 
 def _as_int(number: Any) -> Any:

@@ -6,8 +6,8 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from mlirinspect.pytorch.internals import overload_name, pytree, schema_of, unchanged_arguments
 from mlirinspect.pytorch.modes.base import OpMode
 from mlirinspect.pytorch.modes.quantisers import with_ties_broken
 from mlirinspect.pytorch.modes.unspecified import choosing_otherwise
@@ -78,7 +78,7 @@ class _Jitter(OpMode):
         if name in _SUM_IN_FLOAT32 and args[0].dtype in _HALF_TYPES and len(args) == 2:
             wide = self.call(op, [each.float() for each in args], kwargs)
             return self._nudged(wide.to(args[0].dtype))
-        returns_an_operand = any(each.alias_info for each in op._schema.returns)
+        returns_an_operand = any(each.alias_info for each in schema_of(op).returns)
         rounds = not (returns_an_operand or name in _NEVER_ROUND)
         if rounds and _combines_elements(op, args, kwargs):
             args = self._nudged_operands(op, args)
@@ -110,7 +110,7 @@ class _Jitter(OpMode):
         # PyTorch keeps the steps inside an op in float32, but a compiler may round each to half.
         moves_halves = self._rounding.is_thorough or any(each in op.name() for each in _MANY_STEPS)
         dtypes = _FULL_TYPES + _HALF_TYPES * moves_halves
-        read = (n for n in _only_read_by(op) if n < len(args) and _is_float(args[n]))
+        read = (n for n in unchanged_arguments(op) if n < len(args) and _is_float(args[n]))
         places = [n for n in read if args[n].dtype in dtypes]
         nudged, has_moved, name = list(args), False, op.overloadpacket.__name__
         for place in sorted(places, key=lambda n: args[n].numel()):
@@ -163,12 +163,5 @@ def _out_of_place(op: Any) -> Any:
     name = op.overloadpacket.__name__
     is_in_place = op.namespace == "aten" and name.endswith("_")
     packet = getattr(torch.ops.aten, name[:-1], None) if is_in_place else None
-    twin = getattr(packet, op._overloadname, None)
+    twin = getattr(packet, overload_name(op), None)
     return twin if twin and (torch.Tag.pointwise in twin.tags or name == "hardswish_") else None
-
-
-@cache
-def _only_read_by(op: Any) -> list[int]:
-    # Unlike the schema, this knows that batch norms write to their running statistics.
-    info = torch._C._SchemaInfo(op._schema)
-    return [n for n, each in enumerate(op._schema.arguments) if not info.is_mutable(each.name)]

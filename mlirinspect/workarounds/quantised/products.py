@@ -19,7 +19,7 @@ from torch import Tensor, fx
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from mlirinspect.workarounds.applying import edited, replace_node
+from mlirinspect.workarounds.applying import edited, replace_node, without_choice_of_kernel
 from mlirinspect.workarounds.quantised.operands import (
     Quantised,
     dequantisation_of,
@@ -56,11 +56,7 @@ def is_quantised_product(node: fx.Node) -> bool:
 )
 def integer_products(program: ExportedProgram) -> ExportedProgram:
     """The same on int8, summed in int32, with the scales and the bias applied afterwards."""
-    # As in an export: the choice among a convolution's kernels would fix a dynamic batch size.
-    with (
-        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
-        torch.backends.nnpack.flags(enabled=False),
-    ):
+    with without_choice_of_kernel():
         return edited(program, _sign_levels, _take_scales_out)
 
 

@@ -200,7 +200,7 @@ def _body_of_apply(recipe: Recipe, programs: Programs, has_rules: bool) -> Itera
     if added:
         yield f"added = {json.dumps(sorted(map(str, added)))}"
         yield "known = dict(torch.export.default_decompositions().materialize())"
-        yield "known |= torch._decomp.decomposition_table"
+        yield "known |= get_decompositions([operator.attrgetter(op)(torch.ops) for op in added])"
         yield "table = {op: how for op, how in known.items() if str(op) in added} | table"
     if kept := sorted(map(str, {*recipe.kept_whole, *(removed if programs.table else ())})):
         yield f"kept_whole = {json.dumps(kept)}"

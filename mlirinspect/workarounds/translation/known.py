@@ -8,21 +8,18 @@ An op that only moves elements runs on their positions: to join `[seq]` and `[12
 joins `[0]` and `[1, 2]`, and the result picks from the table `[seq, 12, 32]`.
 """
 
-import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import _disable_current_modes
 
 from mlirinspect.ir.arrays import Array, dtype_of
 from mlirinspect.ir.graph import Graph
 from mlirinspect.ir.model import Op
 from mlirinspect.ir.tensors import is_tensor
+from mlirinspect.pytorch.internals import pytree, untraced
 from mlirinspect.pytorch.interpreter import call, may_draw, operator_name
 from mlirinspect.pytorch.interpreter.dialect_ops import OF_THE_SHAPE, READ_A_NUMBER
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
@@ -93,13 +90,6 @@ def computed_ahead(op: Op, operands: Sequence[Any], graph: Graph) -> list[Any] |
 def as_traced(value: Any) -> Any:
     """Turn each known array into a tensor, for an op that is traced."""
     return pytree.tree_map_only(np.ndarray, _tensor_of, value)
-
-
-@contextlib.contextmanager
-def untraced() -> Iterator[None]:
-    """Compute with real tensors in the middle of a trace."""
-    with torch._C.DisableTorchFunction(), disable_proxy_modes_tracing(), _disable_current_modes():
-        yield
 
 
 def _on_arrays(op: Op, operands: Sequence[Any]) -> list[Any]:

@@ -21,6 +21,7 @@ from mlirinspect.ir.arrays import Array, dtype_of
 from mlirinspect.ir.functions import arguments
 from mlirinspect.ir.model import Op, Value
 from mlirinspect.ir.tensors import is_tensor, tensor_type
+from mlirinspect.pytorch.internals import buffer_slots
 from mlirinspect.pytorch.interpreter import call, evaluate, operator_name
 from mlirinspect.pytorch.interpreter.dialect_ops import OF_THE_SHAPE, READ_A_NUMBER
 from mlirinspect.pytorch.model import CannotEvaluate
@@ -93,7 +94,7 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
             self._weights[op.id] = buffers[key]
 
     def _as_buffer(self, array: Array) -> str:
-        self.register_buffer(name := f"weight{len(self._buffers)}", to_torch(array))
+        self.register_buffer(name := f"weight{len(buffer_slots(self))}", to_torch(array))
         return name
 
     def results(self, *inputs: Any) -> tuple[Any, ...]:

@@ -7,9 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from mlirinspect.ir.arrays import Array
+from mlirinspect.pytorch.internals import untraced
 from mlirinspect.workarounds.rewrites.common import require
 from mlirinspect.workarounds.translation.from_onnx.nodes.registry import Node, constant, own_node
-from mlirinspect.workarounds.translation.known import as_traced, untraced
+from mlirinspect.workarounds.translation.known import as_traced
 
 
 @own_node("Resize Upsample")

@@ -14,6 +14,7 @@ from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
 from mlirinspect.ir.arrays import Array
 from mlirinspect.pytorch.export import quietly
+from mlirinspect.pytorch.internals import quantised_tensor
 from mlirinspect.pytorch.modes.levels import levels_made_by
 from mlirinspect.pytorch.tensors import to_numpy, to_torch
 from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
@@ -102,7 +103,7 @@ def _in_pytorch(programs: Sequence[Any]) -> Any:
 
     # PyTorch warns once that quantised tensors are deprecated, and only this way can be silenced.
     with quietly():
-        torch._make_per_tensor_quantized_tensor(torch.zeros(1, dtype=torch.int8), 1.0, 0)
+        quantised_tensor(torch.zeros(1, dtype=torch.int8), 1.0, 0)
 
     def execute(inputs: Sequence[Array]) -> Execution:
         exported = next((each for each in programs if has_shapes_of(each, inputs)), programs[0])

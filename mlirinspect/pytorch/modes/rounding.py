@@ -35,6 +35,7 @@ _ROUND_ONCE = {
 }
 _DEFINED_BY_A_DIFFERENCE = {
     "celu", "elu", "hardsigmoid", "log_sigmoid_forward", "_log_softmax", "softplus", "tanh",
+    "linalg_householder_product", "linalg_qr",
 }
 """The usual formulas of these add or subtract 1, as in `exp(x) - 1`, and so round at that scale."""
 # fmt: on

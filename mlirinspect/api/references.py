@@ -13,6 +13,7 @@ from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.evaluated import IrReference, OnnxReference, StoredReference
 from mlirinspect.reference.evaluators.onnx_ops import input_names, read_model
+from mlirinspect.reference.evaluators.onnx_sizes import LARGEST_SIZE, values_that_are_sizes
 from mlirinspect.reference.generation import resized
 from mlirinspect.reference.inputs import PLAIN_TYPES_HINT, Arrays, fit, in_form_of_example
 from mlirinspect.reference.npz import read_arrays
@@ -54,6 +55,10 @@ def reference_for(
             raise InputError(message, f"Run `mlirinspect fix` on {lowering.manifest.source} again.")
         else:
             reference = IrReference(*common)
+        sizes = values_that_are_sizes(program.graph)
+        reference.ranges = {
+            name: (0, LARGEST_SIZE) for name, each in slots.items() if each in sizes
+        }
     reference.ranges = {**lowering.manifest.input_ranges, **reference.ranges}
     return padded(reference, source.padding)
 

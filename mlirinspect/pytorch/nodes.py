@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.fx.traceback import annotate
+from torch.fx.traceback import annotate, preserve_node_meta
 from torch_mlir import ir
 
 from mlirinspect.importing.provenance import PythonPlace, users_first
@@ -76,12 +76,15 @@ def place_of(node: Any) -> PythonPlace:
     return PythonPlace(frames, module_path_of(located), decompositions_of(node))
 
 
-def coming_from(origin: Origin | None) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def coming_from(origin: Origin | None) -> Iterator[None]:
     """Give the nodes that are traced in this block the place of an op of IR."""
-    if not (origin and origin.file):
-        return annotate({_ORIGIN: [[], None, ""]})  # type: ignore[no-any-return]
-    frames = [[origin.file, origin.line], *([each.file, each.line] for each in origin.callers)]
-    return annotate({_ORIGIN: [frames, origin.module, origin.source]})  # type: ignore[no-any-return]
+    known: list[Any] = [[], None, ""]
+    if origin and origin.file:
+        frames = [[origin.file, origin.line], *([each.file, each.line] for each in origin.callers)]
+        known = [frames, origin.module, origin.source]
+    with preserve_node_meta(), annotate({_ORIGIN: known}):
+        yield
 
 
 class Marks:

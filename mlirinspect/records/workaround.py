@@ -10,7 +10,7 @@ from mlirinspect.records.sizes import Sizes
 ALLOWANCES = {
     "static": "give dynamic dimensions the example's sizes",
     "narrow": "compute a 64-bit op in 32 bits",
-    "interface": "pass complex tensors as pairs of reals, and Python numbers as tensors",
+    "interface": "pass complex tensors as real pairs and numbers as tensors, and pad results",
     "assumptions": "accept workarounds that are right only for some values",
 }
 """`fix` makes these changes only if the user allows them."""

@@ -1,7 +1,8 @@
 """The references of sources that are no PyTorch model: IR, an ONNX model and a stored check."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array, MissingData, dtype_of
 from mlirinspect.ir.model import Value
+from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.values import Rounding
 from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.evaluators import onnx_ops
-from mlirinspect.reference.inputs import Arrays, made_up_examples, shapes_beside
+from mlirinspect.reference.inputs import Arrays, made_up_examples, shapes_beside, with_sizes_from
 from mlirinspect.reference.npz import name_outputs
 from mlirinspect.reference.program import Program, arrays
+
+_MOST_GUESSES, _LARGEST_GUESS = 6, 4096
 
 
 def without_weights(source: str) -> InputError:
@@ -38,7 +42,7 @@ class IrReference(Reference):
     ) -> None:
         self._source, self._load = source, load
         self.is_made_up = example is None and bool(slots)
-        self.example = self._accepted(made_up_examples(slots)) if example is None else example
+        self.example = self._accepted(slots) if example is None else example
         self.scalars = {name for name, slot in slots.items() if "<" not in slot.type}
         self.other_shapes = shapes_beside(self.example, slots)
 
@@ -75,12 +79,23 @@ class IrReference(Reference):
 
         return refusing_undefined()
 
-    def _accepted(self, candidates: Sequence[Arrays]) -> Arrays:
-        for each in candidates[:-1]:
+    def _accepted(self, slots: Mapping[str, Value]) -> Arrays:
+        """Without dynamic sizes there is little to choose, and the last is taken on trust."""
+        candidates = made_up_examples(slots)
+        is_dynamic = any("?" in each.type for each in slots.values())
+        fitted = self._fitted(candidates[0], slots) if is_dynamic else ()
+        for each in itertools.chain(candidates if is_dynamic else candidates[:-1], fitted):
             with contextlib.suppress(CannotEvaluate):
                 self._evaluate(each)
                 return each
-        return candidates[-1]
+        return candidates[0 if is_dynamic else -1]
+
+    def _fitted(self, example: Arrays, slots: Mapping[str, Value]) -> Iterator[Arrays]:
+        types = (tensor_type(value.type) for op in self._program.body for value in op.results)
+        sizes = dict.fromkeys(
+            n for each in types if each for n in each.shape if n and 1 < n <= _LARGEST_GUESS
+        )
+        yield from with_sizes_from(example, slots, list(sizes)[:_MOST_GUESSES])
 
 
 class OnnxReference(IrReference):

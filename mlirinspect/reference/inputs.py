@@ -1,6 +1,6 @@
 """Finds arrays for the arguments of a program: the user's own, or else made-up ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -30,6 +30,26 @@ def made_up_examples(slots: Mapping[str, Value]) -> list[Arrays]:
             example[name] = np.asarray(values).astype(dtype)
         examples.append(example)
     return examples
+
+
+def with_sizes_from(
+    example: Arrays, slots: Mapping[str, Value], sizes: Sequence[int]
+) -> Iterator[Arrays]:
+    """A dynamic dimension may have to match a weight. Try each of these sizes at each axis."""
+    dynamic = {
+        axis for slot in slots.values() for axis, n in enumerate(_shape_of(slot)) if n is None
+    }
+    for size, at in product(sizes, sorted(dynamic, reverse=True)):
+        yield {
+            name: np.resize(
+                array,
+                [
+                    size if axis == at and n is None else array.shape[axis]
+                    for axis, n in enumerate(_shape_of(slots[name]))
+                ],
+            )
+            for name, array in example.items()
+        }
 
 
 def shapes_beside(example: Arrays, slots: Mapping[str, Value]) -> list[dict[str, tuple[int, ...]]]:

@@ -16,6 +16,7 @@ from mlirinspect.diagnose.numerics.levels import showing_levels
 from mlirinspect.diagnose.numerics.loading import load_program, with_blobs
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
+from mlirinspect.ir.arrays import describe
 from mlirinspect.ir.printer import print_generic
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.process.machine import usable_memory
@@ -65,6 +66,13 @@ class ImportedSource:
         return (
             f"Values were made up for {weights}, for the proof alone. The IR has none of them.",
         )
+
+    @property
+    def made_up_sizes(self) -> str:
+        """Describe the inputs with dynamic dimensions, if the example is made up."""
+        pairs = zip(self._reference.example.items(), self.program.arguments, strict=True)
+        dynamic = [f"{name} as {describe(x)}" for (name, x), each in pairs if "?" in each.type]
+        return ", ".join(dynamic) if self._reference.is_made_up else ""
 
     @property
     def given_workarounds(self) -> tuple[Workaround, ...]:

@@ -67,7 +67,7 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
         self._ahead = known.ops_behind_numbers(program.graph, self._has_kernel)
         self._constants: dict[int, Any] = {}
         self._weights: dict[int, str] = {}
-        self.merged_branches: dict[int, Origin | None] = {}
+        self.merged_branches = set[Origin | None]()
         """A trace has computed both branches of these ops, since data chooses between them."""
         self._read_constants()
         self._bound = [self._as_buffer(each) for each in weights]
@@ -125,11 +125,15 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
         if op.id in self._weights:
             weight = getattr(self, self._weights[op.id])
             return [weight if op.name == "torch.vtensor.literal" else weight.clone()]
-        if op.name == "torch.prim.If" and (condition := self._chosen_by(op, values)) is not None:
-            return self._both_branches(op, condition, values)
+        operands = [values[each.id] for each in op.operands]
+        if operands and torch.is_tensor(operands[0]):
+            # A number that is read from a tensor would stay in the graph, even without a user.
+            if self._only_chooses_a_branch(op):
+                return operands
+            if op.name == "torch.prim.If" and torch.compiler.is_exporting():
+                return self._both_branches(op, operands[0], values)
         if is_control_flow(op):
             return follow(op, values, self._apply, self._program.graph)
-        operands = [values[each.id] for each in op.operands]
         if self._has_kernel(op):
             made = self._kernels[operator_name(op)](*operands)
             return made[: len(op.results)] if isinstance(made, tuple) else [made]
@@ -145,21 +149,14 @@ class IrModule(torch.nn.Module):  # type: ignore[misc]
         results = ahead or call(op, known.as_traced(operands))
         return [_as_declared(*pair) for pair in zip(results, op.results, strict=True)]
 
-    def _chosen_by(self, branch: Op, values: Mapping[int, Any]) -> Any:
-        """Return the tensor whose value chooses the branch, unless the trace knows that value."""
-        [value] = branch.operands
-        if not isinstance(values[value.id], torch.SymBool):
-            return None
-        while (op := self._program.graph.producer(value)) and len(op.operands) == 1:
-            [value] = op.operands
-            if op.name in READ_A_NUMBER:
-                return values[value.id] if torch.is_tensor(values[value.id]) else None
-            if op.name != "torch.aten.Bool.int":
-                break
-        return None
+    def _only_chooses_a_branch(self, op: Op) -> bool:
+        if op.name not in (*READ_A_NUMBER, "torch.aten.Bool.int"):
+            return False
+        users = self._program.graph.users(op.results[0])
+        return all(x.name == "torch.prim.If" or self._only_chooses_a_branch(x) for x in users)
 
     def _both_branches(self, op: Op, condition: Any, values: Mapping[int, Any]) -> list[Any]:
-        self.merged_branches[op.id] = self._origin_of(op)
+        self.merged_branches.add(self._origin_of(op))
         made = (run_block(region[0], (), values, self._apply) for region in op.regions)
         pairs = list(zip(*map(known.as_traced, made), strict=True))
         if not all(torch.is_tensor(a) and a.shape == b.shape for a, b in pairs):

@@ -87,7 +87,7 @@ class Original:
         more += [_resized(reference.example, axes) for axes in dimensions.values()]
         reference.other_shapes = _distinct([*reference.other_shapes, *more])
         model = replace(model, module=program, options=self._options(shapes), dimensions=dimensions)
-        branches = list(module.merged_branches.values())
+        branches = sorted(module.merged_branches, key=lambda each: each.id if each else 0)
         both = Workaround("rewrite", "a branch on data", _BOTH, **placed_at(branches))
         return Translation(model, (both,) if branches else (), padding=padding)
 

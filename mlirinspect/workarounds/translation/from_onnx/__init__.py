@@ -7,7 +7,6 @@ from mlirinspect.progress import Progress
 from mlirinspect.records.options import OnnxOptions
 from mlirinspect.records.workaround import FixRequest, Workaround
 from mlirinspect.sources.onnx_file.source import OnnxFile
-from mlirinspect.wording import joined
 from mlirinspect.workarounds.translation.from_onnx.conversion import Converter
 from mlirinspect.workarounds.translation.from_onnx.graph import OnnxGraph
 from mlirinspect.workarounds.translation.from_onnx.search import OnnxSearch
@@ -34,10 +33,9 @@ def translation_of(
 def workarounds_in(options: OnnxOptions) -> tuple[Workaround, ...]:
     found = []
     if options.dim:
-        names = joined([each.rpartition("=")[0].strip() for each in options.dim])
-        sizes = f"the sizes that --dim gives: {', '.join(options.dim)}"
+        sizes = f"its size from --dim: {', '.join(options.dim)}"
         assumed = ("Inputs have these sizes.",)
-        found.append(Workaround("interface", f"the dynamic {names}", sizes, assumptions=assumed))
+        found.append(Workaround("interface", "each dynamic dimension", sizes, assumptions=assumed))
     if options.opset:
         found.append(Workaround("option", "the model's opset", f"--opset {options.opset}"))
     return tuple(found)

@@ -79,7 +79,8 @@ def bisect(
     if change := found.versions:
         if json:
             printed = run_json(found.run)
-            print_json(printed | {"versions": printed["versions"] | _change_json(change)})
+            printed["versions"] = printed["versions"] | _change_json(change)
+            print_json(printed | {"bisection": _bisection_json(found)})
         else:
             print_lines(
                 _change_lines(found.run, change, "--commits" if among["commits"] else "--releases")

@@ -1,7 +1,9 @@
 """`assert_matches`: `check` as an assertion, for a test suite."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
+from unittest import mock
 
 from mlirinspect.api.checking import check
 from mlirinspect.api.lowering import plain_disk_errors
@@ -32,7 +34,9 @@ def assert_matches(
     is a function, rewrites it. An assertion that holds leaves no run, unless `output` asks for one.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    with plain_disk_errors(), scratch_folder() as scratch:
+    # pytest would print torch's many empty records of this log below the verdict.
+    unlogged = mock.patch.object(logging.getLogger("torch.__trace"), "disabled", True)
+    with unlogged, plain_disk_errors(), scratch_folder() as scratch:
         output = options.get("output")
         run = check(
             source,

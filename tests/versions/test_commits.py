@@ -47,11 +47,11 @@ def history(*states):
     ]
 
 
-def bisect(commits, **options):
+def bisect(commits, source=None, **options):
     asked = {"checkout": "repo", "build": BUILD, "opt": "out/opt", "pass_pipeline": PASSES}
     asked["no_reasons"] = True
     span = f"{commits[0]}..{commits[-1]}"
-    return mlirinspect.bisect(model(), commits=span, **asked | options)
+    return mlirinspect.bisect(source or model(), commits=span, **asked | options)
 
 
 def test_the_commit_is_found_past_one_that_does_not_build_and_the_checkout_is_spared():
@@ -86,7 +86,8 @@ def test_the_source_overrules_a_repro_that_shows_a_later_fault():
 
 def test_an_interrupted_search_goes_on_without_building_a_commit_again():
     commits = history("tanh", "tanh", "tanh", "", None)
-    with pytest.raises(KeyboardInterrupt):
+    # A notebook holds on to the traceback, and so to all that was open.
+    with pytest.raises(KeyboardInterrupt) as _held:
         bisect(commits, output="r", progress=Listening(stop_at=f"building {commits[2][:10]}"))
     found = bisect(commits, output="r", progress=(again := Listening()))
     assert (found.versions.before, found.versions.after) == (commits[2], commits[3])
@@ -96,10 +97,19 @@ def test_an_interrupted_search_goes_on_without_building_a_commit_again():
     assert (found.run.path, found.run.status) == (Path("r"), "failed")
 
 
-def test_commits_between_that_do_not_build_are_named():
-    commits = history("", None, None, "tanh")
+def test_commits_between_that_make_no_program_are_named_and_no_stale_one_is_judged():
+    commits = [*history("", None), commit({"build.sh": "true"}), *history("tanh")]
     change = bisect(commits[::-1]).versions
     assert (change.before, *change.skipped, change.after) == tuple(commits)
+
+
+def test_a_commit_that_cannot_read_the_bytecode_of_a_run_gets_its_text():
+    refuses = 'case "$*" in *mlirinspect-*/source.mlirbc*) exit 1;; esac\n'
+    commits = [*history(""), commit({"opt.sh": opt_script().replace("\n", f"\n{refuses}", 1)})]
+    run = mlirinspect.lower(model(), pass_pipeline=PASSES)
+    found = bisect(commits, run)
+    assert [each.verdict for each in found.versions.tried] == ["passes", "passes"]
+    assert (found.versions.after, found.run.origins) == (None, run.origins)
 
 
 def test_a_submodule_is_built_at_the_commit_that_is_pinned():
@@ -115,14 +125,8 @@ def test_a_submodule_is_built_at_the_commit_that_is_pinned():
     assert len(git("worktree", "list", folder="repo/llvm").splitlines()) == 1
 
 
-def test_a_program_that_an_earlier_build_left_is_not_judged():
-    commits = [*history(""), commit({"build.sh": "true"}), *history("tanh")]
-    assert bisect(commits).versions.skipped == (commits[1],)
-
-
 def test_bad_input_is_refused():
     commits = history("", "")
-    assert bisect(commits).versions.after is None
     for span, options, said in (
         (commits, {"opt": None}, "needs --opt too"),
         (commits, {"checkout": "."}, "not a git checkout"),

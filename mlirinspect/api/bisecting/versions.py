@@ -113,16 +113,17 @@ def _work_folder(question: object, versions: VersionRange) -> Iterator[Path]:
         lock = filelock.FileLock(folder / "lock").acquire(blocking=False)
     except filelock.Timeout:
         raise InputError("the same bisection is under way already", "Wait for it.") from None
-    with contextlib.ExitStack() as ending:
-        ending.callback(shutil.rmtree, folder, ignore_errors=True)
-        ending.callback(versions.finish)
+    goes_on = False
+    try:
         with lock:
-            try:
-                yield folder
-            except BaseException as error:
-                if not isinstance(error, InputError):
-                    ending.pop_all()
-                raise
+            yield folder
+    except BaseException as error:
+        goes_on = not isinstance(error, InputError)
+        raise
+    finally:
+        versions.close(goes_on=goes_on)
+        if not goes_on:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _stored(

@@ -39,8 +39,8 @@ class VersionRange(ABC):
         """Name a version so that a reader knows what it is."""
         return version
 
-    def finish(self) -> None:  # noqa: B027
-        """Remove what was kept only so that an interrupted search could go on."""
+    def close(self, *, goes_on: bool) -> None:  # noqa: B027
+        """Unless the search `goes_on` later, remove what was kept only for that."""
 
 
 def cache_folder() -> Path:

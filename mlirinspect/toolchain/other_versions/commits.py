@@ -81,10 +81,10 @@ class Commits(VersionRange):
     def title(self, version: str) -> str:
         return f"{self.label(version)} ({self._subjects[version]})"
 
-    def finish(self) -> None:
-        with contextlib.suppress(GitError, InputError):
-            self._claim()
-            if not self._keeps_tree:
+    def close(self, *, goes_on: bool) -> None:
+        if not (goes_on or self._keeps_tree):
+            with contextlib.suppress(GitError, InputError):
+                self._claim()
                 worktree.remove(self._checkout, self._tree)
         self._lock.release()
 

@@ -1,5 +1,6 @@
 """A second work tree of the user's checkout, so that theirs stays as it is."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -39,19 +40,12 @@ def check_out(checkout: Path, commit: str, worktree: Path) -> None:
     Each submodule that the checkout has initialised gets a work tree of its own, so that LLVM is
     neither downloaded nor cloned again.
     """
-    if (worktree / ".git").exists():
+    if lock := _index_lock(worktree):
         # A git that was killed leaves its lock, and nobody else works in this tree.
-        (worktree / git(worktree, "rev-parse", "--git-path", "index.lock")).unlink(missing_ok=True)
-        git(
-            worktree,
-            "checkout",
-            "--quiet",
-            "--force",
-            "--no-recurse-submodules",
-            "--detach",
-            commit,
-        )
+        lock.unlink(missing_ok=True)
+        git(worktree, "checkout", "-q", "--force", "--no-recurse-submodules", "--detach", commit)
     else:
+        shutil.rmtree(worktree, ignore_errors=True)
         # Forced twice, since git may remember a work tree here, and have it locked.
         git(checkout, "worktree", "add", "--quiet", "-f", "-f", "--detach", worktree, commit)
     for path, pinned in _submodules(worktree).items():
@@ -71,6 +65,14 @@ def remove(checkout: Path, worktree: Path) -> None:
             if (checkout / path / ".git").exists():
                 remove(checkout / path, worktree / path)
         git(checkout, "worktree", "remove", "-f", "-f", worktree)
+
+
+def _index_lock(worktree: Path) -> Path | None:
+    """Return None if there is no work tree, or if the checkout has forgotten it."""
+    with contextlib.suppress(GitError):
+        if (worktree / ".git").exists():
+            return worktree / git(worktree, "rev-parse", "--git-path", "index.lock")
+    return None
 
 
 def _submodules(worktree: Path) -> dict[str, str]:

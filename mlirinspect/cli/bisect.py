@@ -173,7 +173,7 @@ def _failure_lines(found: Bisection, options: Options) -> Iterator[Text]:
         yield text("There is no failure to bisect. To find a step, give --op, --grep or --run.")
         return
     yield from culprit_lines(run.blockers[0]) if run.blockers else failure_lines(run.failure)
-    if found.pipeline:
+    if found.pipeline and not run.manifest.pipeline.has_phases:
         needed, earlier = len(parse_passes(found.pipeline)) - 1, run.steps[-1].index - 1
         yield text()
         yield text(

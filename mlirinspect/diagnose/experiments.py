@@ -62,7 +62,9 @@ class Experiments(Engine):
         """Tell how the passes end on this IR, or None if it is not valid."""
         key = _text(ir), tuple(passes)
         if key not in self._known:
-            self._known[key] = self._ask(*key)
+            # The search for what fails a phase begins at the failure's location.
+            text = _text(ir, locations=True) if passes and passes[-1].phase else key[0]
+            self._known[key] = self._ask(text, passes)
         return self._known[key]
 
     def run_patiently(self, module: Module, passes: Sequence[Pass]) -> Outcome | None:
@@ -145,5 +147,5 @@ class Experiments(Engine):
         return outcome
 
 
-def _text(ir: Module | str) -> str:
-    return ir if isinstance(ir, str) else print_generic(ir)
+def _text(ir: Module | str, *, locations: bool = False) -> str:
+    return ir if isinstance(ir, str) else print_generic(ir, locations=locations)

@@ -177,7 +177,7 @@ class _Inquiry:
         return cleared
 
     def _routes(self, plan: Pipeline) -> dict[str, Pipeline]:
-        """The plan's own first stage may have been edited, and the fault with it."""
+        """A plan of phases has no first stage to lend, so the source decides which one fits."""
         if plan.has_phases:
             return other_routes(plan, self._repro.program.module)
         return {name: each for name, each in shipped_pipelines().items() if name != plan.name}

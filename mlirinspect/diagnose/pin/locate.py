@@ -19,6 +19,7 @@ _MOST_OPS_TOGETHER = 12
 _MOST_CONFIRMED_IN_THE_WHOLE = 40
 """Of more suspects, each is tried among its neighbours only, or the time would be quadratic."""
 _NEIGHBOURHOOD = 4
+_FUSED_WITHIN = (1, 2, 4)
 
 OpGroup = tuple[Op, ...]
 """A place is an op, or ops that fail only together, in the order of the text."""
@@ -75,6 +76,18 @@ class Locator:
         sites = self._distinct(
             graph, [(op,) for op in graph.in_order(graph.work + graph.literals + graph.globals)]
         )
+        # A phase takes a hundred times as long as a pass, so there the location is worth a try.
+        pointed_at = ids_in(failure.location) if self._passes[-1].phase else ()
+        hints = list(filter(graph.is_work, graph.with_origins(pointed_at)))
+        kinds = {op.name for op in hints}
+        located = self._among(graph, [s for s in sites if s.ops[0].name in kinds], failure)
+        located = located or self._around(graph, hints, failure)
+        return located or self._among(graph, sites, failure, is_everything=True)
+
+    def _among(
+        self, graph: Graph, sites: Sequence[Site], failure: Failure, *, is_everything: bool = False
+    ) -> list[Located]:
+        """Try each of these sites alone. Of only some, nothing is said unless they explain all."""
         failures = self._experiments.map(
             lambda site: self._experiments.failure(site.module, self._passes), sites
         )
@@ -82,10 +95,12 @@ class Locator:
         suspects = _innermost(
             [site for site in failing if same_failure_ignoring_glue(failing[site], failure)]
         )
+        if not (suspects or is_everything):
+            return []
 
         rest = without(graph, [op for site in suspects for op in site.ops])
         if self._fails(rest, failure):
-            return self._together(graph, Graph(rest), failure)
+            return self._together(graph, Graph(rest), failure) if is_everything else []
         if len(suspects) == 1:
             return [Located(suspects[0], graph.module)]
 
@@ -109,13 +124,24 @@ class Locator:
         confirmed = list(filter(None, self._experiments.map(confirm, suspects)))
         return confirmed or self._together(graph, graph, failure)
 
-    def _together(self, graph: Graph, remainder: Graph, failure: Failure) -> list[Located]:
+    def _around(self, graph: Graph, ops: Sequence[Op], failure: Failure) -> list[Located]:
+        """Search the neighbours of these ops, which may have been fused with them."""
+        for distance in _FUSED_WITHIN if ops else ():
+            near = [op for op in graph.near(ops, distance) if not graph.is_nested(op)]
+            if located := self._together(graph, graph, failure, near):
+                return located
+        return []
+
+    def _together(
+        self, graph: Graph, remainder: Graph, failure: Failure, among: Sequence[Op] | None = None
+    ) -> list[Located]:
         """No op of `remainder` fails alone, so search for a group that does."""
         outermost = [op for op in remainder.work if not remainder.is_nested(op)]
-        if not self._fails(cut(remainder, outermost), failure):
+        among = outermost if among is None else among
+        if not self._fails(cut(remainder, among), failure):
             return []
         group = needed_subset(
-            outermost, lambda ops: self._fails(cut(remainder, ops), failure), _MOST_OPS_TOGETHER
+            among, lambda ops: self._fails(cut(remainder, ops), failure), _MOST_OPS_TOGETHER
         )
         if not group:
             return []

@@ -183,7 +183,10 @@ class _BlockerSearch:
         return Pinned(at_maker(blocker, case, failure), case) if failure else None
 
     def give_up(self, why: str) -> None:
-        stages = ", ".join(stage.name for stages in self._stages_left for stage in stages)
+        stages = ", ".join(
+            f"{first.name} to {rest[-1].name}" if rest else first.name
+            for first, *rest in self._stages_left
+        )
         self.result.untried.append(f"there may be more blockers in {stages}: {why}")
 
     def _passes_of(self, *stages: Stage) -> tuple[Pass, ...]:

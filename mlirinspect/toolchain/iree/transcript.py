@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from mlirinspect.process import Ending
 from mlirinspect.records.failure import Diagnostic, Failure
-from mlirinspect.records.origin import with_public_paths
+from mlirinspect.records.origin import ids_in, with_public_paths
 from mlirinspect.records.pipeline import Pass
 from mlirinspect.toolchain.base import death_failure, error_failure
 from mlirinspect.toolchain.opt.transcript import crash_report, read_diagnostics
@@ -50,7 +50,7 @@ class Transcript:
         self.running: str | None = None
         """This pass began last. It is None if the program never got as far as a pass."""
         self._failed: str | None = None
-        self._dispatch = ""
+        self._dispatch = self._location = ""
         self._head: list[str] = []
         self._tail: deque[str] = deque(maxlen=_KEPT_LINES)
 
@@ -90,9 +90,13 @@ class Transcript:
         if ending.status == 1 and crash is None:
             inner = replace(phase, name=self._failed or phase.name)
             failure = error_failure(inner, said, from_verifier=False)
-            return replace(failure, dispatch=self._dispatch if self._failed else "")
-        inner = replace(phase, name=self.running or phase.name)
-        failure = death_failure(inner, ending, crash or self.said, said)
+            if not self._failed:
+                return failure
+        else:
+            inner = replace(phase, name=self.running or phase.name)
+            failure = death_failure(inner, ending, crash or self.said, said)
+        if self._dispatch and not ids_in(failure.location):
+            failure = replace(failure, location=with_public_paths(self._location))
         return replace(failure, dispatch=self._dispatch)
 
     def _take_dump(self, header: re.Match[str], op: str) -> None:
@@ -106,7 +110,7 @@ class Transcript:
         # The module inside an executable has no name, so it belongs to what was named before it.
         if symbol := _SYMBOL.match(op):
             if dispatch := _DISPATCH.fullmatch(symbol[1]):
-                self._dispatch = dispatch[1]
+                self._dispatch, self._location = dispatch[1], op[op.rfind(" loc(") + 1 :]
             elif not op.startswith("hal.executable.variant"):
                 self._dispatch = ""
         elif name == _PHASE_DUMP:

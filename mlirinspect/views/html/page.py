@@ -22,6 +22,8 @@ from mlirinspect.views.html.surroundings import surroundings
 from mlirinspect.views.quantisation import float_lines
 
 _MOST_PANES = 4
+_TELLING_PHASES = ("input", "flow", "executable-targets")
+"""These have an op in linalg, in its dispatch and as code. Later ones only launch dispatches."""
 
 
 def render_report(run: Run, packer: BackgroundPacker | None = None) -> Iterator[bytes]:
@@ -80,6 +82,8 @@ def _panes(run: Run, stages: list[StageView], steps: PackedSteps) -> list[int]:
     """Choose the steps that lineage starts with: the ends of the first stage and the last few."""
     ends = [stage.steps[-1].index for stage in stages if stage.steps]
     traced = [index for index in ends if steps.entries[index].snapshot["origins"]]
+    if run.manifest.pipeline.has_phases:
+        traced[1:] = [index for index in traced[1:] if run.steps[index].stage in _TELLING_PHASES]
     # Of the stages past MLIR, only the last gets a pane.
     traced = [index for index in traced[:-1] if run.steps[index].suffix == ".mlir"] + traced[-1:]
     return traced[:1] + traced[1:][1 - _MOST_PANES :]

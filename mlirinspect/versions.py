@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 IMPORTERS = ("torch", "transformers", "onnx", "torch-mlir")
 """The versions of these packages say how a source was imported."""
+IREE = ("iree-base-compiler", "iree-base-runtime")
 SUPPORTED = {"python": ">=3.11,<3.14", "torch": ">=2.13,<2.15", "transformers": ">=5.27,<6"}
 """An installer enforces all but Python's upper bound, until a package is replaced afterwards."""
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mlirinspect.api.advised_flags import with_advised_flags
 from mlirinspect.api.checking import SECONDS_TO_RUN, compare, save_example, store_and_blame
 from mlirinspect.api.command import command_for
 from mlirinspect.api.lowering import lower_unstored
@@ -69,17 +70,21 @@ def fix(
     plan = Plan.of(source, args, options)
     _refuse_to_replace(plan.options)
     with contextlib.closing(plan.source):
-        if not isinstance(plan.source, ModelSource):
-            # Here, since it loads torch.
-            from mlirinspect.api.translating import fix_ir
+        return with_advised_flags(_fix(plan, request), plan, partial(_fix, request=request))
 
-            return fix_ir(plan, request)
-        if not (fixed := search_for(plan, request)):
-            with open_run("fix", plan) as opened:
-                opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
-                opened.store.update(unproved=(_NO_GRAPH,))
-            return opened.result
-        return store_fixed(plan, plan.source.model, fixed, request, unchanged=plan)
+
+def _fix(plan: Plan, request: FixRequest) -> Run:
+    if not isinstance(plan.source, ModelSource):
+        # Here, since it loads torch.
+        from mlirinspect.api.translating import fix_ir
+
+        return fix_ir(plan, request)
+    if not (fixed := search_for(plan, request)):
+        with open_run("fix", plan) as opened:
+            opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
+            opened.store.update(unproved=(_NO_GRAPH,))
+        return opened.result
+    return store_fixed(plan, plan.source.model, fixed, request, unchanged=plan)
 
 
 def store_fixed(

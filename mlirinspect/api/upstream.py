@@ -19,7 +19,10 @@ def looked_up(run: Run, lookup: Lookup, compiler: CompilerLocation) -> list[Bloc
     """Return the run's blockers with their lines of C++. The run is not changed."""
     if not (run.blockers and run.manifest.plan):
         return list(run.blockers)
-    if "opt" in run.manifest.versions:
+    if run.manifest.plan.has_phases:
+        # IREE has a copy of torch-mlir of its own, and does not say of which version.
+        program = version = None
+    elif "opt" in run.manifest.versions:
         program = find_opt(compiler.program).path if compiler.program else None
         version = torch_mlir_version() if program and program == bundled_opt() else None
     else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from mlirinspect.records.pipeline import load_pipeline
 from mlirinspect.run import format, is_run
 from mlirinspect.sweeps.models import SweptModel
-from mlirinspect.versions import IMPORTERS, version_of
+from mlirinspect.versions import IMPORTERS, IREE, version_of
 
 _MOST_BYTES_HASHED = 16 << 20
 _CHANGE_NO_RESULT = ("jobs", "torch_mlir")
@@ -44,11 +44,12 @@ def fingerprints(model: SweptModel, *also: object) -> list[str]:
     built = Path(program).stat().st_mtime_ns if program and Path(program).is_file() else None
     if model.is_checked:
         also += (sorted(model.comparison.items()),)
+    shared: tuple[object, ...]
     shared = model.name, model.description, files, sorted(options.items()), built, _versions(), also
-    return [
-        hashlib.sha256(ascii((shared, each and load_pipeline(each))).encode()).hexdigest()[:16]
-        for each in model.pipelines
-    ]
+    pipelines = [each and load_pipeline(each) for each in model.pipelines]
+    if options.get("iree_flags") or any(each and each.has_phases for each in pipelines):
+        shared += (*map(version_of, IREE),)
+    return [hashlib.sha256(ascii((shared, each)).encode()).hexdigest()[:16] for each in pipelines]
 
 
 def _stamp(file: Path) -> object:

@@ -84,3 +84,11 @@ def test_fix_rewrites_an_op_that_iree_gets_wrong():
     run = mlirinspect.fix(Computes(power), (X, EXPONENTS), pipeline="iree")
     assert run.status == "lowered"
     assert [(each.kind, each.assumptions) for each in run.fix.workarounds] == [("rewrite", ())]
+
+
+def test_fix_takes_a_flag_where_no_rewrite_helps():
+    run = mlirinspect.fix(Computes(torch.neg), (X.double(),), pipeline="iree", output="run")
+    [workaround] = run.fix.workarounds
+    assert (run.status, workaround.kind) == ("lowered", "option")
+    assert KEEP_F64 in workaround.replacement
+    assert mlirinspect.check(run).status == "lowered"

@@ -71,6 +71,11 @@ def debugger_command(run: Run, debugger: str, opt: StrPath | None = None) -> lis
     if not (repro := next((each.repro for each in dying if each.repro), None)):
         hint = "A debugger needs a pass that crashes or hangs; `mlirinspect pin` finds them."
         raise InputError(f"{run.path} has no repro of a crash", hint)
+    pipeline = run.manifest.plan or run.manifest.pipeline
+    if phases := [each for each in pipeline.passes if each.phase]:
+        with open_toolchain(given({"opt": opt}), pipeline) as toolchain:
+            words = toolchain.driver_command(toolchain.expand(phases), str(run.path / repro))
+        return [*native.DEBUGGERS[debugger], *words]
     passes = parse_passes(embedded_pipeline(run.read(repro).decode()) or "")
     with open_toolchain(given({"opt": opt})) as toolchain:
         program = toolchain.native_opt(passes)

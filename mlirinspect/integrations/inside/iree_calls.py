@@ -27,6 +27,7 @@ IREE_FUNCTIONS = ("compile_str", "compile_file", _EXECUTE, _EXPORT)
 
 _NO_FILES = SimpleNamespace(alloc_optional=lambda *_, **__: None)
 """With this in the place of its keeper of temporary files, IREE builds a command and no more."""
+_NO_TARGET = "the call's flags name no whole target, so this run is for this CPU"
 _DEFAULTS = ("iree-input-type=auto", "iree-llvmcpu-embedded-linker-path=")
 
 
@@ -66,8 +67,11 @@ class IreeRecorder:
         given = iree_flags.options_in(flags)
         if iree_flags.value_of("compile-mode", given) not in (None, "std"):
             return None
-        folder = new_folder_in(self._spool)
-        return WatchedCall(SpooledCall(folder, function, function, caller(), _options_of(given)))
+        record = SpooledCall(
+            new_folder_in(self._spool), function, function, caller(), _options_of(given)
+        )
+        record.notes += [_NO_TARGET] * (iree_flags.with_target(given) != given)
+        return WatchedCall(record)
 
     def _begin_tool(self, function: str, *args: Any, **kwargs: Any) -> WatchedCall | None:
         [source] = args or [kwargs.pop("input_str", None) or kwargs.pop("input_file")]

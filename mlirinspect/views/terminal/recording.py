@@ -17,7 +17,7 @@ _MOST_IN_FULL = 3
 _MOST_ROWS = 20
 _NO_CALL = (
     "the script made no call of export_and_import, stateless_fx_import, lower_mlir_module or "
-    "run_pipeline_with_repro_report"
+    "run_pipeline_with_repro_report, and none of IREE's compiler"
 )
 
 

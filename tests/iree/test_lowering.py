@@ -72,6 +72,16 @@ def test_a_failure_that_prints_nothing_is_pinned():
     assert "tanh" not in repro_ir(run)
 
 
+def test_a_type_that_iree_cannot_read_is_blamed_where_it_is_used():
+    csr = "#sparse_tensor.encoding<{map = (i, j) -> (i : dense, j : compressed)}>"
+    sparse = f"!torch.vtensor<[4,6],f32,{csr}>"
+    lines = [unary("y", "tanh", "x"), f"%z = torch.aten.sin %s : {sparse} -> {F32}"]
+    file = saved(function(lines, {"y": F32, "z": F32}, f"%x: {F32}, %s: {sparse}"))
+    [blocker] = mlirinspect.pin(file, pipeline="iree").blockers
+    assert (blocker.pass_name, blocker.confirmed) == ("IREE's parser", True)
+    assert blocker.origins[0].line == line_of(file, "aten.sin")
+
+
 def test_external_parameters_are_no_blocker():
     file = CASES / "verdicts" / "turbine_globals.mlir"
     assert mlirinspect.lower(file, pipeline="iree").status == "lowered"

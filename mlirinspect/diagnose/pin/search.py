@@ -31,7 +31,7 @@ from mlirinspect.ir.edits import cut, without
 from mlirinspect.ir.functions import with_empty_body
 from mlirinspect.ir.generic import TooDeep, UnreadableIR
 from mlirinspect.ir.graph import Graph
-from mlirinspect.ir.model import Module
+from mlirinspect.ir.model import Module, Op
 from mlirinspect.ir.weights.masking import masked_message
 from mlirinspect.postconditions import run_checked
 from mlirinspect.progress import Progress
@@ -287,9 +287,19 @@ class _BlockerSearch:
         case = None if slow else at_failing_pass(graph.module, passes, self._experiments)
         if case:
             group = [*(op for op in case.graph.work if op is not case.culprit), case.culprit]
+            if passes[-1].phase and not case.graph.work:
+                group = self._first_with_the_signature(graph, passes, failure) or group
             self._add(Pinned(self._places.blocker(case, [group], None), case))
         hint = "; the pass may just need a higher limit" if slow else ""
         self.give_up(f"no op can be removed to get past {failure.pass_name}{hint}")
+
+    def _first_with_the_signature(
+        self, graph: Graph, passes: Sequence[Pass], failure: Failure
+    ) -> list[Op]:
+        """A function has no line of Python, but an op that takes the type at fault has one."""
+        takers = (op for op in graph.work if not all(map(graph.producer, graph.inputs(op))))
+        failures = ((op, self._experiments.failure(cut(graph, [op]), passes)) for op in takers)
+        return next(([op] for op, each in failures if same_failure(each, failure)), [])
 
     def _record(
         self, graph: Graph, located: Located, passes: Sequence[Pass], failure: Failure

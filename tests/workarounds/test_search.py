@@ -48,6 +48,7 @@ FAMILIES = {
         X[None],
     ),
     "avg_pool_by_windows": (nn.AvgPool2d(2, 1, 1), (X[None] * 50).long()),
+    "adaptive_avg_pool_by_windows": (nn.AdaptiveAvgPool3d(2), torch.randn(1, 3, 3, 5)),
     "masks_as_positions": (Calling(masked_rows_set), X, torch.tensor([-1])),
     "without_empty_operands": (Calling(lambda x: x.addmm(x[:, :0], x[:0])[None] + x), X),
     "convolution_by_group": (nn.Conv3d(4, 4, 2, groups=2), torch.randn(1, 4, 3, 3, 3)),

@@ -91,7 +91,7 @@ def mean_of_windows(
     total, count = x, window_sizes(x, windows, count_padding, divisor)
     for axis, each in windows.items():
         total = in_windows(total, axis, each, 0).sum(axis)
-    return torch.div(total, count, rounding_mode=None if x.is_floating_point() else "trunc")
+    return total / count if x.is_floating_point() else total.div(count, rounding_mode="trunc")
 
 
 def geometry_of(size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any) -> Any:

@@ -16,27 +16,28 @@ from mlirinspect.toolchain import Bindings, Form, InvalidIR, Toolchain
 
 
 class ImportedOnce(Source):
-    """The original stays open, since a model that is built again may get other random weights."""
+    """The source stays open, since a model that is built again may get other random weights."""
 
-    def __init__(self, original: Source, folder: Path, limits: Limits, progress: Progress) -> None:
-        self._original = original
-        self.name, self.description = original.name, original.description
-        self.file, self.earlier = original.file, original.earlier
+    def __init__(self, source: Source, folder: Path, limits: Limits, progress: Progress) -> None:
+        self._source = source
+        self.name, self.description = source.name, source.description
+        self.file, self.earlier = source.file, source.earlier
+        self.original, self.padding = source.original, source.padding
         self.bytecode = folder / format.SOURCE
         with Bindings() as wheel:
-            self.imported = original.load(self.bytecode, wheel, limits, progress)
+            self.imported = source.load(self.bytecode, wheel, limits, progress)
 
     @property
     def model(self) -> Model | None:
-        return self._original.model
+        return self._source.model
 
     def onnx_model(self) -> Any:
-        return self._original.onnx_model()
+        return self._source.onnx_model()
 
     @cached_property
     def signature(self) -> Any:
-        signature = self._original.signature
-        self.other_shapes = self._original.other_shapes
+        signature = self._source.signature
+        self.other_shapes = self._source.other_shapes
         return signature
 
     def text(self, form: Form, limits: Limits) -> str:

@@ -21,7 +21,10 @@ def source_files(model: SweptModel) -> list[Path]:
     if script := model.workarounds:
         roots += _with_local_imports(script)
     if path := model.path:
-        if is_run(path):
+        if is_run(path) and model.is_checked:
+            # Its reference may be any of several files.
+            roots.append(path)
+        elif is_run(path):
             roots += [path / name for name in (format.MANIFEST, format.SOURCE, format.ORIGINS)]
         elif path.suffix == ".py":
             roots += _with_local_imports(path)

@@ -9,6 +9,9 @@ import torch
 
 import mlirinspect
 from mlirinspect import InputError
+from mlirinspect.process import Limits
+from mlirinspect.sources import resolve
+from mlirinspect.sources.imported_once import ImportedOnce
 from mlirinspect.toolchain.iree.installation import Installation
 from mlirinspect.toolchain.opt.program import torch_mlir_folder
 from mlirinspect.toolchain.other_versions.installers import Pip, Uv
@@ -133,6 +136,14 @@ def test_with_a_run_of_check_the_values_decide():
     assert (found.versions.before, found.versions.after) == ("2", "3")
     assert (found.run.failure.kind, found.run.blockers[0].op) == ("mismatch", "torch.aten.sinh")
     assert ("2", "repro", "passes") in story(found.versions)
+
+
+def test_a_fixed_run_of_ir_keeps_its_original_for_each_release(tmp_path):
+    run = mlirinspect.lower(model(), to="torch")
+    run.original_file.write_bytes(run.source_file.read_bytes())
+    (folder := tmp_path / "import").mkdir()
+    once = ImportedOnce(resolve(run, None, {}), folder, Limits(), Listening())
+    assert (once.original, once.earlier.path) == (run.original_file, run.path)
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])

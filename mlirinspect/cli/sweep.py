@@ -49,7 +49,7 @@ _SHARED = tuple(
     help="List changes since; only regressions set status 1.",
 )
 @option("--check", is_flag=True, help="Compare values too, as `check` does. A mismatch fails.")
-@option("--fix", is_flag=True, help="Try `fix` on each PyTorch model that fails.")
+@option("--fix", is_flag=True, help="Try `fix` on each model that fails.")
 @option("--jobs", "-j", type=int, metavar="N", help="Models at a time. Default: one per core.")
 @option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @option("--output", "-o", type=Path, metavar="DIR", help="Its folder. Default: reports/NAME.")

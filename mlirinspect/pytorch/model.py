@@ -25,7 +25,7 @@ class Workarounds(Protocol):
     name: str
 
     def prepare(self, traced: Any, chosen_table: Mapping[Any, Any] | str | None) -> Prepared:
-        """Raise InputError if they do not suit the program."""
+        """Apply the workarounds to a traced program, or raise InputError if they do not suit it."""
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,7 @@ def _furthest(start: int, end: int, accepts: Callable[[int], bool]) -> int:
 
 
 def resized(example: Arrays, shapes: Shapes) -> Arrays:
-    """Each dimension is cut short, or starts over."""
+    """Give the example these shapes, by cutting each dimension short or by repeating it."""
     return {
         name: array[
             np.ix_(

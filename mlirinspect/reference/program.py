@@ -224,5 +224,5 @@ def _is_quantised(value: Value) -> bool:
 
 
 def _without_none(values: Iterable[Value]) -> list[Value]:
-    """The lowering drops values of type none from the signature."""
+    """Leave out the values of type none, as the lowering does in the signature."""
     return [value for value in values if value.type != "!torch.none"]

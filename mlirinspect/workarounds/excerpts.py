@@ -206,7 +206,7 @@ def values_at(
 
 
 def _run(interpreter: fx.Interpreter, inputs: Sequence[Any]) -> Any:
-    """The graph of a program takes its weights as arguments."""
+    """Map each argument of the graph that stands for a weight to its value."""
     graph = interpreter.graph
     weights = (each for each in graph.find_nodes(op="placeholder") if not is_user_input(each))
     frozen = {each: each.meta["frozen"] for each in weights}

@@ -126,7 +126,7 @@ class InOnnx(_Reimport):
             yield self._imported(OnnxFile(self._file, options), how)
 
     def with_dtype(self, inputs: Sequence[Input], element: str, *, weights: bool) -> Changed | None:
-        """Nothing converts an ONNX model to another type."""
+        """Return None, since we have no way to convert an ONNX model to another dtype."""
         return None
 
     def _name_of(self, axis: Axis) -> str:

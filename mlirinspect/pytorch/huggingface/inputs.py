@@ -31,7 +31,7 @@ _OWN_INPUTS = "Write a model.py whose build() returns the model and its inputs."
 
 
 def example_model(module: Any, origin: Mapping[str, Any], options: ModelOptions) -> Model:
-    """`origin` holds the arguments of `from_pretrained`."""
+    """Give the module its example inputs. `origin` holds the arguments of `from_pretrained`."""
     maker = InputMaker(module, origin, options)
     inputs = maker.for_towers()
     if options.attention_mask:

@@ -125,7 +125,7 @@ def _custom_ops(program: ExportedProgram) -> set[Any]:
 
 
 def _error_in(stderr: str) -> str:
-    """PyTorch adds lines of advice after the exception's own."""
+    """Find the exception's own line, which PyTorch may follow with lines of advice."""
     errors = re.findall(r"^[\w.]*(?:Error|Exception): .*", stderr, re.MULTILINE)
     return str(errors[-1]) if errors else last_line(stderr)
 

@@ -1,6 +1,6 @@
 """How many ops of PyTorch's `op_db` `fix` gets through TOSA when it has only their IR or ONNX.
 
-python -m benchmarks.fixes.other_sources [--every N] [--start N]
+python -m benchmarks.fixes.other_sources [NAME...] [--every N]
 
 Each op is saved in both forms. A form counts if it fails as it is, and is fixed if `fix` says so
 and stock `torch-mlir-opt` lowers what `emit` then writes.
@@ -9,7 +9,6 @@ and stock `torch-mlir-opt` lowers what `emit` then writes.
 import argparse
 import contextlib
 import io
-import itertools
 import subprocess
 from collections import Counter
 
@@ -54,10 +53,13 @@ def outcome_of(file):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=8)
-    parser.add_argument("--start", type=int, default=0)
+    parser.add_argument("names", nargs="*")
     options, counts = parser.parse_args(), {each: Counter() for each in SAVE_AS}
+    chosen = [each for each in subjects(0) if each[0] in options.names] or list(subjects(0))[
+        :: options.every
+    ]
     with scratch_folder() as scratch:
-        for name, samples in itertools.islice(subjects(0), options.start, None, options.every):
+        for name, samples in chosen:
             for form, save in SAVE_AS.items():
                 torch.manual_seed(0)
                 file = scratch / f"{name}.{form}"

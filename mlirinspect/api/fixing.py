@@ -169,7 +169,8 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
             unproved = (f"in PyTorch, the rewritten model goes wrong {fixed.still_wrong}",)
         elif not _was_not_to_run(opened, fixed, request):
             unproved = (f"the compiled model was not run, since {fixed.why_not_run}",)
-        opened.progress.status("running workarounds.py in a fresh process")
+        if rehearsed:
+            opened.progress.status("running workarounds.py in a fresh process")
         if problem := rehearsed and rehearsed.result():
             unproved += (
                 f"workarounds.py does not give the same graph in a fresh process: {problem}",

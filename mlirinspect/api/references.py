@@ -1,8 +1,11 @@
 """Chooses what an imported source is held to."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.loading import load_program
@@ -55,12 +58,22 @@ def reference_for(
             raise InputError(message, f"Run `mlirinspect fix` on {lowering.manifest.source} again.")
         else:
             reference = IrReference(*common)
-        sizes = values_that_are_sizes(program.graph)
-        reference.ranges = {
-            name: (0, LARGEST_SIZE) for name, each in slots.items() if each in sizes
-        }
+        _limit_inputs_of_onnx(reference, slots, program)
     reference.ranges = {**lowering.manifest.input_ranges, **reference.ranges}
     return padded(reference, source.padding)
+
+
+def _limit_inputs_of_onnx(
+    reference: Reference, slots: Mapping[str, Value], program: Program
+) -> None:
+    """ONNX does not say what its inputs mean, but sizes and attention masks can be recognised."""
+    sizes = values_that_are_sizes(program.graph)
+    ranges = {name: (0, LARGEST_SIZE) for name, each in slots.items() if each in sizes}
+    for name, array in reference.example.items():
+        if name.endswith("attention_mask") and array.dtype.kind in "iu":
+            ranges[name] = 0, 1
+            reference.example[name] = np.ones_like(array) if reference.is_made_up else array
+    reference.ranges = ranges
 
 
 def _known_to(run: Run) -> list[tuple[Arrays, Outputs]]:

@@ -69,7 +69,8 @@ def _axes_named(
     }
     nodes = traced.graph.find_nodes(op="placeholder")[-len(user_inputs(traced)) :]
     numbered = {f"{nodes[place].name}:{axis}": [(place, axis)] for place, axis in dynamic}
-    if axes := (numbered | named).get(name):
+    by_place = {f"arg{place}:{axis}": [(place, axis)] for place, axis in dynamic}
+    if axes := (by_place | numbered | named).get(name):
         return axes
     if not named and ":" not in name and len({each.expr for each in dynamic.values()}) == 1:
         return list(dynamic)

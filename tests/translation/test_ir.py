@@ -10,6 +10,7 @@ import pytest
 
 from mlirinspect import InputError, check, fix, lower
 from mlirinspect.toolchain import bundled_opt
+from mlirinspect.views.workarounds import fix_command
 from tests.support import CASES
 from tests.translation.support import STOCK, emitted, replaced, saved_ir, tensor
 
@@ -89,7 +90,9 @@ def test_a_log_a_repro_and_a_run_are_fixed_through_their_backend():
 
 
 def test_a_dynamic_dimension_is_served_with_sizes():
-    run = fix(CASES / "tosa_slice_negative_dynamic.mlir", sizes="arg0:0=2,5", output="r")
+    source = CASES / "tosa_slice_negative_dynamic.mlir"
+    assert fix_command(lower(source, to="tosa"), [source])[2:] == ["--sizes", "arg0:0=8"]
+    run = fix(source, sizes="arg0:0=2,5", output="r")
     assert replaced(run)[0] == "the dynamic dimension arg0:0" and run.sizes.pads
     assert re.findall(r"func.func @(\w+)", emitted(run)) == ["main_2", "main_5"]
     serve = runpy.run_path(str(run.path / run.fix.script))["serve"]

@@ -30,9 +30,9 @@ DETECTOR = """detector (float[1,6,4] boxes, float[1,2,6] scores) => (int64[n,3] 
 
 def test_sizes_an_opset_and_a_rewrite_are_all_workarounds():
     run = fix(saved_onnx(HEADS, 11), dim=["batch=1", "seq=3"], output="r")
-    assert replaced(run) == ["each dynamic dimension", "opset 11", "aten.asin.default"]
-    assert [(each.line, each.module) for each in run.fix.workarounds[2].places] == [(6, "angle")]
-    assert str(outcome(run)) == "model matches ONNX Runtime with 3 workarounds"
+    assert replaced(run)[1:] == ["the dynamic dimension seq", "opset 11", "aten.asin.default"]
+    assert [(each.line, each.module) for each in run.fix.workarounds[3].places] == [(6, "angle")]
+    assert str(outcome(run)) == "model matches ONNX Runtime with 4 workarounds"
     assert "@heads(%arg0: !torch.vtensor<[1,3,4],f32>)" in emitted(run)
     later = check("r", inputs={"x": np.arange(12.0).reshape(1, 3, 4)})
     assert (later.status, later.check.reference) == ("lowered", "ONNX Runtime")

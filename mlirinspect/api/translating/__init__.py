@@ -23,7 +23,7 @@ from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
 from mlirinspect.workarounds.source import TranslatedSource
 
-_MADE_UP = "Its sizes were made up: {}. Choose your own with --sizes, or for ONNX with --dim."
+_MADE_UP = "--allow static takes the sizes of a made-up example: {}. For ONNX, --dim gives others."
 _NO_SCRIPT = "A run has only the IR of its model. For a workarounds.py, give fix the model itself."
 _TRACED_AGAIN = "the same ops traced through PyTorch, which computes their sizes ahead"
 
@@ -62,7 +62,7 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
                 Workaround("rewrite", "the IR as written", _TRACED_AGAIN, problem=source.problem),
             )
         found = tuple(map(_without_script, found))
-        if "static" in request.allow and source.made_up_sizes and not request.sizes:
+        if "static" in request.allow and source.made_up_sizes:
             notes += (_MADE_UP.format(source.made_up_sizes),)
         if "torch" in lowering.manifest.versions and not plan.source.recorded_by:
             notes += (_NO_SCRIPT,)

@@ -24,7 +24,7 @@ from mlirinspect.reference.tolerance import NARROWED
 from mlirinspect.runtime import Executable
 from mlirinspect.wording import counted, joined
 
-_MADE_UP = "The source has no example, so all inputs are generated. Give real ones with --inputs."
+_MADE_UP = "The source has no example, so all inputs are generated. check --inputs takes real ones."
 # The attribute lets the function through ONNX's stage too.
 _IDENTITY = """\
 func.func @main(%x: {0}) -> {0} attributes {{torch.onnx_meta.opset_version = 17 : si64}} {{

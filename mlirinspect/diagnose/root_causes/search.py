@@ -148,7 +148,12 @@ class _RootCauseSearch:
         if not sizes:
             return ()
         *_, last = sorted(sizes, key=lambda each: (each.dimension, -each.input.place))
-        known = () if isinstance(self._editor, InIR) else self._editor.dimensions.items()
+        if isinstance(self._editor, InIR):
+            # IR does not say which dimensions are equal. Those at one axis mostly are.
+            needs_more = any(each.dimension != last.dimension for each in sizes)
+            setting = f"arg{last.input.place}:{last.dimension}={sizes[last]}"
+            return "--sizes", setting, *("--allow", "static") * needs_more
+        known = self._editor.dimensions.items()
         name, tied = next(
             ((name, axes) for name, axes in known if (last.input.place, last.dimension) in axes),
             (f"{last.input.name}:{last.dimension}", ()),

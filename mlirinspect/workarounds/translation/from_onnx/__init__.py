@@ -32,10 +32,10 @@ def translation_of(
 
 def workarounds_in(options: OnnxOptions) -> tuple[Workaround, ...]:
     found = []
-    if options.dim:
-        sizes = f"its size from --dim: {', '.join(options.dim)}"
-        assumed = ("Inputs have these sizes.",)
-        found.append(Workaround("interface", "each dynamic dimension", sizes, assumptions=assumed))
+    for setting in options.dim:
+        name, _, size = (each.strip() for each in setting.rpartition("="))
+        replacement = f"the size {size}, as --dim says"
+        found.append(Workaround("interface", f"the dynamic dimension {name}", replacement))
     if options.opset:
         found.append(Workaround("option", "the model's opset", f"--opset {options.opset}"))
     return tuple(found)

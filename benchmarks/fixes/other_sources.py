@@ -1,6 +1,6 @@
 """How many ops of PyTorch's `op_db` `fix` gets through TOSA when it has only their IR or ONNX.
 
-python -m benchmarks.fixes.other_sources [NAME...] [--every N]
+python -m benchmarks.fixes.other_sources [NAME...] [--every N] [--start N]
 
 Each op is saved in both forms. A form counts if it fails as it is, and is fixed if `fix` says so
 and stock `torch-mlir-opt` lowers what `emit` then writes.
@@ -53,11 +53,11 @@ def outcome_of(file):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=8)
+    parser.add_argument("--start", type=int, default=0)
     parser.add_argument("names", nargs="*")
     options, counts = parser.parse_args(), {each: Counter() for each in SAVE_AS}
-    chosen = [each for each in subjects(0) if each[0] in options.names] or list(subjects(0))[
-        :: options.every
-    ]
+    ops = list(subjects(0))
+    chosen = [x for x in ops if x[0] in options.names] or ops[options.start :: options.every]
     with scratch_folder() as scratch:
         for name, samples in chosen:
             for form, save in SAVE_AS.items():

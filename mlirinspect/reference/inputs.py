@@ -20,12 +20,15 @@ def made_up_examples(slots: Mapping[str, Value]) -> list[Arrays]:
     """Offer a few, since IR does not say which sizes and which integers it takes."""
     chance, examples = np.random.default_rng(0), []
     is_dynamic = any(None in _shape_of(slot) for slot in slots.values())
-    for size, least in product(_GUESSED_SIZES if is_dynamic else [0], (0, 1)):
+    # A divisor cannot be 0, and an index into one row cannot be 1.
+    for size, bounds in product(_GUESSED_SIZES if is_dynamic else [0], ((0, 2), (1, 2), (0, 1))):
         example = {}
         for name, slot in slots.items():
             shape, dtype = [size if n is None else n for n in _shape_of(slot)], _dtype_to_pass(slot)
             values = (
-                chance.normal(size=shape) if is_inexact(dtype) else chance.integers(least, 2, shape)
+                chance.normal(size=shape)
+                if is_inexact(dtype)
+                else chance.integers(bounds[0], bounds[1], shape)
             )
             example[name] = np.asarray(values).astype(dtype)
         examples.append(example)

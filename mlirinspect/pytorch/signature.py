@@ -17,7 +17,7 @@ from mlirinspect.records.options import ImportOptions
 
 @dataclass(frozen=True)
 class AsInIr(ImportOptions):
-    """All types and attributes here are text."""
+    """Import options that restore the original IR's signature. Types and attributes are text."""
 
     traced: tuple[str, ...] = ()
     """These are the types of the trace's arguments. With others, it was made static on purpose."""
@@ -84,7 +84,7 @@ def _cast(value: Any, declared: str) -> Any:
 
 
 def _can_cast(one: str, other: str) -> bool:
-    """A cast only adds or forgets sizes."""
+    """Tell whether two tensor types differ only in which of their sizes are known."""
     a, b = tensor_type(one), tensor_type(other)
     if not (a and b and a.with_shape(()) == b.with_shape(()) and len(a.shape) == len(b.shape)):
         return False

@@ -130,7 +130,7 @@ class ImportedSource:
             return self.judge.verdict(self.program, self._lowering.origins, call, runtime)
 
     def translation(self) -> Translation:
-        """Raise CannotEvaluate if there is none."""
+        """Translate the source into a PyTorch graph, or raise CannotEvaluate."""
         self._progress.status("tracing its ops into a PyTorch graph")
         weights = {f"weight{n}": each for n, each in enumerate(self._made_up.values())}
         origins = self._lowering.origins

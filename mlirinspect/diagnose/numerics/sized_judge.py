@@ -186,7 +186,10 @@ class SizedJudge(Judge):
         return shapes
 
     def _starts_of_masks(self) -> dict[str, tuple[slice, ...]]:
-        """Attention to no position at all has no meaning, and spreads over the padding too."""
+        """Select the first position of each input that looks like a mask, which must stay set.
+
+        Attention to no position at all has no meaning, and spreads over the padding too.
+        """
         return {
             name: tuple(slice(1 if axis in axes else None) for axis in range(array.ndim))
             for name, array, axes in self._example_with_axes()

@@ -91,7 +91,7 @@ class IreeRecorder:
     def _begin_invocation(
         self, function: str, invocation: Any, pipeline: int = 0
     ) -> WatchedCall | None:
-        """Pipeline 0 is the whole compiler."""
+        """Record an invocation, but only of pipeline 0, which is the whole compiler."""
         session = invocation.session
         if pipeline or not (call := self._begin(function, session.get_flags(True))):
             return None

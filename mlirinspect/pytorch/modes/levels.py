@@ -10,7 +10,7 @@ from mlirinspect.pytorch.modes.base import OpMode
 from mlirinspect.pytorch.tensors import to_numpy
 
 _MAKERS = ("quantize_per", "_to_copy", "convert_element_type")
-"""A rewrite of a quantiser ends in a cast."""
+"""These ops make a quantiser's levels. Casts count, since its rewrite ends in one."""
 
 
 def levels_made_by(run: Callable[[], object]) -> list[Array]:

@@ -140,7 +140,7 @@ def _run_logged(command: str, folder: Path, log: Path) -> Ending:
 
 
 def _first_error(log: str) -> str:
-    """A build tool's last line only says that it stopped."""
+    """Find the first error in a build's log, whose last line only says that it stopped."""
     error = re.search(r"(?im)^.*\berror(?::| at ).*", log)
     return error[0].strip() if error else last_line(log)
 

@@ -58,7 +58,7 @@ def made_up_weight(weight: Value, seed: int) -> Array:
 
 
 def shape_only(weight: Value, _: int) -> Array:
-    """This takes no memory, and serves only to trace with."""
+    """Make zeros of the weight's type that take no memory, and serve only for tracing."""
     return np.broadcast_to(np.zeros((), dtype_of(weight.type)), _shape_of(weight))
 
 

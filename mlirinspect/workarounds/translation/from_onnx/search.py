@@ -51,7 +51,7 @@ class OnnxSearch:
     progress: Progress
 
     def translation(self, advised_opset: int | None) -> Translation:
-        """Raise CannotEvaluate if no remedies will do."""
+        """Add remedies until the model translates, or raise CannotEvaluate if none will do."""
         taken = self._first_remedies(advised_opset)
         first, outcome = set(taken), self._try(list(taken))
         while isinstance(problem := outcome, _Problem):

@@ -301,7 +301,7 @@ def test_a_program_gives_the_culprits_of_the_bindings(case, program, toolchain):
 def test_a_dialect_that_the_wheel_lacks_is_captured_pinned_and_reduced(tmp_path):
     (tmp_path / "flow.mlir").write_text(FLOW)
     passes = "cse,iree-stream-verify-lowering-to-tensors"
-    with pytest.raises(mlirinspect.InputError, match="Name a program that has it with --opt"):
+    with pytest.raises(mlirinspect.InputError, match="name iree-opt with --opt"):
         mlirinspect.lower("flow.mlir", pass_pipeline=passes)
 
     run = mlirinspect.lower("flow.mlir", pass_pipeline=passes, opt=need_program("iree-opt"))

@@ -36,6 +36,13 @@ def next_command(run: Run, typed: Sequence[str] | None = None) -> Arguments | No
     return None if run.manifest.pipeline.has_phases else ("bisect", folder)
 
 
+def next_and_fix(
+    run: Run, typed: Sequence[str] | None, fix: Sequence[str] | None
+) -> tuple[Sequence[str] | None, Sequence[str] | None]:
+    """A `fix` that removes the root cause is itself the next step, before another pipeline."""
+    return (fix, None) if fix and "--sizes" in fix else (next_command(run, typed), fix)
+
+
 def with_toolchain(arguments: Sequence[str], flags: Sequence[str]) -> Arguments:
     """Add the flags that name the user's compiler, unless the command runs no pass."""
     return (*arguments, *(() if arguments[0] == "show" else flags))

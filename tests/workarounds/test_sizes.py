@@ -12,6 +12,7 @@ from torch.export import Dim
 import mlirinspect
 from mlirinspect.records.sizes import Sizes
 from mlirinspect.runtime.padding import call_at_size
+from mlirinspect.views.html.commands import suggested_commands
 from mlirinspect.views.json.run import run_json
 from tests.support import EXAMPLES, cli
 from tests.workarounds.support import Calling
@@ -96,6 +97,8 @@ def test_a_dynamic_root_cause_leads_to_sizes_and_ends_the_search(causal):
     done = cli("fix", causal, "-o", "run")
     assert done.returncode == 1 and "so the search stopped there" in done.stdout
     assert f"next:   mlirinspect fix {causal} --sizes seq=5\n" in done.stdout
+    [suggested] = suggested_commands(mlirinspect.Run("run"))
+    assert suggested.label == "Next" and "--sizes" in suggested.in_run
     assert not Path("run/workarounds.py").exists()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlirinspect.records.options import flags_for
 from mlirinspect.run import Run
-from mlirinspect.views.next_step import next_command, options_of, source_as_stored, with_toolchain
+from mlirinspect.views.next_step import next_and_fix, options_of, source_as_stored, with_toolchain
 from mlirinspect.views.workarounds import fix_command
 
 Words = list[str | None]
@@ -25,7 +25,8 @@ class Suggestion:
 
 def suggested_commands(run: Run) -> list[Suggestion]:
     typed = source_as_stored(run) if _has_source(run) else None
-    commands = {"Next": next_command(run, typed), "For workarounds": fix_command(run, typed)}
+    following, fix = next_and_fix(run, typed, fix_command(run, typed))
+    commands = {"Next": following, "For workarounds": fix}
     return [
         Suggestion(label, _words(run, arguments), _words(run, _from_source(run, arguments)))
         for label, arguments in commands.items()

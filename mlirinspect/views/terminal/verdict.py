@@ -11,7 +11,7 @@ from mlirinspect.records.origin import Origin
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, blocker_title, culprit_facts, finding_facts
-from mlirinspect.views.next_step import next_command, with_toolchain
+from mlirinspect.views.next_step import next_and_fix, with_toolchain
 from mlirinspect.views.quantisation import float_lines
 from mlirinspect.views.root_causes import descriptions, heading
 from mlirinspect.views.terminal.console import command, note_line, text
@@ -81,10 +81,7 @@ def verdict_lines(
     yield status_line(run)
     if run.fix and run.fix.script:
         yield text(("script: ", "bold"), run.path / run.fix.script)
-    following = next_command(run, typed)
-    if fix and "--sizes" in fix:
-        # It removes the root cause, so it goes before another pipeline.
-        following, fix = tuple(fix), None
+    following, fix = next_and_fix(run, typed, fix)
     if following:
         yield text(("next:   ", "bold"), command(*with_toolchain(following, flags)))
     if fix:

@@ -11,6 +11,7 @@ import torch
 
 import mlirinspect
 from mlirinspect.api.doctor import doctor
+from mlirinspect.process.interpreter import OWN_PYTHON
 from mlirinspect.records.blocker import Reason
 from mlirinspect.toolchain.listening import wheel
 from mlirinspect.views.facts import reason_lines
@@ -137,9 +138,9 @@ def without_explanation(run):
 
 @pytest.mark.parametrize("wrong", ["ApplyPatternAction", "emitRemark"], ids=["deaf", "crash"])
 def test_a_failed_self_test_changes_nothing_else(roll, wrong, monkeypatch):
-    [(table, found)] = wheel._targets
+    [(table, found)] = wheel._targets[OWN_PYTHON]
     moved = found | {wrong: found["conversion vtable"]}
-    monkeypatch.setattr(wheel, "_targets", [(table, moved)])
+    monkeypatch.setitem(wheel._targets, OWN_PYTHON, [(table, moved)])
     run = lower_roll("deaf")
     [blocker] = run.blockers
     assert blocker.reasons is None

@@ -165,5 +165,5 @@ def test_onnx_that_cannot_be_read_is_explained(imported, monkeypatch):
     with pytest.raises(mlirinspect.InputError, match="a whole ONNX model"):
         imported(file)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(mlirinspect.SetupError, match=r"mlirinspect\[onnx\]"):
+    with pytest.raises(mlirinspect.SetupError, match="pip install onnx"):
         imported(file)

@@ -51,7 +51,7 @@ def test_what_cannot_be_emitted_is_refused(mlp_run):
             mlirinspect.emit(run, step, output=output)
 
 
-@pytest.mark.parametrize("pipeline", named_pipelines())
+@pytest.mark.parametrize("pipeline", sorted(named_pipelines().keys() - {"iree"}))
 def test_every_stage_of_every_pipeline_parses_in_another_process(pipeline):
     run = mlirinspect.lower(EXAMPLES / "mlp.py", pipeline=pipeline)
     steps = [*dict.fromkeys(step.stage for step in run.steps)]
@@ -61,6 +61,15 @@ def test_every_stage_of_every_pipeline_parses_in_another_process(pipeline):
         mlirinspect.emit(run, Path(file).stem, output=file)
     done = subprocess.run([sys.executable, "-c", PARSE, *files], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_irees_phases_parse_with_its_own_parser():
+    run = mlirinspect.lower(EXAMPLES / "mlp.py", pipeline="iree")
+    _, first, *_, last = dict.fromkeys(step.stage for step in run.steps)
+    for stage, file in ((first, "first.mlirbc"), (last, "last.mlir")):
+        mlirinspect.emit(run, stage, output=file)
+        done = subprocess.run([need_program("iree-opt"), file], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("name", ["model.mlir", "model.mlirbc"])

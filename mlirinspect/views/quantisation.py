@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from mlirinspect.compare.quantisation import Quantisation, quantisation_of
 from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run
+from mlirinspect.views.floats_left import Quantisation, quantisation_of
 from mlirinspect.wording import in_layer, joined
 
 _MOST_PLACES = 4

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from mlirinspect.compare.quantisation import FUSING_STAGES, quantisation_of
 from mlirinspect.ir.text import dialect_of
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
 from mlirinspect.views.facts import Fact, Statement
+from mlirinspect.views.floats_left import FUSING_STAGES, quantisation_of
 from mlirinspect.wording import counted, joined
 
 _SERVING = (

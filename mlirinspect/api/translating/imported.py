@@ -9,7 +9,6 @@ import numpy as np
 from mlirinspect.api.checking import SECONDS_TO_RUN
 from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.references import reference_for
-from mlirinspect.compare.quantisation import FUSING_STAGES, is_quantised, quantisation_in
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
 from mlirinspect.diagnose.numerics.levels import showing_levels
@@ -30,6 +29,7 @@ from mlirinspect.reference.program import Program
 from mlirinspect.repro.inline_inputs import inputs_in
 from mlirinspect.run import format
 from mlirinspect.sources.onnx_file.source import OnnxFile
+from mlirinspect.views.floats_left import FUSING_STAGES, is_quantised, quantisation_in
 from mlirinspect.wording import counted
 from mlirinspect.workarounds.translation import elided
 from mlirinspect.workarounds.translation.module import IrModule

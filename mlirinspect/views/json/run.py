@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from mlirinspect.compare.quantisation import quantisation_of
 from mlirinspect.records.blocker import Blocker
 from mlirinspect.records.failure import Failure
 from mlirinspect.records.findings import Findings
@@ -11,6 +10,7 @@ from mlirinspect.records.sizes import Sizes
 from mlirinspect.records.values import Check, Comparison, Mismatch
 from mlirinspect.records.workaround import Fix
 from mlirinspect.run import Run, Step
+from mlirinspect.views.floats_left import quantisation_of
 from mlirinspect.views.import_facts import cause_and_remedy
 from mlirinspect.views.root_causes import descriptions
 

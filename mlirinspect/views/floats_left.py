@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlirinspect.ir.lines.listing import Listing
 from mlirinspect.records.origin import Origin
 from mlirinspect.run import Run
 
@@ -50,6 +49,9 @@ def is_quantised(origins: Sequence[Origin]) -> bool:
 
 
 def quantisation_in(ir: str, stage: str, origins: Sequence[Origin]) -> Quantisation:
+    # Here, so that showing a run which is not quantised does not wait for NumPy.
+    from mlirinspect.ir.lines.listing import Listing
+
     listing, lines_of = Listing(ir), defaultdict[int, list[str]](list)
     for op, line, ids in zip(listing.ops, listing.lines, listing.origins, strict=True):
         if op and ids and not _ONLY_MOVES.match(op):

@@ -18,10 +18,10 @@ demo: venv
 	$(BIN)/mlirinspect lower hf:distilbert/distilgpt2
 
 # These touch every layer, and need no download, no browser and few new processes.
-QUICK := $(addprefix tests/,ir records compare reference runtime process test_capture.py \
+QUICK := $(addprefix tests/,ir records reference process compare/test_diff.py runtime/test_jit.py \
 	test_private_names.py cli/test_command_line.py sources/test_ir_files.py sources/test_dump_logs.py \
 	pytorch/test_importer.py diagnose/test_pin.py diagnose/numerics/test_check.py \
-	workarounds/test_rewrites.py upstream/test_lookup.py sweeps/test_verdicts.py)
+	workarounds/test_importer_gaps.py upstream/test_lookup.py sweeps/test_verdicts.py)
 
 quick: venv
 	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(QUICK)

@@ -31,7 +31,8 @@ from mlirinspect.records.options import Options
 from mlirinspect.records.sizes import Sizes, WantedSizes
 from mlirinspect.records.workaround import Fix, FixRequest
 from mlirinspect.repro.finish import Depth
-from mlirinspect.run import Run, format, is_run
+from mlirinspect.run import Run, format
+from mlirinspect.run.store import RunStore
 from mlirinspect.sources.ir_file import IRFile
 from mlirinspect.sources.model import ModelSource
 from mlirinspect.toolchain import Toolchain
@@ -68,7 +69,8 @@ def fix(
         hint = "Leave it out: the new script will have all the workarounds that the model needs."
         raise InputError("fix starts from the model as it is, and takes no workarounds", hint)
     plan = Plan.of(source, args, options)
-    _refuse_to_replace(plan.options)
+    output = plan.options.get("output")
+    RunStore.require_room(Path(output) if output else None, force=plan.options.get("force", False))
     with contextlib.closing(plan.source):
         return with_advised_flags(_fix(plan, request), plan, partial(_fix, request=request))
 
@@ -134,14 +136,6 @@ def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
         trials = Trials(engine, model.options, scratch, options.get("timeout") or SECONDS_TO_RUN)
         explain = partial(_why_refused, plan=plan, toolchain=toolchain)
         return find_workarounds(model, source.name, trials, request, plan.progress, explain)
-
-
-def _refuse_to_replace(options: Options) -> None:
-    """Refuse an output folder that holds a run. The store would too, but only after the search."""
-    output = options.get("output")
-    if output and is_run(Path(output)) and not options.get("force"):
-        hint = "Add --force to replace it, or choose another folder with -o."
-        raise InputError(f"{output} already holds a run", hint)
 
 
 def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:

@@ -1,6 +1,7 @@
 """Small versions of transformers' architectures, which need no download."""
 
 import contextlib
+import re
 
 import torch
 import transformers
@@ -20,11 +21,13 @@ _SMALL = {
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 4),
     **dict.fromkeys(("n_group", "topk_group", "pad_token_id"), 1),
     **dict.fromkeys(("image_size", "max_position_embeddings", "max_source_positions"), 64),
+    **dict.fromkeys(("mamba_n_heads", "mamba_num_heads"), 4),
     "rotary_dim": 8,
     "vocab_size": 128,
 }
 _KEPT_IF_WIDE = {*_WIDTHS.split(), *_HEADS.split(), "num_heads", "head_dim", "d_kv", "patch_size"}
 _FOR_EACH_STAGE = {"conv_dim": 8, "depths": 1, "hidden_sizes": 32}
+_OFTEN_UNSET = ("head_dim", "num_key_value_heads", "num_experts_per_tok")
 _LIVELY = 0.2
 """With the usual 0.02, a small model's output would hardly depend on its layers."""
 
@@ -43,12 +46,16 @@ def save_small_config(model_type, folder, *, wide=False):
 
 def _smaller(config, wide):
     stored, changes = config.to_dict(), {}
-    for key, size in _SMALL.items():
-        if wide and key in _KEPT_IF_WIDE:
-            continue
-        key = config.attribute_map.get(key, key)
-        if isinstance(stored.get(key), int) and (stored[key] > size or key == "pad_token_id"):
+    # Latent attention derives the width of its heads from others.
+    kept = _KEPT_IF_WIDE if wide else {"head_dim"} if "qk_rope_head_dim" in stored else ()
+    for common, size in _SMALL.items():
+        key = config.attribute_map.get(common, common)
+        is_unset = common in _OFTEN_UNSET and stored.get(key, 0) is None
+        is_larger = isinstance(stored.get(key), int) and (stored[key] > size or "token_id" in key)
+        if common not in kept and (is_unset or is_larger):
             changes[key] = size
+    tokens = (key for key in stored if re.search(r"(image|video|audio)_token_(id|index)$", key))
+    changes |= {key: _SMALL["vocab_size"] - n for n, key in enumerate(tokens, 1)}
     for key, size in _FOR_EACH_STAGE.items():
         if isinstance(stored.get(key), list | tuple) and (key == "depths" or not wide):
             changes[key] = [min(size, each) for each in stored[key]]
@@ -57,6 +64,6 @@ def _smaller(config, wide):
     for key in config.sub_configs:
         if inner := getattr(config, key, None):
             # What is listed for each layer is made again for the new depth.
-            kept = {name: each for name, each in stored[key].items() if name != "layer_types"}
-            changes[key] = kept | _smaller(inner, wide)
+            own = {name: x for name, x in stored[key].items() if not name.endswith("layer_types")}
+            changes[key] = own | _smaller(inner, wide)
     return changes

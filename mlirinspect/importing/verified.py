@@ -23,7 +23,8 @@ from mlirinspect.toolchain.bindings.modules import (
 
 def new_context() -> ir.Context:
     require_recent_bindings()
-    context = ir.Context()
+    # Loading every dialect would take longer than importing a small graph.
+    context = ir.Context(load_on_create_dialects=["func"])
     torch_dialect.register_dialect(context)
     return context
 

@@ -72,10 +72,7 @@ class CulpritFinder:
         if verdict.wrong_on:
             return list(self._miscompiled(module, verdict.wrong_on.inputs))
         calls = excerpts.distinct_calls(module)
-        new = {call: node for call, node in calls.items() if call not in self._refusals}
-        refusals = self.trials.refusals(Excerpt([node]).module for node in new.values())
-        for (call, node), refusal in zip(new.items(), refusals, strict=True):
-            self._refusals[call] = refusal or self._refusal_where_empty(node)
+        self._compile([node for call, node in calls.items() if call not in self._refusals])
         refused = {node: Excerpt([node]) for call, node in calls.items() if self._refusals[call]}
         operands = _operands(module, example, refused)
         return [
@@ -126,6 +123,22 @@ class CulpritFinder:
                     suspects = sorted(group.intersection(work), reverse=True)
                     return [FailingCall(n, excerpt, operands, problem, is_wrong) for n in suspects]
         return []
+
+    def _compile(self, nodes: Sequence[fx.Node]) -> None:
+        """Calls of one op mostly share their fate, and compile much faster side by side."""
+        kinds: dict[Any, list[fx.Node]] = {}
+        for node in nodes:
+            kinds.setdefault(_kind(node), []).append(node)
+        modules = {node: Excerpt([node]).module for node in nodes}
+        groups = [each for each in kinds.values() if len(each) > 2]
+        joined = (excerpts.side_by_side([modules[node] for node in each]) for each in groups)
+        outcomes = zip(groups, self.trials.refusals(joined), strict=True)
+        cleared = {node for group, refusal in outcomes if not refusal for node in group}
+        left = {node: each for node, each in modules.items() if node not in cleared}
+        refusals = dict(zip(left, self.trials.refusals(left.values()), strict=True))
+        for node in nodes:
+            refusal = refusals.get(node) or self._refusal_where_empty(node)
+            self._refusals[CallKey.of(node)] = refusal
 
     def _miscompiled(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Iterator[FailingCall]:
         by_call: dict[CallKey, dict[fx.Node, Excerpt]] = {}

@@ -25,7 +25,7 @@ import mlirinspect
 from benchmarks.values.small_models import save_small_config
 from mlirinspect.api.fixing import search_for
 from mlirinspect.api.planning.plan import Plan
-from mlirinspect.records.workaround import FixRequest
+from mlirinspect.records.workaround import FixRequest, NoGraph
 
 TARGET = 0.95
 SECONDS = 600
@@ -57,12 +57,15 @@ def outcome_of(folder, options, whole):
         run = mlirinspect.fix(folder, output=folder / "run", force=True, **options)
         fix, problem = run.fix, "; ".join(run.manifest.unproved)
     else:
-        fixed = search_for(Plan.of(folder, None, options), FixRequest())
-        fix, problem = fixed and fixed.fix, "" if fixed else "torch.export refuses it"
-        if fixed and fixed.still_wrong and export_differs(fixed):
+        try:
+            fixed = search_for(Plan.of(folder, None, options), FixRequest())
+        except NoGraph as refusal:
+            return "it needs --allow" if refusal.fix.unfixed else "torch.export refuses it"
+        fix, problem = fixed.fix, ""
+        if fixed.still_wrong and export_differs(fixed):
             return "its export differs from eager PyTorch"
     if problem or not fix.checked_on:
-        ops = fix and ", ".join(dict.fromkeys(each.op for each in fix.unfixed))
+        ops = ", ".join(dict.fromkeys(each.op for each in fix.unfixed))
         return problem or ops or " ".join(fix.notes) or "no call is at fault alone"
     return FIXED if fix.workarounds else AS_IT_IS
 

@@ -16,6 +16,7 @@ _SMALL = {
     **dict.fromkeys(_INNER_WIDTHS.split(), 48),
     **dict.fromkeys(_DEPTHS.split(), 2),
     **dict.fromkeys((*_HEADS.split(), "num_heads", "num_experts_per_tok"), 2),
+    **dict.fromkeys(("num_frames", "frames_per_clip"), 2),
     **dict.fromkeys(("moe_intermediate_size", "shared_expert_intermediate_size"), 16),
     **dict.fromkeys(("head_dim", "d_kv", "patch_size"), 16),
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 4),

@@ -29,7 +29,7 @@ from mlirinspect.pytorch.model import Model
 from mlirinspect.records.check_request import CheckRequest, Ranges
 from mlirinspect.records.options import Options
 from mlirinspect.records.sizes import Sizes, WantedSizes
-from mlirinspect.records.workaround import Fix, FixRequest
+from mlirinspect.records.workaround import Fix, FixRequest, NoGraph
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run, format
 from mlirinspect.run.store import RunStore
@@ -42,8 +42,6 @@ from mlirinspect.workarounds.source import FixedSource
 
 if TYPE_CHECKING:
     from mlirinspect.workarounds.fixer import Fixed
-
-_NO_GRAPH = "A model that cannot be exported has no graph to rewrite."
 
 
 def fix(
@@ -81,10 +79,12 @@ def _fix(plan: Plan, request: FixRequest) -> Run:
         from mlirinspect.api.translating import fix_ir
 
         return fix_ir(plan, request)
-    if not (fixed := search_for(plan, request)):
+    try:
+        fixed = search_for(plan, request)
+    except NoGraph as refusal:
         with open_run("fix", plan) as opened:
-            opened.store.save_fix(Fix(notes=(_NO_GRAPH,)))
-            opened.store.update(unproved=(_NO_GRAPH,))
+            opened.store.save_fix(refusal.fix)
+            opened.store.update(unproved=refusal.fix.notes)
         return opened.result
     return store_fixed(plan, plan.source.model, fixed, request, unchanged=plan)
 
@@ -111,8 +111,8 @@ def note_command(opened: OpenRun, plan: Plan, request: FixRequest) -> None:
     opened.store.update(command=command.strip(), checked_with=request.check.options)
 
 
-def search_for(plan: Plan, request: FixRequest) -> "Fixed | None":
-    """Search without storing anything. Return None if the model cannot be exported."""
+def search_for(plan: Plan, request: FixRequest) -> "Fixed":
+    """Search without storing anything. Raise NoGraph if the model cannot be exported."""
     options, source = plan.options, plan.source
     with (
         plan.compiler.open() as toolchain,
@@ -159,6 +159,8 @@ def _prove(opened: OpenRun, fixed: "Fixed", request: FixRequest) -> None:
             unproved = _as_with_made_up_weights(opened, fixed)
         elif not fixed.why_not_run:
             unproved = _check(opened, fixed)
+            if fixed.still_wrong and not store.manifest.failure:
+                unproved += (f"it goes wrong {fixed.still_wrong}",)
         elif fixed.still_wrong:
             unproved = (f"in PyTorch, the rewritten model goes wrong {fixed.still_wrong}",)
         elif not _was_not_to_run(opened, fixed, request):

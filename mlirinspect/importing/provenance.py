@@ -14,7 +14,9 @@ from mlirinspect.records.origin import Frame, Origin, Provenance, public_path
 from mlirinspect.toolchain import LabelledOp
 
 _MAX_SOURCE_CHARS = 240
-_IN_TORCH = re.compile(r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|^torch/")
+_MACHINERY = re.compile(
+    r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|^torch/|[/\\]mlirinspect[/\\]workarounds[/\\]"
+)
 _DENSE_VALUES = re.compile(r"dense<[^>]{40,}>?")
 
 
@@ -34,7 +36,7 @@ class PythonPlace:
 def users_first(frames: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
     """Skip to the model's own line, past such frames as `nn.Linear.forward`, if there is one."""
     frames = list(frames)
-    own = [frame for frame in frames if not _IN_TORCH.search(frame[0])]
+    own = [frame for frame in frames if not _MACHINERY.search(frame[0])]
     return own or frames[:1]
 
 

@@ -127,5 +127,6 @@ def _has_same_values(left: Any, right: Any) -> bool:
 
 
 def _named(returned: Any) -> dict[str, Any]:
-    paths, _ = pytree.tree_flatten_with_path(returned)
+    # An export builds the containers anew, which puts a ModelOutput's fields in their usual order.
+    paths, _ = pytree.tree_flatten_with_path(pytree.tree_map(lambda leaf: leaf, returned))
     return {f"output{pytree.keystr(path)}": leaf for path, leaf in paths}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from mlirinspect.pytorch.decompositions import Table, table_for
 from mlirinspect.pytorch.internals import set_fields
@@ -26,14 +27,16 @@ def trace(model: Model) -> Any:
     """Return the `ExportedProgram` before any decomposition. It may be the user's own."""
     if isinstance(model.module, torch.export.ExportedProgram):
         return model.module
+    arguments = model.module, model.args, dict(model.kwargs)
+    options = {"dynamic_shapes": model.dynamic_shapes, "strict": model.options.strict}
     with quietly(), whole_stacks():
-        return torch.export.export(
-            model.module,
-            model.args,
-            dict(model.kwargs),
-            dynamic_shapes=model.dynamic_shapes,
-            strict=model.options.strict,
-        )
+        try:
+            return torch.export.export(*arguments, **options)
+        except GuardOnDataDependentSymNode:
+            if not (model.workarounds and (own := model.workarounds.exporter())):
+                raise
+        with lines_inside_blocks():
+            return own(*arguments, **options)
 
 
 def prepare(model: Model, traced: Any) -> Prepared:
@@ -47,6 +50,12 @@ def decompose(program: Any, table: Table) -> Any:
     """Make a new program. As in stock torch-mlir, an empty table leaves even in-place ops alone."""
     with quietly(), lines_inside_blocks():
         return program.run_decompositions(table) if table else with_own_graph(program)
+
+
+def functionalised(program: Any) -> Any:
+    """Make a program without in-place ops and inner graphs, and decompose nothing else."""
+    with quietly(), lines_inside_blocks():
+        return program.run_decompositions({})
 
 
 def with_own_graph(program: Any) -> Any:

@@ -75,6 +75,11 @@ def has_symbolic_layout(tensor: torch.Tensor) -> bool:
     return bool(tensor._has_symbolic_sizes_strides)
 
 
+def times_changed(tensor: torch.Tensor) -> int:
+    """Count the writes to a tensor and to its views."""
+    return int(tensor._version)
+
+
 def storage_identity(tensor: torch.Tensor) -> int:
     """Unlike the address of its data, this tells storages apart even if they hold none."""
     return int(tensor.untyped_storage()._cdata)

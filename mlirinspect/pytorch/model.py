@@ -1,6 +1,6 @@
 """A model with its example inputs. Importing this file does not load torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -23,6 +23,9 @@ class Workarounds(Protocol):
     """Workarounds take the place of the decompositions, between the export and the import."""
 
     name: str
+
+    def exporter(self) -> Callable[..., Any] | None:
+        """Return what stands in for `torch.export.export` where the model branches on values."""
 
     def prepare(self, traced: Any, chosen_table: Mapping[Any, Any] | str | None) -> Prepared:
         """Apply the workarounds to a traced program, or raise InputError if they do not suit it."""

@@ -120,3 +120,11 @@ class Fix:
     """The path of the script is relative to the run."""
     script_digest: str = ""
     """The digest tells the script as it was written from one that the user has edited."""
+
+
+class NoGraph(Exception):
+    """The model has no graph to rewrite. The message says why, as a whole sentence."""
+
+    def __init__(self, message: str, *unfixed: Unfixed) -> None:
+        super().__init__(message)
+        self.fix = Fix(unfixed=unfixed, notes=(message,))

@@ -156,7 +156,8 @@ class Criterion:
             is_bounded = apart[beyond] <= bounds[beyond]
             rounded = excused(beyond[is_bounded], reruns)
             limits[rounded] = bounds[rounded]
-            limits[excused(beyond[~is_bounded], self._other_choices(index))] = np.inf
+        left = beyond[in_multiples(apart[beyond], limits[beyond]) > 1]
+        limits[self._left_open(index, left, limits)] = np.inf
         return whole, limits, int(np.isinf(limits[outside]).sum())
 
     def _explained(
@@ -172,11 +173,17 @@ class Criterion:
                 break
         return np.setdiff1d(elements, left, assume_unique=True)
 
-    def _other_choices(self, index: int) -> Iterator[Rounding]:
-        """Yield reruns that vary what the reference leaves open, unless the first moves nothing."""
-        choices = [Rounding(seed, 0, varies_choices=True) for seed in range(_THOROUGH_RERUNS)]
-        if self._moved(index, choices[0], np.arange(self._output(index).size)).any():
-            yield from choices
+    def _left_open(self, index: int, elements: Array, limits: Array) -> Array:
+        """Return those of the elements that another choice, as among ties, moves past their limits.
+
+        How far it moves them says nothing, since there may be far more choices than reruns.
+        """
+        everything, left = np.arange(self._output(index).size), elements
+        for seed in range(_THOROUGH_RERUNS) if left.size else ():
+            moved = self._moved(index, Rounding(seed, 0, varies_choices=True), everything)
+            if not (moved.any() and (left := left[moved[left] <= limits[left]]).size):
+                break
+        return np.setdiff1d(elements, left, assume_unique=True)
 
     def _output(self, index: int) -> Array:
         return list(self.outputs.values())[index]
@@ -196,9 +203,11 @@ class Criterion:
         at_work, moved = max([1, size, *(largest(magnitudes(each)) for each in floats)]), 0.0
         # Half types are summed in float32, so the order of their sums hardly matters.
         build_up = _BUILD_UP if plain.rtol < default_for(np.dtype(np.float16)) else 1
+        # Deep models magnify their rounding too, which the reruns must then show.
+        most = build_up * plain.rtol * at_work
         for seed in range(_GENTLE_RERUNS):
             moved = max(moved, largest(self._moved(index, Rounding(seed), outside)))
-            atol = build_up * min(_MARGIN * moved, plain.rtol * at_work)
+            atol = build_up * min(_MARGIN * moved, most)
             # An output that cancels out is nothing but rounding, and has no size to be held to.
             if size > 2 * moved:
                 atol = min(atol, _MOST_OF_AN_OUTPUT * size)

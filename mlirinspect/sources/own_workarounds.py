@@ -1,6 +1,6 @@
 """The script of `--workarounds`, which changes a model's graph on its way to the importer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,11 @@ class WorkaroundsScript:
             hint = f"Give --workarounds the {format.WORKAROUNDS} that `mlirinspect fix` wrote."
             raise InputError(f"{path} {what}", did_you_mean(str(path), map(str, near)) or hint)
         refuse_larger(path, path.stat().st_size, MAX_SETTINGS_BYTES)
+
+    def exporter(self) -> Callable[..., Any] | None:
+        with imports_beside(self._path.resolve()), running_users_code(self._path, _HINT):
+            export: Callable[..., Any] | None = execute_file(self._path).get("export_each_path")
+        return export
 
     def prepare(self, traced: Any, chosen_table: Mapping[Any, Any] | str | None) -> Prepared:
         from mlirinspect.pytorch.scripted import prepared_by

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from mlirinspect.ir.text import dialect_of
+from mlirinspect.pytorch.failures.causes import ASSERTION, BRANCH
 from mlirinspect.records.failure import Kind
 from mlirinspect.records.workaround import Cost, Fix, Place, Unfixed, Workaround
 from mlirinspect.run import Run
@@ -15,6 +16,7 @@ _SERVING = (
     "# Once it is compiled, and `call(name, *arrays)` runs one of its functions:",
     "outputs = workarounds.serve(call, *inputs)",
 )
+_EACH_PATH = "export_each_path"
 _OUTPUT_TYPES = {
     "tosa": "tosa",
     "tosa-profile": "tosa",
@@ -52,12 +54,13 @@ def unfixed_title(unfixed: Unfixed) -> Statement:
 
 def unfixed_facts(unfixed: Unfixed) -> list[Fact]:
     tried = tuple(f"{each.proposal}: {each.outcome}" for each in unfixed.tried)
-    return [
+    facts = (
         Fact("arguments", (unfixed.arguments,), is_code=True),
         Fact("problem", (unfixed.problem,)),
         Fact("tried", tried or ("nothing: no decomposition or rewrite suits it",)),
         *(Fact("would assume", each.assumptions) for each in unfixed.tried if each.assumptions),
-    ]
+    )
+    return [fact for fact in facts if any(fact.lines)]
 
 
 def fix_notes(fix: Fix) -> tuple[str, ...]:
@@ -112,9 +115,9 @@ def script_usage(run: Run) -> str:
     if run.manifest.sizes:
         lines[2:] = lines[2:3] or [f"module = workarounds.export_and_import(model, *args{shapes})"]
         return "\n".join([*lines, *_SERVING])
-    return "\n".join(
-        [*lines, f"program = workarounds.apply(torch.export.export(model, args{shapes}))"]
-    )
+    branches = run.fix and any(_EACH_PATH in each.functions for each in run.fix.workarounds)
+    export = f"workarounds.{_EACH_PATH}" if branches else "torch.export.export"
+    return "\n".join([*lines, f"program = workarounds.apply({export}(model, args{shapes}))"])
 
 
 def can_be_fixed(run: Run) -> bool:
@@ -124,6 +127,8 @@ def can_be_fixed(run: Run) -> bool:
         return False
     if "torch" not in run.manifest.versions or run.manifest.recorded_by:
         return run.program_file.exists() or _starts_in_torch(run)
+    if any(each.op in (BRANCH, ASSERTION) for each in run.blockers):
+        return True
     return bool(run.steps) or failure.has_graph or failure.kind is not Kind.IMPORT
 
 

@@ -1,5 +1,6 @@
 """Turns what the search found into the records that a run stores."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -25,7 +26,8 @@ from mlirinspect.workarounds.search import WorkaroundSearch
 from mlirinspect.workarounds.transforms import TRANSFORMS, assumptions_of
 
 _KINDS = {Rank.DECOMPOSITION: "decomposition", Rank.NARROWING: "interface"}
-
+_BOUND = re.compile(r"expression u\d+ (>= 0|<= \d+) on node")
+"""The export asserts such bounds of a size that depends on values, and they always hold."""
 
 Explain = Callable[[bytes], tuple[str, ...]]
 """Given a module's bytecode, this says why the compiler's patterns decline it."""
@@ -124,7 +126,7 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
     assert change.step
     program = search.programs.seen_by(change.step, search.recipe.without(change))
     declared = TRANSFORMS[change.step]
-    kept = _checks_of(search.programs.seen_by(change.step, search.recipe))
+    kept = checks_of(search.programs.seen_by(change.step, search.recipe))
     nodes = list(filter(declared.is_for, program.graph.nodes))
     arguments = [f"{each.name}={each.meta['val']!r}" for each in nodes if each.op == "placeholder"]
     return Workaround(
@@ -135,14 +137,12 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
         places=_places(nodes),
         count=len(nodes) or 1,
         assumptions=assumptions_of(change.step, program.graph.nodes),
-        dropped_checks=_distinct(
-            x for x in _checks_of(program) if x not in kept and declared.drops_checks
-        ),
+        dropped_checks=_distinct(each for each in checks_of(program) if each not in kept),
         notes=_distinct([declared.note]),
     )
 
 
-def _checks_of(program: ExportedProgram) -> list[str]:
+def checks_of(program: ExportedProgram) -> list[str]:
     return _checks_in(node for each in program.graph_module.modules() for node in each.graph.nodes)
 
 
@@ -152,11 +152,14 @@ def _checks_in(nodes: Iterable[fx.Node]) -> list[str]:
     for node in (each for each in nodes if name_of(each.target) in ASSERTIONS):
         message = next((each for each in node.args if isinstance(each, str)), "a range")
         place = next(iter(_places([node])), None)
+        source = place.source if place else ""
+        if _BOUND.search(message) and not re.search("check|assert", source):
+            continue
         if name_of(node.target) == "_linalg_check_errors":
             words = f"that {message} succeeds"
         else:
             # The export's own message speaks of its symbols, as in "u0 >= 2".
-            words = f"what `{place.source}` asserts" if place and place.source else f'"{message}"'
+            words = f"what `{source}` asserts" if source else f'"{message}"'
         checks.append(f"{words} ({place.file}:{place.line})" if place else words)
     return checks
 

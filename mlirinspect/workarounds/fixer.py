@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from mlirinspect.diagnose.numerics.judge import Judge
 from mlirinspect.diagnose.numerics.sized_judge import SizedJudge
@@ -21,17 +22,20 @@ from mlirinspect.pytorch.model import Model
 from mlirinspect.pytorch.sizes import other_shapes, ranges_of_numbers
 from mlirinspect.records.pipeline.target import FLOAT_PROFILE, lacks
 from mlirinspect.records.sizes import Sizes
-from mlirinspect.records.workaround import ALLOWANCES, Fix, FixRequest
+from mlirinspect.records.workaround import ALLOWANCES, Attempt, Fix, FixRequest, NoGraph, Unfixed
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.generation import check_ranges, resized
 from mlirinspect.wording import first_line, joined
 from mlirinspect.workarounds import excerpts
+from mlirinspect.workarounds.applying import why_declined
 from mlirinspect.workarounds.as_records import (
     Explain,
     unfixed_of,
     workaround_of_sizes,
     workarounds_of,
 )
+from mlirinspect.workarounds.branches import Branches, export_each_path
+from mlirinspect.workarounds.cures import NEEDS_ASSUMPTIONS
 from mlirinspect.workarounds.dimensions import Dimension
 from mlirinspect.workarounds.recipe import Programs, Recipe, Variant, programs_of
 from mlirinspect.workarounds.rewrites.common import name_of, tensors_in
@@ -40,6 +44,8 @@ from mlirinspect.workarounds.search import WorkaroundSearch
 from mlirinspect.workarounds.sizes import at_size, user_inputs
 from mlirinspect.workarounds.trials import Trials
 from mlirinspect.workarounds.whole_model import WholeModel
+
+_NO_GRAPH = "A model that cannot be exported has no graph to rewrite."
 
 
 @dataclass(frozen=True)
@@ -75,17 +81,14 @@ def find_workarounds(
     request: FixRequest,
     progress: Progress,
     explain: Explain = lambda _: (),
-) -> Fixed | None:
-    """Return None if the model cannot be exported, so that there is no graph to work on."""
+) -> Fixed:
+    """Raise NoGraph if the model cannot be exported."""
     table = table_for(model.options.decomposition_table)
     with quietly(), contextlib.ExitStack() as stack:
         # They would keep the model's weights alive.
         stack.callback(excerpts.forget_traces)
         progress.status("exporting with torch.export")
-        try:
-            traced = trace(model)
-        except Exception:
-            return None
+        traced, branches = _exported(model, request, progress)
         dimension = Dimension.of(request.sizes, model, traced) if request.sizes else None
         static = _at_each_size(traced, dimension, progress) if dimension else {None: traced}
         try:
@@ -94,7 +97,7 @@ def find_workarounds(
                 for size, each in static.items()
             ]
         except Exception:
-            return None
+            raise NoGraph(_NO_GRAPH) from None
         whole = _whole_model(model, variants[0], request, dimension)
         search = WorkaroundSearch(
             variants, _with_floats_if_needed(trials, traced), whole, request.allow, progress
@@ -105,6 +108,7 @@ def find_workarounds(
             runtime = trials.engine.runtime
             cannot_run = runtime.obstacle or f"the pipeline stops before {runtime.last_stage}"
         found, recipe = workarounds_of(search, explain), search.recipe
+        found = (branches.workaround, *found) if branches else found
         checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
         if dimension:
             dimension = replace(dimension, sizes=_as_shown(dimension.sizes, search, checked_on))
@@ -113,7 +117,7 @@ def find_workarounds(
         kept_whole = Recipe(tuple(each for each in recipe.changes if each.kept_whole))
         script = helper = None
         if found and not model.reference:
-            script = write_script(name, recipe, variants, found, trials, dimension)
+            script = write_script(name, recipe, variants, found, trials, dimension, branches)
         elif dimension:
             helper = write_helper(dimension, model.options.func_name or "main")
         return Fixed(
@@ -131,6 +135,29 @@ def find_workarounds(
             bool(search.verdict.problem),
             helper,
         )
+
+
+def _exported(
+    model: Model, request: FixRequest, progress: Progress
+) -> tuple[ExportedProgram, Branches | None]:
+    try:
+        return trace(model), None
+    except GuardOnDataDependentSymNode:
+        progress.status("exporting each path through the model's branches")
+    except Exception:
+        raise NoGraph(_NO_GRAPH) from None
+    try:
+        branches = export_each_path(model)
+    except GuardOnDataDependentSymNode:
+        raise NoGraph(_NO_GRAPH) from None
+    except Exception as error:
+        why = why_declined(error).rstrip(".")
+        raise NoGraph(f"{_NO_GRAPH} Its branches were tried in vain: {why}.") from None
+    found = branches.workaround
+    if found.assumptions and "assumptions" not in request.allow:
+        offer = Attempt(found.replacement, NEEDS_ASSUMPTIONS, found.assumptions)
+        raise NoGraph(_NO_GRAPH, Unfixed(found.op, "", found.problem, found.places, (offer,)))
+    return branches.program, branches
 
 
 def _with_floats_if_needed(trials: Trials, traced: ExportedProgram) -> Trials:
@@ -231,7 +258,9 @@ def _notes(search: WorkaroundSearch, cannot_run: str) -> tuple[str, ...]:
         notes.append(f"The compiled model was not run, since {cannot_run}.{rest}")
     elif verdict.problem and not verdict.wrong_on and search.recipe.changes:
         notes.append("As the model still fails, each workaround was checked only on its op alone.")
-    if (cannot_run or verdict.problem) and (taken := search.recipe.graph_steps):
+    if (cannot_run or (verdict.problem and not verdict.wrong_on)) and (
+        taken := search.recipe.graph_steps
+    ):
         names = joined([each.__name__ for each in taken])
         notes.append(f"No values were compared for {names}, which only a whole run can show.")
     if verdict.wrong_on:

@@ -19,7 +19,7 @@ GRAPH_STEPS = (
     transforms.without_effects,
     transforms.unrolled_loops,
     transforms.both_branches,
-    transforms.masked_reductions,
+    transforms.selections_as_masks,
     transforms.without_none_results,
     transforms.scalar_interface_as_tensors,
     transforms.scalars_as_tensors,

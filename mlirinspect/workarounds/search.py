@@ -41,7 +41,7 @@ from mlirinspect.workarounds.recipe import (
     programs_of,
 )
 from mlirinspect.workarounds.trials import Trials, Verdict
-from mlirinspect.workarounds.whole_model import WholeModel, has_shapes_of
+from mlirinspect.workarounds.whole_model import WholeModel, has_shapes_of, verdict_on_paths
 
 _OUT_OF_TIME = "it ran out of time; raise --budget"
 _ALWAYS_KEPT = (transforms.with_static_sizes, transforms.functional, quantised.integer_products)
@@ -165,7 +165,12 @@ class WorkaroundSearch:
     def _try(self, recipe: Recipe) -> Verdict:
         trials = self.trials.with_legal_ops(recipe.legal_ops)
         with trials.engine.off_budget():
-            return self.whole.verdict(trials, programs_of(self.variants, recipe))
+            verdict = self.whole.verdict(trials, programs_of(self.variants, recipe))
+            if verdict.cases and (first := self.variants[0]).example is not None:
+                module = first.programs.applied(recipe).graph_module
+                on_paths = verdict_on_paths(trials, module, first.example)
+                return on_paths if on_paths.problem else verdict
+            return verdict
 
     def _first_to_fail(self) -> int:
         def fails(variant: Variant) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import fx
 
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
 from mlirinspect.diagnose.numerics.levels import showing_levels
@@ -21,10 +22,18 @@ from mlirinspect.records.failure import EXECUTION_STAGE, JIT_STAGE
 from mlirinspect.records.values import PYTORCH
 from mlirinspect.reference.base import Reference
 from mlirinspect.runtime import Execution
+from mlirinspect.workarounds import excerpts
 from mlirinspect.workarounds.edge_cases import InputCase
-from mlirinspect.workarounds.excerpts import evaluate
+from mlirinspect.workarounds.excerpts import Excerpt, evaluate
 from mlirinspect.workarounds.sizes import user_inputs
-from mlirinspect.workarounds.trials import ImportedGraph, Trials, Verdict
+from mlirinspect.workarounds.transforms.control_flow import MERGES_PATHS
+from mlirinspect.workarounds.trials import (
+    Expected,
+    ImportedGraph,
+    Trials,
+    Verdict,
+    coarsest_precision,
+)
 
 ProofKey = tuple[int, tuple[str, ...]]
 """The checksum of an import and the text of the passes tell what was compiled."""
@@ -85,6 +94,24 @@ class WholeModel:
         assert self.reference
         name, leaves = compared.inputs.name, self.reference.leaves(compared.inputs.inputs)
         return Verdict(f"on {name}, {failure.brief}", InputCase(name, leaves))
+
+
+def verdict_on_paths(trials: Trials, module: fx.GraphModule, example: Sequence[Any]) -> Verdict:
+    """Judge the result of every path, since no input that was tried need have taken a rare one."""
+    merges = (each for each in module.graph.nodes if MERGES_PATHS in each.meta.get("custom", ()))
+    operands = {each for merge in merges for each in merge.all_input_nodes}
+    results = sorted(each for each in operands if each.op == "call_function")
+    if not results:
+        return Verdict()
+    sources = (excerpts.producers(each, len(module.graph.nodes)) for each in results)
+    excerpt = Excerpt(set(results).union(*sources), results)
+    values = excerpts.values_at(module, example, excerpt.inputs)
+    case = InputCase("a path that is not taken", [values[each] for each in excerpt.inputs])
+    wanted = Expected.of_op(excerpt.module, case, coarsest_precision(excerpt.module))
+    verdict = trials.verdict(excerpt.module, [wanted] if wanted else [])
+    if not verdict.wrong_on:
+        return Verdict()
+    return Verdict(verdict.problem, InputCase(case.name, example))
 
 
 def has_shapes_of(program: Any, inputs: Sequence[Any]) -> bool:

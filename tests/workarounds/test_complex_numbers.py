@@ -22,7 +22,7 @@ def written(z, w):
 
 # Each takes two complex matrices of 3 by 4, and gives some results.
 EXACT = {
-    "products": lambda z, w: [z * w, z * z.conj(), -z],
+    "products": lambda z, w: [z * w, z * z.conj(), -z, z * 1.0, w.real * z, z * 3],
     "sums": lambda z, w: [z + w, z.sub(w, alpha=3), z + 1j, z - w.real, z.sum(0), z.cumsum(1)],
     "sizes": lambda z, w: [z.abs(), z.angle(), torch.polar(z.real, w.real.nan_to_num(0, 0, 0))],
     "casts": lambda z, w: [z.cdouble(), z.real.cfloat(), z.bool(), z == w, z != z.flip(0)],

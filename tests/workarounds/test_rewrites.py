@@ -11,10 +11,9 @@ from torch import fx
 
 from mlirinspect.workarounds import applying, rewrites, transforms
 from mlirinspect.workarounds.rewrites import rewrites_for
-from mlirinspect.workarounds.rewrites.common import Matched, Rule, map_tensors, name_of
+from mlirinspect.workarounds.rewrites.common import Rule, map_tensors, name_of
 from mlirinspect.workarounds.rewrites.convolutions import convolution_by_group
 from mlirinspect.workarounds.rewrites.registry import ALL_REWRITES
-from mlirinspect.workarounds.transforms.selections import reduced_under_mask
 from tests.workarounds.calls import CALLS
 from tests.workarounds.operands import KINDS, Draw
 from tests.workarounds.quantised import calls  # noqa: F401
@@ -129,16 +128,6 @@ def test_a_rewrite_takes_the_arguments_of_every_overload(rewrite):
             kwargs = {each.name: each for each in arguments if each.kwarg_only}
             signature = inspect.signature(rewrite.rule.function)
             signature.bind(*[op] * bool(rewrite.rule.takes), *args, **kwargs)
-
-
-@pytest.mark.parametrize("op", [aten.sum.default, aten.mean.default], ids=str)
-def test_a_reduction_under_a_mask_gives_that_of_the_selection(op):
-    for draw in (Draw(seed, [torch.float32, torch.float64]) for seed in range(60)):
-        x, mask = draw.x(), draw.mask(*draw.shape[: draw.number(1, 3)])
-        got = reduced_under_mask(op, Matched(aten.index.Tensor, (x, [mask]), {}))
-        torch.testing.assert_close(
-            got, op(x[mask]), rtol=1e-4, atol=1e-5 * draw.scale, equal_nan=True
-        )
 
 
 def test_a_convolution_is_rewritten_without_fixing_a_dynamic_batch():

@@ -18,7 +18,7 @@ from mlirinspect.api.translating.imported import ImportedSource
 from mlirinspect.api.translating.planning import from_the_start, with_whole_pipeline
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.pytorch.model import CannotEvaluate
-from mlirinspect.records.workaround import Fix, FixRequest, Workaround
+from mlirinspect.records.workaround import Fix, FixRequest, NoGraph, Workaround
 from mlirinspect.repro.finish import Depth
 from mlirinspect.run import Run
 from mlirinspect.workarounds.source import TranslatedSource
@@ -51,7 +51,9 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
         as_model = from_the_start(
             plan, TranslatedSource(plan.source, model, source.kept(), translation.padding)
         )
-        if not (fixed := search_for(as_model, request)):
+        try:
+            fixed = search_for(as_model, request)
+        except NoGraph:
             notes += ("No rewrites were tried, since PyTorch cannot copy its graph.",)
             return _store_as_it_is(plan, request, source, notes)
         if is_fine and (fixed.fails or not fixed.fix.workarounds):

@@ -14,6 +14,7 @@ class ImportCause(NamedTuple):
     """The blocker gets this name if no one op is at fault."""
 
 
+BRANCH, ASSERTION = "data-dependent branch", "data-dependent assert"
 DATA_DEPENDENT_VALUE = "data-dependent value"
 _SELECT = "compute both sides, and choose between them with torch.where"
 _FIXED_COUNT = "loop a fixed number of times, and mask the steps that are not needed"
@@ -26,10 +27,10 @@ def data_dependent(line: str, *, is_truth_test: bool) -> ImportCause:
         return ImportCause(f"this `{loop[1]}` {_VALUES}", _FIXED_COUNT, "data-dependent loop")
     if re.match(r"assert\b", line):
         remedy = "check it outside the model, or skip it under torch.compiler.is_exporting()"
-        return ImportCause(f"this `assert` {_VALUES}", remedy, "data-dependent assert")
+        return ImportCause(f"this `assert` {_VALUES}", remedy, ASSERTION)
     if is_truth_test or re.match(r"(el)?if\b", line):
         what = "`if`" if re.search(r"\b(el)?if\b", line) else "condition"
-        return ImportCause(f"this {what} {_VALUES}", _SELECT, "data-dependent branch")
+        return ImportCause(f"this {what} {_VALUES}", _SELECT, BRANCH)
     return ImportCause(
         f"this line needs a Python number or a size that {_VALUES}",
         "keep the value in a tensor, and multiply by a mask in place of selecting with one",

@@ -1,7 +1,7 @@
 """Seeded example inputs for a Hugging Face model, one for each of its towers."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +18,9 @@ Inputs = dict[str, torch.Tensor]
 _DEFAULT_TOKENS = 128
 _DEFAULT_IMAGE_SIZE = 224
 _AUDIO_SAMPLES = 16_000
+_AUDIO_FRAMES = 100
+_FEATURES = ("num_mel_bins", "input_feat_per_channel", "feature_projection_input_dim")
+_FRAMES_OF_A_VIDEO = ("num_frames", "frames_per_clip")
 _NORMALISED = (-4.0, 4.0)
 """A processor scales pixels and sounds to about this range."""
 _SEQUENCES = (
@@ -117,17 +120,15 @@ class InputMaker:
         """Make the main input, and each other text, image or sound that `forward` takes."""
         main, takes = self._module.main_input_name, parameters_of(self._module)
         inputs: Inputs = {}
-        if "input_ids" in (main, *takes):
-            inputs["input_ids"] = self.token_ids(self._config.get_text_config())
+        text = self._config.get_text_config()
+        if "input_ids" in (main, *takes) and hasattr(text, "vocab_size"):
+            inputs["input_ids"] = self.token_ids(text)
         if "pixel_values" in (main, *takes):
             inputs |= self._image()
-        audio = self._tower("audio_config")
-        if "input_features" in (main, *takes) and hasattr(audio, "max_source_positions"):
-            frames = 2 * audio.max_source_positions
-            inputs["input_features"] = self._noise(audio.num_mel_bins, frames)
-        if main == "input_values":
-            inputs[main] = self._noise(_AUDIO_SAMPLES)
-        if main not in inputs:
+        if main == "pixel_values_videos":
+            inputs[main] = self._pixels()
+        inputs |= self._sound(main, takes)
+        if not inputs or (main in takes and main not in inputs):
             name = type(self._module).__name__
             raise InputError(f"cannot make up an example of '{main}' for {name}", _OWN_INPUTS)
         return self._with_image_tokens(inputs) if len(inputs) > 1 else inputs
@@ -151,20 +152,40 @@ class InputMaker:
     def _tower(self, name: str) -> Any:
         return getattr(self._config, name, None) or getattr(self._config, "encoder", self._config)
 
+    def _sound(self, main: str, takes: Sequence[str]) -> Inputs:
+        """A model takes either samples, or a spectrogram with features for each frame."""
+        audio = self._tower("audio_config")
+        bins = next(filter(None, (getattr(audio, each, None) for each in _FEATURES)), None)
+        if main == "input_values":
+            shape = (audio.max_length, bins) if hasattr(audio, "time_stride") else (_AUDIO_SAMPLES,)
+            return {main: self._noise(*shape)}
+        if "input_features" not in (main, *takes) or not bins:
+            return {}
+        # Whisper and its kin have the frames last, and take just one number of them.
+        if hasattr(audio, "num_mel_bins") and hasattr(audio, "max_source_positions"):
+            return {"input_features": self._noise(bins, 2 * audio.max_source_positions)}
+        return {main: self._noise(_AUDIO_FRAMES, bins)} if main == "input_features" else {}
+
+    def _sides(self) -> tuple[int, int]:
+        size = getattr(self._tower("vision_config"), "image_size", None) or _DEFAULT_IMAGE_SIZE
+        return (size, size) if isinstance(size, int) else size
+
+    def _pixels(self) -> torch.Tensor:
+        tower = self._tower("vision_config")
+        frames = [getattr(tower, each) for each in _FRAMES_OF_A_VIDEO if hasattr(tower, each)]
+        return self._noise(*frames[:1], getattr(tower, "num_channels", 3), *self._sides())
+
     def _image(self) -> Inputs:
         """The config shapes the image, or else the image processor does, for tiles and patches."""
-        tower = self._tower("vision_config")
-        size = getattr(tower, "image_size", None) or _DEFAULT_IMAGE_SIZE
-        sides = (size, size) if isinstance(size, int) else size
-        inputs = {"pixel_values": self._noise(getattr(tower, "num_channels", 3), *sides)}
+        inputs = {"pixel_values": self._pixels()}
         if hasattr(self._module, "get_image_features"):
             try:
                 self._image_features(inputs)
             except Exception as error:
-                return self._processed_image(sides, error)
+                return self._processed_image(error)
         return inputs
 
-    def _processed_image(self, sides: tuple[int, int], plain_error: Exception) -> Inputs:
+    def _processed_image(self, plain_error: Exception) -> Inputs:
         try:
             processor = transformers.AutoImageProcessor.from_pretrained(**self._origin)
         except ImportError:
@@ -173,7 +194,7 @@ class InputMaker:
             raise SetupError(message, "Install it with: pip install pillow") from None
         except OSError:
             raise unsuitable_inputs(self._module, plain_error) from None
-        shape = (self._batch, *sides, 3)
+        shape = (self._batch, *self._sides(), 3)
         images = torch.randint(256, shape, generator=self._generator, dtype=torch.uint8)
         made = processor(list(images.numpy()), return_tensors="pt").to(self._module.dtype)
         return {name: made[name] for name in parameters_of(self._module) if name in made}

@@ -17,6 +17,7 @@ from mlirinspect.runtime import padding
 from mlirinspect.toolchain.own_passes import tosa_profile
 from mlirinspect.workarounds import applying, quantised, sizes, transforms
 from mlirinspect.workarounds.applying import Table
+from mlirinspect.workarounds.branches import Branches
 from mlirinspect.workarounds.dimensions import Dimension
 from mlirinspect.workarounds.recipe import Programs, Recipe, Variant
 from mlirinspect.workarounds.rewrites.common import Rule
@@ -38,9 +39,21 @@ def export_and_import(f, *args, **kwargs):
     inputs = {{name: kwargs.pop(name) for name in list(kwargs) if name not in own}}
     if not isinstance(f, torch.export.ExportedProgram):
         shapes, strict = kwargs.get("dynamic_shapes"), kwargs.get("strict", False)
-        f = torch.export.export(f, args, inputs, dynamic_shapes=shapes, strict=strict)
+        f = {export}(f, args, inputs, dynamic_shapes=shapes, strict=strict)
 {importing}
 '''
+_EACH_PATH = '''\
+# Paths are merged where a layer of one of these classes returns.
+MERGING_LAYERS = {layers}
+# These branches are traced on one side only.
+SETTLED_BRANCHES = {settled}
+
+
+def export_each_path(model, *args, **kwargs):
+    """Do as `torch.export.export` does, for a model that branches on a tensor's values."""
+    with PathTracer(MERGING_LAYERS, SETTLED_BRANCHES).tracing(model):
+        program = torch.export.export(model, *args, **kwargs)
+    return with_paths_disarmed(program.run_decompositions({{}}))'''
 _IMPORT_ONE = """\
 program = apply(f, kwargs.pop("decomposition_table", None))
 {preparing}
@@ -105,7 +118,8 @@ def write_script(
     variants: Sequence[Variant],
     found: Sequence[Workaround],
     trials: Trials,
-    dimension: Dimension | None = None,
+    dimension: Dimension | None,
+    branches: Branches | None,
 ) -> str:
     programs = variants[0].programs
     table, proved = table_for(recipe, variants)
@@ -117,8 +131,11 @@ def write_script(
     )
     entry_points = _ENTRY_POINTS.format(
         body=_indented(_body_of_apply(recipe, programs, bool(table))),
+        export="export_each_path" if branches else "torch.export.export",
         importing=_indented(filter(None, importing.splitlines())),
     )
+    if branches:
+        entry_points += "\n\n" + _EACH_PATH.format(layers=branches.layers, settled=branches.settled)
     if dimension:
         entry_points += f"\n\n{_serving(dimension, trials.importing.func_name or 'main')}"
     rewrites = "\n".join(_table_as_code(table, proved)) if table else ""

@@ -20,7 +20,7 @@ from mlirinspect.workarounds.transforms.programs import (
 )
 from mlirinspect.workarounds.transforms.registry import TRANSFORMS, Transform, assumptions_of
 from mlirinspect.workarounds.transforms.scalars import scalars_as_tensors
-from mlirinspect.workarounds.transforms.selections import masked_reductions
+from mlirinspect.workarounds.transforms.selections import selections_as_masks
 
 __all__ = [
     "TRANSFORMS",
@@ -31,9 +31,9 @@ __all__ = [
     "complex_interface_as_pairs",
     "functional",
     "listed_weights_as_copies",
-    "masked_reductions",
     "scalar_interface_as_tensors",
     "scalars_as_tensors",
+    "selections_as_masks",
     "unrolled_loops",
     "with_static_sizes",
     "without_effects",

@@ -44,6 +44,7 @@ from mlirinspect.workarounds.transforms.pairs import (
     parts,
     product,
     quotient,
+    scaled_by_real,
 )
 from mlirinspect.workarounds.transforms.registry import Transform
 
@@ -58,7 +59,6 @@ _ON_PAIRS: dict[str, Callable[..., Any]] = {
     "exp": complex_exp,
     "imag": lambda z: z[1],
     "log": complex_log,
-    "mul": product,
     "ne": lambda z, w: (z[0] != w[0]) | (z[1] != w[1]),
     "polar": lambda size, angle: from_polar(size[0], angle[0]),
     "real": lambda z: z[0],
@@ -110,7 +110,7 @@ def _is_complex(node: fx.Node) -> bool:
 
 def _mixes_parts(node: fx.Node) -> bool:
     if (name := name_of(node.target)) == "mul" and _is_complex(node):
-        return len(_complex_values(x for x in node.args if isinstance(x, fx.Node))) < 2
+        return any(isinstance(each, complex) for each in node.args)
     return _is_complex(node) and name not in _EXACT_ON_PAIRS
 
 
@@ -191,6 +191,8 @@ def _formula_for(op: Any) -> Any:
         return _cast_pair
     if str(op) == "aten.pow.Tensor_Scalar":
         return lambda _op, dtype, z, exponent: complex_power(parts(z, dtype), exponent)
+    if name == "mul":
+        return _product_of
     if name in _ON_PAIRS:
         return _on_each_pair
     return _part_by_part if name in _PART_BY_PART else None
@@ -198,6 +200,13 @@ def _formula_for(op: Any) -> Any:
 
 def _on_each_pair(op: Any, dtype: torch.dtype, *args: Any, **kwargs: Any) -> Any:
     return _ON_PAIRS[name_of(op)](*(parts(each, dtype) for each in args), **kwargs)
+
+
+def _product_of(_op: Any, dtype: torch.dtype, z: Any, w: Any) -> Pair:
+    for factor, other in ((w, z), (z, w)):
+        if not (factor.is_complex() if isinstance(factor, Tensor) else isinstance(factor, complex)):
+            return scaled_by_real(parts(other, dtype), parts(factor, dtype)[0])
+    return product(parts(z, dtype), parts(w, dtype))
 
 
 def _transformed_pair(op: Any, dtype: torch.dtype, x: Tensor, *args: Any, **kwargs: Any) -> Pair:

@@ -8,29 +8,23 @@ import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
 
-from mlirinspect.workarounds.applying import (
-    edited,
-    replace_node,
-    results_of,
-)
-from mlirinspect.workarounds.rewrites.any_op import (
-    ASSERTIONS,
-)
+from mlirinspect.workarounds.applying import edited, replace_node, results_of
+from mlirinspect.workarounds.rewrites.any_op import ASSERTIONS
 from mlirinspect.workarounds.rewrites.common import (
     Rule,
-    declaration_of,
     in_common_dtype,
     name_of,
     require,
     tensors_in,
 )
+from mlirinspect.workarounds.transforms.nodes import harmless_operands
 from mlirinspect.workarounds.transforms.registry import Transform
 
+MERGES_PATHS = "merges_paths"
+"""This annotates each `where` that chooses between the results of two paths."""
 
-@Transform(
-    "torch.cond",
-    lambda node: node.target is torch.ops.higher_order.cond,
-)
+
+@Transform("torch.cond", lambda node: node.target is torch.ops.higher_order.cond)
 def both_branches(program: ExportedProgram) -> ExportedProgram:
     """Both branches, and a `where` that chooses between their results."""
     return edited(program, _inline_branches)
@@ -51,34 +45,31 @@ def _inline_branches(module: fx.GraphModule) -> None:
                 if inner.op == "get_attr":
                     copies[inner].target = f"{branch.target}.{inner.target}"
                 elif inner.op == "call_function":
-                    _disarm(copies[inner], condition, is_first)
+                    disarm(copies[inner], condition, is_first)
         for user in results_of(node):
             sides = [each[user.args[1]] for each in results]
             require(len({str(each.meta["val"].shape) for each in sides}) == 1, "equal shapes")
-            user.replace_all_uses_with(_choice(node, condition, *sides))
+            user.replace_all_uses_with(merged := _choice(node, condition, *sides))
+            merged.meta["custom"] = merged.meta.get("custom", {}) | {MERGES_PATHS: True}
         for old in (*node.users, node):
             graph.erase_node(old)
     graph.eliminate_dead_code()
     module.delete_all_unused_submodules()
 
 
-def _disarm(node: fx.Node, condition: fx.Node, is_first: bool) -> None:
+def disarm(node: fx.Node, condition: fx.Node, is_first: bool) -> None:
     """While its branch is not taken, an op that can trap gets the divisor 1 or the index 0."""
-    name = name_of(node.target)
-    if name in ASSERTIONS:
+    if name_of(node.target) in ASSERTIONS:
         node.graph.erase_node(node)
         return
     is_python = inspect.isroutine(node.target)
     require(is_python or str(node.target).startswith(("aten.", "prims.")), "only PyTorch's own ops")
-    harmless = {"index": 0, "indices": 0, "target": 0}
-    if name in ("div", "floor_divide", "fmod", "remainder", "reciprocal"):
-        harmless["self" if name == "reciprocal" else "other"] = 1
-    parameters = [] if is_python else [each.name for each in declaration_of(node.target).arguments]
-    for parameter, given in zip(parameters, node.args, strict=False):
-        for operand in given if isinstance(given, list | tuple) else [given]:
-            values = tensors_in(operand.meta["val"]) if isinstance(operand, fx.Node) else []
-            if parameter in harmless and any(each.dtype != torch.bool for each in values):
-                sides = (operand, harmless[parameter])[:: 1 if is_first else -1]
+    for place, harmless in harmless_operands(node.target).items():
+        operands: list[fx.Node] = []
+        fx.map_arg(node.args[place : place + 1], operands.append)
+        for operand in operands:
+            if any(each.dtype != torch.bool for each in tensors_in(operand.meta["val"])):
+                sides = (operand, harmless) if is_first else (harmless, operand)
                 node.replace_input_with(operand, _choice(node, condition, *sides))
 
 

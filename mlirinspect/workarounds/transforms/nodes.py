@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from mlirinspect.workarounds.rewrites.common import declaration_of, name_of
+
 
 def call_before(user: fx.Node, op: Any, operand: Any, like: Any, **kwargs: Any) -> fx.Node:
     """Add a call whose result is like the given fake value. It gets its user's place."""
@@ -14,6 +16,15 @@ def call_before(user: fx.Node, op: Any, operand: Any, like: Any, **kwargs: Any) 
     source = operand if user.op == "output" and isinstance(operand, fx.Node) else user
     node.meta = {**source.meta, "val": like, "tensor_meta": None, "unbacked_bindings": None}
     return node
+
+
+def harmless_operands(op: Any) -> dict[int, int]:
+    """Map the place of each operand that can make the op trap to a value with which it cannot."""
+    harmless = {"index": 0, "indices": 0, "target": 0}
+    if (name := name_of(op)) in ("div", "floor_divide", "fmod", "remainder", "reciprocal"):
+        harmless["self" if name == "reciprocal" else "other"] = 1
+    parameters = declaration_of(op).arguments if name else ()
+    return {n: harmless[each.name] for n, each in enumerate(parameters) if each.name in harmless}
 
 
 def is_user_input(node: fx.Node) -> bool:

@@ -30,6 +30,18 @@ def product(left: Pair, right: Pair, times: Any = torch.mul) -> Pair:
     return times(a, c) - times(b, d), times(a, d) + times(b, c)
 
 
+def scaled_by_real(z: Pair, factor: Tensor) -> Pair:
+    """PyTorch makes the factor complex, so a part that is not finite spoils the other.
+
+    In `product` that comes of multiplying by zero, which compilers fold away.
+    """
+    a, b = z
+    return (
+        fill_unless(b.abs() < math.inf, a * factor, math.nan),
+        fill_unless(a.abs() < math.inf, b * factor, math.nan),
+    )
+
+
 def complex_sum(left: Pair, right: Pair, alpha: float = 1) -> Pair:
     """PyTorch multiplies by a complex `alpha`, so a part that is not finite spoils the other."""
     require(not isinstance(alpha, complex), "a real alpha")

@@ -18,8 +18,6 @@ class Transform:
     is_for: Callable[[fx.Node], bool] = lambda _: False
     kind: str = "rewrite"
     note: str = ""
-    drops_checks: bool = True
-    """The assertions that go with it are the model's own, and users must be told."""
     assumes: str = ""
     is_inexact: Callable[[fx.Node], bool] = lambda _: True
     """The assumption is needed only if the program has such a node."""

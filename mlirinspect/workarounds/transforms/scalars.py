@@ -14,11 +14,11 @@ from mlirinspect.workarounds.rewrites.common import Rule, name_of, require
 from mlirinspect.workarounds.transforms.registry import Transform
 
 
-def _reads_a_number(node: fx.Node) -> bool:
+def reads_a_number(node: fx.Node) -> bool:
     return name_of(node.target) in ("_local_scalar_dense", "item")
 
 
-@Transform("a number read from a tensor", _reads_a_number)
+@Transform("a number read from a tensor", reads_a_number)
 def scalars_as_tensors(program: ExportedProgram) -> ExportedProgram:
     """A tensor without dimensions, in each op that uses the number."""
     return edited(program, keep_scalars_in_tensors)
@@ -27,13 +27,13 @@ def scalars_as_tensors(program: ExportedProgram) -> ExportedProgram:
 def keep_scalars_in_tensors(module: fx.GraphModule) -> None:
     scalars: set[fx.Node] = set()
     for node in list(module.graph.nodes):
-        is_source = _reads_a_number(node)
+        is_source = reads_a_number(node)
         if is_source or (node.op == "call_function" and scalars.intersection(node.all_input_nodes)):
             is_scalar = not isinstance(node.meta.get("val"), Tensor | list | tuple)
             is_returned = any(each.op == "output" for each in node.users)
             require(not (is_scalar and is_returned), "results that are tensors")
-            rule = Rule(_as_python_would if is_scalar else _on_tensors, "op")
-            rule = Rule(_unwrapped) if is_source else rule
+            rule = Rule(as_python_would if is_scalar else _on_tensors, "op")
+            rule = Rule(unwrapped) if is_source else rule
             _, results = replace_node(node, rule if node.users else Rule(without_assertion))
             scalars.update(results if is_scalar else ())
     module.graph.eliminate_dead_code()
@@ -46,12 +46,12 @@ def python_dtype(number: Any) -> torch.dtype:
     return torch.float64 if isinstance(number, float | torch.SymFloat) else torch.int64
 
 
-def _unwrapped(x: Tensor) -> Tensor:
+def unwrapped(x: Tensor) -> Tensor:
     wide = torch.float64 if x.is_floating_point() else torch.int64
     return x.reshape(()).to(x.dtype if x.dtype == torch.bool else wide)
 
 
-def _as_python_would(op: Any, *numbers: Any) -> Tensor:
+def as_python_would(op: Any, *numbers: Any) -> Tensor:
     """Do Python's arithmetic on numbers of which some are in tensors."""
     first, *rest = (
         x if isinstance(x, Tensor) else torch.full((), x, dtype=python_dtype(x)) for x in numbers
@@ -73,6 +73,8 @@ def _as_python_would(op: Any, *numbers: Any) -> Tensor:
 def _on_tensors(op: Any, *args: Any, **kwargs: Any) -> Any:
     if op is torch.ops.aten.full.default:
         return args[1].to(kwargs.get("dtype") or torch.float32).expand(args[0])
+    if op is torch.ops.aten.full_like.default:
+        return args[1].to(kwargs.get("dtype") or args[0].dtype).expand(args[0].shape)
     if op is torch.ops.aten.scalar_tensor.default:
         return args[0].to(kwargs.get("dtype") or torch.float32)
     return getattr(op, "overloadpacket", op)(*args, **kwargs)

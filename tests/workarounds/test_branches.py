@@ -1,0 +1,161 @@
+"""Python's branches on a tensor's values are exported along each path."""
+
+import pytest
+import torch
+from torch import nn
+
+import mlirinspect
+from mlirinspect.records.workaround import NoGraph
+from mlirinspect.views.workarounds import can_be_fixed, script_usage
+from tests.workarounds.support import Calling, script_of
+
+X = torch.tensor([[0.5, -1.0, 2.0], [1.0, 0.25, -0.75]])
+
+
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.positive, self.negative = nn.Linear(3, 3), nn.Linear(3, 3)
+
+    def forward(self, x):
+        if x.sum() > 0:
+            return self.positive(x)
+        return self.negative(x).tanh() if x.amax().item() > 0 else -x
+
+
+class OptionalMask(nn.Module):
+    def forward(self, x):
+        return x < -1.5 if (x < -1.5).any() else None
+
+
+class Masking(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mask = OptionalMask()
+
+    def forward(self, x):
+        mask = self.mask(x)
+        return {"y": x if mask is None else x.masked_fill(mask, 0) * 2}
+
+
+class Doubling(nn.Module):
+    def forward(self, x):
+        x *= 2
+        return x + 1 if x.sum() > 0 else x - 1
+
+
+class WritingToItsArgument(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Doubling()
+
+    def forward(self, x):
+        y = x + 0.5
+        return self.inner(y) + y
+
+
+def mean_of_positives(x):
+    count = (x > 0).int().sum()
+    return (x * 4).int().sum() // count if count > 0 else count
+
+
+def checking(x):
+    if x.isnan().any():
+        raise ValueError("x has a NaN")
+    return x + 1
+
+
+def untraceable_if(condition, x):
+    if condition:
+        return x * float(x.numpy().sum())
+    return x + 1
+
+
+def through_the_script(fixed, model, compiled, x):
+    script = script_of(fixed)
+    return compiled(script["apply"](script["export_each_path"](model, (X,))), [x])[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "layers"),
+    [
+        (nn.Sequential(*(Gate() for _ in range(3))), "Gate"),
+        (Masking(), "Masking"),
+        (WritingToItsArgument(), "WritingToItsArgument"),
+        (Calling(mean_of_positives), "Calling"),
+    ],
+    ids=["each layer by itself", "None or a tensor", "a changed argument", "a guarded division"],
+)
+def test_every_path_is_right(model, layers, search, compiled):
+    fixed = search(model, X)
+    found = fixed.fix.workarounds[0]
+    assert fixed.fix.checked_on and not found.assumptions
+    assert found.notes == (f"Every path through {layers} is computed, whichever is taken.",)
+    for x in (X, -X, -X.abs() - 1):
+        wanted = model(x)
+        got = through_the_script(fixed, model, compiled, x)
+        torch.testing.assert_close(got, wanted["y"] if layers == "Masking" else wanted)
+    assert "forward" not in vars(model) and bool(torch.ones(1))
+
+
+def test_a_branch_that_raises_is_a_check(search):
+    fix = search(Calling(checking), X).fix
+    assert fix.checked_on and not any(each.assumptions for each in fix.workarounds)
+    [check] = (each for found in fix.workarounds for each in found.dropped_checks)
+    assert check.startswith("that the condition of `if x.isnan().any():` in checking is false")
+
+
+def test_a_path_that_no_input_takes_need_not_be_traced(search):
+    fix = search(Calling(lambda x: untraceable_if(torch.ones(9).sum() < 0, x)), X).fix
+    assert fix.checked_on
+    assert not any(each.assumptions or each.dropped_checks for each in fix.workarounds)
+
+
+def test_a_path_that_cannot_be_traced_is_an_assumption(search):
+    model = Calling(lambda x: untraceable_if(x.amax() > 1e20, x))
+    with pytest.raises(NoGraph) as refusal:
+        search(model, X)
+    [offer] = refusal.value.fix.unfixed[0].tried
+    assert offer.assumptions[0].startswith("The condition of `if condition:` in untraceable_if is")
+    fix = search(model, X, allow=("assumptions",)).fix
+    assert fix.checked_on and fix.workarounds[0].assumptions == offer.assumptions
+
+
+def test_an_assumption_that_generated_inputs_break_is_refuted(search):
+    model = Calling(lambda x: untraceable_if(x.amax() > 3, x))
+    assert not search(model, X, allow=("assumptions",)).fix.checked_on
+
+
+def test_a_path_that_no_generated_input_takes_is_proved_too(search, compiled):
+    def rare(pixels, x):
+        return pixels.float() if x[0, 0] == 1234.5 else x
+
+    pixels, x = torch.full((2, 3), 200, dtype=torch.uint8), torch.full((2, 3), 1234.5)
+    fixed = search(Calling(rare), pixels, X)
+    assert fixed.fix.checked_on and len(fixed.fix.workarounds) == 2
+    torch.testing.assert_close(compiled(fixed.program, [pixels, x]), [pixels.float()])
+
+
+def halving(x):
+    while x.abs().amax() > 1:
+        x = x / 2
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [(halving, "at most 4 branches"), (lambda x: x[0] if x.sum() > 0 else x, "equal shapes")],
+)
+def test_paths_that_cannot_be_merged_say_why(function, words, search):
+    with pytest.raises(NoGraph, match=words):
+        search(Calling(function), X)
+
+
+def test_the_script_of_a_run_serves_check(tmp_path):
+    model = Gate().eval()
+    assert can_be_fixed(mlirinspect.lower(model, (X,), output=tmp_path / "lower"))
+    run = mlirinspect.fix(model, (X,), output=tmp_path / "fix")
+    assert run.status == "lowered" and "workarounds.export_each_path(" in script_usage(run)
+    script = run.path / "workarounds.py"
+    again = mlirinspect.check(model, (-X,), workarounds=script, output=tmp_path / "check")
+    assert again.status == "lowered" and again.check.outputs

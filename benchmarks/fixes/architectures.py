@@ -39,6 +39,10 @@ def options_for(folder):
         with contextlib.suppress(Exception), torch.no_grad():
             model = Plan.of(folder, None, options).source.model
             model.module(*model.args, **model.kwargs)
+            if extra:
+                # transformers drops a mask of ones unread, so one of the wrong size would pass.
+                model.kwargs["attention_mask"][:, -1] = 0
+                model.module(*model.args, **model.kwargs)
             return options
     return None
 

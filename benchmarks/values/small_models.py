@@ -11,6 +11,10 @@ _WIDTHS = "hidden_size d_model embedding_size word_embed_proj_dim projection_dim
 _INNER_WIDTHS = "intermediate_size ffn_dim encoder_ffn_dim decoder_ffn_dim d_ff ffn_hidden_size"
 _DEPTHS = "num_hidden_layers encoder_layers decoder_layers num_layers num_decoder_layers depth"
 _HEADS = "num_attention_heads num_key_value_heads encoder_attention_heads decoder_attention_heads"
+_OF_LINEAR_ATTENTION = (
+    "linear_num_heads linear_num_key_heads linear_num_value_heads "
+    "linear_head_dim linear_key_head_dim linear_value_head_dim"
+)
 _SMALL = {
     **dict.fromkeys(_WIDTHS.split(), 32),
     **dict.fromkeys(_INNER_WIDTHS.split(), 48),
@@ -21,9 +25,12 @@ _SMALL = {
     **dict.fromkeys(("head_dim", "d_kv", "patch_size"), 16),
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 4),
     **dict.fromkeys(("n_group", "topk_group", "pad_token_id"), 1),
-    **dict.fromkeys(("image_size", "max_position_embeddings", "max_source_positions"), 64),
+    **dict.fromkeys(
+        ("image_size", "crop_size", "max_position_embeddings", "max_source_positions"), 64
+    ),
     **dict.fromkeys(("mamba_n_heads", "mamba_num_heads"), 4),
-    "rotary_dim": 8,
+    **dict.fromkeys(_OF_LINEAR_ATTENTION.split(), 8),
+    **dict.fromkeys(("num_queries", "rotary_dim"), 8),
     "vocab_size": 128,
 }
 _KEPT_IF_WIDE = {*_WIDTHS.split(), *_HEADS.split(), "num_heads", "head_dim", "d_kv", "patch_size"}

@@ -15,7 +15,7 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.blame import Blame
 from mlirinspect.diagnose.numerics.decomposition import blame_decompositions
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
-from mlirinspect.diagnose.numerics.levels import showing_levels
+from mlirinspect.diagnose.numerics.levels import compiled_with_levels
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.diagnose.numerics.part_runner import PartRunner
 from mlirinspect.diagnose.numerics.sized_judge import SizedJudge, of_any_size
@@ -179,13 +179,9 @@ def compare(
         if refusal := experiments.runtime.refusal(last.op_counts):
             hint = f"Use a pipeline that includes stages/llvm.toml. The steps are in {store.path}."
             raise InputError(refusal, hint)
-        done, file = checkpoint or (0, store.source_file)
         opened.progress.status("compiling and running the model")
-        passes, source = experiments.plan.passes, store.source_file
-        with (
-            experiments.compiled(file, passes[done:], seconds) as plain,
-            showing_levels(plain, program, source, experiments, passes, seconds) as executable,
-        ):
+        how = store.source_file, experiments.plan.passes, seconds, checkpoint
+        with compiled_with_levels(experiments, program, *how) as executable:
             return judge.verdict(
                 program, experiments.lowering.origins, executable, experiments.runtime.name
             )

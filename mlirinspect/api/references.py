@@ -11,7 +11,6 @@ from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.ir.model import Value
-from mlirinspect.ir.tensors import tensor_type
 from mlirinspect.reference.base import Outputs, Reference
 from mlirinspect.reference.eager import EagerReference
 from mlirinspect.reference.evaluated import IrReference, OnnxReference, StoredReference
@@ -39,7 +38,8 @@ def reference_for(
     if source.model:
         reference: Reference = _of_model(source, program, example)
         if lowering.manifest.sizes and example is None:
-            reference.example = _at_first_size(reference.example, program)
+            # The model's own example may have a size that its workarounds do not serve.
+            reference.example = resized(reference.example, program.shapes_for(reference.example))
     else:
         onnx_model, is_rewritten = _onnx_model_of(source), lowering.manifest.rewritten
         # The rounding of ONNX is tried on the IR, but the original IR is its own reference.
@@ -115,20 +115,6 @@ def _of_model(source: Source, program: Program, given: Arrays | None) -> EagerRe
             for name, array in fit(given, slots).items()
         }
     return reference
-
-
-def _at_first_size(example: Arrays, program: Program) -> Arrays:
-    """The model's own example may have a size that its workarounds do not serve."""
-    types = (tensor_type(each.type) for each in program.arguments)
-    shapes = (each.shape for each in types if each and each.shape)
-    arrays = ((name, array) for name, array in example.items() if array.ndim)
-    return resized(
-        example,
-        {
-            name: tuple(new or old for new, old in zip(shape, array.shape, strict=False))
-            for (name, array), shape in zip(arrays, shapes, strict=False)
-        },
-    )
 
 
 def _names(

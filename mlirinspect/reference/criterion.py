@@ -72,6 +72,8 @@ class Criterion:
     ignored: Collection[str] = ()
     reruns_the_import: bool = False
     """The import may be wrong itself, so a rerun's moves count from the import's own result."""
+    constant: Collection[int] = ()
+    """The outputs at these places depend on no input."""
     _reruns: dict[Rounding, Sequence[Array]] = field(default_factory=dict, compare=False)
 
     def with_signs(self, results: Sequence[Array]) -> list[Array]:
@@ -147,6 +149,8 @@ class Criterion:
             bounds = whole.limits(sizes)
         limits = np.fmin(self._own_limits(sizes, expected, actual), bounds) if may_raise else bounds
         beyond = np.flatnonzero(in_multiples(apart, limits) > 1)
+        if beyond.size and self._is_cached(index):
+            return whole, bounds, 0
         excused = partial(self._explained, index, apart, limits)
         # The reruns that were made already cost nothing, so they come first.
         reruns = dict.fromkeys([*self._reruns, *map(Rounding.thorough, range(_THOROUGH_RERUNS))])
@@ -159,6 +163,11 @@ class Criterion:
         left = beyond[in_multiples(apart[beyond], limits[beyond]) > 1]
         limits[self._left_open(index, left, limits)] = np.inf
         return whole, limits, int(np.isinf(limits[outside]).sum())
+
+    def _is_cached(self, index: int) -> bool:
+        """An eager model may compute a constant once and keep it, so that no rerun moves it."""
+        everything = np.arange(self._output(index).size)
+        return index in self.constant and not self._moved(index, Rounding(0), everything).any()
 
     def _explained(
         self, index: int, apart: Array, limits: Array, elements: Array, reruns: Iterable[Rounding]

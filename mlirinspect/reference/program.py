@@ -84,12 +84,34 @@ class Program:
         return sources
 
     @cached_property
+    def varying(self) -> set[int]:
+        """These values depend on an argument."""
+        found = {each.id for each in self.arguments}
+        for op in self.body:
+            if any(each.id in found for each in self.graph.inputs(op)):
+                found.update(each.id for each in op.results)
+        return found
+
+    @cached_property
     def work(self) -> list[Op]:
         """List the ops that could be wrong. What `empty` and its kin hold is anybody's guess."""
         computing = (
             op for op in self.body if not (roles.is_glue(op.name) or onnx_ops.is_constant(op))
         )
         return [op for op in computing if "empty" not in op.name and self.products(op)]
+
+    def shapes_for(self, example: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
+        """Give the shapes in which the function takes those inputs that have dimensions.
+
+        A workaround may have dropped a scalar, or given a complex input one more dimension.
+        """
+        types = (tensor_type(each.type) for each in self.arguments)
+        shapes = (each.shape for each in types if each and each.shape)
+        arrays = ((name, array) for name, array in example.items() if array.ndim)
+        return {
+            name: tuple(new or old for new, old in zip(shape, array.shape, strict=False))
+            for (name, array), shape in zip(arrays, shapes, strict=False)
+        }
 
     def products(self, op: Op) -> list[Value]:
         """List the tensors and scalars that the op makes and that something uses."""

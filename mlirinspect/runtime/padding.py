@@ -18,17 +18,21 @@ def call_at_size(
     Without `output_axes` padding would change the results, so only the sizes themselves are served.
     """
     length = length_of(inputs, input_axes)
-    if length in sizes:
-        return list(call(length, list(inputs)))
-    if output_axes is None or not 0 < length < max(sizes):
+    if (size := size_for(length, sizes, pads=output_axes is not None)) is None:
         served = f"the lengths {list(sizes)}" if output_axes is None else f"1 to {max(sizes)}"
         raise ValueError(f"the inputs have the length {length}, and the functions serve {served}")
-    size = min(each for each in sizes if each > length)
+    if output_axes is None or size == length:
+        return list(call(size, list(inputs)))
     outputs = call(size, padded_to(size, inputs, input_axes))
     return [
         x[tuple(slice(length if n in axes else None) for n in range(x.ndim))] if axes else x
         for x, axes in with_axes(outputs, output_axes)
     ]
+
+
+def size_for(length: int, sizes: Sequence[int], *, pads: bool) -> int | None:
+    holding = (each for each in sizes if each == length or (pads and 0 < length < each))
+    return min(holding, default=None)
 
 
 def length_of(inputs: Sequence[Any], input_axes: Sequence[Sequence[int]]) -> int:

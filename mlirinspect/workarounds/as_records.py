@@ -33,7 +33,9 @@ Explain = Callable[[bytes], tuple[str, ...]]
 """Given a module's bytecode, this says why the compiler's patterns decline it."""
 
 
-def workarounds_of(search: WorkaroundSearch, explain: Explain) -> tuple[Workaround, ...]:
+def workarounds_of(
+    search: WorkaroundSearch, explain: Explain, *, has_script: bool
+) -> tuple[Workaround, ...]:
     def reasons_of(culprit: FailingCall) -> tuple[str, ...]:
         if "failed to legalize" not in culprit.problem:
             return ()
@@ -42,7 +44,7 @@ def workarounds_of(search: WorkaroundSearch, explain: Explain) -> tuple[Workarou
         return () if imported.problem else explain(imported.file.read_bytes())
 
     return tuple(
-        _of_step(each, search)
+        _of_step(each, search, has_script)
         if each.step
         else replace(_of_cures(each), reasons=reasons_of(each.cures[0].culprit))
         for each in search.recipe.changes
@@ -122,7 +124,7 @@ def _of_cures(change: Remedy) -> Workaround:
     )
 
 
-def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
+def _of_step(change: Remedy, search: WorkaroundSearch, has_script: bool) -> Workaround:
     assert change.step
     program = search.programs.seen_by(change.step, search.recipe.without(change))
     declared = TRANSFORMS[change.step]
@@ -138,7 +140,7 @@ def _of_step(change: Remedy, search: WorkaroundSearch) -> Workaround:
         count=len(nodes) or 1,
         assumptions=assumptions_of(change.step, program.graph.nodes),
         dropped_checks=_distinct(each for each in checks_of(program) if each not in kept),
-        notes=_distinct([declared.note]),
+        notes=_distinct([declared.note, declared.note_on_script * has_script]),
     )
 
 

@@ -107,7 +107,8 @@ def find_workarounds(
         if not (cannot_run or trials.engine.can_run):
             runtime = trials.engine.runtime
             cannot_run = runtime.obstacle or f"the pipeline stops before {runtime.last_stage}"
-        found, recipe = workarounds_of(search, explain), search.recipe
+        recipe = search.recipe
+        found = workarounds_of(search, explain, has_script=not model.reference)
         found = (branches.workaround, *found) if branches else found
         checked_on = () if cannot_run or search.verdict.problem else tuple(search.verdict.cases)
         if dimension:

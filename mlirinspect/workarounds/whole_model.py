@@ -9,7 +9,7 @@ import torch
 from torch import fx
 
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
-from mlirinspect.diagnose.numerics.levels import showing_levels
+from mlirinspect.diagnose.numerics.levels import compiled_with_levels
 from mlirinspect.diagnose.numerics.loading import load_program
 from mlirinspect.errors import InputError
 from mlirinspect.files import checksum
@@ -74,11 +74,8 @@ class WholeModel:
             program = load_program(imported.file, toolchain, engine.limits, weights=False)
         judge.require_comparable(program, origins)
         if engine.can_run:
-            how = trials.passes, imported.seconds
-            with (
-                engine.compiled(imported.file, *how) as plain,
-                showing_levels(plain, program, imported.file, engine, *how) as executable,
-            ):
+            how = imported.file, trials.passes, imported.seconds
+            with compiled_with_levels(engine, program, *how) as executable:
                 compared = judge.verdict(program, origins, executable, engine.runtime.name)
         else:
             compared = judge.verdict(program, origins, _in_pytorch([*exported.values()]), PYTORCH)

@@ -49,6 +49,11 @@ MODELS = {
             num_conv_pos_embedding_groups=1,
         )
     ),
+    "spectrogram": lambda: hf.ASTModel(hf.ASTConfig(**SIZES, max_length=20, num_mel_bins=16)),
+    "frames": lambda: hf.Wav2Vec2BertModel(
+        hf.Wav2Vec2BertConfig(**SIZES, feature_projection_input_dim=6)
+    ),
+    "video": lambda: hf.VideoMAEModel(hf.VideoMAEConfig(**VISION, num_frames=2)),
     "whisper": lambda: hf.WhisperForConditionalGeneration(
         hf.WhisperConfig(
             **dict.fromkeys(("d_model", "encoder_ffn_dim", "decoder_ffn_dim", "num_mel_bins"), 8),
@@ -96,6 +101,9 @@ def signature_of(run):
         ("t5", {"seq_len": 6}, ["[1,6]", "[1,6]"], "[1,6,11]"),
         ("vit", {"dynamic": "batch"}, ["[?,3,8,8]"], "[?,2]"),
         ("wav2vec2", {}, ["[1,16000]"], "[1,4,32]"),
+        ("spectrogram", {}, ["[1,20,16]"], "[1,3,8]"),
+        ("frames", {"attention_mask": True}, ["[1,100,6]", "[1,100]"], "[1,100,8]"),
+        ("video", {}, ["[1,2,3,8,8]"], "[1,4,8]"),
         ("whisper", {"seq_len": 6}, ["[1,8,10]", "[1,6]"], "[1,6,11]"),
     ],
 )

@@ -4,6 +4,9 @@ import pytest
 import transformers
 
 import mlirinspect
+from mlirinspect.api.fixing import search_for
+from mlirinspect.api.planning.plan import Plan
+from mlirinspect.records.workaround import FixRequest
 
 
 def mixtral():
@@ -37,6 +40,49 @@ def detr():
         decoder_attention_heads=2,
         num_queries=4,
     )
+
+
+SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+HEADS = {"num_attention_heads": 2, "num_key_value_heads": 2}
+TEXT = SIZES | HEADS | {"vocab_size": 64, "max_position_embeddings": 8}
+
+
+def jetmoe():
+    """Its experts split the tokens by sizes that depend on values."""
+    return transformers.JetMoeConfig(**TEXT, kv_channels=8, num_local_experts=3)
+
+
+def llama4():
+    """Its rotary embedding multiplies complex numbers."""
+    return transformers.Llama4TextConfig(
+        **TEXT, head_dim=8, intermediate_size_mlp=16, moe_layers=[]
+    )
+
+
+def longformer():
+    """It branches on whether any token attends globally."""
+    return transformers.LongformerConfig(
+        **SIZES, num_attention_heads=2, vocab_size=64, attention_window=4
+    )
+
+
+def aya_vision():
+    """It sets a field of its output late, which an export puts in another place."""
+    vision = SIZES | {"num_attention_heads": 2, "image_size": 16, "patch_size": 4}
+    return transformers.AyaVisionConfig(
+        vision_config=transformers.SiglipVisionConfig(**vision),
+        text_config=transformers.Cohere2Config(**TEXT),
+        image_token_index=63,
+        alignment_intermediate_size=16,
+    )
+
+
+@pytest.mark.parametrize("config", [jetmoe, llama4, longformer, aya_vision])
+def test_the_search_gets_it_through_tosa(config):
+    config().save_pretrained("model")
+    plan = Plan.of("model", None, {"random_weights": True, "seq_len": 8})
+    fix = search_for(plan, FixRequest()).fix
+    assert fix.checked_on and not any(each.assumptions for each in fix.workarounds), fix
 
 
 @pytest.mark.parametrize("config", [mixtral, detr])

@@ -63,7 +63,8 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
             found = (
                 Workaround("rewrite", "the IR as written", _TRACED_AGAIN, problem=source.problem),
             )
-        found = tuple(map(_without_script, found))
+        # IR gets no script that would have these functions.
+        found = tuple(replace(each, functions=()) for each in found)
         if "static" in request.allow and source.made_up_sizes:
             notes += (_MADE_UP.format(source.made_up_sizes),)
         if "torch" in lowering.manifest.versions and not plan.source.recorded_by:
@@ -74,12 +75,6 @@ def fix_ir(plan: Plan, request: FixRequest) -> Run:
             options: Any = model.options
             model = replace(model, has_weights=False, options=replace(options, elided=elided))
         return store_fixed(as_model, model, fixed, request, unchanged=plan)
-
-
-def _without_script(workaround: Workaround) -> Workaround:
-    """Leave out what is said of the functions of a script, which IR does not get."""
-    notes = tuple(each for each in workaround.notes if "export_and_import" not in each)
-    return replace(workaround, functions=(), notes=notes)
 
 
 def _store_as_it_is(

@@ -11,7 +11,7 @@ from mlirinspect.api.planning.plan import Plan
 from mlirinspect.api.references import reference_for
 from mlirinspect.diagnose.experiments import Experiments
 from mlirinspect.diagnose.numerics.judge import Compared, Judge
-from mlirinspect.diagnose.numerics.levels import showing_levels
+from mlirinspect.diagnose.numerics.levels import compiled_with_levels
 from mlirinspect.diagnose.numerics.loading import load_program, with_blobs
 from mlirinspect.errors import InputError
 from mlirinspect.ir import roles
@@ -120,11 +120,10 @@ class ImportedSource:
         experiments, ir = self._experiments, self._lowering.source_file
         self._progress.status(f"running {self._source.description} as it is")
         filled = print_generic(self._filled(self.program).module) if self._elided else ir
-        how = experiments.plan.passes, self._seconds
+        how = filled, experiments.plan.passes, self._seconds
         with (
             experiments.off_budget(),
-            experiments.compiled(filled, *how) as plain,
-            showing_levels(plain, self.program, filled, experiments, *how) as call,
+            compiled_with_levels(experiments, self.program, *how) as call,
         ):
             runtime = experiments.runtime.name
             return self.judge.verdict(self.program, self._lowering.origins, call, runtime)

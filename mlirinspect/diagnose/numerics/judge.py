@@ -151,6 +151,7 @@ class Judge:
             given.is_generated,
             self._random_outputs(program),
             self.reference.reruns_the_import,
+            [n for n, each in enumerate(program.results) if each.id not in program.varying],
         )
         execution = executable(list(criterion.inputs.values()))
         results, failure = criterion.with_signs(execution.outputs or ()), execution.failure

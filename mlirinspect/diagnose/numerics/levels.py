@@ -28,22 +28,22 @@ _CASTS = ("torch.aten.to.dtype", "torch.aten._to_copy", "torch.prims.convert_ele
 
 
 @contextlib.contextmanager
-def showing_levels(
-    executable: Executable,
+def compiled_with_levels(
+    engine: Engine,
     program: Program,
     source: Path | str,
-    engine: Engine,
     passes: Sequence[Pass],
     seconds: float,
+    checkpoint: tuple[int, Path] | None = None,
 ) -> Iterator[Executable]:
-    """Add `levels` to each execution. The second compilation waits until they are asked for.
+    """Compile a model so that each execution has `levels`, which are compiled only if asked for.
 
-    `source` is the file that was compiled, or its text in generic form.
+    `source` is the model's file, or its text in generic form. A checkpoint has the IR after some of
+    the passes, with their number.
     """
-    if not _levels_in(program.function):
-        yield executable
-        return
+    done, start = checkpoint or (0, source)
     with contextlib.ExitStack() as stack:
+        executable = stack.enter_context(engine.compiled(start, passes[done:], seconds))
 
         @cache
         def compiled() -> Executable:
@@ -69,7 +69,7 @@ def showing_levels(
                 executable(inputs), levels=partial(_levels_for, inputs, program, compiled)
             )
 
-        yield execute
+        yield execute if _levels_in(program.function) else executable
 
 
 def _levels_for(

@@ -21,7 +21,7 @@ from mlirinspect.diagnose.numerics.judge import Compared, Judge
 from mlirinspect.errors import InputError
 from mlirinspect.ir.arrays import Array, describe
 from mlirinspect.ir.model import Value
-from mlirinspect.ir.tensors import TensorType, map_tensor_types, tensor_type
+from mlirinspect.ir.tensors import TensorType, map_tensor_types
 from mlirinspect.pytorch.model import CannotEvaluate
 from mlirinspect.records.check_request import CheckRequest
 from mlirinspect.records.failure import Failure, Kind
@@ -33,7 +33,7 @@ from mlirinspect.reference.generation import InputGenerator, InputSet
 from mlirinspect.reference.inputs import Arrays, takes
 from mlirinspect.reference.program import Program
 from mlirinspect.runtime import Executable, Execution
-from mlirinspect.runtime.padding import call_at_size, length_of, padded_to, with_axes
+from mlirinspect.runtime.padding import call_at_size, length_of, padded_to, size_for, with_axes
 
 _PADDED = "padded lengths"
 
@@ -92,7 +92,7 @@ class SizedJudge(Judge):
         if self._decides or self.sizes.pads:
             yield from self._between_sizes(generator)
         for function in program.by_size:
-            yield from generator.resized(self._shapes_of(function)).of_every_kind()
+            yield from generator.resized(function.shapes_for(self.example.inputs)).of_every_kind()
 
     def _between_sizes(self, generator: InputGenerator) -> Iterator[InputSet]:
         """The first length that the reference accepts gets every kind of input."""
@@ -151,9 +151,9 @@ class SizedJudge(Judge):
     def _as_served(self, inputs: Arrays) -> Arrays:
         """Pad the inputs as a call would. Those of a length that is not padded stay as they are."""
         length, sizes = self._length_of(inputs), self.sizes
-        if not sizes.pads or length in sizes.values or not 0 < length < sizes.values[-1]:
+        size = size_for(length, sizes.values, pads=sizes.pads)
+        if size is None or size == length:
             return inputs
-        size = min(each for each in sizes.values if each > length)
         padded = padded_to(size, list(inputs.values()), sizes.input_axes)
         return dict(zip(inputs, padded, strict=True))
 
@@ -177,13 +177,6 @@ class SizedJudge(Judge):
             name: tuple(length if axis in axes else n for axis, n in enumerate(array.shape))
             for name, array, axes in self._example_with_axes()
         }
-
-    def _shapes_of(self, function: Program) -> Shapes:
-        inputs, shapes = self.arguments(self.example, function), {}
-        for (name, array), argument in zip(inputs.items(), function.arguments, strict=True):
-            if tensor := tensor_type(argument.type):
-                shapes[name] = tuple(a or b for a, b in zip(tensor.shape, array.shape, strict=True))
-        return shapes
 
     def _starts_of_masks(self) -> dict[str, tuple[slice, ...]]:
         """Select the first position of each input that looks like a mask, which must stay set.

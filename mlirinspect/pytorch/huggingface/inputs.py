@@ -38,11 +38,13 @@ def example_model(module: Any, origin: Mapping[str, Any], options: ModelOptions)
     maker = InputMaker(module, origin, options)
     inputs = maker.for_towers()
     if options.attention_mask:
-        main = next((each for name, each in inputs.items() if name != "pixel_values"), None)
+        main = next((each for name, each in inputs.items() if "pixel_values" not in name), None)
         if main is None or "attention_mask" not in parameters_of(module):
             hint = "Leave out --attention-mask."
             raise InputError(f"{type(module).__name__} takes no attention mask", hint)
-        inputs["attention_mask"] = torch.ones(main.shape[0], main.shape[-1], dtype=torch.int64)
+        inputs["attention_mask"] = torch.ones(
+            len(main), main.shape[maker.time_axis], dtype=torch.int64
+        )
     if module.config.is_encoder_decoder and "decoder_input_ids" in parameters_of(module):
         inputs["decoder_input_ids"] = maker.token_ids(
             getattr(module.config, "decoder", module.config)
@@ -112,6 +114,7 @@ class InputMaker:
         self._module, self._config = module, module.config
         self._origin = origin
         self._length = options.seq_len
+        self.time_axis = 1
         # torch.export takes a dimension of size 1 for a constant.
         self._batch = 2 if "batch" in options.dynamic else 1
         self._generator = torch.Generator().manual_seed(0)
@@ -163,6 +166,7 @@ class InputMaker:
             return {}
         # Whisper and its kin have the frames last, and take just one number of them.
         if hasattr(audio, "num_mel_bins") and hasattr(audio, "max_source_positions"):
+            self.time_axis = -1
             return {"input_features": self._noise(bins, 2 * audio.max_source_positions)}
         return {main: self._noise(_AUDIO_FRAMES, bins)} if main == "input_features" else {}
 

@@ -44,8 +44,8 @@ _GATED_BY_A_DIFFERENCE = {"gelu", "gelu_backward", "hardswish", "mish"}
 _FULLY_GATED = 8
 _MANY_STEPS = ("batch_norm", "grid_sampler")
 """Compilers decompose the ops that have these in their names into long chains of others."""
-_NEVER_EXACT = ("_fft_", "linalg_qr", "geqrf")
-"""These multiply by roots, so they round even operands that have few digits."""
+_NEVER_EXACT = ("_fft_", "linalg_qr", "geqrf", "native_group_norm", "native_layer_norm")
+"""These multiply by roots or reciprocals, so they round even operands that have few digits."""
 _SCATTERED_SUMS = ("index_add", "index_put", "scatter")
 """Their updates can cancel each other, whatever they are added to."""
 _TERMS_PER_STEP = 128

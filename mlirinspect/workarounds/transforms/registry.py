@@ -18,6 +18,8 @@ class Transform:
     is_for: Callable[[fx.Node], bool] = lambda _: False
     kind: str = "rewrite"
     note: str = ""
+    note_on_script: str = ""
+    """IR gets no script, and so not this note."""
     assumes: str = ""
     is_inexact: Callable[[fx.Node], bool] = lambda _: True
     """The assumption is needed only if the program has such a node."""

@@ -101,6 +101,16 @@ def test_the_order_of_ties_is_open_on_the_example_too(toolchain):
     assert verdict_with(toolchain, order, tied, lambda right: right[[0, 1, 3, 2]]).failure
 
 
+def test_what_follows_from_a_choice_among_many_ties_is_open(toolchain):
+    def picked(scores, x):
+        return torch.cat([x[scores.topk(2000).indices], x[:1]])
+
+    args = torch.zeros(4000), torch.randn(4000, generator=torch.Generator().manual_seed(0)) ** 3
+    others = np.append(args[1].numpy()[1::2], args[1].numpy()[:1])
+    assert not verdict_with(toolchain, picked, args, lambda _: others).failure
+    assert verdict_with(toolchain, picked, args, lambda _: others * np.float32(1.01)).failure
+
+
 @pytest.mark.parametrize(
     ("function", "size"),
     [

@@ -31,6 +31,27 @@ def test_a_sum_that_cancels_keeps_the_rounding_of_its_terms():
     assert verdicts(check(run, atol=1e-12, diagnose=False)) == {"output": False}
 
 
+def test_a_constant_that_the_model_keeps_between_calls_may_be_rounded(toolchain):
+    def waves():
+        return (torch.arange(1.0, 65) * torch.pi / 8).sin()
+
+    def function(x):
+        return waves() if torch.compiler.is_exporting() else kept
+
+    kept, x = waves(), torch.ones(2)
+    assert not verdict_with(toolchain, function, x, lambda right: right + 5e-7).failure
+    assert verdict_with(toolchain, function, x, lambda right: right + 1e-4).failure
+
+
+def test_a_norm_rounds_the_mean_of_numbers_with_few_digits(toolchain):
+    def norm(x):
+        return torch.nn.functional.layer_norm(x, x.shape)
+
+    x = torch.tensor([0.0, 0.5, 1.0, 0.5, 0.5])
+    assert not verdict_with(toolchain, norm, x, lambda right: right + 1e-7).failure
+    assert verdict_with(toolchain, norm, x, lambda right: right + 1e-4).failure
+
+
 ROWS, UPDATES = torch.arange(2**17) // 2, torch.tensor([[0.1], [-0.1]]).repeat(2**16, 1)
 TINY, TENTHS = torch.full((2**16, 1), 1e-9), torch.full((9,), 0.1 + 0.1j)
 

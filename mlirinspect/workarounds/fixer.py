@@ -148,7 +148,7 @@ def _exported(
     except Exception:
         raise NoGraph(_NO_GRAPH) from None
     try:
-        branches = export_each_path(model)
+        branches = export_each_path(model, request.check.ranges)
     except GuardOnDataDependentSymNode:
         raise NoGraph(_NO_GRAPH) from None
     except Exception as error:

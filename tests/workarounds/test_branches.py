@@ -5,8 +5,10 @@ import torch
 from torch import nn
 
 import mlirinspect
+from mlirinspect.pytorch.model import Model
 from mlirinspect.records.workaround import NoGraph
 from mlirinspect.views.workarounds import can_be_fixed, script_usage
+from mlirinspect.workarounds.branches import export_each_path
 from tests.workarounds.support import Calling, script_of
 
 X = torch.tensor([[0.5, -1.0, 2.0], [1.0, 0.25, -0.75]])
@@ -59,6 +61,13 @@ def mean_of_positives(x):
     return (x * 4).int().sum() // count if count > 0 else count
 
 
+def guarded_selections(x):
+    y, [rows] = x.clone(), torch.where(x[:, 0] > 0)
+    if rows.numel() > 0:
+        y[rows] = x[rows] / x[x[:, 0] > 0].max()
+    return y
+
+
 def checking(x):
     if x.isnan().any():
         raise ValueError("x has a NaN")
@@ -83,14 +92,15 @@ def through_the_script(fixed, model, compiled, x):
         (Masking(), "Masking"),
         (WritingToItsArgument(), "WritingToItsArgument"),
         (Calling(mean_of_positives), "Calling"),
+        (Calling(guarded_selections), "Calling"),
     ],
-    ids=["each layer by itself", "None or a tensor", "a changed argument", "a guarded division"],
+    ids=["each layer", "None or a tensor", "a changed argument", "a division", "a selection"],
 )
 def test_every_path_is_right(model, layers, search, compiled):
     fixed = search(model, X)
     found = fixed.fix.workarounds[0]
     assert fixed.fix.checked_on and not found.assumptions
-    assert found.notes == (f"Every path through {layers} is computed, whichever is taken.",)
+    assert found.notes == (f"Every path through {layers} is computed.",)
     for x in (X, -X, -X.abs() - 1):
         wanted = model(x)
         got = through_the_script(fixed, model, compiled, x)
@@ -102,7 +112,7 @@ def test_a_branch_that_raises_is_a_check(search):
     fix = search(Calling(checking), X).fix
     assert fix.checked_on and not any(each.assumptions for each in fix.workarounds)
     [check] = (each for found in fix.workarounds for each in found.dropped_checks)
-    assert check.startswith("that the condition of `if x.isnan().any():` in checking is false")
+    assert check == "`if x.isnan().any():` in checking, which raises ValueError"
 
 
 def test_a_path_that_no_input_takes_need_not_be_traced(search):
@@ -116,9 +126,36 @@ def test_a_path_that_cannot_be_traced_is_an_assumption(search):
     with pytest.raises(NoGraph) as refusal:
         search(model, X)
     [offer] = refusal.value.fix.unfixed[0].tried
-    assert offer.assumptions[0].startswith("The condition of `if condition:` in untraceable_if is")
+    [assumed] = offer.assumptions
+    assert assumed == "The value that `if condition:` in untraceable_if tests is false."
     fix = search(model, X, allow=("assumptions",)).fix
     assert fix.checked_on and fix.workarounds[0].assumptions == offer.assumptions
+
+
+@pytest.mark.parametrize(
+    ("condition", "high", "is_proved"),
+    [
+        (lambda m: ((1.0 - m[None]) * -1e9 > 0).any(), 1, True),
+        (lambda m: ((1.0 - m[None]) * -1e9 > 0).any(), 2, False),
+        (lambda m: (m * (1 - m) != 0).any(), 1, True),
+        (lambda m: (m[:, :1] * (1 - m[:, 1:2]) != 0).any(), 1, False),
+        (lambda m: (nn.functional.pad(m, (0, 1), value=5) > 1).any().item(), 1, False),
+        (lambda m: m.sum() > 1, 1, False),
+        (lambda m: (m.index_put([m == 2], torch.tensor(7)) > 2).any(), 1, True),
+        (lambda m: (m.index_put([m == 1], torch.tensor(7)) > 2).any(), 1, False),
+        (lambda m: (m.index_put([m == 1], torch.tensor(1), True) > 1).any(), 1, False),
+        (lambda m: (torch.cat([m, torch.where(m > 0, 3, 0)]) > 2).any(), 1, False),
+    ],
+)
+def test_the_range_of_an_input_can_rule_a_path_out(condition, high, is_proved):
+    class Masked(nn.Module):
+        def forward(self, x, mask):
+            return untraceable_if(condition(mask), x)
+
+    model = Model(Masked(), (X, torch.zeros(2, 3, dtype=torch.int64)))
+    found = export_each_path(model, {"mask": (0, high)}).workaround
+    assert bool(found.assumptions) != is_proved
+    assert any("for any mask from 0 to 1." in each for each in found.notes) == is_proved
 
 
 def test_an_assumption_that_generated_inputs_break_is_refuted(search):

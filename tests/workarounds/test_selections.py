@@ -62,6 +62,12 @@ def cut(x, mask, _):
     return flat[:count].sum(0), flat[count:].sum(0), x[mask][1:].sum(0), x[mask][:-1].sum(0)
 
 
+def one_row_for_all(x, mask, _):
+    y, z, one = x.clone(), x[0].clone(), x[0][torch.arange(3) == mask.sum() % 3]
+    y[mask], z[mask[0].nonzero()[:, 0]] = one, one
+    return y, z, x[mask].sum() / (x[mask].shape[0] + 1)
+
+
 def of_two_masks(x, mask, _):
     joined = torch.cat([x[mask], x[0], x[~mask]])
     return joined.sum(0), (x[mask] * x[mask.flip(1)].cos()).sum(0)
@@ -69,7 +75,7 @@ def of_two_masks(x, mask, _):
 
 FUNCTIONS = (
     *(written_back, scattered, moved, experts_by_index, experts_by_split),
-    *(guarded, reduced, cut, of_two_masks),
+    *(guarded, reduced, cut, one_row_for_all, of_two_masks),
 )
 
 

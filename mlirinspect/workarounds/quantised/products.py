@@ -51,8 +51,8 @@ def is_quantised_product(node: fx.Node) -> bool:
 @Transform(
     "a quantised convolution or matrix product in floats",
     is_quantised_product,
-    note_on_script="Only export_and_import gives integers. The program that apply returns has the same "
-    "whole numbers in float32, since PyTorch has no integer convolution.",
+    note_on_script="Only export_and_import gives integers. The program that apply returns has "
+    "the same whole numbers in float32, since PyTorch has no integer convolution.",
 )
 def integer_products(program: ExportedProgram) -> ExportedProgram:
     """The same on int8, summed in int32, with the scales and the bias applied afterwards."""

@@ -233,7 +233,7 @@ def index_put_by_matmul(
 def masked_scatter_by_cumsum(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A gather of the n-th value for the n-th position that is set."""
     x, mask = torch.broadcast_tensors(x, mask)
-    nth = (mask.reshape(-1).int().cumsum(0) - 1).clamp(min=0)
+    nth = (mask.reshape(-1).int().cumsum(0) - 1).clamp(0, source.numel() - 1)
     return torch.where(mask, source.reshape(-1).index_select(0, nth).reshape(x.shape), x)
 
 

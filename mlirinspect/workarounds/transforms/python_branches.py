@@ -160,7 +160,7 @@ def branch_at(frame: FrameType) -> str:
 
 
 def claim_for(branch: str, is_taken: bool) -> str:
-    return f"the condition of {branch} is {str(is_taken).lower()}"
+    return f"The value that {branch} tests is {str(is_taken).lower()}."
 
 
 def result_chosen_by(condition: Tensor, taken: Any, other: Any) -> Any:
@@ -168,6 +168,7 @@ def result_chosen_by(condition: Tensor, taken: Any, other: Any) -> Any:
     if taken is other:
         return taken
     if isinstance(taken, Tensor):
+        require(isinstance(other, Tensor), "a tensor on each path")
         require((taken.shape, taken.dtype) == (other.shape, other.dtype), "equal shapes and dtypes")
         with annotate({MERGES_PATHS: True}):
             return torch.where(condition, taken, other)

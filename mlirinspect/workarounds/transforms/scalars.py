@@ -32,7 +32,7 @@ def keep_scalars_in_tensors(module: fx.GraphModule) -> None:
             is_scalar = not isinstance(node.meta.get("val"), Tensor | list | tuple)
             is_returned = any(each.op == "output" for each in node.users)
             require(not (is_scalar and is_returned), "results that are tensors")
-            rule = Rule(as_python_would if is_scalar else _on_tensors, "op")
+            rule = Rule(as_python_would if is_scalar else with_numbers_in_tensors, "op")
             rule = Rule(unwrapped) if is_source else rule
             _, results = replace_node(node, rule if node.users else Rule(without_assertion))
             scalars.update(results if is_scalar else ())
@@ -70,7 +70,7 @@ def as_python_would(op: Any, *numbers: Any) -> Tensor:
     return on_tensors.get(op, op)(first, *rest)
 
 
-def _on_tensors(op: Any, *args: Any, **kwargs: Any) -> Any:
+def with_numbers_in_tensors(op: Any, *args: Any, **kwargs: Any) -> Any:
     if op is torch.ops.aten.full.default:
         return args[1].to(kwargs.get("dtype") or torch.float32).expand(args[0])
     if op is torch.ops.aten.full_like.default:

@@ -2,7 +2,7 @@
 
 No rewrite of one op can give such a tensor a static size. But in most models it ends in one that
 has, as a sum does, or a write back under the mask. Each such end is replaced together with all that
-leads to it from static tensors. `rows.py` has the formulas.
+leads to it from static tensors. `rows.py` says how the tensors between are held.
 """
 
 import operator
@@ -17,7 +17,8 @@ from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from mlirinspect.workarounds.applying import edited, replace_node
 from mlirinspect.workarounds.rewrites.common import Rule, name_of, require, tensors_in
 from mlirinspect.workarounds.transforms.registry import Transform
-from mlirinspect.workarounds.transforms.rows import RowCall, Rows, open_axes
+from mlirinspect.workarounds.transforms.row_formulas import RowCall
+from mlirinspect.workarounds.transforms.rows import Rows, open_axes
 from mlirinspect.workarounds.transforms.scalars import as_python_would, reads_a_number, unwrapped
 
 _KEEPING_ORDER = ("alias", "clone", "squeeze", "_unsafe_view", "unsqueeze", "view")
@@ -80,7 +81,8 @@ def _computed(node: fx.Node, args: Any, kwargs: Any, origins: Mapping[fx.Node, H
     if node.target is operator.getitem:
         return args[0][args[1]]
     if name_of(node.target) == "sym_size" and isinstance(args[0], Rows):
-        return args[0].kept.sum()
+        rows, dim = args
+        return rows.kept.sum() if _is_open(node) else rows.values.shape[dim]
     if reads_a_number(node):
         return unwrapped(*args)
     if not name_of(node.target):

@@ -1,5 +1,7 @@
 """Python's branches on a tensor's values are exported along each path."""
 
+import contextlib
+
 import pytest
 import torch
 from torch import nn
@@ -112,7 +114,59 @@ def test_a_branch_that_raises_is_a_check(search):
     fix = search(Calling(checking), X).fix
     assert fix.checked_on and not any(each.assumptions for each in fix.workarounds)
     [check] = (each for found in fix.workarounds for each in found.dropped_checks)
-    assert check == "`if x.isnan().any():` in checking, which raises ValueError"
+    assert check == "`if x.isnan().any():` in checking, where the model may raise an error"
+
+
+def raising_only_after_another_branch(x):
+    is_strict = bool(x[0, 0] > 1e25)
+    if x.amax() > 1e20:
+        if is_strict:
+            raise ValueError
+        return -x
+    return x
+
+
+def with_a_line_twice(x):
+    if x.amax() > 1e20:
+        raise ValueError
+    x = x * 1e10
+    if x.amax() > 1e20:
+        return -x
+    return x
+
+
+@pytest.mark.parametrize("function", [raising_only_after_another_branch, with_a_line_twice])
+def test_a_branch_that_raises_only_at_times_is_no_check(function):
+    found = export_each_path(Model(Calling(function), (X,)), {}).workaround
+    assert found.assumptions and not found.dropped_checks
+
+
+def test_a_check_of_two_conditions_holds_back_no_input():
+    def both(x):
+        assert x.isfinite().all()
+        if (x > 0).any() and (x > 9).any():
+            raise ValueError
+        return x + 1
+
+    branches = export_each_path(Model(Calling(both), (X,)), {})
+    assert len(branches.workaround.dropped_checks) == 2 and not branches.workaround.assumptions
+    torch.testing.assert_close(branches.program.module()(X), X + 1)
+
+
+def test_a_model_that_catches_the_error_of_a_path_is_refused():
+    class Forgiving(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = Gate()
+            self.inner.forward = checking
+
+        def forward(self, x):
+            with contextlib.suppress(ValueError):
+                return self.inner(x)
+            return x
+
+    with pytest.raises(NotImplementedError, match="catches no error"):
+        export_each_path(Model(Forgiving(), (X,)), {})
 
 
 def test_a_path_that_no_input_takes_need_not_be_traced(search):

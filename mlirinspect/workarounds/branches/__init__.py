@@ -1,10 +1,9 @@
 """Exports a model whose Python branches on a tensor's values, and says what that costs.
 
-A branch with a path that cannot be traced is settled. That needs no assumption if the path ends in
-the model's own `raise`, or if no input within its range can take it.
+A branch with a path that cannot be traced is settled. That needs no assumption if the branch is a
+check of the model's own, or if no input within its range can take that path.
 """
 
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -22,7 +21,6 @@ from mlirinspect.workarounds.branches.possible_values import always_holds
 from mlirinspect.workarounds.transforms.python_branches import (
     PathTracer,
     claim_for,
-    package_of,
     with_paths_disarmed,
 )
 
@@ -34,19 +32,20 @@ class Branches:
     program: ExportedProgram
     layers: list[str]
     settled: Mapping[str, bool]
+    checks: list[str]
     workaround: Workaround
 
 
 def export_each_path(model: Model, ranges: Mapping[str, Range]) -> Branches:
     """`ranges` are the user's. Raise whatever stops the export, if that is more than branches."""
     finder = find_paths(model)
-    settled, layers = finder.lessons.settled, finder.merging_layers
+    told = finder.merging_layers, finder.settled, finder.own_checks
     # The program that is proved must be the one that the script makes.
-    with PathTracer(layers, settled).tracing(model.module):
+    with PathTracer(*told).tracing(model.module):
         armed = functionalised(trace(model))
     program = with_paths_disarmed(armed)
     known = {name: each for name, each in {**model.ranges, **ranges}.items() if each}
-    return Branches(program, layers, settled, _as_workaround(finder, armed, program, known))
+    return Branches(program, *told, _as_workaround(finder, armed, program, known))
 
 
 def _as_workaround(
@@ -58,11 +57,10 @@ def _as_workaround(
     layers, places, assumed = finder.merging_layers, finder.places, []
     dropped = [each for each in checks_of(armed) if each not in checks_of(program)]
     notes = [f"Every path through {joined(layers)} is computed." for _ in layers[:1]]
-    for branch, is_taken in finder.lessons.settled.items():
+    for branch, is_taken in finder.settled.items():
         claim = claim_for(branch, is_taken)
-        if _is_models_own(error := finder.lessons.errors[branch]):
-            # The importer leaves out the assertion that stands for it.
-            dropped.append(f"{branch}, which raises {type(error).__name__}")
+        if branch in finder.own_checks:
+            dropped.append(f"{branch}, where the model may raise an error")
         elif (needed := _ranges_that_prove(claim, program, ranges)) is None:
             assumed.append(claim)
             places = {branch: places[branch]} | places
@@ -81,14 +79,6 @@ def _as_workaround(
         dropped_checks=tuple(dropped),
         notes=tuple(notes),
     )
-
-
-def _is_models_own(error: Exception) -> bool:
-    """PyTorch would raise it as well, so the path's inputs are outside the promise."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    statement = traceback.extract_tb(error.__traceback__)[-1].line or ""
-    is_raised = statement.startswith(("raise", "assert"))
-    return is_raised and package_of(frame) not in ("torch", "mlirinspect")
 
 
 def _ranges_that_prove(

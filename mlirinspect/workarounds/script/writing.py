@@ -47,11 +47,13 @@ _EACH_PATH = '''\
 MERGING_LAYERS = {layers}
 # These branches are traced on one side only.
 SETTLED_BRANCHES = {settled}
+# Of those, these are the model's own checks, which are left out.
+CHECKS = {checks}
 
 
 def export_each_path(model, *args, **kwargs):
     """Do as `torch.export.export` does, for a model that branches on a tensor's values."""
-    with PathTracer(MERGING_LAYERS, SETTLED_BRANCHES).tracing(model):
+    with PathTracer(MERGING_LAYERS, SETTLED_BRANCHES, CHECKS).tracing(model):
         program = torch.export.export(model, *args, **kwargs)
     return with_paths_disarmed(program.run_decompositions({{}}))'''
 _IMPORT_ONE = """\
@@ -135,7 +137,7 @@ def write_script(
         importing=_indented(filter(None, importing.splitlines())),
     )
     if branches:
-        entry_points += "\n\n" + _EACH_PATH.format(layers=branches.layers, settled=branches.settled)
+        entry_points += "\n\n" + _EACH_PATH.format_map(vars(branches))
     if dimension:
         entry_points += f"\n\n{_serving(dimension, trials.importing.func_name or 'main')}"
     rewrites = "\n".join(_table_as_code(table, proved)) if table else ""

@@ -8,7 +8,7 @@ A layer that has such a branch is run once for each path through it, all in one 
 
 is traced as `where(x.sum() > 0, self.a(x) + 1, self.b(x) + 1)`, and what follows it is traced once.
 A branch is *settled* if one of its sides cannot be traced, as when that raises an error. Only its
-other side is traced, after an assertion that this is the one to take.
+other side is traced.
 """
 
 import contextlib
@@ -56,9 +56,14 @@ class LayerRun:
 
 
 class PathTracer:
-    def __init__(self, layers: Collection[str], settled: Mapping[str, bool]) -> None:
-        """The paths from a branch end with the innermost layer whose class is among `layers`."""
-        self.layers, self.settled = layers, settled
+    def __init__(
+        self, layers: Collection[str], settled: Mapping[str, bool], checks: Collection[str] = ()
+    ) -> None:
+        """The paths from a branch end with the innermost layer whose class is among `layers`.
+
+        Those of the settled branches that are the model's own `checks` get no assertion.
+        """
+        self.layers, self.settled, self.checks = layers, settled, checks
         self.runs: list[LayerRun] = []
         self.known: dict[str, bool] = {}
         self.count = 0
@@ -98,7 +103,9 @@ class PathTracer:
 
     def decide(self, condition: Tensor, frame: FrameType) -> bool:
         if (branch := branch_at(frame)) in self.settled:
-            return self._asserted(branch, condition)
+            if branch not in self.checks:
+                self._assert(branch, condition)
+            return self.settled[branch]
         require(self.runs, f"to know the branch in {branch}")
         run = self.runs[-1]
         require(len(run.decisions) < MOST_BRANCHES, f"at most {MOST_BRANCHES} branches in a row")
@@ -112,14 +119,13 @@ class PathTracer:
         run.annotations.enter_context(annotate({_PATH: path}))
         return run.decisions[-1].is_taken
 
-    def _asserted(self, branch: str, condition: Tensor) -> bool:
+    def _assert(self, branch: str, condition: Tensor) -> None:
         """The assertion is computed on every path, and so must hold wherever another is taken."""
         holds = condition if self.settled[branch] else ~condition
         for each in self._path():
             holds = holds | (~each.condition if each.is_taken else each.condition)
         with annotate({_PATH: []}):
             torch.ops.aten._assert_async.msg(holds, claim_for(branch, self.settled[branch]))
-        return self.settled[branch]
 
     def _path(self) -> list[Decision]:
         return [each for run in self.runs for each in run.decisions]
@@ -129,7 +135,7 @@ class PathTracer:
             here: Any = inspect.currentframe()
             caller = here.f_back
             # PyTorch tests symbols too, and has its own answers where they are unknown.
-            if package_of(caller) == "torch":
+            if str(caller.f_globals.get("__name__")).partition(".")[0] == "torch":
                 return stock(value)
             if isinstance(value, Tensor):
                 # The export knows the value of a real tensor, and of a fake one that is a constant.
@@ -147,10 +153,6 @@ class PathTracer:
             return known[0]
         condition = torch.scalar_tensor(number, dtype=python_dtype(number)).bool()
         return scopes[-1].setdefault(str(number), self.decide(condition, frame))
-
-
-def package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def branch_at(frame: FrameType) -> str:

@@ -21,7 +21,7 @@ demo: venv
 QUICK := $(addprefix tests/,ir records reference process compare/test_diff.py runtime/test_jit.py \
 	test_private_names.py cli/test_command_line.py sources/test_ir_files.py sources/test_dump_logs.py \
 	pytorch/test_importer.py diagnose/test_pin.py diagnose/numerics/test_check.py \
-	workarounds/test_importer_gaps.py upstream/test_lookup.py sweeps/test_verdicts.py)
+	workarounds/transforms/test_importer_gaps.py upstream/test_lookup.py sweeps/test_verdicts.py)
 
 quick: venv
 	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(QUICK)

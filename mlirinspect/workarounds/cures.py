@@ -253,5 +253,5 @@ def _with_its_constants(culprit: FailingCall) -> FailingCall:
     node = culprit.node
     if len(excerpts.work_in(culprit.excerpt.module)) > 1:
         return culprit
-    whole = Excerpt({node, *excerpts.producers(node, len(node.graph.nodes))})
+    whole = Excerpt(excerpts.with_ancestors([node]))
     return replace(culprit, excerpt=whole, example=[])

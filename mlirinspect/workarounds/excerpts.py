@@ -70,6 +70,15 @@ def producers(node: fx.Node, depth: int) -> set[fx.Node]:
     return found
 
 
+def with_ancestors(nodes: Iterable[fx.Node]) -> set[fx.Node]:
+    """Find all that leads to these nodes, and the nodes themselves."""
+    found, level = set[fx.Node](), set(nodes)
+    while level:
+        found |= level
+        level = {each for user in level for each in user.all_input_nodes} - found
+    return found
+
+
 def is_empty(node: fx.Node) -> bool:
     value = node.meta.get("val")
     return isinstance(value, Tensor) and 0 in example_shape(value)
@@ -82,7 +91,7 @@ def empty_sources(node: fx.Node) -> set[fx.Node]:
 
 
 def is_constant(node: fx.Node) -> bool:
-    inputs = (each for each in producers(node, len(node.graph.nodes)) if each.op == "placeholder")
+    inputs = (each for each in with_ancestors(node.all_input_nodes) if each.op == "placeholder")
     return all(_literal(each) is not None for each in inputs)
 
 

@@ -100,8 +100,7 @@ def verdict_on_paths(trials: Trials, module: fx.GraphModule, example: Sequence[A
     results = sorted(each for each in operands if each.op == "call_function")
     if not results:
         return Verdict()
-    sources = (excerpts.producers(each, len(module.graph.nodes)) for each in results)
-    excerpt = Excerpt(set(results).union(*sources), results)
+    excerpt = Excerpt(excerpts.with_ancestors(results), results)
     values = excerpts.values_at(module, example, excerpt.inputs)
     case = InputCase("a path that is not taken", [values[each] for each in excerpt.inputs])
     wanted = Expected.of_op(excerpt.module, case, coarsest_precision(excerpt.module))

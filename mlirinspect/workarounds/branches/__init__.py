@@ -55,7 +55,8 @@ def _as_workaround(
     ranges: Mapping[str, Range],
 ) -> Workaround:
     layers, places, assumed = finder.merging_layers, finder.places, []
-    dropped = [each for each in checks_of(armed) if each not in checks_of(program)]
+    kept = checks_of(program)
+    dropped = [each for each in checks_of(armed) if each not in kept]
     notes = [f"Every path through {joined(layers)} is computed." for _ in layers[:1]]
     for branch, is_taken in finder.settled.items():
         claim = claim_for(branch, is_taken)

@@ -15,7 +15,7 @@ from torch import Tensor, fx
 from torch.export import ExportedProgram
 
 from mlirinspect.records.values import Range
-from mlirinspect.workarounds.excerpts import producers
+from mlirinspect.workarounds.excerpts import with_ancestors
 from mlirinspect.workarounds.rewrites.common import name_of
 
 _MOST_VALUES = 64
@@ -40,9 +40,8 @@ def always_holds(
     conditions: Sequence[fx.Node], program: ExportedProgram, ranges: Mapping[str, Range]
 ) -> bool:
     literals = program.graph_signature.inputs_to_lifted_tensor_constants
-    nodes = set(conditions).union(*(producers(n, len(program.graph.nodes)) for n in conditions))
     known: dict[fx.Node, Any] = {}
-    for node in sorted(nodes):
+    for node in sorted(with_ancestors(conditions)):
         if node.name in literals:
             known[node] = program.constants[literals[node.name]]
         elif node.op == "placeholder":
